@@ -1,0 +1,1 @@
+"""The dashboard and the command line: thin callers of the engine."""

@@ -1,0 +1,1 @@
+"""Evaluate reinforcement-learning checkpoints."""

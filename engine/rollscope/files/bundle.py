@@ -1,0 +1,134 @@
+"""The files that a user brought, under the relative names that they had."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from rollscope.errors import BadInput
+from rollscope.files import limits
+from rollscope.files.archives import Unpacker, clean_name, is_clutter
+
+
+@dataclass(frozen=True)
+class File:
+    """One file. `name` is what the user knows it by; `location`, where its bytes lie, means nothing."""
+
+    name: PurePosixPath
+    location: Path
+    # Keeps the temporary folder of an unpacked archive alive for as long as any of its files is.
+    scratch: object = field(default=None, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+    @property
+    def size(self) -> int:
+        return self.location.stat().st_size
+
+    def head(self, count: int = 512) -> bytes:
+        with self.location.open("rb") as stream:
+            return stream.read(count)
+
+    def read(self) -> bytes:
+        return self.location.read_bytes()
+
+    def sha256(self) -> str:
+        with self.location.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Files sorted by name.
+
+    An archive appears as a folder of the same name (`run/model.zip/policy.pth`), so a format reads packed
+    and unpacked checkpoints alike. Torch files and `.npz` files, though zips, stay whole.
+    """
+
+    files: tuple[File, ...]
+    origin: str = ""
+    """The folders above the names, where known. They are only ever a hint, as in `logs/<task>/1`."""
+
+    def __iter__(self) -> Iterator[File]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def get(self, name: PurePosixPath | str) -> File | None:
+        wanted = PurePosixPath(name)
+        return next((file for file in self.files if file.name == wanted), None)
+
+    def named(self, *patterns: str) -> list[File]:
+        """The files whose names end in one of the glob patterns, in any letter case."""
+        return [
+            file
+            for file in self.files
+            if any(PurePosixPath(str(file.name).lower()).match(pattern.lower()) for pattern in patterns)
+        ]
+
+    def under(self, folder: PurePosixPath) -> Bundle:
+        return self.only(file for file in self.files if file.name.is_relative_to(folder))
+
+    def only(self, files: Iterable[File]) -> Bundle:
+        return Bundle(tuple(sorted(set(files), key=lambda file: file.name)), self.origin)
+
+    def full_path(self, file: File) -> PurePosixPath:
+        """The name with the known folders above it, for guessing from."""
+        return PurePosixPath(self.origin) / file.name
+
+
+def nearest(candidates: Iterable[File], to: PurePosixPath) -> list[File]:
+    """The candidates that share the most leading folders with the name `to`."""
+    shared = {file: sum(to.is_relative_to(folder) for folder in file.name.parents) for file in candidates}
+    most = max(shared.values(), default=0)
+    return [file for file, count in shared.items() if count == most]
+
+
+def bundle_of(named: Mapping[str, Path], origin: str = "") -> Bundle:
+    """Files on disk under the given relative names, with archives unpacked."""
+    if len(named) > limits.MEMBERS:
+        raise BadInput(f"There are more than {limits.MEMBERS:,} files. Choose the folder of one experiment.")
+    scratch = tempfile.TemporaryDirectory(prefix="rollscope-")
+    unpacker = Unpacker(Path(scratch.name))
+    files = {
+        name: File(name, location, scratch)
+        for given, path in named.items()
+        if not is_clutter(clean_name(given))
+        for name, location in unpacker.expand(clean_name(given), path)
+    }
+    return Bundle(tuple(files[name] for name in sorted(files)), origin)
+
+
+def gather(paths: Sequence[Path]) -> Bundle:
+    """Files, folders and archives on this machine, named from the last folder that they all share."""
+    absolute = [Path(os.path.normpath(path.expanduser().absolute())) for path in paths]
+    for given, path in zip(paths, absolute, strict=True):
+        if not path.exists():
+            raise BadInput(f"{given} does not exist. Check the path.")
+    shared = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute]))
+    named: dict[str, Path] = {}
+    for path in absolute:
+        for file in _walk(path) if path.is_dir() else [path]:
+            named[file.relative_to(shared.parent).as_posix()] = file
+            if len(named) > limits.MEMBERS:
+                break
+    try:
+        return bundle_of(named, unicodedata.normalize("NFC", shared.parent.as_posix()))
+    except PermissionError as error:
+        raise BadInput(f"{error.filename} cannot be read. Check its permissions.") from error
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Regular files only: a link could lead out of the folder that the user chose."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            path = Path(parent, name)
+            if path.is_file() and not path.is_symlink():
+                yield path

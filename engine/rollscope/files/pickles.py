@@ -1,0 +1,157 @@
+"""Pickles and `torch.save` files (zip and legacy) as plain data, with tensors as NumPy arrays."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Callable
+from typing import IO, Any
+
+import numpy as np
+
+from rollscope.errors import BadInput
+from rollscope.files import limits
+from rollscope.files.archives import is_torch_zip
+from rollscope.files.bundle import File
+from rollscope.files.damage import reading
+from rollscope.files.unpickler import RestrictedUnpickler
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_STORAGE_TYPES = {
+    "DoubleStorage": "<f8",
+    "FloatStorage": "<f4",
+    "HalfStorage": "<f2",
+    "BFloat16Storage": "<u2",
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+    "ShortStorage": "<i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "BoolStorage": "?",
+    "ComplexFloatStorage": "<c8",
+    "ComplexDoubleStorage": "<c16",
+}
+
+
+def is_torch_file(file: File) -> bool:
+    """Whether `torch.save` wrote the file, going by its content."""
+    head = file.head(32)
+    if head.startswith(b"PK\x03\x04"):
+        try:
+            with zipfile.ZipFile(file.location) as archive:
+                return is_torch_zip(archive.namelist())
+        except zipfile.BadZipFile:
+            return False
+    return head.startswith(b"\x80") and _LEGACY_MAGIC.to_bytes(10, "little") in head
+
+
+def is_pickle(file: File) -> bool:
+    """Whether the file is a pickle and not a torch file. Protocols 0 and 1 have no mark but the name."""
+    head = file.head(2)
+    marked = len(head) == 2 and head[0] == 0x80 and 2 <= head[1] <= 5
+    unmarked = file.name.suffix.lower() in (".pkl", ".pickle") and head[:1] in (b"(", b"c", b"]", b"}")
+    return (marked or unmarked) and not is_torch_file(file)
+
+
+def mentions(file: File, *words: str, within: int = 4 << 20) -> bool:
+    """Whether the start of the file's pickle holds one of the words: a cheap test before a full read."""
+    head = file.head(within)
+    if head.startswith(b"PK\x03\x04") and is_torch_file(file):
+        with reading(file.name), zipfile.ZipFile(file.location) as archive:
+            head = archive.open(f"{_zip_root(archive)}data.pkl").read(within)
+    return any(word.encode() in head for word in words)
+
+
+def read_pickle(file: File) -> Any:
+    """A pickle or a torch file. Tensors come back as read-only arrays, wherever they were stored."""
+    with reading(file.name), file.location.open("rb") as stream:
+        return _read(stream, str(file), depth=0)
+
+
+def unpickle(data: bytes, name: object) -> Any:
+    """A pickle or a torch file that lay inside the file `name`."""
+    with reading(name):
+        return _read(io.BytesIO(data), str(name), depth=0)
+
+
+def _read(stream: IO[bytes], name: str, depth: int) -> Any:
+    if depth > limits.PICKLE_NESTING:
+        raise ValueError("its pickles are nested too deeply")
+
+    def load(source: IO[bytes], storages: Callable[[Any], Any] | None = None) -> Any:
+        # torch's own `_load_from_bytes` is an unrestricted load, so it is replaced by this reader.
+        nested = {"torch.storage._load_from_bytes": lambda data: _read(io.BytesIO(data), name, depth + 1)}
+        return RestrictedUnpickler(source, storages=storages, extra=nested).load()
+
+    is_zip = stream.read(4) == b"PK\x03\x04"
+    stream.seek(0)
+    if is_zip:
+        return _read_zip(stream, name, load)
+    value = load(stream)
+    return _read_legacy(stream, load) if type(value) is int and value == _LEGACY_MAGIC else value
+
+
+def _storage(data: bytes, type_name: str) -> np.ndarray:
+    values = np.frombuffer(data, _STORAGE_TYPES[type_name])
+    if type_name == "BFloat16Storage":
+        # NumPy has no bfloat16; it is the upper half of a float32.
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values
+
+
+def _zip_root(archive: zipfile.ZipFile) -> str:
+    pickles = [member for member in archive.namelist() if member.endswith("/data.pkl")]
+    return min(pickles, key=len).removesuffix("data.pkl")
+
+
+def _read_zip(stream: IO[bytes], name: str, load: Callable[..., Any]) -> Any:
+    with zipfile.ZipFile(stream) as archive:
+        root = _zip_root(archive)
+        if f"{root}constants.pkl" in archive.namelist():
+            raise BadInput(
+                f"{name} is a TorchScript program, and Rollscope never runs code from a file. "
+                "Save the state_dict instead, or export the policy to ONNX."
+            )
+        if sum(member.file_size for member in archive.infolist()) > limits.UNPACKED_BYTES:
+            raise ValueError(f"it unpacks to more than {limits.UNPACKED_BYTES // limits.GIB} GiB")
+        loaded: dict[str, np.ndarray] = {}
+
+        def storage(pid: Any) -> np.ndarray:
+            _, kind, key = pid[:3]
+            if key not in loaded:
+                loaded[key] = _storage(archive.read(f"{root}data/{key}"), kind.short_name)
+            return loaded[key]
+
+        return load(io.BytesIO(archive.read(f"{root}data.pkl")), storage)
+
+
+def _read_legacy(stream: IO[bytes], load: Callable[..., Any]) -> Any:
+    """The storages follow the pickle, so a first pass learns their types and a second uses them."""
+    load(stream)  # the format's version
+    load(stream)  # the machine's type sizes
+    start = stream.tell()
+    size = stream.seek(0, 2)
+    blank = np.zeros(size, np.uint8)
+    types: dict[str, str] = {}
+
+    def placeholder(pid: Any) -> np.ndarray:
+        types[pid[2]] = pid[1].short_name
+        if pid[4] > size:
+            raise EOFError
+        return blank
+
+    stream.seek(start)
+    load(stream, placeholder)
+    loaded = {}
+    for key in load(stream):
+        length = int.from_bytes(stream.read(8), "little") * np.dtype(_STORAGE_TYPES[types[key]]).itemsize
+        if length > size - stream.tell():
+            raise EOFError
+        loaded[key] = _storage(stream.read(length), types[key])
+
+    def storage(pid: Any) -> np.ndarray:
+        view = pid[5] if len(pid) > 5 else None
+        return loaded[pid[2]] if view is None else loaded[pid[2]][view[1] : view[1] + view[2]]
+
+    stream.seek(start)
+    return load(stream, storage)

@@ -1,0 +1,76 @@
+"""Text, JSON and YAML, however an editor saved them. YAML's Python tags become inert records."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from typing import Any
+
+import yaml
+
+from rollscope.errors import BadInput
+from rollscope.files import limits
+from rollscope.files.bundle import File
+from rollscope.files.damage import reading
+from rollscope.files.records import Global, Record
+
+_PYTHON_TAG = "tag:yaml.org,2002:python/"
+
+
+def read_text(file: File) -> str:
+    """UTF-8 or UTF-16, with or without a BOM, or else Windows-1252. Lines end in `\\n`."""
+    if file.size > limits.TEXT_BYTES:
+        raise BadInput(f"{file} is larger than {limits.TEXT_BYTES >> 20} MiB. Leave it out, or shorten it.")
+    data = file.read()
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(file: File) -> Any:
+    with reading(file.name):
+        return json.loads(read_text(file))
+
+
+def read_yaml(file: File) -> Any:
+    with reading(file.name):
+        try:
+            return yaml.load(read_text(file), _Loader)
+        except yaml.MarkedYAMLError as error:
+            line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise ValueError(f"it is not valid YAML{line} ({error.problem})") from error
+
+
+class _Loader(yaml.SafeLoader):
+    pass
+
+
+def _content(loader: _Loader, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return loader.construct_sequence(node, deep=True)
+    if isinstance(node, yaml.MappingNode):
+        return loader.construct_mapping(node, deep=True)
+    return node.value
+
+
+def _python_object(loader: _Loader, tag: str, node: yaml.Node) -> Any:
+    kind, _, name = tag.partition(":")
+    content = _content(loader, node)
+    if kind in ("name", "module"):
+        return Global(name)
+    if kind == "tuple":
+        return tuple(content)
+    if not name:
+        return content
+    if name == "collections.OrderedDict" and isinstance(content, list):
+        return dict(content[0]) if content else {}
+    return Record(name, tuple(content)) if isinstance(content, list) else Record(name, state=content)
+
+
+_Loader.add_multi_constructor(_PYTHON_TAG, _python_object)
+_Loader.add_multi_constructor("!", lambda loader, tag, node: Record(tag, state=_content(loader, node)))

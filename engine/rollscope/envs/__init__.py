@@ -1,0 +1,1 @@
+"""The catalogue of environments, their preprocessing and their success rules."""

@@ -1,0 +1,58 @@
+"""Finds a task by its name or by a policy's spaces, and builds it."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rollscope.envs.families import MODULES
+from rollscope.envs.preprocessing.registry import preprocess
+from rollscope.envs.spec import EnvSpec
+from rollscope.envs.task import Family, Match, Task, Variant
+from rollscope.errors import BadInput, RollscopeError, did_you_mean
+from rollscope.spaces import Layout
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+
+def families() -> list[Family]:
+    return [import_module(f"rollscope.envs.families.{module}").FAMILY for module in MODULES]
+
+
+def tasks() -> list[Task]:
+    return [task for family in families() for task in family.tasks()]
+
+
+def match(name: str) -> Match:
+    for family in families():
+        if found := family.match(name.strip()):
+            return found
+    raise BadInput(
+        f"The environment {name!r} is unknown.{did_you_mean(name, [task.id for task in tasks()])} "
+        "Choose a catalogued one with --env, or register your own in a --plugin."
+    )
+
+
+def fits(variant: Variant, observations: Layout | None, actions: Layout | None) -> bool:
+    return (observations is None or observations.fits(variant.observations)) and (
+        actions is None or actions.fits(variant.actions)
+    )
+
+
+def fitting(observations: Layout | None, actions: Layout | None) -> list[Task]:
+    """The tasks that are known to have these spaces under some arguments."""
+    return [task for task in tasks() if any(fits(one, observations, actions) for one in task.variants)]
+
+
+def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
+    """The environment as the policy sees it, without a time limit."""
+    found = match(spec.id)
+    try:
+        env = found.task.build({**found.args, **spec.args}, render)
+    except RollscopeError:
+        raise
+    except Exception as error:
+        given = f" with the arguments {dict(spec.args)}. Check them" if spec.args else ""
+        raise BadInput(f"{spec.id} could not be built{given}: {error!s:.300}") from error
+    return preprocess(env, found.task, spec.preprocessing)

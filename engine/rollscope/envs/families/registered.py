@@ -1,0 +1,42 @@
+"""Tasks that are built from Gymnasium's registry."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from rollscope.envs.task import Family, Match, Task
+from rollscope.errors import Notice
+
+
+def build_bare(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    """The environment without the checker, order and time-limit wrappers, which only cost time here."""
+    with warnings.catch_warnings():
+        # Gymnasium urges the newest version, but a policy belongs on the one it was trained on.
+        warnings.filterwarnings("ignore", ".*is out of date")
+        mode = "rgb_array" if render else None
+        return gym.make(env_id, disable_env_checker=True, render_mode=mode, **args).unwrapped
+
+
+def substituted(old: str, new: str, why: str) -> Notice:
+    return Notice("env-substituted", f"{old} is retired, so this ran on {new}. {why}")
+
+
+class Listed(Family):
+    """A fixed list of tasks, and retired ids mapped to (today's id, what differs)."""
+
+    def __init__(self, tasks: Sequence[Task], retired: Mapping[str, tuple[str, str]]) -> None:
+        self._tasks = {task.id: task for task in tasks}
+        self.retired = retired
+
+    def tasks(self) -> Sequence[Task]:
+        return list(self._tasks.values())
+
+    def match(self, name: str) -> Match | None:
+        if name in self.retired:
+            current, why = self.retired[name]
+            return Match(self._tasks[current], notices=(substituted(name, current, why),))
+        return Match(self._tasks[name]) if name in self._tasks else None

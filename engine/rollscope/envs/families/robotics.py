@@ -1,0 +1,83 @@
+"""The Adroit hand and the Fetch arm, from gymnasium-robotics."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+
+from rollscope.envs.families.registered import Listed, build_bare
+from rollscope.envs.task import Task, Variant
+from rollscope.spaces import Layout
+
+# Name: observations, actions, steps of the binary task.
+_ADROIT = {"Door": (39, 28, 200), "Hammer": (46, 26, 200), "Pen": (45, 24, 100), "Relocate": (39, 30, 200)}
+_FETCH = {"Reach": 10, "Push": 25, "Slide": 25, "PickAndPlace": 25}
+_FETCH_NAMES = [(f"Fetch{name}{kind}", size) for name, size in _FETCH.items() for kind in ("", "Dense")]
+
+
+class _BinaryReward(gym.Wrapper[Any, Any, Any, Any]):
+    """0 on a successful step and -1 on any other, as in the tasks of AWAC and N-PPAC."""
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, _, terminated, truncated, info = self.env.step(action)
+        return observation, float(info["success"]) - 1.0, terminated, truncated, info
+
+
+def _build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    # The package prints a release note whenever it is imported.
+    with contextlib.redirect_stderr(io.StringIO()):
+        import gymnasium_robotics  # noqa: F401
+    return build_bare(env_id, args, render)
+
+
+def _build_binary(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    return _BinaryReward(_build(env_id, args, render))
+
+
+_task = partial(
+    Task,
+    success="final",
+    reusable=True,
+    simulators=("gymnasium", "gymnasium-robotics", "mujoco"),
+    needs_gl=True,
+)
+
+
+def _adroit_tasks(name: str, observations: int, actions: int, binary_steps: int) -> list[Task]:
+    spaces = (Variant(Layout.box(observations), Layout.box(actions)),)
+    dense, sparse = f"AdroitHand{name}-v1", f"AdroitHand{name}Sparse-v1"
+    return [
+        _task(f"{name.lower()}-binary-v0", "Adroit", partial(_build_binary, dense), binary_steps, spaces),
+        _task(dense, "Adroit", partial(_build, dense), 200, spaces),
+        _task(sparse, "Adroit", partial(_build, sparse), 200, spaces),
+    ]
+
+
+def _fetch_task(name: str, size: int) -> Task:
+    goal = Layout.box(3)
+    observations = Layout.named(observation=Layout.box(size), achieved_goal=goal, desired_goal=goal)
+    env_id = f"{name}-v4"
+    return _task(env_id, "Fetch", partial(_build, env_id), 50, (Variant(observations, Layout.box(4)),))
+
+
+_TASKS = [
+    *(task for name, sizes in _ADROIT.items() for task in _adroit_tasks(name, *sizes)),
+    *(_fetch_task(name, size) for name, size in _FETCH_NAMES),
+]
+_PORTED = "It is the same task ported to today's MuJoCo, so results may differ from the published ones."
+_RETIRED = {
+    **{f"{name}-v{version}": (f"{name}-v4", _PORTED) for name, _ in _FETCH_NAMES for version in range(4)},
+    **{
+        f"{name.lower()}{data}-v{version}": (f"AdroitHand{name}-v1", _PORTED)
+        for name in _ADROIT
+        for data in ("", "-human", "-cloned", "-expert")  # D4RL named its data sets as environments
+        for version in (0, 1)
+    },
+}
+
+FAMILY = Listed(_TASKS, _RETIRED)

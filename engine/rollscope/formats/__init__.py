@@ -1,0 +1,1 @@
+"""Plain data to a policy: one module or folder per checkpoint format."""

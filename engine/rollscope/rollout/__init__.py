@@ -1,0 +1,1 @@
+"""The batched episode loop, its shards, and the processes that play them."""

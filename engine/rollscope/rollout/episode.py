@@ -1,0 +1,31 @@
+"""What is kept of an episode."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Episode:
+    seed: int
+    actions: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """[T, ...], in the dtype that `step` was given."""
+    rewards: np.ndarray = field(default_factory=lambda: np.empty(0))
+    flags: np.ndarray | None = None
+    """[T] success at each step, or None if the environment never mentioned it."""
+    terminated: bool = False
+    truncated: bool = False
+    digest: str = ""
+    """Of every observation, to tell whether a replay is the same episode."""
+    error: str | None = None
+
+    @property
+    def length(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def total_reward(self) -> float | None:
+        return None if self.error else math.fsum(self.rewards.tolist())

@@ -1,0 +1,5 @@
+"""Gaussian-process policies: a GPyTorch `state_dict` and, for an exact GP, its demonstrations."""
+
+from rollscope.formats.gp.reader import GaussianProcesses
+
+FORMAT = GaussianProcesses()

@@ -1,0 +1,198 @@
+"""Finds GP trainings among files, and describes one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.damage import reading
+from rollscope.formats.card import Card, Companion, EnvHint, Need, Snapshot
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.gp import names, pairing
+from rollscope.formats.gp.demonstrations import Demonstrations
+from rollscope.formats.gp.kernels import TITLES, double_backend
+from rollscope.formats.gp.model import Model
+from rollscope.formats.gp.state_dict import is_gp, read_model
+from rollscope.formats.questions import Questions
+from rollscope.policy import Policy, Setup
+from rollscope.spaces import Layout
+
+_ALGORITHMS = {
+    "multitask": "Multitask exact GP",
+    "independent": "Batch-independent exact GP",
+    "variational": "Variational GP",
+}
+
+
+class GaussianProcesses(Format):
+    name = "gp"
+    title = "Gaussian processes (GPyTorch)"
+    upload = (
+        "the state_dict (.pt) and, unless the GP is variational, its demonstrations (.npy, .npz, .pickle)"
+    )
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        trainings: dict[PurePosixPath, list[File]] = defaultdict(list)
+        for file in filter(is_gp, bundle):
+            trainings[names.training_and_epoch(file.name)[0]].append(file)
+        if not trainings:
+            return []
+        saved = {file for files in trainings.values() for file in files}
+        offered = pairing.candidates(file for file in bundle if file not in saved)
+        homes = {path.parent for path in trainings}
+        found = []
+        for path, files in trainings.items():
+            # Another training's subset has the right sizes and the wrong steps.
+            foreign = {home / names.SUBSET for home in homes - {path.parent}}
+            usable = [one for one in offered if one.file.name not in foreign]
+            model = _any_model(files)
+            companions = pairing.belonging(model, path, usable) if model else []
+            found.append(Found(path if len(files) > 1 else files[0].name, (*files, *companions)))
+        return found
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        saved = [file for file in bundle if is_gp(file)]
+        file, snapshots = _choose_epoch(saved, questions)
+        with reading(file.name):
+            model = read_model(file)
+        kernel = questions.ask(
+            "kernel",
+            "A GPyTorch state_dict does not record which kernel was trained.",
+            list(TITLES),
+            default=names.kernel_in(file.name),
+            origin="the file name",
+        )
+        paired = None
+        if model.inducing is None:
+            offered = pairing.candidates(other for other in bundle if other not in saved)
+            paired = pairing.choose(model, file.name, offered, questions)
+        else:
+            model = _complete_variational(model, questions)
+        chosen = paired if isinstance(paired, pairing.Candidate) else None
+        data = chosen.data if chosen else None
+
+        inputs = data.sizes[0] if data else model.inputs
+        observations, actions = Layout.flat(inputs) if inputs else None, Layout.box(model.actions)
+        if chosen and data and data.env_id:
+            env: EnvHint | None = EnvHint(data.env_id, chosen.file.name.name)
+        else:
+            paths = [bundle.full_path(file), *([chosen.file.name] if chosen else [])]
+            env = names.env_hint(paths, observations, actions)
+        card = Card(
+            "GPyTorch",
+            _ALGORITHMS[model.kind],
+            observations,
+            actions,
+            model.parameters,
+            env,
+            details=_details(model, kernel, chosen),
+            needs=(paired,) if isinstance(paired, Need) else (),
+            companions=(chosen.companion,) if chosen else (),
+            warnings=_warnings(model, data),
+            snapshots=snapshots,
+            workload="kernel",
+            diagnostics="uncertainty",
+        )
+        source = chosen.file.name.name if chosen else ""
+        return Reading(card, lambda setup: _build(model, kernel or "", data, source, setup))
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        subset = path.parent / names.SUBSET
+        wanted = subset.is_file() and path.is_file() and is_gp(File(PurePosixPath(path.name), path))
+        return [subset] if wanted else []
+
+    def loose(self, bundle: Bundle) -> list[Companion]:
+        return [one.companion for one in pairing.candidates(bundle) if one.data]
+
+
+def _epoch(file: File) -> int:
+    return names.training_and_epoch(file.name)[1] or 0
+
+
+def _any_model(files: list[File]) -> Model | None:
+    """A training's sizes, from its latest epoch that neither diverged nor is half written."""
+    for file in sorted(files, key=_epoch, reverse=True):
+        try:
+            with reading(file.name):
+                return read_model(file)
+        except BadInput:
+            continue
+    return None
+
+
+def _choose_epoch(files: list[File], questions: Questions) -> tuple[File, tuple[Snapshot, ...]]:
+    epochs = {str(_epoch(file)): file for file in sorted(files, key=_epoch)}
+    if len(files) == 1:
+        return files[0], ()
+    answer = questions.choose(
+        "checkpoint", "Which epoch of the training to evaluate.", ["last", *epochs], "last"
+    )
+    # Training on demonstrations takes no environment steps.
+    return epochs.get(answer) or list(epochs.values())[-1], tuple(Snapshot(epoch, None) for epoch in epochs)
+
+
+def _complete_variational(model: Model, questions: Questions) -> Model:
+    assert model.inducing is not None
+    jitter = questions.number(
+        "jitter",
+        "What GPyTorch added to the diagonal of the inducing points' covariance in training.",
+        model.inducing.jitter,
+        1e-10,
+        1.0,
+        origin="the file's key names and precision",
+    )
+    model = replace(model, inducing=replace(model.inducing, jitter=jitter))
+    if model.noise is None:
+        help = "The likelihood's noise variance, which a variational GP does not save. Only sampling uses it."
+        if noise := questions.number("noise", help, 0, 0, 1e6):
+            return replace(model, noise=noise * np.eye(model.actions))
+    return model
+
+
+def _details(
+    model: Model, kernel: str | None, chosen: pairing.Candidate | None
+) -> tuple[tuple[str, str], ...]:
+    lengthscales = "a lengthscale for each input (ARD)" if model.ard else "one lengthscale"
+    rows = [("Kernel", f"{TITLES.get(kernel or '', 'Not named')}, {lengthscales}")]
+    if model.rank is not None:
+        rows.append(("Task covariance", f"rank {model.rank}"))
+    if model.inducing is not None:
+        rows.append(("Inducing points", f"{model.inducing.mean.shape[1]:,}"))
+    if chosen is not None:
+        rows.append(("Demonstrations", f"{chosen.file.name.name}: {chosen.companion.summary}"))
+    return tuple(rows)
+
+
+def _warnings(model: Model, data: Demonstrations | None) -> tuple[Notice, ...]:
+    if model.noise is None:
+        message = (
+            "The GP's likelihood was not saved, so sampled actions and the uncertainty leave out its noise "
+            "(give it with --set noise=…). Deterministic actions are exact."
+        )
+        return (Notice("noise-not-saved", message),)
+    if data is not None and data.joined:
+        message = (
+            f"The demonstrations' observations were joined in the order {', '.join(data.joined)}. "
+            "If training joined them otherwise, the actions are wrong."
+        )
+        return (Notice("observation-order-assumed", message),)
+    return ()
+
+
+def _build(model: Model, kernel: str, data: Demonstrations | None, source: str, setup: Setup) -> Policy:
+    from rollscope.formats.gp.policy import GaussianProcessPolicy
+    from rollscope.formats.gp.posterior import ExactPosterior, Posterior, VariationalPosterior
+
+    backend = double_backend(setup.device)
+    if model.inducing is not None:
+        posterior: Posterior = VariationalPosterior(backend, model, kernel, model.inducing)
+    else:
+        assert data is not None
+        posterior = ExactPosterior(backend, model, kernel, data, setup, source)
+    return GaussianProcessPolicy(backend, model, posterior, setup)

@@ -21,12 +21,16 @@ def read_text(file: File) -> str:
     """UTF-8 or UTF-16, with or without a BOM, or else Windows-1252. Lines end in `\\n`."""
     if file.size > limits.TEXT_BYTES:
         raise BadInput(f"{file} is larger than {limits.TEXT_BYTES >> 20} MiB. Leave it out, or shorten it.")
-    data = file.read()
+    return decode(file.read())
+
+
+def decode(data: bytes) -> str:
+    """The text of a file, or of its start: a character that is cut in two at the end is left out."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:
         try:
-            text = data.decode("utf-8-sig")
+            text = codecs.getincrementaldecoder("utf-8-sig")().decode(data)
         except UnicodeDecodeError:
             text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,152 @@
+"""Puts a run's model, statistics and settings together into a card and a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from gymnasium import spaces
+
+from rollscope.envs.spec import Step
+from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import Bundle
+from rollscope.files.text import read_text
+from rollscope.formats.card import Card, EnvHint
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.questions import Questions
+from rollscope.formats.sb3 import companions
+from rollscope.formats.sb3.actions import BOUNDS
+from rollscope.formats.sb3.architecture import Architecture, Dense, architecture_of
+from rollscope.formats.sb3.beside import companions_on_disk
+from rollscope.formats.sb3.environment import guess_env, infer_preprocessing, named_tasks, stack_step
+from rollscope.formats.sb3.model import Model, read_model
+from rollscope.formats.sb3.observations import Part, layout_of, parts_of
+from rollscope.formats.sb3.policy import VALUE, ModelPolicy, ValuedPolicy
+from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
+from rollscope.formats.sb3.snapshots import choose_snapshot
+from rollscope.formats.sb3.statistics import Statistics, settle_normalisation
+from rollscope.formats.sb3.wrappers import Preprocessing, translate
+from rollscope.formats.sb3.zoo import ZooSettings, read_zoo
+from rollscope.spaces import Layout
+
+
+class StableBaselines3(Format):
+    name = "sb3"
+    title = "Stable-Baselines3"
+    upload = "the model's .zip with its vecnormalize.pkl if it has one, or the run's RL Zoo folder"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        return find_runs(bundle)
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        return companions_on_disk(path)
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        saved, snapshots = choose_snapshot(zips_in(bundle), questions)
+        model = read_model(saved)
+        parts = parts_of(model)
+        architecture = architecture_of(model, parts)
+        zoo = read_zoo(bundle, saved)
+        files = [file for file in bundle if companions.is_statistics(file)]
+        normalisation = settle_normalisation(model, saved, parts, files, zoo.normalised, questions)
+        statistics = normalisation.statistics
+        env, preprocessing = _environment(bundle, saved, model, parts, zoo, statistics, questions)
+        bounds = "match"
+        if isinstance(model.action_space, spaces.Box):
+            help = "What to do if the environment's range of actions is not the model's: match stops the run."
+            bounds = questions.choose("action_bounds", help, BOUNDS, bounds)
+        valued = bool(architecture.critics) or model.family == "q-network"
+        card = Card(
+            self.title,
+            model.algorithm,
+            layout_of(parts),
+            Layout.of(model.action_space),
+            architecture.parameters,
+            env=env,
+            normalisation=normalisation.summary,
+            preprocessing=preprocessing.steps,
+            details=tuple(_details(bundle, saved, model, architecture)),
+            needs=normalisation.needs + preprocessing.needs,
+            warnings=(*normalisation.warnings, *preprocessing.warnings, *_broken_snapshots(bundle)),
+            snapshots=snapshots,
+            step=saved.step,
+            workload="convolution" if architecture.actor.convolutions else "small",
+            diagnostics=VALUE if valued else None,
+        )
+        policy = ValuedPolicy if valued else ModelPolicy
+        return Reading(card, partial(policy, model, architecture, parts, statistics, bounds))
+
+
+def _environment(
+    bundle: Bundle,
+    saved: Zip,
+    model: Model,
+    parts: tuple[Part, ...],
+    zoo: ZooSettings,
+    statistics: Statistics | None,
+    questions: Questions,
+) -> tuple[EnvHint | None, Preprocessing]:
+    actions = Layout.of(model.action_space)
+    moments = [statistics.for_part(part) for part in parts] if statistics else []
+    frames = max((one[2] for one in moments if one), default=1)
+    if zoo.env_id:
+        named = [] if zoo.config else named_tasks(saved.path.parent / zoo.env_id)
+    else:
+        # Zoo names the folder of its settings after the environment.
+        folder = zoo.config.name.parent.name if zoo.config else ""
+        named = named_tasks(bundle.full_path(saved.data).parent) + named_tasks(saved.path.parent / folder)
+
+    if zoo.config:
+        preprocessing = translate(zoo)
+        if zoo.frame_stack > 1:
+            preprocessing = replace(preprocessing, steps=(*preprocessing.steps, stack_step(zoo.frame_stack)))
+    else:
+        preprocessing = infer_preprocessing(model.name, parts, actions, named, frames, questions)
+    stacks = [step.args.get("n_stack") for step in preprocessing.steps if step.name == "frame_stack"]
+    if statistics and frames > 1 and frames not in stacks:
+        raise BadInput(
+            f"{statistics.file} covers 1/{frames} of the observation of {model.name}, but no stack of {frames} "
+            "frames is set. Add the statistics that were saved with this model."
+        )
+    if any(part.transposed for part in parts) and "sb3_atari" not in _names(preprocessing):
+        preprocessing = replace(preprocessing, steps=(*preprocessing.steps, Step("channels_last")))
+
+    # The episode loop keeps the time limit itself.
+    args = {key: value for key, value in zoo.env_args.items() if key != "max_episode_steps"}
+    if zoo.env_id:
+        return EnvHint(zoo.env_id, "args.yml", args), preprocessing
+    guess = guess_env(named, layout_of(parts), actions, preprocessing.steps)
+    return guess and replace(guess, args=args), preprocessing
+
+
+def _names(preprocessing: Preprocessing) -> list[str]:
+    return [step.name for step in preprocessing.steps]
+
+
+def _broken_snapshots(bundle: Bundle) -> Iterator[Notice]:
+    for file in bundle:
+        if companions.is_broken_snapshot(file):
+            yield Notice("snapshot-damaged", f"{file.name.name} is cut off or damaged, and was passed over.")
+
+
+def _details(
+    bundle: Bundle, saved: Zip, model: Model, architecture: Architecture
+) -> Iterator[tuple[str, str]]:
+    actor = architecture.actor
+    widths = [
+        len(one.weight) for one in (*actor.body, *actor.head) if isinstance(one, Dense) and one.activated
+    ]
+    stages = ["NatureCNN"] if actor.convolutions else []
+    stages += [f"LSTM {layer['weight_hh'].shape[1]}" for layer in actor.lstm]
+    stages.append(f"{' × '.join(map(str, widths))}, {model.activation}" if widths else "linear")
+    yield "Network", " → ".join(stages)
+    if model.family == "q-network":
+        yield "When sampling", f"ε-greedy with ε = {model.data.get('exploration_rate', 0):.3g}"
+    elif model.family in ("search", "deterministic-actor"):
+        yield "When sampling", "the same actions: this policy is deterministic"
+    elif architecture.uses_sde:
+        yield "When sampling", "state-dependent noise (gSDE)"
+    version = bundle.get(saved.path / "_stable_baselines3_version")
+    yield "Saved by", f"version {read_text(version).strip():.20}" if version else "a version before 1.0"

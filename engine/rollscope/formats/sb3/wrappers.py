@@ -1,0 +1,88 @@
+"""Translates the wrappers that a Zoo configuration names into preprocessing steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rollscope.envs.preprocessing.registry import find_wrapper
+from rollscope.envs.spec import Step
+from rollscope.errors import Notice
+from rollscope.formats.card import Need
+from rollscope.formats.sb3.zoo import Wrapper, ZooSettings
+
+# Zoo's package was called `utils` until 1.6. A class of the same name from elsewhere may do anything.
+_PACKAGES = ("stable_baselines3.", "sb3_contrib.", "rl_zoo3.", "utils.wrappers.", "gymnasium.", "gym.")
+_STEPS = {
+    "TimeFeatureWrapper": "time_feature",
+    "TimeFeatureObsDictWrapper": "time_feature",
+    "AtariWrapper": "sb3_atari",
+    "VecFrameStack": "frame_stack",
+    "HistoryWrapper": "history",
+    "HistoryWrapperObsDict": "history",
+    "FrameSkip": "frame_skip",
+    "ActionSmoothingWrapper": "action_smoothing",
+    "MaskVelocityWrapper": "mask_velocity",
+    "FlattenObservation": "flatten",
+    "FilterObservation": "filter_keys",
+    "FrameStackObservation": "frame_stack_axis",
+    "FrameStack": "frame_stack_axis",
+    "ResizeObservation": "resize",
+    "YAMLCompatResizeObservation": "resize",
+    "GrayscaleObservation": "grayscale",
+    "GrayScaleObservation": "grayscale",
+    "RescaleAction": "rescale_action",
+    "ClipAction": "clip_action",
+}
+# These change neither what the policy sees nor an episode's return, or are handled as normalisation.
+_HARMLESS = {
+    *("Monitor", "VecMonitor", "RecordEpisodeStatistics", "RecordVideo", "VecVideoRecorder", "VecCheckNan"),
+    *("OrderEnforcing", "PassiveEnvChecker", "PlotActionWrapper", "DelayedRewardWrapper"),
+    *("VecNormalize", "VecTransposeImage"),
+}
+_REWARDS = "Returns are the environment's own, so they differ from those logged in training."
+_ON_SUCCESS = "Episodes go on after a success, so the success rule `any` is the closest to training."
+_LEFT_OUT = {
+    **dict.fromkeys(("NormalizeReward", "ClipReward", "ClipRewardEnv", "TransformReward"), _REWARDS),
+    **dict.fromkeys(("TruncatedOnSuccessWrapper", "DoneOnSuccessWrapper"), _ON_SUCCESS),
+    "ActionNoiseWrapper": "The actions were not disturbed as they were in training.",
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    steps: tuple[Step, ...] = ()
+    needs: tuple[Need, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+def translate(zoo: ZooSettings) -> Preprocessing:
+    steps, needs, warnings = [], [], []
+    limit = zoo.env_args.get("max_episode_steps")
+    for wrapper in zoo.wrappers:
+        known = wrapper.short_name if wrapper.name.startswith(_PACKAGES) else None
+        if known == "TimeLimit":
+            limit = wrapper.args.get("max_episode_steps", limit)
+        elif known in _LEFT_OUT:
+            message = f"The training wrapper {known} was left out. {_LEFT_OUT[known]}"
+            warnings.append(Notice("wrapper-left-out", message))
+        elif known in _STEPS:
+            timed = limit and _STEPS[known] in ("time_feature", "frame_skip")
+            steps.append(Step(_STEPS[known], {**wrapper.args, **({"limit": limit} if timed else {})}))
+        elif known not in _HARMLESS:
+            steps.append(Step(wrapper.name, wrapper.args))
+            if find_wrapper(wrapper.name) is None:
+                needs.append(Need("wrapper", _unknown(wrapper, zoo)))
+    if limit:
+        message = f"Training cut episodes at {limit} steps. A run does so only if that is its horizon."
+        warnings.append(Notice("training-horizon", message))
+    return Preprocessing(tuple(steps), tuple(needs), tuple(warnings))
+
+
+def _unknown(wrapper: Wrapper, zoo: ZooSettings) -> str:
+    unsaved = (
+        " Its running statistics were not saved." if wrapper.short_name == "NormalizeObservation" else ""
+    )
+    return (
+        f"{zoo.config} names the wrapper {wrapper.name}, which Rollscope does not know.{unsaved} "
+        f"Supply it in a --plugin, with rollscope.register_wrapper({wrapper.name!r}, YourWrapper)."
+    )

@@ -1,0 +1,118 @@
+"""RL Zoo's `config.yml`, `args.yml` and `env_kwargs.yml`."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle, File, nearest
+from rollscope.files.records import Global, Record
+from rollscope.files.text import read_yaml
+from rollscope.formats.sb3.companions import ZOO_FILES, zoo_role
+from rollscope.formats.sb3.runs import Zip
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    name: str
+    """Dotted, as the configuration has it."""
+    args: Mapping[str, Any]
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class ZooSettings:
+    config: File | None = None
+    args: File | None = None
+    env_id: str | None = None
+    env_args: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: tuple[Wrapper, ...] = ()
+    """Innermost first. `VecNormalize` and then the frame stack go around them."""
+    frame_stack: int = 1
+    normalised: bool | None = None
+    """Whether observations were. None without a configuration."""
+
+
+def read_zoo(bundle: Bundle, saved: Zip) -> ZooSettings:
+    roles = {file: zoo_role(file) for file in bundle}
+    files = [_one([file for file in bundle if roles[file] == role], saved) for role in ZOO_FILES]
+    config, args, extra = (_mapping(file) for file in files)
+    # Zoo's own order: what the configuration sets, unless the command line set any.
+    env_args = {**_literal(args.get("env_kwargs") or config.get("env_kwargs") or {}, files[0]), **extra}
+    env_args.pop("render_mode", None)
+    wrappers = tuple(
+        wrapper
+        for key in ("env_wrapper", "vec_env_wrapper")
+        for wrapper in _wrappers(config.get(key), files[0])
+    )
+    normalize = _literal(config.get("normalize", False), files[0])
+    normalised = normalize.get("norm_obs", True) if isinstance(normalize, dict) else normalize
+    normalised = normalised or any(
+        wrapper.short_name == "VecNormalize" and wrapper.args.get("norm_obs", True) for wrapper in wrappers
+    )
+    env_id = args.get("env")
+    if isinstance(env_id, Record):  # a subclass of str
+        env_id = next(iter(env_id.args or env_id.attributes.get("args", ())), None)
+    return ZooSettings(
+        files[0],
+        files[1],
+        env_id if isinstance(env_id, str) else None,
+        _plain(env_args, files[2] or files[1] or files[0]),
+        wrappers,
+        int(config.get("frame_stack") or 1),
+        bool(normalised) if files[0] else None,
+    )
+
+
+def _one(candidates: list[File], saved: Zip) -> File | None:
+    closest = nearest(candidates, saved.path)
+    if len({file.sha256() for file in closest}) > 1:
+        raise BadInput(
+            f"Both {closest[0]} and {closest[1]} could describe {saved.title}. Keep only the one of its run."
+        )
+    return closest[0] if closest else None
+
+
+def _mapping(file: File | None) -> dict[str, Any]:
+    content = read_yaml(file) if file else None
+    if content is not None and not isinstance(content, dict):
+        raise BadInput(f"{file} holds no settings. Copy it again from the training run.")
+    return content or {}
+
+
+def _literal(value: Any, file: File | None) -> Any:
+    """Zoo hands strings such as `dict(norm_obs=True)` to `eval`. Here they are only parsed."""
+    if not isinstance(value, str):
+        return value
+    try:
+        node = ast.parse(value.strip(), mode="eval").body
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "dict" and not node.args:
+            return {keyword.arg: ast.literal_eval(keyword.value) for keyword in node.keywords}
+        return ast.literal_eval(node)
+    except (SyntaxError, ValueError) as error:
+        raise BadInput(f"{file} has the expression {value!r:.100}. Replace it with plain values.") from error
+
+
+def _plain(args: Mapping[str, Any], file: File | None) -> dict[str, Any]:
+    try:
+        return json.loads(json.dumps(args))
+    except TypeError as error:
+        raise BadInput(
+            f"{file} has Python objects among the arguments {', '.join(args)}. Replace them with plain values."
+        ) from error
+
+
+def _wrappers(entries: Any, file: File | None) -> Iterator[Wrapper]:
+    """A name, or a list of names and `{name: arguments}`. A configuration in Python may give classes."""
+    for entry in entries if isinstance(entries, list | tuple) else [entries] if entries else []:
+        for name, args in entry.items() if isinstance(entry, dict) else [(entry, None)]:
+            yield Wrapper(
+                name.name if isinstance(name, Global | Record) else str(name), _plain(args or {}, file)
+            )

@@ -31,12 +31,21 @@ def guess_env(
             if re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", part.lower())
         ]
         for env_id in (*short, *_ids(part)):
-            if has_spaces(env_id, observations, actions):
+            if _has_spaces(env_id, observations, actions):
                 return EnvHint(env_id, f"the name {part}", guessed=True)
     return None
 
 
-def has_spaces(env_id: str, observations: Layout | None, actions: Layout | None) -> bool:
+def guess_env_by_sizes(
+    env_ids: Iterable[str], observations: Layout | None, actions: Layout
+) -> EnvHint | None:
+    """Among a framework's usual environments, the only one with these spaces."""
+    fitting = [env_id for env_id in env_ids if _has_spaces(env_id, observations, actions)]
+    origin = "the sizes of its observations and actions"
+    return EnvHint(fitting[0], origin, guessed=True) if len(fitting) == 1 else None
+
+
+def _has_spaces(env_id: str, observations: Layout | None, actions: Layout | None) -> bool:
     try:
         task = catalogue.match(env_id).task
     except BadInput:

@@ -84,7 +84,8 @@ def _parse(saved: Any, file: File) -> Demonstrations | None:
     if not paths or any(path is None for path in paths):
         return None
 
-    inputs, outputs, joined = [], [], ()
+    inputs, outputs = [], []
+    joined: tuple[str, ...] = ()
     for observations, actions in filter(None, paths):
         if len(actions) == 0:
             continue

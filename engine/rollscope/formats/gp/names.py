@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from rollscope.formats.card import EnvHint
-from rollscope.formats.env_names import guess_env, has_spaces
+from rollscope.formats.env_names import guess_env, guess_env_by_sizes
+from rollscope.formats.numbered import Series
 from rollscope.spaces import Layout
 
 # Training writes it beside the checkpoints when it keeps only some of the trajectories.
 SUBSET = "data.npy"
+EPOCHS = Series(r"multitask|batch_ind|varimulti|matern\d\d|rbf|rank\d+|epoch|iter")
 
 _KERNELS = {
     "matern12": r"mat[eé]rn[ _-]?(1[_-]?2|0[._]?5)(?!\d)",
@@ -19,11 +21,6 @@ _KERNELS = {
     "matern52": r"mat[eé]rn[ _-]?(5[_-]?2|2[._]?5)(?!\d)",
     "rbf": r"(?<![a-z])rbf(?![a-z])",
 }
-# A number after anything else may be a seed or a rank, and those are separate trainings.
-_EPOCH = re.compile(
-    r"(.*(?:multitask|batch_ind|varimulti|matern\d\d|rbf|rank\d+|epoch|iter))[_-](\d+)(\.[a-z]+)?",
-    re.IGNORECASE,
-)
 _HANDS = {name: f"{name}-binary-v0" for name in ("door", "pen", "hammer", "relocate")}
 # N-PPAC builds the classes behind gym's v2 ids.
 _ENVIRONMENTS = _HANDS | {
@@ -40,15 +37,9 @@ def kernel_in(name: PurePosixPath) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def training_and_epoch(name: PurePosixPath) -> tuple[PurePosixPath, int | None]:
-    match = _EPOCH.fullmatch(name.name)
-    return (name.with_name(match[1]), int(match[2])) if match else (name, None)
-
-
 def env_hint(paths: Sequence[PurePosixPath], observations: Layout | None, actions: Layout) -> EnvHint | None:
     # A whole id such as Hopper-v5 says more than the word in it, but door-v0 means the binary task here.
     for words in (_HANDS, _ENVIRONMENTS):
         if hint := guess_env(paths, observations, actions, words):
             return hint
-    hands = [env_id for env_id in _HANDS.values() if has_spaces(env_id, observations, actions)]
-    return EnvHint(hands[0], "the sizes of its observations and actions", guessed=True) if hands else None
+    return guess_env_by_sizes(_HANDS.values(), observations, actions)

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
-from gymnasium import spaces
 
-from rollscope.errors import BadInput
 from rollscope.formats.flattening import flattener
 from rollscope.formats.gp.model import Model
 from rollscope.formats.gp.posterior import Posterior
 from rollscope.formats.networks.backend import Backend, Layer
+from rollscope.formats.networks.feedforward import bounds
 from rollscope.policy import Batch, Setup, Streams
 
 # Bounds the [rows, steps] covariances for an episode of any length.
@@ -21,13 +20,9 @@ _MOST_ROWS = 256
 
 class GaussianProcessPolicy:
     def __init__(self, backend: Backend, model: Model, posterior: Posterior, setup: Setup) -> None:
-        if not isinstance(setup.action_space, spaces.Box):
-            raise BadInput(
-                f"A GP gives continuous actions, not {setup.action_space}. Choose another environment."
-            )
         self._backend, self._model, self._posterior = backend, model, posterior
         self._flatten = flattener(setup.observation_space)
-        self._low, self._high = setup.action_space.low.ravel(), setup.action_space.high.ravel()
+        self._low, self._high = bounds(setup)
         self._noise = np.zeros((model.actions, model.actions)) if model.noise is None else model.noise
         self._stochastic = setup.stochastic
         if setup.stochastic:

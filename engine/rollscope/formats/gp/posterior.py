@@ -57,7 +57,8 @@ class VariationalPosterior:
 
     def _variance(self, latent: int) -> Layer:
         whitener, root = map(self._backend.put, (self._whiteners[latent], self._inducing.root[latent]))
-        prior = float(self._model.scales[latent] + self._inducing.jitter)
+        # The versions that added 1e-3 at the inducing points added 1e-4 here.
+        prior = float(self._model.scales[latent] + min(self._inducing.jitter, 1e-4))
 
         def variance(covariances: Tensor) -> Tensor:
             white = covariances @ whitener

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -12,7 +11,7 @@ import numpy as np
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
-from rollscope.formats.card import Card, Companion, EnvHint, Need, Snapshot
+from rollscope.formats.card import Card, Companion, EnvHint, Need
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.gp import names, pairing
 from rollscope.formats.gp.demonstrations import Demonstrations
@@ -38,9 +37,7 @@ class GaussianProcesses(Format):
     )
 
     def find(self, bundle: Bundle) -> list[Found]:
-        trainings: dict[PurePosixPath, list[File]] = defaultdict(list)
-        for file in filter(is_gp, bundle):
-            trainings[names.training_and_epoch(file.name)[0]].append(file)
+        trainings = names.EPOCHS.trainings(filter(is_gp, bundle))
         if not trainings:
             return []
         saved = {file for files in trainings.values() for file in files}
@@ -53,12 +50,12 @@ class GaussianProcesses(Format):
             usable = [one for one in offered if one.file.name not in foreign]
             model = _any_model(files)
             companions = pairing.belonging(model, path, usable) if model else []
-            found.append(Found(path if len(files) > 1 else files[0].name, (*files, *companions)))
+            found.append(Found(path, (*files, *companions)))
         return found
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saved = [file for file in bundle if is_gp(file)]
-        file, snapshots = _choose_epoch(saved, questions)
+        file, snapshots = names.EPOCHS.choose(saved, questions)
         with reading(file.name):
             model = read_model(file)
         kernel = questions.ask(
@@ -111,30 +108,15 @@ class GaussianProcesses(Format):
         return [one.companion for one in pairing.candidates(bundle) if one.data]
 
 
-def _epoch(file: File) -> int:
-    return names.training_and_epoch(file.name)[1] or 0
-
-
 def _any_model(files: list[File]) -> Model | None:
     """A training's sizes, from its latest epoch that neither diverged nor is half written."""
-    for file in sorted(files, key=_epoch, reverse=True):
+    for file in reversed(files):
         try:
             with reading(file.name):
                 return read_model(file)
         except BadInput:
             continue
     return None
-
-
-def _choose_epoch(files: list[File], questions: Questions) -> tuple[File, tuple[Snapshot, ...]]:
-    epochs = {str(_epoch(file)): file for file in sorted(files, key=_epoch)}
-    if len(files) == 1:
-        return files[0], ()
-    answer = questions.choose(
-        "checkpoint", "Which epoch of the training to evaluate.", ["last", *epochs], "last"
-    )
-    # Training on demonstrations takes no environment steps.
-    return epochs.get(answer) or list(epochs.values())[-1], tuple(Snapshot(epoch, None) for epoch in epochs)
 
 
 def _complete_variational(model: Model, questions: Questions) -> Model:

@@ -1,0 +1,126 @@
+"""Recognises each script's network by the names of its layers."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
+
+from rollscope.formats.networks.feedforward import Dense
+from rollscope.formats.weights import Weights, under
+
+Output = Literal["logits", "gaussian", "values", "distributions", "squashed", "deterministic"]
+
+STATISTICS = ("obs_mean", "obs_var")
+_ATARI_KERNELS = [(8, 8), (4, 4), (3, 3)]
+
+
+@dataclass(frozen=True)
+class _Script:
+    algorithm: str
+    output: Output
+    activation: str
+    modules: tuple[str, ...]
+    """The layers, or the Sequentials of them, from the observation to the output."""
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    stock_widths: tuple[int, ...] | None = None
+    """Set where the names are so common that they alone do not point to CleanRL."""
+
+
+_SCALING = ("action_scale", "action_bias")
+_SCRIPTS = (
+    _Script("PPO", "gaussian", "tanh", ("actor_mean",), ("actor_logstd",), STATISTICS),
+    _Script("PPO", "logits", "relu", ("network", "actor"), stock_widths=(32, 64, 64, 512)),
+    _Script("PPO", "logits", "tanh", ("actor",), stock_widths=(64, 64)),
+    _Script("C51", "distributions", "relu", ("network",), ("atoms",)),
+    _Script("DQN", "values", "relu", ("network",), stock_widths=(120, 84)),
+    _Script(
+        "SAC",
+        "squashed",
+        "relu",
+        ("fc1", "fc2", "fc_mean"),
+        ("fc_logstd.weight", "fc_logstd.bias", *_SCALING),
+    ),
+    _Script("SAC", "logits", "relu", ("conv", "fc1", "fc_logits"), stock_widths=(32, 64, 64, 512)),
+    _Script("TD3 or DDPG", "deterministic", "relu", ("fc1", "fc2", "fc_mu"), _SCALING),
+)
+
+
+@dataclass(frozen=True)
+class Agent:
+    algorithm: str
+    output: Output
+    activation: str
+    convolutions: tuple[Dense, ...]
+    layers: tuple[Dense, ...]
+    extras: Weights
+    """What the script keeps beside its layers, such as `actor_logstd`."""
+    weights: Weights = field(repr=False)
+    """All that acting uses."""
+    certain: bool
+    """Whether the names could hardly come from another program."""
+    stock: bool
+    """Whether it is certain, or has the script's own widths."""
+
+    @property
+    def actions(self) -> int:
+        return len(self.layers[-1][0]) // (self.extras["atoms"].size if "atoms" in self.extras else 1)
+
+
+def recognise(weights: Weights) -> Agent | None:
+    """The agent at the top of the file or one level down, as in TD3's tuple and C51's dictionary."""
+    prefixes = dict.fromkeys(["", *(f"{key.partition('.')[0]}." for key in weights)])
+    for prefix in prefixes:
+        state = under(weights, prefix)
+        for script in _SCRIPTS:
+            if agent := _as_script(script, state):
+                return agent
+    return None
+
+
+def _as_script(script: _Script, state: Weights) -> Agent | None:
+    names = [name for module in script.modules for name in _layer_names(module, state)]
+    used = [f"{name}.{part}" for name in names for part in ("weight", "bias")] + list(script.required)
+    acting = {key for key in state if not key.startswith("critic.")}
+    # PPO always has a critic, the others never. Any other entry is a change to the script.
+    if (acting != set(state)) != (script.algorithm == "PPO") or acting - set(script.optional) != set(used):
+        return None
+    if not all(_layer_names(module, state) for module in script.modules):
+        return None
+    stack = [(state[f"{name}.weight"], state[f"{name}.bias"]) for name in names]
+    convolutions = [layer for layer in stack if layer[0].ndim == 4]
+    layers = stack[len(convolutions) :]
+    if not layers or any(weight.ndim != 2 for weight, _ in layers):
+        return None
+    if any(after.shape[1] != len(before) for (before, _), (after, _) in pairwise(layers)):
+        return None
+    if convolutions and not (
+        [weight.shape[2:] for weight, _ in convolutions] == _ATARI_KERNELS
+        and layers[0][0].shape[1] == len(convolutions[-1][0]) * 7 * 7
+    ):
+        return None
+    # Only the Atari scripts put a shared `network` or a `conv` before their logits.
+    if script.output == "logits" and bool(convolutions) != (len(script.modules) > 1):
+        return None
+    certain = script.stock_widths is None
+    widths = tuple(len(weight) for weight, _ in stack[:-1])
+    return Agent(
+        script.algorithm,
+        script.output,
+        script.activation,
+        tuple(convolutions),
+        tuple(layers),
+        {key: state[key] for key in (*script.required, *script.optional) if key in state},
+        {key: value for key, value in state.items() if key in acting},
+        certain,
+        certain or widths in (script.stock_widths, (32, 64, 64, 512)),
+    )
+
+
+def _layer_names(module: str, state: Weights) -> list[str]:
+    if f"{module}.weight" in state:
+        return [module]
+    places = [int(match[1]) for key in state if (match := re.fullmatch(rf"{module}\.(\d+)\.weight", key))]
+    return [f"{module}.{place}" for place in sorted(places)]

@@ -1,0 +1,173 @@
+"""Finds CleanRL's `runs/<env>__<script>__<seed>__<time>/<script>.cleanrl_model`, and describes one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from rollscope.envs.spec import Step
+from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.pickles import is_torch_file
+from rollscope.formats.card import Card, EnvHint
+from rollscope.formats.cleanrl import policies
+from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
+from rollscope.formats.env_names import guess_env
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.networks.activations import NAMES
+from rollscope.formats.numbered import COUNTED
+from rollscope.formats.questions import Questions
+from rollscope.formats.state_dicts import read_entries
+from rollscope.formats.weights import as_weights, count, list_shapes, require_finite
+from rollscope.policy import Policy, Setup
+from rollscope.spaces import Layout
+
+_SUFFIX = ".cleanrl_model"
+_EVENTS = "events.out.tfevents.*"
+_RUN = re.compile(r"(?P<env>.+?)__(?P<script>.+)__\d+__\d+(\D.*)?")
+# An id with a slash makes two folders.
+_NAMESPACES = ("ALE", "dm_control")
+_DISCRETE = ("logits", "values", "distributions")
+_NOT_SAVED = (
+    "CleanRL's continuous PPO trains on normalised observations but does not save the statistics, so {}. "
+    "Returns may be far below those of training. To mend it, save the wrapper's obs_rms.mean and obs_rms.var "
+    "in the state_dict as obs_mean and obs_var."
+)
+_INSTEAD = {"none": "this policy gets raw observations", "running": "each episode estimates them anew"}
+
+
+class CleanRL(Format):
+    name = "cleanrl"
+    title = "CleanRL"
+    upload = "the run's folder under runs/, or its .cleanrl_model file"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        trainings = COUNTED.trainings(file for file in bundle if _is_agent(bundle, file))
+        if not trainings:
+            for file in bundle.named(f"*{_SUFFIX}"):
+                _refuse(file)
+        folders = [path.parent for path in trainings]
+        events = bundle.named(_EVENTS)
+        found = []
+        for path, files in trainings.items():
+            whole_run = _RUN.fullmatch(path.parent.name) and folders.count(path.parent) == 1
+            logs = [file for file in events if file.name.parent == path.parent]
+            found.append(Found(path.parent if whole_run else path, (*files, *logs)))
+        return found
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        saved = [file for file in bundle if file not in bundle.named(_EVENTS)]
+        models = saved if len(saved) == 1 else [file for file in saved if _is_agent(bundle, file)]
+        file, snapshots = COUNTED.choose(models, questions)
+        entries = read_entries(file)
+        agent = recognise(as_weights(entries))
+        if agent is None:
+            raise BadInput(f"{file} is not a network of CleanRL's. Add the file that the script saved.")
+        require_finite(agent.weights, file)
+        path = bundle.full_path(file)
+        between = questions.choose(
+            "activation", "The activation between layers.", NAMES, agent.activation, "CleanRL's script"
+        )
+        warnings = []
+        if not agent.certain and not _is_marked(path):
+            message = (
+                f"{file.name.name} was taken for CleanRL's {agent.algorithm} by its layers alone. If another "
+                f"program trained it, check that it used {between} and took raw observations."
+            )
+            warnings.append(Notice("format-guessed", message))
+        normalisation = _normalisation(agent, questions)
+        if agent.output == "gaussian" and normalisation != "saved":
+            warnings.append(Notice("normalisation-not-saved", _NOT_SAVED.format(_INSTEAD[normalisation])))
+
+        atari = bool(agent.convolutions)
+        observations = Layout.box(84, 84, 1) if atari else Layout.flat(agent.layers[0][0].shape[1])
+        actions = Layout.discrete(agent.actions) if agent.output in _DISCRETE else Layout.box(agent.actions)
+        widths = ", ".join(str(len(weight)) for weight, _ in agent.layers[:-1])
+
+        def build(setup: Setup) -> Policy:
+            return policies.build(agent, between, normalisation, setup)
+
+        card = Card(
+            "CleanRL",
+            _algorithm(agent, entries, path),
+            observations,
+            actions,
+            count(agent.weights),
+            _env(entries, path) or guess_env([path], None if atari else observations, actions),
+            normalisation=_describe_normalisation(agent, normalisation),
+            preprocessing=(Step("sb3_atari"),) if atari else (),
+            details=(("Hidden layers", f"three convolutions, then {widths}" if atari else widths or "none"),),
+            warnings=tuple(warnings),
+            snapshots=snapshots,
+            workload="convolution" if atari else "small",
+        )
+        return Reading(card, build)
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        return path.parent.glob(_EVENTS) if path.is_file() and _RUN.fullmatch(path.parent.name) else ()
+
+
+def _is_marked(path: PurePosixPath) -> bool:
+    return path.suffix.lower() == _SUFFIX or bool(_RUN.fullmatch(path.parent.name))
+
+
+def _is_agent(bundle: Bundle, file: File) -> bool:
+    try:
+        agent = recognise(as_weights(read_entries(file)))
+    except BadInput:
+        return False
+    return agent is not None and (agent.stock or _is_marked(bundle.full_path(file)))
+
+
+def _refuse(file: File) -> None:
+    """Says why a file with CleanRL's suffix is of no use, unless the general diagnosis knows better."""
+    if is_torch_file(file):
+        raise BadInput(
+            f"{file} is not the network of CleanRL's PPO, DQN, C51, SAC, TD3 or DDPG: it has "
+            f"{list_shapes(as_weights(read_entries(file)), 6) or 'no layers'}. Export the policy to ONNX."
+        )
+    # Flax writes MessagePack, in which this is the key "params".
+    if b"\xa6params" in file.head(1 << 16):
+        raise BadInput(f"{file} comes from one of CleanRL's JAX scripts. Export the policy to ONNX.")
+
+
+def _normalisation(agent: Agent, questions: Questions) -> str:
+    if agent.output != "gaussian":
+        return "none"
+    if all(key in agent.extras for key in STATISTICS):
+        return "saved"
+    help = "What stands in for the lost observation statistics: nothing, or running ones from each episode."
+    return questions.choose("normalisation", help, list(_INSTEAD), "none")
+
+
+def _describe_normalisation(agent: Agent, normalisation: str) -> str:
+    if agent.output != "gaussian":
+        return "none"
+    return (
+        "mean and variance, saved in the file" if normalisation == "saved" else "used in training, not saved"
+    )
+
+
+def _algorithm(agent: Agent, entries: dict[str, Any], path: PurePosixPath) -> str:
+    if agent.output != "deterministic":
+        return agent.algorithm
+    # The actor is followed by TD3's two critics, or by DDPG's one.
+    if "1.fc3.weight" in entries:
+        return "TD3" if "2.fc3.weight" in entries else "DDPG"
+    named = [name for name in ("TD3", "DDPG") if name in f"{path.parent.name}/{path.name}".upper()]
+    return named[0] if len(named) == 1 else agent.algorithm
+
+
+def _env(entries: dict[str, Any], path: PurePosixPath) -> EnvHint | None:
+    if isinstance(entries.get("args.env_id"), str):
+        return EnvHint(entries["args.env_id"], "the arguments in the file")
+    run = _RUN.fullmatch(path.parent.name)
+    if run is None:
+        return None
+    env_id, namespace = run["env"], path.parent.parent.name
+    if "atari_envpool" in run["script"] and env_id.endswith("-v5"):
+        # EnvPool's Pong-v5 has no sticky actions and skips frames as the wrappers do, unlike ALE/Pong-v5.
+        return EnvHint(f"{env_id.removesuffix('-v5')}NoFrameskip-v4", "the run's folder", guessed=True)
+    return EnvHint(f"{namespace}/{env_id}" if namespace in _NAMESPACES else env_id, "the run's folder")

@@ -1,0 +1,161 @@
+"""mjrl's pickled `MLP` and `LinearPolicy` objects, such as the policies of DAPG."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
+from rollscope.files.records import Global, Record
+from rollscope.files.text import read_json
+from rollscope.formats.card import Card, EnvHint
+from rollscope.formats.env_names import guess_env, guess_env_by_sizes
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.networks.activations import activation_name
+from rollscope.formats.networks.backend import backend_for
+from rollscope.formats.networks.feedforward import Dense, FeedForward, gaussian, perceptron
+from rollscope.formats.numbered import Series
+from rollscope.formats.questions import Questions
+from rollscope.formats.weights import count, require_finite
+from rollscope.policy import Policy, Setup
+from rollscope.spaces import Layout
+
+# A job's folder holds job_config.json, iterations/{policy_N,best_policy}.pickle and logs/log.csv.
+_ITERATIONS = Series("policy")
+_BEST, _CONFIG, _LOG = "best_policy.pickle", "job_config.json", "logs/log.csv"
+_POLICIES = {"MLP": "Gaussian MLP", "LinearPolicy": "Gaussian linear policy"}
+# Before FCNetwork, each policy had a network class of its own with the same arithmetic.
+_NETWORKS = ("FCNetwork", "MuNet", "LinearModel")
+_TRANSFORMS = ("in_shift", "in_scale", "out_shift", "out_scale")
+_HANDS = {name.lower(): f"AdroitHand{name}-v1" for name in ("Door", "Hammer", "Pen", "Relocate")}
+
+
+class Mjrl(Format):
+    name = "mjrl"
+    title = "mjrl"
+    upload = "the pickled policy (best_policy.pickle, policy_N.pickle), or the job's folder"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        trainings = _ITERATIONS.trainings(filter(_is_policy, bundle))
+        for path, files in list(trainings.items()):
+            best = path.with_name(_BEST)
+            if files[0].name.name.startswith("policy_") and _ITERATIONS.number(files[0]) >= 0:
+                files += trainings.pop(best, [])
+        found = []
+        folders = [path.parent for path in trainings]
+        for path, files in trainings.items():
+            job = path.parent.parent if path.parent.name == "iterations" else path.parent
+            records = [file for name in (_CONFIG, _LOG) if (file := bundle.get(job / name))]
+            whole_job = len(files) > 1 and job.name and folders.count(path.parent) == 1
+            found.append(Found(job if whole_job else path, (*files, *records)))
+        return found
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        saved = [file for file in bundle if _is_policy(file)]
+        best = next((file for file in saved if file.name.name == _BEST), None)
+        file, snapshots = _ITERATIONS.choose(saved, questions, best)
+        policy = read_pickle(file)
+        network = _network(policy, file)
+        layers = list(_layers(network, file))
+        transforms = {name: network.attributes[name] for name in _TRANSFORMS}
+        # `get_action` samples with this copy, not with the trainable `log_std`.
+        log_std = policy.attributes["log_std_val"]
+        weights = {
+            f"layer {index}'s {name}": array
+            for index, layer in enumerate(layers)
+            for name, array in zip(("weight", "bias"), layer, strict=True)
+            if array is not None
+        } | {"log_std": log_std}
+        require_finite(weights | transforms, file)
+        between = _activation(network.attributes.get("nonlinearity", Global("torch.tanh")))
+        observations, actions = Layout.flat(layers[0][0].shape[1]), Layout.box(len(layers[-1][0]))
+        widths = ", ".join(str(len(weight)) for weight, _ in layers[:-1])
+        normalised = transforms["in_shift"].any() or (transforms["in_scale"] != 1).any()
+
+        def build(setup: Setup) -> Policy:
+            backend = backend_for(setup.device)
+            in_shift, in_scale, out_shift, out_scale = map(backend.put, transforms.values())
+            net, divisor = perceptron(backend, layers, between), in_scale + 1e-8
+            return FeedForward(
+                backend,
+                lambda x: net((x - in_shift) / divisor) * out_scale + out_shift,
+                gaussian(setup, log_std),
+                setup,
+            )
+
+        card = Card(
+            "mjrl",
+            _POLICIES[policy.short_name],
+            observations,
+            actions,
+            count(weights),
+            _env(bundle, file, observations, actions),
+            normalisation="shift and scale, saved in the policy" if normalised else "none",
+            details=(("Hidden layers", f"{widths} ({between})" if widths else "none"),),
+            snapshots=snapshots,
+        )
+        return Reading(card, build)
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        folder = path if path.is_dir() else path.parent
+        return [folder.parent / _CONFIG, folder.parent / _LOG] if folder.name == "iterations" else []
+
+
+def _is_policy(file: File) -> bool:
+    """A pickle names its outermost class first."""
+    try:
+        return (is_pickle(file) or is_torch_file(file)) and mentions(file, "mjrl.policies.", within=256)
+    except BadInput:
+        return False
+
+
+def _unsupported(file: File, what: str) -> BadInput:
+    return BadInput(
+        f"{file} holds {what}, but only mjrl's own MLP and LinearPolicy are supported. "
+        "Pickle one of those alone, or export the policy to ONNX."
+    )
+
+
+def _network(policy: Any, file: File) -> Record:
+    if not isinstance(policy, Record) or policy.short_name not in _POLICIES:
+        raise _unsupported(file, f"a {policy.short_name if isinstance(policy, Record) else 'container'}")
+    network = policy.attributes["model"]
+    if network.short_name not in _NETWORKS:
+        raise _unsupported(file, f"a {network.short_name}")
+    return network
+
+
+def _layers(module: Record, file: File) -> Iterator[Dense]:
+    for child in module.attributes["_modules"].values():
+        if child.short_name == "ModuleList":
+            yield from _layers(child, file)
+        elif child.short_name == "Linear":
+            parameters = child.attributes["_parameters"]
+            yield np.asarray(parameters["weight"]), parameters["bias"]
+        else:
+            raise _unsupported(file, f"a network with a {child.short_name} layer")
+
+
+def _activation(function: Global | Record) -> str:
+    if isinstance(function, Record) and function.name == "builtins.getattr":
+        return activation_name(function.args[1])
+    return activation_name(function.short_name)
+
+
+def _env(bundle: Bundle, file: File, observations: Layout, actions: Layout) -> EnvHint | None:
+    for config in bundle.named(_CONFIG):
+        job = read_json(config)
+        if isinstance(job, dict) and isinstance(job.get("env"), str):
+            return EnvHint(job["env"], _CONFIG)
+    paths = [bundle.full_path(file)]
+    return guess_env(paths, observations, actions, _HANDS) or guess_env_by_sizes(
+        _HANDS.values(), observations, actions
+    )
+
+
+FORMAT = Mjrl()

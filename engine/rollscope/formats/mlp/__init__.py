@@ -1,0 +1,5 @@
+"""Any `state_dict` that is plainly a chain of linear layers."""
+
+from rollscope.formats.mlp.reader import PlainMLP
+
+FORMAT = PlainMLP()

@@ -1,0 +1,91 @@
+"""Finds files that hold a chain of linear layers, and asks for what their weights cannot tell."""
+
+from __future__ import annotations
+
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.safetensor_files import is_safetensors
+from rollscope.formats.card import Card
+from rollscope.formats.env_names import guess_env
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.mlp import heads
+from rollscope.formats.mlp.chains import CRITIC, Chain, find_chains
+from rollscope.formats.networks.activations import NAMES, activation_name
+from rollscope.formats.networks.backend import backend_for
+from rollscope.formats.networks.feedforward import FeedForward, perceptron
+from rollscope.formats.numbered import COUNTED
+from rollscope.formats.questions import Questions
+from rollscope.formats.state_dicts import read_entries
+from rollscope.formats.weights import count, require_finite
+from rollscope.policy import Policy, Setup
+from rollscope.spaces import Layout
+
+_LOGS = ("events.out.tfevents.*", "progress.csv", "*monitor.csv", "eval.csv")
+
+
+class PlainMLP(Format):
+    name = "mlp"
+    title = "plain MLP weights"
+    upload = "the state_dict, as .pt or .safetensors"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        networks = [file for file in bundle if _holds_chains(file)]
+        # A critic saved beside its actor is a chain of layers too.
+        actors = [file for file in networks if not CRITIC.search(file.name.name)]
+        logs = bundle.named(*_LOGS)
+        return [
+            Found(path, (*files, *(log for log in logs if log.name.parent == path.parent)))
+            for path, files in COUNTED.trainings(actors or networks).items()
+        ]
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        saved = list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_chains(file)]
+        file, snapshots = COUNTED.choose(saved, questions)
+        chains = _chains(file)
+        if not chains:
+            raise BadInput(f"{file} is not a chain of linear layers. Export the policy to ONNX.")
+        name: str | None = next(iter(chains))
+        if len(chains) > 1:
+            name = questions.ask("network", "The file holds several networks that could act.", list(chains))
+        chain = next(iter(chains.values())) if name is None else chains[name]
+        require_finite(chain.weights, file)
+        between: str | None = "identity"
+        if len(chain.layers) > 1:
+            help = "Weights do not tell which activation lies between the layers."
+            between = questions.ask("activation", help, NAMES, free=True)
+            between = between and activation_name(between)
+        head = questions.ask("head", heads.HELP, heads.choices(chain))
+        observations, actions = Layout.flat(chain.inputs), heads.layout(head, chain) if head else None
+
+        def build(setup: Setup) -> Policy:
+            backend = backend_for(setup.device)
+            network = perceptron(backend, chain.layers, between or "")
+            return FeedForward(backend, network, heads.build(head or "", chain, setup), setup)
+
+        steps = [f"{name} ({len(layer[0])})" for name, layer in zip(chain.names, chain.layers, strict=True)]
+        details = [("Layers", " → ".join([f"{chain.inputs} inputs", *steps]))]
+        if head:
+            details.append(("Sampled actions", heads.describe_sampling(head, chain)))
+        card = Card(
+            "PyTorch",
+            "MLP" if len(chain.layers) > 1 else "Linear policy",
+            observations,
+            actions,
+            count(chain.weights),
+            guess_env([bundle.full_path(file)], observations, actions),
+            normalisation="none in the file",
+            details=tuple(details),
+            snapshots=snapshots,
+        )
+        return Reading(card, build)
+
+
+def _chains(file: File) -> dict[str, Chain]:
+    return find_chains(read_entries(file), ordered=not is_safetensors(file))
+
+
+def _holds_chains(file: File) -> bool:
+    try:
+        return bool(_chains(file))
+    except BadInput:
+        return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rollscope.envs.families import MODULES
+from rollscope.envs.families import MODULES, plugged
 from rollscope.envs.preprocessing.registry import preprocess
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.task import Family, Match, Task, Variant
@@ -25,8 +25,12 @@ def tasks() -> list[Task]:
 
 
 def match(name: str) -> Match:
+    name = name.strip()
+    # What the user registered under a name wins over what the catalogue means by it.
+    if name in plugged.REGISTERED:
+        return Match(plugged.REGISTERED[name])
     for family in families():
-        if found := family.match(name.strip()):
+        if found := family.match(name):
             return found
     raise BadInput(
         f"The environment {name!r} is unknown.{did_you_mean(name, [task.id for task in tasks()])} "
@@ -43,6 +47,15 @@ def fits(variant: Variant, observations: Layout | None, actions: Layout | None) 
 def fitting(observations: Layout | None, actions: Layout | None) -> list[Task]:
     """The tasks that are known to have these spaces under some arguments."""
     return [task for task in tasks() if any(fits(one, observations, actions) for one in task.variants)]
+
+
+def task_arguments(spec: EnvSpec) -> dict[str, Any]:
+    """The arguments that change the task, without those that only pick the spaces that a policy needs."""
+    try:
+        variants = match(spec.id).task.variants
+    except BadInput:
+        variants = ()
+    return {key: value for key, value in spec.args.items() if not any(key in one.args for one in variants)}
 
 
 def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:

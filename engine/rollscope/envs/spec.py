@@ -22,3 +22,8 @@ class EnvSpec:
     args: Mapping[str, Any] = field(default_factory=dict)
     preprocessing: tuple[Step, ...] = ()
     """Innermost first."""
+
+    @property
+    def label(self) -> str:
+        arguments = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
+        return f"{self.id} ({arguments})" if arguments else self.id

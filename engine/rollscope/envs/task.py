@@ -48,6 +48,8 @@ class Task:
     simulators: tuple[str, ...] = ("gymnasium",)
     """The distributions whose versions decide its episodes."""
     needs_gl: bool = False
+    single: bool = False
+    """`build` always returns the same object, so episodes are played one at a time."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from rollscope.envs.spec import Step
 from rollscope.errors import Notice
 from rollscope.spaces import Layout
 
-# Decides how many episodes share a batch, and whether a GPU pays (see `rollout/shards.py`).
-Workload = Literal["small", "kernel", "convolution", "planner"]
+# Decides how many episodes share a batch, and whether a GPU pays (see `rollout/devices.py`).
+Workload = Literal["small", "kernel", "convolution", "planner", "python"]
 
 
 @dataclass(frozen=True)

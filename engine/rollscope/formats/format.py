@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import ClassVar
 
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.card import Card, Companion
@@ -34,10 +33,10 @@ class Reading:
 class Format(ABC):
     """`find` and `read` run in the server, so they stay quick and do not import torch."""
 
-    name: ClassVar[str]
+    name: str
     """Stored with every checkpoint, so it never changes."""
-    title: ClassVar[str]
-    upload: ClassVar[str]
+    title: str
+    upload: str
     """Which files to bring, as a phrase."""
 
     @abstractmethod

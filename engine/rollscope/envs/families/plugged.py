@@ -1,0 +1,108 @@
+"""The user's own environments: those given to `register_env`, and any other in Gymnasium's registry."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+
+from rollscope.envs.old_gym import modernise
+from rollscope.envs.success import SuccessRule
+from rollscope.envs.task import Family, Match, Task
+
+NAME = "Your own"
+# Their current tasks are catalogued; what else they register is retired or needs other packages.
+_CATALOGUED_PACKAGES = ("gymnasium.", "ale_py")
+REGISTERED: dict[str, Task] = {}
+
+
+def register_env(
+    env_id: str, make: Callable[..., Any], *, horizon: int | None = None, success: str | None = None
+) -> None:
+    """Adds an environment. `make` gets the environment's arguments, and `render_mode` if it takes one.
+
+    `success` is its default rule. Without one, a success flag is read at the last step if there is one.
+    """
+    rule = None if success is None else str(SuccessRule.parse(success))
+    REGISTERED[env_id] = Task(env_id, NAME, partial(_build, make), horizon, success=rule)
+
+
+def register_live_env(env_id: str, env: Any, is_instance: bool, horizon: int | None) -> None:
+    """An object that was passed to `evaluate`. An instance stays the caller's, so it is never closed."""
+    if not is_instance:
+        register_env(env_id, env, horizon=horizon)
+        return
+    build = partial(_build, lambda: _Borrowed(modernise(env, render=True)))
+    REGISTERED[env_id] = Task(env_id, NAME, build, horizon, success=None, single=True)
+
+
+class _Borrowed(gym.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        pass
+
+
+def _build(make: Callable[..., Any], args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    parameters = inspect.signature(make).parameters.values()
+    takes_mode = any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
+    mode = {"render_mode": "rgb_array"} if render and takes_mode else {}
+    return modernise(make(**args, **mode), render)
+
+
+def _from_gymnasium(spec: Any) -> Task:
+    make = partial(gym.make, spec.id, disable_env_checker=True, max_episode_steps=-1)
+    return Task(
+        spec.id,
+        NAME,
+        partial(_build, make),
+        spec.max_episode_steps,
+        success=None,
+        reward_threshold=spec.reward_threshold,
+    )
+
+
+def _from_old_gym(env_id: str) -> Task | None:
+    """Only if a plugin has imported `gym`: it is never a dependency."""
+    old = sys.modules.get("gym")
+    if old is None or ":" in env_id:
+        return None
+    try:
+        spec = old.spec(env_id)
+    except old.error.Error:
+        return None
+    make = partial(_build, lambda **args: old.make(env_id, **args))
+    return Task(env_id, NAME, make, spec.max_episode_steps, success=None)
+
+
+def _is_foreign(spec: Any) -> bool:
+    entry = spec.entry_point
+    module = entry if isinstance(entry, str) else getattr(entry, "__module__", "")
+    return entry is not None and not module.startswith(_CATALOGUED_PACKAGES)
+
+
+class _Plugged(Family):
+    def tasks(self) -> Sequence[Task]:
+        foreign = [
+            _from_gymnasium(spec)
+            for spec in list(gym.registry.values())
+            if _is_foreign(spec) and not _is_robotics(spec) and spec.id not in REGISTERED
+        ]
+        return [*REGISTERED.values(), *foreign]
+
+    def match(self, name: str) -> Match | None:
+        # An id such as `module:Env-v0` is never in the registry, so no name can cause an import.
+        if name in gym.registry and _is_foreign(gym.registry[name]):
+            return Match(_from_gymnasium(gym.registry[name]))
+        task = _from_old_gym(name)
+        return None if task is None else Match(task)
+
+
+def _is_robotics(spec: Any) -> bool:
+    """Hundreds of ids appear once any robot task was built; listing them would bury the user's own."""
+    return str(spec.entry_point).startswith("gymnasium_robotics")
+
+
+FAMILY = _Plugged()

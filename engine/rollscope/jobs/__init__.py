@@ -1,0 +1,1 @@
+"""From a request to stored episodes: plan, queue, progress, cancel and resume."""

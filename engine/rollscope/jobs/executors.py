@@ -1,0 +1,32 @@
+"""The worker pools of one process: one that plays, and one that can draw."""
+
+from __future__ import annotations
+
+import threading
+
+from rollscope.envs.spec import EnvSpec
+from rollscope.recording.gl import gl_environment
+from rollscope.rollout.pool import WorkerPool
+
+
+class Executors:
+    def __init__(self, workers: int) -> None:
+        # MuJoCo binds its GL library on import, and evaluation must work on a machine without one.
+        self.playing = WorkerPool(workers, {"MUJOCO_GL": "disable"})
+        self._drawing: WorkerPool | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def drawing(self) -> WorkerPool:
+        with self._lock:
+            self._drawing = self._drawing or WorkerPool(self.playing.lanes, gl_environment())
+            return self._drawing
+
+    def for_env(self, env: EnvSpec, needs_gl: bool) -> WorkerPool:
+        """A policy that sees pixels needs the simulator to draw at every step."""
+        return self.drawing if needs_gl and env.args.get("obs") == "rgb" else self.playing
+
+    def close(self) -> None:
+        self.playing.close()
+        if self._drawing:
+            self._drawing.close()

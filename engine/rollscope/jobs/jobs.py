@@ -1,0 +1,132 @@
+"""Submits, plays, cancels and continues runs. Their state lives in the store, not here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from rollscope.envs import catalogue
+from rollscope.envs.families import plugged
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
+from rollscope.formats import live
+from rollscope.formats.checkpoint import Checkpoint
+from rollscope.formats.live import LivePolicy
+from rollscope.jobs.executors import Executors
+from rollscope.jobs.holder import Holder
+from rollscope.jobs.planning import MOST_EPISODES, Plan, Request, plan, whole_number
+from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
+from rollscope.plugins import loaded_plugins
+from rollscope.rollout.executor import Executor, Inline, Watch
+from rollscope.rollout.playing import Job, seconds_per_step, spaces_of
+from rollscope.spaces import Layout
+from rollscope.store.blobs import Source
+from rollscope.store.database import new_id
+from rollscope.store.folder import Store
+from rollscope.store.runs import Run
+
+
+class Jobs:
+    def __init__(self, store: Store, executors: Executors, inline: Executor | None = None) -> None:
+        """With `inline`, everything is played there instead of in the workers."""
+        self._store, self._executors, self._inline = store, executors, inline
+        self.holder = Holder(store.holders)
+        self._spaces: dict[str, tuple[Layout, Layout]] = {}
+
+    def executor_for(self, env: EnvSpec) -> Executor:
+        return self._inline or self._executors.for_env(env, catalogue.match(env.id).task.needs_gl)
+
+    def plan(self, checkpoint: Checkpoint | LivePolicy, request: Request) -> Plan:
+        if isinstance(self._inline, Inline):
+            # The caller's objects may have changed since they were last used, under the same names.
+            self._inline.close()
+        return plan(checkpoint, request, self._spaces_of)
+
+    def submit(self, planned: Plan, name: str, batch: str, entry: str | None = None, **labels: Any) -> Run:
+        """Queues a run for this process. `entry` is its id in the library; `labels` are fields of `Run`."""
+        checkpoint = planned.checkpoint
+        with self._store.blobs.lock:
+            if isinstance(checkpoint, LivePolicy):
+                source = Source(live.FORMAT_NAME, checkpoint.path)
+            else:
+                source = self._store.blobs.store(checkpoint)
+            run = Run(
+                id=new_id(),
+                batch=batch,
+                name=name,
+                source=source,
+                card=checkpoint.card,
+                spec=planned.spec,
+                success=planned.success,
+                warnings=planned.warnings,
+                checkpoint=entry,
+                gate=planned.gate,
+                plugins=loaded_plugins(),
+                holder=self.holder.id,
+                **labels,
+            )
+            self._store.runs.add(run)
+        return run
+
+    def play(self, id: str, listener: Listener | None = None, policy: LivePolicy | None = None) -> None:
+        """Plays a queued run to its end, in the calling thread."""
+        if not self._store.runs.begin(id, self.holder.id):
+            return
+        run = self._store.runs.get(id)
+        try:
+            job = Job(policy, run.spec, self._store.cache) if policy else self.job_of(run)
+            runner = Runner(self._store, run, job, self.executor_for(run.spec.env), listener)
+        except BadInput as error:
+            self._store.runs.update(id, status="failed", error=str(error))
+            raise
+        runner.play()
+
+    def job_of(self, run: Run) -> Job:
+        if run.source.format == live.FORMAT_NAME:
+            raise BadInput(
+                f"{run.name} was a Python object, which is not stored. Evaluate it again from Python."
+            )
+        return Job(self._store.blobs.checkpoint(run.source), run.spec, self._store.cache)
+
+    def cancel(self, ids: Sequence[str]) -> None:
+        """The shards that are complete stay."""
+        with self._store.database.transaction():
+            for id in ids:
+                self._store.runs.ask_to_stop(id)
+
+    def extend(self, id: str, episodes: int | None = None) -> None:
+        """Queues a run again, to finish it or to reach `episodes` in all. Played episodes are kept."""
+        run = self._store.runs.get(id)
+        if run.active:
+            raise BadInput(f"{run.name} is still running. Wait for it, or cancel it first.")
+        self.job_of(run)
+        total = whole_number("The number of episodes", episodes or run.spec.episodes, 1, MOST_EPISODES)
+        with self._store.database.transaction():
+            if self._store.runs.requeue(run, self.holder.id):
+                self._store.runs.update(id, spec=replace(run.spec, episodes=max(total, run.spec.episodes)))
+
+    def adopt_orphans(self) -> None:
+        """Takes over the runs of processes that died."""
+        for run in self._store.runs.active():
+            if self.holder.is_alive(run.holder):
+                continue
+            if self._store.runs.should_stop(run.id):
+                self._store.runs.update(run.id, status="cancelled")
+            else:
+                self._store.runs.requeue(run, self.holder.id)
+
+    def estimate_seconds(self, planned: Plan) -> float:
+        """The run's time if every episode lasts the whole horizon, from timing a step."""
+        spec, executor = planned.spec, self.executor_for(planned.spec.env)
+        job = Job(replace(planned.checkpoint), spec, self._store.cache)
+        with executor.lane() as lane:
+            step_s = lane.call(Watch(patience_s=BUILD_PATIENCE_S), seconds_per_step, job)
+        lanes = executor.lanes if spec.device == "cpu" else 1
+        return step_s * spec.horizon * -(-len(spec.shards()) // lanes)
+
+    def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
+        if repr(env) not in self._spaces or catalogue.match(env.id).task.family == plugged.NAME:
+            with self.executor_for(env).lane() as lane:
+                self._spaces[repr(env)] = lane.call(Watch(), spaces_of, env)
+        return self._spaces[repr(env)]

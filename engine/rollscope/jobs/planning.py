@@ -1,0 +1,148 @@
+"""Turns what a user asks for into a run that can start, or into the reason why it cannot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from rollscope.envs.catalogue import task_arguments
+from rollscope.envs.spec import EnvSpec
+from rollscope.envs.success import SuccessRule
+from rollscope.envs.task import Task
+from rollscope.errors import BadInput, Notice
+from rollscope.formats.card import Card
+from rollscope.formats.checkpoint import Checkpoint
+from rollscope.formats.live import LivePolicy
+from rollscope.jobs.choosing import choose_env, offer
+from rollscope.rollout.devices import choose_device, shard_width
+from rollscope.rollout.spec import RunSpec
+from rollscope.spaces import Layout
+from rollscope.store.runs import Gate, Run
+
+MOST_EPISODES = 1_000_000
+_MOST_STEPS = 10_000_000
+_MOST_SEED = 2**31 - 1  # several simulators take no more
+_PLANNER_EPISODES = 10
+_FALLBACK_HORIZON = 10_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """None takes the checkpoint's or the environment's default."""
+
+    env: str | None = None
+    env_args: Mapping[str, Any] = field(default_factory=dict)
+    episodes: int | None = None
+    seed: int = 0
+    horizon: int | None = None
+    success: str | None = None
+    stochastic: bool = False
+    device: str = "auto"
+    gate: Gate | None = None
+
+
+def settings_of(run: Run) -> Request:
+    """The request that gives another checkpoint this run's environment, seeds and rules."""
+    spec = run.spec
+    return Request(
+        env=spec.env.id,
+        env_args=task_arguments(spec.env),
+        episodes=spec.episodes,
+        seed=spec.seed,
+        horizon=spec.horizon,
+        success=run.success,
+        stochastic=spec.stochastic,
+        gate=run.gate,
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    checkpoint: Checkpoint | LivePolicy
+    spec: RunSpec
+    success: str | None
+    gate: Gate | None
+    warnings: tuple[Notice, ...]
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if isinstance(value, bool | str) or not low <= value <= high or value != int(value):
+        raise BadInput(f"{name} cannot be {value!r}. Give a whole number from {low:,} to {high:,}.")
+    return int(value)
+
+
+def plan(
+    checkpoint: Checkpoint | LivePolicy,
+    request: Request,
+    spaces_of: Callable[[EnvSpec], tuple[Layout, Layout]],
+) -> Plan:
+    """`spaces_of` builds the environment, in a worker, and returns its observations and actions."""
+    checkpoint.require_ready()
+    card = checkpoint.card
+    choice = choose_env(card, hint_path(checkpoint), request.env, request.env_args)
+    task, warnings = choice.task, [*card.warnings, *choice.notices]
+
+    episodes = _PLANNER_EPISODES if card.workload == "planner" else task.episodes
+    if request.episodes is not None:
+        episodes = whole_number("The number of episodes", request.episodes, 1, MOST_EPISODES)
+    horizon = task.horizon or _FALLBACK_HORIZON
+    if request.horizon is not None:
+        horizon = whole_number("The horizon", request.horizon, 1, _MOST_STEPS)
+    seed = whole_number("The seed", request.seed, 0, _MOST_SEED - episodes)
+    success = task.success if request.success is None else _checked_rule(request.success, task)
+    check_gate(request.gate, success, episodes)
+    device = choose_device(request.device, card.workload)
+    _check_spaces(card, choice.spec, *spaces_of(choice.spec))
+
+    width = 1 if task.single else shard_width(card.workload, device)
+    spec = RunSpec(choice.spec, episodes, seed, horizon, bool(request.stochastic), device, width)
+    return Plan(checkpoint, spec, success, request.gate, tuple(warnings))
+
+
+def hint_path(checkpoint: Checkpoint | LivePolicy) -> str:
+    if isinstance(checkpoint, LivePolicy):
+        return ""
+    return str(PurePosixPath(checkpoint.bundle.origin, checkpoint.path))
+
+
+def _checked_rule(text: str, task: Task) -> str:
+    rule = SuccessRule.parse(text)
+    if rule.needs_flag and task.success == "none":
+        threshold = "X" if task.reward_threshold is None else f"{task.reward_threshold:g}"
+        raise BadInput(
+            f"{task.id} reports no success flag, so the rule {rule} has nothing to read. "
+            f"Use a return threshold (--success return:{threshold}), or none."
+        )
+    return str(rule)
+
+
+def check_gate(gate: Gate | None, success: str | None, episodes: int) -> None:
+    if gate is None:
+        return
+    if gate.min_return is not None and not math.isfinite(gate.min_return):
+        raise BadInput("The minimum return must be a finite number.")
+    if gate.min_success is not None and not 0 <= gate.min_success <= 1:
+        raise BadInput(f"The minimum success rate is a fraction from 0 to 1, not {gate.min_success:g}.")
+    if gate.min_success is not None and success == "none":
+        raise BadInput(
+            "A minimum success rate needs a success rule, and this run has none. "
+            "Give one (--success return:X), or use a minimum return."
+        )
+    if gate.last is not None:
+        whole_number("The number of last episodes to judge", gate.last, 1, episodes)
+
+
+def _check_spaces(card: Card, env: EnvSpec, observations: Layout, actions: Layout) -> None:
+    name = env.label
+    if card.observations is not None and not card.observations.fits(observations):
+        raise BadInput(
+            f"The policy takes observations of {card.observations}, but {name} gives {observations}. "
+            + offer(card)
+        )
+    if card.actions is not None and not card.actions.fits(actions):
+        raise BadInput(
+            f"The policy gives actions of {card.actions}, but {name} takes {actions}. {offer(card)}"
+        )

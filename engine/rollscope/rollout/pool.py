@@ -1,0 +1,212 @@
+"""A warm pool of worker processes, any of which can be killed without harm to the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Concatenate
+
+import psutil
+
+from rollscope.errors import BadInput
+from rollscope.plugins import loaded_plugins
+from rollscope.rollout.executor import Bench, Cancelled, Lane, P, T, Watch, WorkerLost
+
+_POLL_S = 0.1
+_MOST_DEFAULT_WORKERS = 16
+# A fixed thread count keeps float sums in one order, and many workers from fighting over the cores.
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_AUDIODRIVER": "dummy",
+    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
+}
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_WORKERS)
+
+
+def _limit(variable: str, default: float) -> float:
+    text = os.environ.get(variable)
+    try:
+        return default if text is None else float(text)
+    except ValueError:
+        raise BadInput(f"{variable} is {text!r}. Set it to a number, or unset it.") from None
+
+
+class _Process:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        lifeline = os.pipe() if os.name == "posix" else ()
+        self._lifeline = lifeline[1:]
+        self.child = subprocess.Popen(
+            # -P: a file in the working directory must not stand in for a library.
+            [sys.executable, "-P", "-m", "rollscope.rollout.worker", *map(str, lifeline[:1])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **_WORKER_ENVIRONMENT, **environment},
+            pass_fds=lifeline[:1],
+            # Ctrl-C is for the parent, which then stops its workers in order.
+            start_new_session=True,
+        )
+        for end in lifeline[:1]:
+            os.close(end)
+        self.replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self.child.stdout is not None
+        with self.child.stdout, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                self.replies.put(pickle.load(self.child.stdout))
+        self.replies.put(("exit", None))
+
+    def send(self, call: object) -> None:
+        assert self.child.stdin is not None
+        # A worker that has died is reported by the listener.
+        with contextlib.suppress(OSError, ValueError):
+            pickle.dump((sys.path, loaded_plugins(), pickle.dumps(call)), self.child.stdin)
+            self.child.stdin.flush()
+
+    def memory(self) -> int:
+        try:
+            return psutil.Process(self.child.pid).memory_info().rss
+        except psutil.Error:
+            return 0
+
+    def cause_of_exit(self) -> str:
+        self.kill()
+        code = self.child.returncode
+        return (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            if os.name == "posix" and self.child.returncode is None:
+                os.killpg(self.child.pid, signal.SIGKILL)  # with its encoder, if it has one
+            self.child.kill()
+        self.child.wait()
+        with contextlib.suppress(OSError):
+            assert self.child.stdin is not None
+            self.child.stdin.close()
+        ends, self._lifeline = self._lifeline, ()
+        for end in ends:
+            os.close(end)
+
+
+class _Lane:
+    def __init__(self, pool: WorkerPool) -> None:
+        self._pool = pool
+        self.process: _Process | None = None
+
+    def call(
+        self, watch: Watch, function: Callable[Concatenate[Bench, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        self.process = self.process or self._pool.take()
+        try:
+            self.process.send((function, args, kwargs))
+            kind, value = self._await(self.process, watch)
+        except BaseException:
+            self._pool.discard(self.process)
+            self.process = None
+            raise
+        if kind == "error":
+            raise value
+        return value
+
+    def _await(self, process: _Process, watch: Watch) -> tuple[str, Any]:
+        patience, heard = watch.patience_s or self._pool.patience_s, time.monotonic()
+        while not watch.cancelled():
+            try:
+                kind, value = process.replies.get(timeout=_POLL_S)
+            except queue.Empty:
+                kind, value = "silence", None
+            if kind in ("result", "error"):
+                return kind, value
+            if kind == "exit":
+                raise WorkerLost(f"The worker process crashed ({process.cause_of_exit()}).")
+            if kind != "silence":
+                heard = time.monotonic()
+                (watch.progress if kind == "progress" else watch.report)(value)
+            if time.monotonic() - heard > patience:
+                raise WorkerLost(
+                    f"The worker made no progress for {patience:g} s and was stopped. "
+                    "If one step really takes that long, raise ROLLSCOPE_STEP_TIMEOUT_S."
+                )
+            if process.memory() > self._pool.memory_gb * 1e9:
+                raise WorkerLost(
+                    f"The worker used more than {self._pool.memory_gb:.3g} GB of memory and was stopped. "
+                    "If the machine has more to spare, raise ROLLSCOPE_WORKER_MEMORY_GB."
+                )
+        raise Cancelled
+
+
+class WorkerPool:
+    """A lane never waits: when no worker is idle another starts, and the surplus ends afterwards."""
+
+    def __init__(self, lanes: int, environment: Mapping[str, str]) -> None:
+        self.lanes = lanes
+        self.patience_s = _limit("ROLLSCOPE_STEP_TIMEOUT_S", 300)
+        self.memory_gb = _limit("ROLLSCOPE_WORKER_MEMORY_GB", 0.8 * psutil.virtual_memory().total / 1e9)
+        self._environment = environment
+        self._idle: list[_Process] = []
+        self._all: set[_Process] = set()
+        self._closed = False
+        self._lock = threading.RLock()
+
+    def warm(self, count: int | None = None) -> None:
+        """Starts workers now, so that their imports overlap whatever the caller does next."""
+        with self._lock:
+            self._idle[:0] = [self._start() for _ in range((count or self.lanes) - len(self._all))]
+
+    @contextlib.contextmanager
+    def lane(self) -> Iterator[Lane]:
+        lane = _Lane(self)
+        try:
+            yield lane
+        finally:
+            with self._lock:
+                if lane.process is not None:
+                    self._idle.append(lane.process)
+                if len(self._idle) > self.lanes + 1:
+                    self.discard(self._idle.pop(0))
+
+    def take(self) -> _Process:
+        with self._lock:
+            while self._idle:
+                process = self._idle.pop()
+                if process.child.poll() is None:
+                    return process
+                self.discard(process)
+            return self._start()
+
+    def discard(self, process: _Process) -> None:
+        with self._lock:
+            self._all.discard(process)
+            process.kill()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._idle.clear()
+            for process in list(self._all):
+                self.discard(process)
+
+    def _start(self) -> _Process:
+        if self._closed:
+            raise Cancelled
+        process = _Process(self._environment)
+        self._all.add(process)
+        return process

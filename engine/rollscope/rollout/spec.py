@@ -1,0 +1,27 @@
+"""Everything that decides a run's episodes, given its checkpoint and the libraries' versions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rollscope.envs.spec import EnvSpec
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    env: EnvSpec
+    episodes: int
+    seed: int
+    horizon: int
+    stochastic: bool
+    device: str
+    width: int
+    """Episodes per shard, and rows in every batch that the policy sees."""
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.episodes)
+
+    def shards(self) -> list[range]:
+        """Fixed blocks of seeds, so that neither the number of workers nor a resume changes a bit."""
+        return [self.seeds[start : start + self.width] for start in range(0, self.episodes, self.width)]

@@ -1,0 +1,84 @@
+"""Users' files, each stored once under the hash of its content."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from rollscope.errors import BadInput, RunFailed
+from rollscope.files.bundle import Bundle, File
+from rollscope.formats.checkpoint import Checkpoint
+
+
+@dataclass(frozen=True)
+class Source:
+    """A checkpoint as the store knows it: its files by hash, and the user's answers."""
+
+    format: str
+    path: str
+    files: Mapping[str, str] = field(default_factory=dict)
+    origin: str = ""
+    answers: Mapping[str, str] = field(default_factory=dict)
+    given: tuple[str, ...] = ()
+
+    @property
+    def hash(self) -> str:
+        """Of the files' contents alone, whatever their names."""
+        return hashlib.sha256(" ".join(sorted(self.files.values())).encode()).hexdigest()
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.lock = FileLock(folder.with_suffix(".lock"))
+        """Held from storing files until a row refers to them, so that no clean-up comes between."""
+
+    def put(self, file: File) -> str:
+        if file.location.parent == self._folder:
+            return file.location.name
+        digest = file.sha256()
+        if (self._folder / digest).exists():
+            return digest
+        try:
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                copy = File(file.name, Path(shutil.copyfile(file.location, Path(scratch, "copy"))))
+                # Hashed again, since training may have written to the original meanwhile.
+                digest = copy.sha256()
+                copy.location.replace(self._folder / digest)
+        except OSError as error:
+            raise RunFailed(
+                f"{file} could not be stored: {error.strerror}. Free some space, or choose another --data-dir."
+            ) from error
+        return digest
+
+    def put_all(self, files: Iterable[File]) -> dict[str, str]:
+        return {str(file): self.put(file) for file in files}
+
+    def store(self, checkpoint: Checkpoint) -> Source:
+        bundle = checkpoint.bundle
+        files, answers = self.put_all(bundle), dict(checkpoint.answers)
+        return Source(checkpoint.format, checkpoint.path, files, bundle.origin, answers, checkpoint.given)
+
+    def has(self, source: Source) -> bool:
+        return all((self._folder / digest).is_file() for digest in source.files.values())
+
+    def bundle(self, files: Mapping[str, str], origin: str = "") -> Bundle:
+        named = (File(PurePosixPath(name), self._folder / digest) for name, digest in files.items())
+        return Bundle((), origin).only(named)
+
+    def checkpoint(self, source: Source) -> Checkpoint:
+        if not self.has(source):
+            raise BadInput(f"The files of {source.path} were deleted from the library. Add them again.")
+        bundle = self.bundle(source.files, source.origin)
+        return Checkpoint(source.format, source.path, bundle, source.answers, source.given)
+
+    def keep_only(self, wanted: set[str]) -> None:
+        for path in self._folder.iterdir():
+            if path.is_file() and path.name not in wanted:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,104 @@
+"""One SQLite file, shared by threads and processes."""
+
+from __future__ import annotations
+
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rollscope.errors import BadInput, RunFailed
+from rollscope.store import schema
+
+_BUSY_TIMEOUT_S = 60
+
+
+def new_id() -> str:
+    """Unguessable, since an id in a link is what grants access to a result."""
+    return secrets.token_hex(10)
+
+
+class Database:
+    """Keeps SQLite's rollback journal: WAL needs shared memory, which a mounted volume may not give."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._local = threading.local()
+        if self._version() != schema.VERSION:
+            self._migrate()
+
+    def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+        with self._errors():
+            return self._connection().execute(sql, parameters).fetchall()
+
+    def change(self, sql: str, *parameters: Any) -> int:
+        """Returns how many rows changed."""
+        with self.transaction() as connection:
+            return connection.execute(sql, parameters).rowcount
+
+    def insert(self, table: str, **values: Any) -> None:
+        marks = ", ".join("?" * len(values))
+        self.change(f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks})", *values.values())
+
+    def update(self, table: str, id: str, **values: Any) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in values)
+        self.change(f"UPDATE {table} SET {assignments} WHERE id = ?", *values.values(), id)
+
+    def insert_many(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Rows whose key exists already are left as they are."""
+        if rows:
+            with self.transaction() as connection:
+                marks = ", ".join("?" * len(rows[0]))
+                connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Holds the write lock; an inner transaction joins the outer one."""
+        with self._errors():
+            connection = self._connection()
+            if connection.in_transaction:
+                yield connection
+                return
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                yield connection
+
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "connection"):
+            connection = sqlite3.connect(self._path, _BUSY_TIMEOUT_S, isolation_level=None)
+            connection.row_factory = sqlite3.Row
+            connection.execute("PRAGMA foreign_keys = ON")
+            self._local.connection = connection
+        return self._local.connection
+
+    def _version(self) -> int:
+        version = self.rows("PRAGMA user_version")[0][0]
+        if version > schema.VERSION:
+            raise BadInput(
+                f"{self._path.parent} was written by a newer Rollscope (store version {version}; this one "
+                f"reads up to {schema.VERSION}). Upgrade Rollscope, or choose another --data-dir."
+            )
+        return version
+
+    def _migrate(self) -> None:
+        with self.transaction() as connection:
+            # Read again under the lock: another process may have just done it.
+            for script in schema.MIGRATIONS[self._version() :]:
+                for statement in script.split(";"):
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise RunFailed(
+                f"The store in {self._path.parent} cannot be used: {error}. "
+                "Check the folder's free space and permissions, or choose another --data-dir."
+            ) from error

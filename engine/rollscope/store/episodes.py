@@ -1,0 +1,105 @@
+"""The rows of episodes. Their outcomes lie apart from their traces, so a summary reads little."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollscope.errors import BadInput
+from rollscope.rollout.episode import Episode
+from rollscope.store.coding import from_npy, to_npy
+from rollscope.store.database import Database
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry per stored episode, in order of seed."""
+
+    seeds: np.ndarray
+    returns: np.ndarray
+    """NaN where the episode failed to run."""
+    lengths: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    final_flags: np.ndarray
+    flagged_steps: np.ndarray
+    errors: tuple[str | None, ...]
+    has_flag: bool
+    """Whether the environment mentioned success in any episode."""
+
+    @property
+    def ok(self) -> np.ndarray:
+        return ~np.isnan(self.returns)
+
+
+def _unpack(flags: bytes | None, length: int) -> np.ndarray | None:
+    return None if flags is None else np.unpackbits(np.frombuffer(flags, np.uint8), count=length).astype(bool)
+
+
+class Episodes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, run: str, episodes: Sequence[Episode]) -> None:
+        """All or none. A seed that is stored already keeps its episode."""
+        outcomes, traces = [], []
+        for one in episodes:
+            flags = one.flags
+            flagged = (None, None) if flags is None else (bool(flags[-1]), int(flags.sum()))
+            ending = (one.terminated, one.truncated)
+            outcomes.append((run, one.seed, one.total_reward, one.length, *ending, *flagged, one.error))
+            packed = None if flags is None else np.packbits(flags).tobytes()
+            traces.append((run, one.seed, one.digest, packed, to_npy(one.rewards), to_npy(one.actions)))
+        with self._database.transaction():
+            # The run may have been deleted while this shard was played.
+            if self._database.rows("SELECT 1 FROM runs WHERE id = ?", run):
+                self._database.insert_many("episodes", outcomes)
+                self._database.insert_many("traces", traces)
+
+    def outcomes(self, run: str) -> Outcomes:
+        rows = self._database.rows(
+            "SELECT seed, total_reward, length, terminated, truncated, ifnull(final_flag, 0), "
+            "ifnull(flagged_steps, 0), error, final_flag IS NOT NULL FROM episodes WHERE run = ? ORDER BY seed",
+            run,
+        )
+        columns = list(zip(*rows, strict=True)) or [()] * 9
+        return Outcomes(
+            seeds=np.array(columns[0], int),
+            returns=np.array(columns[1], float),
+            lengths=np.array(columns[2], int),
+            terminated=np.array(columns[3], bool),
+            truncated=np.array(columns[4], bool),
+            final_flags=np.array(columns[5], bool),
+            flagged_steps=np.array(columns[6], int),
+            errors=columns[7],
+            has_flag=any(columns[8]),
+        )
+
+    def get(self, run: str, seed: int) -> Episode:
+        rows = self._database.rows(
+            "SELECT * FROM episodes JOIN traces USING (run, seed) WHERE run = ? AND seed = ?", run, seed
+        )
+        if not rows:
+            raise BadInput(f"This run has no episode with seed {seed}.")
+        row = rows[0]
+        return Episode(
+            seed=seed,
+            actions=from_npy(row["actions"]),
+            rewards=from_npy(row["rewards"]),
+            flags=_unpack(row["flags"], row["length"]),
+            terminated=bool(row["terminated"]),
+            truncated=bool(row["truncated"]),
+            digest=row["digest"],
+            error=row["error"],
+        )
+
+    def flags(self, run: str) -> Iterator[np.ndarray]:
+        """The per-step success of each episode that ran without error."""
+        sql = (
+            "SELECT flags, length FROM episodes JOIN traces USING (run, seed) WHERE run = ? AND error IS NULL"
+        )
+        for packed, length in self._database.rows(sql, run):
+            flags = _unpack(packed, length)
+            yield np.zeros(length, bool) if flags is None else flags

@@ -1,0 +1,214 @@
+"""The rows of runs, and of the batches that they were started in."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rollscope.errors import BadInput, Notice
+from rollscope.formats.card import Card
+from rollscope.rollout.spec import RunSpec
+from rollscope.store.blobs import Source
+from rollscope.store.coding import from_json, to_json
+from rollscope.store.database import Database, new_id
+
+Status = Literal["queued", "running", "done", "cancelled", "failed"]
+_SHORTEST_PREFIX = 6
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Thresholds that a run must reach."""
+
+    min_return: float | None = None
+    min_success: float | None = None
+    last: int | None = None
+    """Judge only this many of the last episodes."""
+    lower_bound: bool = False
+    """Judge the lower end of the 95% interval instead of the estimate."""
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    batch: str
+    name: str
+    source: Source
+    card: Card
+    spec: RunSpec
+    success: str | None
+    """The rule. None reads the flag at the last step, if the environment turns out to have one."""
+    warnings: tuple[Notice, ...] = ()
+    checkpoint: str | None = None
+    """Its entry in the library, which may since have been deleted."""
+    method: str = ""
+    notes: str = ""
+    gate: Gate | None = None
+    step: int | None = None
+    """Where a sweep draws it."""
+    confirms: str | None = None
+    """The run of a sweep that this one repeats on other seeds."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    plugins: tuple[str, ...] = ()
+    status: Status = "queued"
+    holder: str | None = None
+    progress: float = 0
+    """Episodes done, with fractions for those under way."""
+    activity: str = ""
+    error: str | None = None
+    load_s: float = 0
+    rollout_s: float = 0
+    created: float = field(default_factory=time.time)
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A pair of a batch that could not run."""
+
+    name: str
+    env: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: str
+    kind: Literal["batch", "sweep"]
+    name: str
+    notes: str
+    skipped: tuple[Skipped, ...]
+    watch_key: str | None
+    """Names the folder and settings of a watched sweep, so that a restart finds it again."""
+    created: float
+
+
+_CODED: dict[str, Any] = {
+    "source": Source,
+    "card": Card,
+    "spec": RunSpec,
+    "gate": Gate,
+    "warnings": tuple[Notice, ...],
+    "versions": dict[str, str],
+    "plugins": tuple[str, ...],
+}
+
+
+def _columns(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: to_json(value, _CODED[name]) if name in _CODED and value is not None else value
+        for name, value in values.items()
+    }
+
+
+def _run(row: sqlite3.Row) -> Run:
+    values = {name: row[name] for name in Run.__dataclass_fields__}
+    return Run(**{**values, **{name: from_json(values[name], kind) for name, kind in _CODED.items()}})
+
+
+def _batch(row: sqlite3.Row) -> Batch:
+    return Batch(**{**row, "skipped": tuple(Skipped(**one) for one in json.loads(row["skipped"]))})
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, run: Run) -> None:
+        self._database.insert("runs", **_columns(vars(run)))
+
+    def update(self, id: str, **values: Any) -> None:
+        """Sets fields of `Run` by name."""
+        self._database.update("runs", id, **_columns(values))
+
+    def get(self, id: str) -> Run:
+        """By id, or by a start of it that only one run has."""
+        found = self._where("id = ?", id)
+        if not found and len(id) >= _SHORTEST_PREFIX:
+            found = self._where("substr(id, 1, ?) = ?", len(id), id)
+        if len(found) != 1:
+            raise BadInput(f"There is no run {id!r}. `rollscope runs` lists the stored ones.")
+        return found[0]
+
+    def all(self) -> list[Run]:
+        return self._where("1")
+
+    def of_batch(self, batch: str) -> list[Run]:
+        return self._where("batch = ?", batch)
+
+    def active(self) -> list[Run]:
+        return self._where("status IN ('queued', 'running')")
+
+    def revision(self) -> str:
+        """Changes whenever a list of runs would look different, and is cheap enough to poll."""
+        runs = "SELECT count(*), total(created), total(progress), total(length(status)) FROM runs"
+        return str(tuple(self._database.rows(runs)[0]))
+
+    def ask_to_stop(self, id: str) -> None:
+        with self._database.transaction():
+            self._database.change("UPDATE runs SET stop_asked = 1 WHERE id = ? AND status = 'running'", id)
+            self._database.change(
+                "UPDATE runs SET status = 'cancelled' WHERE id = ? AND status = 'queued'", id
+            )
+
+    def should_stop(self, id: str) -> bool:
+        """Also when the run was deleted."""
+        return not self._database.rows("SELECT 1 FROM runs WHERE id = ? AND NOT stop_asked", id)
+
+    def begin(self, id: str, holder: str) -> bool:
+        """Whether the run was still this holder's to start."""
+        sql = "UPDATE runs SET status = 'running' WHERE id = ? AND status = 'queued' AND holder = ?"
+        return bool(self._database.change(sql, id, holder))
+
+    def requeue(self, run: Run, holder: str) -> bool:
+        """Whether it worked: it does not if another process changed the run first."""
+        sql = (
+            "UPDATE runs SET status = 'queued', holder = ?, stop_asked = 0, error = NULL, activity = '' "
+            "WHERE id = ? AND status = ? AND holder IS ?"
+        )
+        return bool(self._database.change(sql, holder, run.id, run.status, run.holder))
+
+    def remove(self, id: str) -> None:
+        with self._database.transaction():
+            batches = self._database.rows("SELECT batch FROM runs WHERE id = ?", id)
+            self._database.change("DELETE FROM runs WHERE id = ?", id)
+            for (batch,) in batches:
+                if not self._database.rows("SELECT 1 FROM runs WHERE batch = ?", batch):
+                    self._database.change("DELETE FROM batches WHERE id = ?", batch)
+
+    def add_batch(
+        self, name: str, kind: str = "batch", skipped: Sequence[Skipped] = (), watch_key: str | None = None
+    ) -> str:
+        id = new_id()
+        self._database.insert(
+            "batches",
+            id=id,
+            kind=kind,
+            name=name,
+            skipped=json.dumps([vars(one) for one in skipped]),
+            watch_key=watch_key,
+            created=time.time(),
+        )
+        return id
+
+    def batches(self) -> list[Batch]:
+        return [_batch(row) for row in self._database.rows("SELECT * FROM batches ORDER BY created DESC")]
+
+    def batch(self, id: str) -> Batch | None:
+        return next(map(_batch, self._database.rows("SELECT * FROM batches WHERE id = ?", id)), None)
+
+    def annotate(self, id: str, notes: str) -> None:
+        """Sets the notes of the run or batch with this id."""
+        self._database.update("runs", id, notes=notes)
+        self._database.update("batches", id, notes=notes)
+
+    def _where(self, condition: str, *parameters: Any) -> list[Run]:
+        sql = f"SELECT * FROM runs WHERE {condition} ORDER BY rowid"
+        return [_run(row) for row in self._database.rows(sql, *parameters)]

@@ -1,0 +1,140 @@
+"""The rows of the library: checkpoints, the companions that they can share, and training logs."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
+from rollscope.formats.card import Card, Companion
+from rollscope.store.blobs import Source
+from rollscope.store.coding import from_json, to_json
+from rollscope.store.database import Database, new_id
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A checkpoint in the library."""
+
+    id: str
+    name: str
+    tags: tuple[str, ...]
+    source: Source
+    card: Card
+    env: EnvSpec | None
+    """The environment and arguments that the user chose for it."""
+    created: float
+
+
+@dataclass(frozen=True)
+class SharedFile:
+    hash: str
+    format: str
+    kind: str
+    name: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Log:
+    """Training curves that were added without a checkpoint."""
+
+    id: str
+    name: str
+    files: Mapping[str, str]
+
+
+def _entry(row: sqlite3.Row) -> Entry:
+    return Entry(
+        id=row["id"],
+        name=row["name"],
+        tags=tuple(json.loads(row["tags"])),
+        source=from_json(row["source"], Source),
+        card=from_json(row["card"], Card),
+        env=from_json(row["env"], EnvSpec),
+        created=row["created"],
+    )
+
+
+class Shelf:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def entries(self) -> list[Entry]:
+        return [_entry(row) for row in self._database.rows("SELECT * FROM checkpoints ORDER BY created DESC")]
+
+    def get(self, id: str) -> Entry:
+        rows = self._database.rows("SELECT * FROM checkpoints WHERE id = ?", id)
+        if not rows:
+            raise BadInput("That checkpoint is no longer in the library. Add it again.")
+        return _entry(rows[0])
+
+    def add(
+        self, identity: str, name: str, source: Source, card: Card, tags: Sequence[str] = ()
+    ) -> tuple[Entry, bool]:
+        """The entry with this identity, and whether it is new."""
+        with self._database.transaction():
+            known = self._database.rows("SELECT * FROM checkpoints WHERE identity = ?", identity)
+            if known:
+                return _entry(known[0]), False
+            taken = {row[0] for row in self._database.rows("SELECT name FROM checkpoints")}
+            numbered = (f"{name} ({number})" for number in range(2, len(taken) + 2))
+            id = new_id()
+            self._database.insert(
+                "checkpoints",
+                id=id,
+                identity=identity,
+                name=next(one for one in numbered if one not in taken) if name in taken else name,
+                tags=json.dumps(list(tags)),
+                source=to_json(source),
+                card=to_json(card),
+                created=time.time(),
+            )
+            return self.get(id), True
+
+    def revise(self, id: str, identity: str, source: Source, card: Card) -> None:
+        with self._database.transaction():
+            self._database.update("checkpoints", id, source=to_json(source), card=to_json(card))
+            # If it has become another entry's twin, both stay: either may have runs.
+            self._database.change("UPDATE OR IGNORE checkpoints SET identity = ? WHERE id = ?", identity, id)
+
+    def label(self, id: str, name: str, tags: Sequence[str]) -> None:
+        if not name.strip():
+            raise BadInput("A checkpoint needs a name.")
+        kept = list(dict.fromkeys(tag.strip() for tag in tags if tag.strip()))
+        self._database.update("checkpoints", id, name=name.strip(), tags=json.dumps(kept))
+
+    def remember_env(self, id: str, env: EnvSpec | None) -> None:
+        self._database.update("checkpoints", id, env=env and to_json(env))
+
+    def remove(self, id: str) -> None:
+        """Removes the checkpoint, log or shared file with this id or hash."""
+        with self._database.transaction():
+            self._database.change("DELETE FROM checkpoints WHERE id = ?", id)
+            self._database.change("DELETE FROM logs WHERE id = ?", id)
+            self._database.change("DELETE FROM companions WHERE hash = ?", id)
+
+    def share(self, format: str, companion: Companion, hash: str) -> None:
+        name = PurePosixPath(companion.file).name
+        row = (hash, format, companion.kind, name, companion.summary, time.time())
+        self._database.insert_many("companions", [row])
+
+    def shared_files(self) -> list[SharedFile]:
+        rows = self._database.rows(
+            "SELECT hash, format, kind, name, summary FROM companions ORDER BY created"
+        )
+        return [SharedFile(*row) for row in rows]
+
+    def add_log(self, name: str, files: Mapping[str, str]) -> Log:
+        id = Source("", "", files).hash
+        self._database.insert_many("logs", [(id, name, json.dumps(files), time.time())])
+        return Log(id, name, files)
+
+    def logs(self) -> list[Log]:
+        rows = self._database.rows("SELECT id, name, files FROM logs ORDER BY created DESC")
+        return [Log(id, name, json.loads(files)) for id, name, files in rows]

@@ -1,0 +1,1 @@
+"""Videos and traces, made on demand by replaying an episode's actions."""

@@ -1,0 +1,74 @@
+"""Pictures of an environment, or of what its policy sees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rollscope.errors import BadInput
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+
+def camera(env: gym.Env[Any, Any]) -> Callable[[], np.ndarray]:
+    """A function that draws the environment as it is now, without changing it."""
+    simulator: Any = env.unwrapped
+    draw = env.render
+    if hasattr(simulator, "mujoco_renderer"):
+        draw = _mujoco_camera(env, simulator)
+
+    def frame() -> np.ndarray:
+        try:
+            picture = draw()
+        except NotImplementedError:
+            picture = None
+        if not isinstance(picture, np.ndarray) or picture.ndim != 3:
+            raise BadInput(
+                'This environment draws no pictures. Give it a render() that returns RGB frames ("rgb_array").'
+            )
+        return picture[..., :3]
+
+    return frame
+
+
+def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any) -> Callable[[], Any]:
+    import mujoco
+
+    model, data = simulator.model, simulator.data
+    # In software, shadows, reflections and multisampling make a frame about twelve times as costly.
+    model.vis.quality.offsamples = 0
+    model.light_castshadow[:] = False
+    model.mat_reflectance[:] = 0
+    saved = copy(data)
+
+    def draw() -> Any:
+        # Drawing a Fetch task runs `mj_forward`, which would change the next step.
+        mujoco.mj_copyData(saved, model, data)
+        picture = env.render()
+        mujoco.mj_copyData(data, model, saved)
+        return picture
+
+    return draw
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) in (2, 3) and sorted(shape)[-2] >= 32
+
+
+def observation_picture(observation: np.ndarray) -> np.ndarray:
+    """An image observation as RGB: colour if it has three channels, else its channels side by side."""
+    image = observation if observation.ndim == 3 else observation[..., None]
+    if image.shape[0] < image.shape[-1]:
+        image = np.moveaxis(image, 0, -1)
+    if image.dtype != np.uint8:
+        # Trainers scale pixels to 0..1 or to -1..1; only the second gives negative values.
+        unit = (image + 1) / 2 if image.min() < 0 else image if image.max() <= 1 else image / 255
+        image = (np.clip(unit, 0, 1) * 255).round().astype(np.uint8)
+    channels = image.shape[-1]
+    if channels % 3 == 0:
+        return np.concatenate(np.split(image, channels // 3, axis=-1), axis=1)
+    return np.concatenate(np.split(image, channels, axis=-1), axis=1).repeat(3, axis=-1)

@@ -1,0 +1,76 @@
+"""The work that an executor does for a recording."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from gymnasium.vector.utils import batch_space as batched
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from rollscope.envs import catalogue
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
+from rollscope.policy import Diagnosable
+from rollscope.recording.frames import camera, observation_picture
+from rollscope.recording.gl import NO_GL, can_draw
+from rollscope.recording.replay import replay
+from rollscope.recording.video import write_video
+from rollscope.rollout.episode import Episode
+from rollscope.rollout.executor import Bench
+from rollscope.rollout.playing import Job, play_shard, policy_for
+from rollscope.spaces import Layout
+
+View = Literal["world", "policy"]
+
+_DEFAULT_FPS = 30
+_MOST_FPS = 60
+_MOST_FPS_WITH_GL = 34  # those frames are costly
+_MOST_DIAGNOSED_NUMBERS = 2**29
+
+
+def film(bench: Bench, spec: EnvSpec, episode: Episode, view: View, target: Path) -> float:
+    """Writes the video at the environment's real speed, and returns the steps per second."""
+    needs_gl = view == "world" and catalogue.match(spec.id).task.needs_gl
+    if needs_gl and not can_draw():
+        raise BadInput(NO_GL)
+    with closing(catalogue.make(spec, render=view == "world")) as env:
+        rate = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
+        stride = math.ceil(rate / (_MOST_FPS_WITH_GL if needs_gl else _MOST_FPS))
+        draw = camera(env)
+
+        def frames() -> Iterator[np.ndarray]:
+            for step, observation in enumerate(replay(env, episode)):
+                # Counted from the end, so that the outcome is always shown.
+                if (episode.length - step) % stride == 0:
+                    yield draw() if view == "world" else observation_picture(observation[0])
+                    bench.progress(step / max(episode.length, 1))
+
+        write_video(frames(), rate / stride, target)
+    return rate
+
+
+def play_again(bench: Bench, job: Job, seed: int) -> Episode:
+    return play_shard(bench, replace(job, spec=replace(job.spec, width=1)), range(seed, seed + 1))[0]
+
+
+def diagnose(bench: Bench, job: Job, episode: Episode) -> dict[str, list[float]]:
+    policy = policy_for(bench, job)
+    if not isinstance(policy, Diagnosable):
+        raise BadInput("This kind of policy has no uncertainty or value estimate.")
+    with closing(catalogue.make(job.spec.env)) as env:
+        space = env.observation_space
+        if Layout.of(space).width * episode.length > _MOST_DIAGNOSED_NUMBERS:
+            raise BadInput("This episode is too long for its traces to fit in memory. Choose a shorter one.")
+        single = batched(space, 1)
+        seen = [copy.deepcopy(next(iterate(single, batch))) for batch in replay(env, episode)][:-1]
+    observations = concatenate(space, seen, create_empty_array(space, len(seen)))
+    return {
+        label: np.asarray(trace, float).tolist() for label, trace in policy.diagnose(observations).items()
+    }

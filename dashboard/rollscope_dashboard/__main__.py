@@ -1,0 +1,3 @@
+from rollscope_dashboard.cli import main
+
+main()

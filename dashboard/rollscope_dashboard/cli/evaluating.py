@@ -1,0 +1,172 @@
+"""`eval` and `sweep`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rollscope_dashboard.cli import status
+from rollscope_dashboard.cli.options import RunOptions, as_json, everywhere, run_options
+
+if TYPE_CHECKING:
+    from rollscope.analysis.result import Result
+    from rollscope.workspace import Workspace
+
+_LOOK_EVERY_S = 1.0
+
+
+def _open(data_dir: str | None, options: RunOptions) -> Workspace:
+    from rollscope.workspace import Workspace
+
+    workspace = Workspace(data_dir, options.workers)
+    workspace.executors.playing.warm(min(workspace.executors.playing.lanes, 2))
+    return workspace
+
+
+def _status(results: Sequence[Result], gated: Result | None) -> int:
+    from rollscope.analysis.gates import checks
+
+    if gated is None or not all(result.complete for result in results):
+        return status.FAILED
+    return status.DONE if all(check.passed for check in checks(gated)) else status.GATE_MISSED
+
+
+@click.command("eval")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@everywhere
+@as_json
+@run_options
+def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_dir: str | None) -> int:
+    """Evaluate one checkpoint.
+
+    PATH is a file, a folder, an archive, a file with its companions, baseline:random or baseline:zero.
+    """
+    from rollscope.analysis.documents import run_document
+    from rollscope.envs.arguments import parse_pairs
+    from rollscope.errors import BadInput
+    from rollscope.formats.checkpoint import load
+    from rollscope_dashboard.cli import output, progress, reports
+
+    request = options.request()
+    with _open(data_dir, options) as workspace:
+        run = workspace.start(load(paths, parse_pairs(options.answers)), request)
+        try:
+            progress.play(workspace, run)
+        except BadInput:
+            if not len(workspace.result(run).outcomes.seeds):
+                workspace.store.delete_run(run.id)
+            raise
+        result = workspace.result(run.id)
+        videos = progress.record(workspace, result.run, options.videos)
+    if as_json:
+        output.print_json(run_document(result, videos))
+    else:
+        reports.show_result(result)
+        for video in videos:
+            output.say(f"Video: {video}")
+    return _status([result], result)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--watch", is_flag=True, help="Keep evaluating new checkpoints until Ctrl-C.")
+@click.option("--every", type=click.IntRange(1), metavar="N", help="One checkpoint per N training steps.")
+@everywhere
+@as_json
+@run_options
+def sweep(
+    folder: Path, watch: bool, every: int | None, options: RunOptions, as_json: bool, data_dir: str | None
+) -> int:
+    """Evaluate every checkpoint of a training run.
+
+    All play the same seeds. The best is then confirmed on fresh ones, and gates judge that confirmation.
+    """
+    from rollscope.analysis.documents import sweep_document
+    from rollscope.sweeps import sweep_of
+    from rollscope_dashboard.cli import output, reports
+
+    with _open(data_dir, options) as workspace:
+        batch, videos = (_watch if watch else _sweep_once)(workspace, folder, every, options)
+        swept = sweep_of(workspace, batch)
+    judged = swept.confirmation or swept.best
+    if as_json:
+        output.print_json(sweep_document(swept, batch, videos))
+    else:
+        reports.show_sweep(swept)
+        if judged:
+            reports.show_gates(judged)
+    if watch and not swept.points:
+        return status.DONE
+    # Ctrl-C is how a watch ends, so the run that it cut short is no failure.
+    runs = [one for one in swept.points if not (watch and one.run.status == "cancelled")]
+    return _status([*runs, *filter(None, [swept.confirmation])], judged)
+
+
+def _sweep_once(
+    workspace: Workspace, folder: Path, every: int | None, options: RunOptions
+) -> tuple[str, list[Path]]:
+    from rollscope.envs.arguments import parse_pairs
+    from rollscope.formats.checkpoint import find, gather_with_companions
+    from rollscope.sweeps import confirm_best, start_sweep
+    from rollscope_dashboard.cli import output, progress
+
+    findings = find(gather_with_companions([folder]))
+    checkpoints = [replace(one, given=(str(folder.absolute()),)) for one in findings.checkpoints]
+    answers = parse_pairs(options.answers)
+    batch = start_sweep(workspace, checkpoints, options.request(), answers, every, folder.resolve().name)
+    stored = workspace.store.runs.batch(batch)
+    for problem in (
+        [*findings.problems, *(f"{one.name}: {one.reason}" for one in stored.skipped)] if stored else []
+    ):
+        output.remark(f"Skipped. {problem}")
+    videos, runs = [], workspace.store.runs.of_batch(batch)
+    try:
+        for run in runs:
+            progress.play(workspace, run)
+            videos += progress.record(workspace, run, options.videos)
+    except BaseException:
+        workspace.jobs.cancel([run.id for run in runs])
+        raise
+    if confirmation := confirm_best(workspace, batch):
+        progress.play(workspace, confirmation)
+    return batch, videos
+
+
+def _watch(
+    workspace: Workspace, folder: Path, every: int | None, options: RunOptions
+) -> tuple[str, list[Path]]:
+    import signal
+
+    from rollscope.envs.arguments import parse_pairs
+    from rollscope.watching import Watcher
+    from rollscope_dashboard.cli import output, progress, reports
+
+    watcher = Watcher(workspace, folder, options.request(), parse_pairs(options.answers), every)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    output.remark(f"Watching {folder}. The curve grows in the dashboard's Results tab; Ctrl-C ends it.")
+    videos: list[Path] = []
+    told: set[str] = set()
+    waiting = watcher.unfinished()
+    try:
+        while True:
+            for run in waiting:
+                progress.play(workspace, run)
+                videos += progress.record(workspace, run, max(options.videos, 1))
+                output.remark("  ".join(reports.sweep_row(workspace.result(run.id))))
+            for problem in set(watcher.problems) - told:
+                output.remark(f"Waiting: {problem}")
+            told = set(watcher.problems)
+            waiting = watcher.look()
+            if not waiting:
+                time.sleep(_LOOK_EVERY_S)
+    except KeyboardInterrupt:
+        workspace.jobs.cancel([run.id for run in waiting])
+    return watcher.batch, videos
+
+
+COMMANDS = (evaluate, sweep)

@@ -1,0 +1,53 @@
+"""Plays runs in the foreground behind a progress bar."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from rollscope.errors import RollscopeError, RunFailed
+from rollscope.store.runs import Run
+from rollscope.workspace import Workspace
+from rollscope_dashboard.cli.output import printable, remark
+
+
+def play(workspace: Workspace, run: Run) -> None:
+    """A failure is stored with the run, and reported with its result."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[activity]}", markup=False),
+    )
+    last = ""
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(printable(run.name), total=run.spec.episodes, activity="")
+
+        def show(done: float, activity: str) -> None:
+            nonlocal last
+            bar.update(task, completed=done, activity=activity)
+            if not console.is_terminal and activity not in ("", last):
+                remark(f"{run.name}: {activity}")
+            last = activity
+
+        try:
+            workspace.jobs.play(run.id, show)
+        except RunFailed:
+            if workspace.store.runs.get(run.id).status != "failed":
+                raise
+
+
+def record(workspace: Workspace, run: Run, count: int) -> list[Path]:
+    """The first `count` episodes. A video that cannot be made never costs the numbers."""
+    paths = []
+    for seed in workspace.result(run).seeds[:count].tolist():
+        try:
+            paths.append(workspace.recorder.video(run, seed).path)
+        except RollscopeError as error:
+            remark(f"No video of seed {seed}: {error}")
+            break
+    return paths

@@ -1,0 +1,71 @@
+"""The commands that play nothing: `inspect`, `runs` and `compare`."""
+
+from __future__ import annotations
+
+import click
+
+from rollscope_dashboard.cli import status
+from rollscope_dashboard.cli.options import as_json, everywhere, settings
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@everywhere
+@settings
+@as_json
+def inspect(paths: tuple[str, ...], answers: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
+    """Say what a checkpoint is, and what it still needs."""
+    from rollscope.analysis.documents import checkpoint_document
+    from rollscope.envs.arguments import parse_pairs
+    from rollscope.formats.checkpoint import load
+    from rollscope_dashboard.cli import output, reports
+
+    checkpoint = load(paths, parse_pairs(answers))
+    if as_json:
+        output.print_json(checkpoint_document(checkpoint))
+    else:
+        reports.show_checkpoint(checkpoint)
+    return status.DONE
+
+
+@click.command()
+@everywhere
+@as_json
+def runs(as_json: bool, data_dir: str | None) -> int:
+    """List the stored runs, newest first."""
+    from rollscope.analysis.documents import FORMAT_VERSION, overview_document
+    from rollscope.workspace import Workspace
+    from rollscope_dashboard.cli import output, reports
+
+    with Workspace(data_dir) as workspace:
+        results = [workspace.result(run) for run in reversed(workspace.store.runs.all())]
+    if as_json:
+        output.print_json({"format_version": FORMAT_VERSION, "runs": list(map(overview_document, results))})
+    elif results:
+        reports.show_runs(results)
+    else:
+        output.say("There are no runs yet. Start one with `rollscope eval PATH`.")
+    return status.DONE
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, metavar="RUN RUN...")
+@everywhere
+@as_json
+def compare(ids: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
+    """Say which run is better, and by how much."""
+    from rollscope.analysis import comparison
+    from rollscope.analysis.documents import comparison_document
+    from rollscope.workspace import Workspace
+    from rollscope_dashboard.cli import output, reports
+
+    with Workspace(data_dir) as workspace:
+        compared = comparison.compare([workspace.result(id) for id in ids])
+    if as_json:
+        output.print_json(comparison_document(compared))
+    else:
+        reports.show_comparison(compared)
+    return status.DONE
+
+
+COMMANDS = (inspect, runs, compare)

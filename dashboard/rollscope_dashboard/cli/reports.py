@@ -1,0 +1,113 @@
+"""Results as tables for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from rollscope.analysis.comparison import Comparison
+from rollscope.analysis.gates import checks
+from rollscope.analysis.numbers import duration
+from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import Sweep
+from rollscope.formats.checkpoint import Checkpoint
+from rollscope.jobs.choosing import offer
+from rollscope_dashboard import wording
+from rollscope_dashboard.cli.output import print_table, say, warn
+
+
+def show_checkpoint(checkpoint: Checkpoint) -> None:
+    card = checkpoint.card
+    say(checkpoint.path, "bold")
+    print_table(wording.card_rows(card))
+    if card.settings:
+        say("\nSettings (--set KEY=VALUE)", "bold")
+        print_table(
+            (
+                (one.key, one.value or "?", one.origin, wording.choices(one.choices), one.help)
+                for one in card.settings
+            ),
+            ("Key", "Value", "From", "Choices", "Meaning"),
+        )
+    warn(card.warnings)
+    for blocker in card.blockers + ([] if card.env else [f"An environment. {offer(card)}"]):
+        say(f"Needed: {blocker}", "red")
+
+
+def show_result(result: Result) -> None:
+    run = result.run
+    say(run.name, "bold")
+    say(result.protocol, "dim")
+    rows = [(tile.label, f"{tile.value}  {tile.detail}") for tile in wording.tiles(result)]
+    print_table([*rows, ("Run", f"{run.id}  in {duration(run.load_s + run.rollout_s)}")])
+    warn(result.warnings)
+    show_gates(result)
+
+
+def show_gates(result: Result) -> None:
+    for check in checks(result):
+        say(f"{'Passed' if check.passed else 'Failed'}: {check.message}", "green" if check.passed else "red")
+
+
+def _scores(result: Result) -> tuple[str, str]:
+    return wording.return_with_interval(result), wording.success_with_interval(result)
+
+
+def show_runs(results: Sequence[Result]) -> None:
+    print_table(
+        (
+            (
+                one.run.id,
+                f"{datetime.fromtimestamp(one.run.created):%Y-%m-%d %H:%M}",
+                one.run.name,
+                one.run.spec.env.label,
+                wording.state(one),
+                *_scores(one),
+                ", ".join(notice.code for notice in one.warnings),
+            )
+            for one in results
+        ),
+        ("Run", "Started", "Checkpoint", "Environment", "Episodes", "Return", "Success", "Warnings"),
+    )
+
+
+def sweep_row(point: Result) -> tuple[str, ...]:
+    return (
+        point.run.name,
+        "" if point.run.step is None else f"{point.run.step:,}",
+        *_scores(point),
+        point.run.id,
+    )
+
+
+def show_sweep(sweep: Sweep) -> None:
+    if sweep.points:
+        say(sweep.points[0].protocol, "dim")
+    print_table(
+        (("best" if point is sweep.best else "", *sweep_row(point)) for point in sweep.points),
+        ("", "Checkpoint", "Step", "Return", "Success", "Run"),
+    )
+    say(sweep.verdict, "bold")
+    warn(notice for point in sweep.points for notice in point.warnings)
+
+
+def show_comparison(comparison: Comparison) -> None:
+    say(comparison.verdict, "bold")
+    print_table(
+        (
+            (name, wording.state(one), *_scores(one))
+            for name, one in zip(comparison.names, comparison.results, strict=True)
+        ),
+        ("Run", "Episodes", "Return", "Success"),
+    )
+    for pair in comparison.pairs:
+        say("\n" + (pair.verdict if len(comparison.pairs) > 1 else f"{pair.names[0]} minus {pair.names[1]}"))
+        print_table((tile.label, f"{tile.value}  {tile.detail}") for tile in wording.pair_tiles(pair))
+        for line in wording.pair_remarks(pair):
+            say(line, "dim")
+        if pair.disagreements:
+            say(
+                f"Seeds that differ most: {', '.join(str(one.seed) for one in pair.disagreements[:12])}",
+                "dim",
+            )
+    warn(notice for result in comparison.results for notice in result.warnings)

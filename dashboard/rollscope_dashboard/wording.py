@@ -1,0 +1,121 @@
+"""The phrases that the page, the report and the terminal share. All are plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rollscope.analysis.comparison import Pair
+from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
+from rollscope.analysis.result import Result
+from rollscope.envs.spec import EnvSpec
+from rollscope.formats.card import Card
+from rollscope.stats.differences import Difference
+
+NONE = "–"
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline number."""
+
+    label: str
+    value: str
+    detail: str = ""
+    alarming: bool = False
+
+
+def card_rows(card: Card) -> list[tuple[str, str]]:
+    env = "not named in the files"
+    if card.env:
+        how = "guessed from" if card.env.guessed else "from"
+        env = f"{EnvSpec(card.env.id, card.env.args).label}, {how} {card.env.origin}"
+    rows = [
+        ("Framework", card.framework),
+        ("Algorithm", card.algorithm),
+        ("Observations", str(card.observations or "any")),
+        ("Actions", str(card.actions or "any")),
+        ("Parameters", f"{card.parameters:,}"),
+        ("Environment", env),
+        ("Normalisation", card.normalisation),
+        *card.details,
+    ]
+    labels = {label for label, _ in rows}
+    if card.preprocessing and "Preprocessing" not in labels:
+        rows.append(("Preprocessing", ", ".join(step.name.replace("_", " ") for step in card.preprocessing)))
+    return rows
+
+
+def choices(values: Sequence[str], most: int = 8) -> str:
+    return ", ".join(values if len(values) <= most else [*values[: most - 2], "…", values[-1]])
+
+
+def return_with_interval(result: Result) -> str:
+    mean, interval = result.summary.mean_return, result.summary.return_ci
+    return NONE if mean is None else number(mean, interval) + (f" ({span(interval)})" if interval else "")
+
+
+def success_with_interval(result: Result) -> str:
+    rate, interval = result.summary.success_rate, result.summary.success_ci
+    return NONE if rate is None or interval is None else f"{percent(rate)} ({percent_span(interval)})"
+
+
+def state(result: Result) -> str:
+    summary, run = result.summary, result.run
+    played = f"{summary.played:,}" if result.complete else f"{summary.played:,} of {run.spec.episodes:,}"
+    notes = [] if run.status == "done" else [run.status]
+    return ", ".join([played, *notes, *([counted(summary.errors, "error")] if summary.errors else [])])
+
+
+def tiles(result: Result) -> list[Tile]:
+    summary, found = result.summary, []
+    if summary.success_rate is not None and summary.success_ci:
+        detail = (
+            f"95% interval {percent_span(summary.success_ci)} · {summary.successes:,} of {summary.played:,}"
+        )
+        found.append(Tile("Success rate", percent(summary.success_rate), detail))
+    if summary.mean_return is not None:
+        interval = summary.return_ci
+        detail = f"95% interval {span(interval)}" if interval else "one episode gives no interval"
+        found.append(Tile("Mean return", number(summary.mean_return, interval), detail))
+        values = (summary.median_return, summary.min_return, summary.max_return, summary.std_return)
+        median, low, high, deviation = (NONE if one is None else number(one, interval) for one in values)
+        found.append(Tile("Median return", median, f"range {low} to {high} · std {deviation}"))
+    if summary.mean_length is not None:
+        endings = f"{summary.terminated:,} terminated · {summary.truncated:,} truncated"
+        found.append(Tile("Mean length", f"{summary.mean_length:,.0f} steps", endings))
+    if summary.errors:
+        found.append(Tile("Errors", f"{summary.errors:,}", "failed to run; not in these numbers", True))
+    return found
+
+
+def _signed(text: str, value: float) -> str:
+    return f"+{text}" if value > 0 else text
+
+
+def _difference_tile(label: str, difference: Difference, as_points: bool) -> Tile:
+    estimate, interval = difference.estimate, difference.interval
+    value = f"{points(estimate)} points" if as_points else number(estimate, interval)
+    parts = []
+    if interval:
+        between = f"{points(interval.low)} to {points(interval.high)}" if as_points else span(interval)
+        parts.append(f"{100 * difference.confidence:.4g}% interval {between}")
+    if difference.p_value is not None:
+        p = "p < 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
+        parts.append(f"{p}, {difference.method}")
+    return Tile(label, _signed(value, estimate), " · ".join(parts))
+
+
+def pair_tiles(pair: Pair) -> list[Tile]:
+    """First minus second."""
+    found = [_difference_tile("Difference in success", pair.success, True)] if pair.success else []
+    found.append(_difference_tile("Difference in return", pair.returns, False))
+    if tally := pair.tally:
+        detail = f"by {'success' if pair.by_success else 'return'}, over {counted(pair.episodes[0], 'seed')}"
+        found.append(Tile("Win / tie / loss", f"{tally.wins:,} / {tally.ties:,} / {tally.losses:,}", detail))
+    return found
+
+
+def pair_remarks(pair: Pair) -> list[str]:
+    caveats = [one.caveat for one in (pair.success, pair.returns) if one and one.caveat]
+    return list(dict.fromkeys([*pair.remarks, *caveats]))

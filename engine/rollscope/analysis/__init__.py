@@ -1,0 +1,1 @@
+"""From stored episodes to answers: summaries, gates, comparisons, experiments and sweeps."""

@@ -1,0 +1,241 @@
+"""Which of two runs is better, by how much, and where they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from rollscope.analysis.numbers import counted, number, points, span
+from rollscope.analysis.result import Result
+from rollscope.envs.catalogue import task_arguments
+from rollscope.errors import BadInput
+from rollscope.naming import distinct_labels
+from rollscope.stats.differences import (
+    Difference,
+    Tally,
+    paired_return_difference,
+    tally,
+    unpaired_return_difference,
+)
+from rollscope.stats.intervals import Interval
+from rollscope.stats.multiplicity import adjusted_p_values, corrected_confidence
+from rollscope.stats.rates import paired_success_difference, unpaired_success_difference
+
+# Pairing drops the seeds that only one run has, so it must keep this share of the shorter run.
+_ENOUGH_SHARED = 0.5
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """A seed on which two runs came out differently."""
+
+    seed: int
+    returns: tuple[float, float]
+    successes: tuple[bool, bool] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Every difference is a minus b."""
+
+    a: Result
+    b: Result
+    names: tuple[str, str]
+    paired: bool
+    episodes: tuple[int, int]
+    returns: Difference
+    success: Difference | None
+    obstacles: tuple[str, ...]
+    """Differences of protocol that forbid a ranking."""
+    remarks: tuple[str, ...]
+    tally: Tally | None = None
+    """Of the lead metric."""
+    disagreements: tuple[Disagreement, ...] = ()
+    """Seeds where only one succeeds or, where success is alike, where the returns differ; largest first."""
+    by_success: bool = False
+    """Whether success is the lead metric. Only that one decides, so there is one chance of a false alarm."""
+
+    @property
+    def lead(self) -> Difference:
+        return self.success if self.by_success and self.success else self.returns
+
+    @property
+    def winner(self) -> int | None:
+        """0 for a and 1 for b."""
+        return None if self.obstacles or not self.lead.decided else int(self.lead.estimate < 0)
+
+    @property
+    def episodes_needed(self) -> int | None:
+        return None if self.obstacles else self.lead.episodes_needed
+
+    @property
+    def verdict(self) -> str:
+        a, b = self.names
+        if self.obstacles:
+            return f"{a} and {b} are not ranked, because {' and '.join(self.obstacles)}."
+        lead = self.lead
+        if self.tally and not self.disagreements:
+            return f"{a} and {b} scored the same on {'all ' * (self.episodes[0] > 1)}{self._seeds}."
+        if self.winner is not None:
+            better, worse = (b, a) if self.winner else (a, b)
+            return f"{better} is better than {worse}: its {self._gap(-1 if self.winner else 1)}."
+        sentence = f"The data cannot tell {a} from {b}: the first one's {self._gap(1)}."
+        if lead.episodes_needed:
+            sentence += f" About {lead.episodes_needed:,} episodes each would, if that gap is real."
+        return sentence
+
+    @property
+    def _seeds(self) -> str:
+        return counted(self.episodes[0], "seed")
+
+    def _gap(self, sign: int) -> str:
+        lead = self.lead
+        gap, direction = abs(lead.estimate), "higher" if sign * lead.estimate >= 0 else "lower"
+        sign *= 1 if direction == "higher" else -1
+        size = f"success rate is {points(gap)} points" if self.by_success else ""
+        size = size or f"mean return is {number(gap, lead.interval)}"
+        if lead.interval is None:
+            return f"{size} {direction}, with too few episodes for an interval"
+        ends = sorted((sign * lead.interval.low, sign * lead.interval.high))
+        between = f"{points(ends[0])} to {points(ends[1])}" if self.by_success else span(Interval(*ends))
+        return f"{size} {direction} ({100 * lead.confidence:.4g}% interval {between})"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    results: tuple[Result, ...]
+    names: tuple[str, ...]
+    pairs: tuple[Pair, ...]
+
+    @property
+    def adjusted_p_values(self) -> tuple[float | None, ...]:
+        """Of each pair's lead metric."""
+        return adjusted_p_values([pair.lead.p_value for pair in self.pairs])
+
+    @property
+    def verdict(self) -> str:
+        if len(self.pairs) == 1:
+            return self.pairs[0].verdict
+        obstacles = dict.fromkeys(obstacle for pair in self.pairs for obstacle in pair.obstacles)
+        if obstacles:
+            return f"These runs are not ranked as a whole, because {next(iter(obstacles))}."
+        top = max(range(len(self.results)), key=lambda index: self.results[index].score)
+        name = self.names[top]
+        level = [
+            pair.names[1 - pair.names.index(name)]
+            for pair in self.pairs
+            if name in pair.names and pair.winner != pair.names.index(name)
+        ]
+        correction = f"corrected for {len(self.pairs)} comparisons"
+        if not level:
+            return f"{name} is better than each of the other {len(self.results) - 1} ({correction})."
+        others = ", ".join(level) if len(level) <= 3 else f"{len(level)} of the others"
+        return f"{name} scores highest, but the data cannot tell it from {others} ({correction})."
+
+
+def compare(results: Sequence[Result]) -> Comparison:
+    if len(results) < 2:
+        raise BadInput("A comparison needs at least two runs.")
+    if len({result.run.id for result in results}) < len(results):
+        raise BadInput("The same run is given twice. Give each once.")
+    for result in results:
+        if not result.summary.played:
+            raise BadInput(
+                f"{result.run.name} has no played episodes to compare. Leave it out, or finish it."
+            )
+    names = labels(results)
+    indices = list(combinations(range(len(results)), 2))
+    confidence = corrected_confidence(len(indices))
+    pairs = (compare_pair(results[i], results[j], (names[i], names[j]), confidence) for i, j in indices)
+    return Comparison(tuple(results), tuple(names), tuple(pairs))
+
+
+def labels(results: Sequence[Result]) -> list[str]:
+    """The runs' names, lengthened only where two would read alike."""
+    return distinct_labels(
+        [
+            [
+                run.name,
+                run.spec.env.label,
+                "sampled" if run.spec.stochastic else "deterministic",
+                ", ".join(f"{key}={value}" for key, value in run.source.answers.items()),
+                run.id[:6],
+            ]
+            for run in (result.run for result in results)
+        ]
+    )
+
+
+def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float = 0.95) -> Pair:
+    obstacles, mismatches = _protocol_differences(a, b)
+    shared, in_a, in_b = np.intersect1d(a.seeds, b.seeds, return_indices=True)
+    if len(shared) < _ENOUGH_SHARED * min(len(a.seeds), len(b.seeds)):
+        mismatches.append(
+            f"they share only {counted(len(shared), 'seed')}" if len(shared) else "their seeds differ"
+        )
+    flags = None
+    if a.rule == b.rule and a.successes is not None and b.successes is not None:
+        flags = a.successes, b.successes
+
+    if mismatches:
+        success = flags and unpaired_success_difference(*flags, confidence)
+        return Pair(
+            a,
+            b,
+            names,
+            paired=False,
+            episodes=(len(a.seeds), len(b.seeds)),
+            returns=unpaired_return_difference(a.returns, b.returns, confidence),
+            success=success,
+            obstacles=tuple(obstacles),
+            remarks=(f"The episodes are not paired, because {' and '.join(mismatches)}.",),
+            by_success=flags is not None and len(np.unique(np.concatenate(flags))) > 1,
+        )
+
+    returns = a.returns[in_a], b.returns[in_b]
+    flags = flags and (flags[0][in_a], flags[1][in_b])
+    by_success = flags is not None and bool((flags[0] != flags[1]).any())
+    lead = flags if flags and by_success else returns
+    differing = np.flatnonzero(lead[0] != lead[1])
+    differing = differing[np.argsort(-np.abs(returns[0] - returns[1])[differing], kind="stable")]
+    left_out = len(a.seeds) + len(b.seeds) - 2 * len(shared)
+    return Pair(
+        a,
+        b,
+        names,
+        paired=True,
+        episodes=(len(shared), len(shared)),
+        returns=paired_return_difference(*returns, confidence),
+        success=flags and paired_success_difference(*flags, confidence),
+        obstacles=tuple(obstacles),
+        remarks=(f"Only the {counted(len(shared), 'seed')} that both runs played are used.",)
+        * bool(left_out),
+        tally=tally(*lead),
+        disagreements=tuple(
+            Disagreement(
+                int(shared[i]),
+                (float(returns[0][i]), float(returns[1][i])),
+                flags and (bool(flags[0][i]), bool(flags[1][i])),
+            )
+            for i in differing
+        ),
+        by_success=by_success,
+    )
+
+
+def _protocol_differences(a: Result, b: Result) -> tuple[list[str], list[str]]:
+    """What forbids a ranking, and what forbids pairing."""
+
+    def differ(what: str, value: Callable[[Result], object]) -> list[str]:
+        return [] if value(a) == value(b) else [f"their {what} differ ({value(a)} and {value(b)})"]
+
+    env = differ("environments", lambda one: one.run.spec.env.label)
+    task_a, task_b = ((one.run.spec.env.id, task_arguments(one.run.spec.env)) for one in (a, b))
+    horizon = differ("horizons", lambda one: one.run.spec.horizon)
+    rule = differ("success rules", lambda one: one.rule)
+    mode = differ("action modes", lambda one: "sampled" if one.run.spec.stochastic else "deterministic")
+    simulators = differ("simulators", lambda one: ", ".join(one.simulators)) if not env else []
+    return (env if task_a != task_b else []) + horizon + rule, env + horizon + mode + simulators

@@ -1,0 +1,164 @@
+"""Methods across seeds and tasks. The unit is the training run, not the episode."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from rollscope.analysis.numbers import percent, percent_span
+from rollscope.analysis.result import Result
+from rollscope.envs.catalogue import task_arguments
+from rollscope.envs.spec import EnvSpec
+from rollscope.formats import baselines
+from rollscope.naming import distinct_labels, suggest_method
+from rollscope.stats.aggregates import (
+    Aggregates,
+    Improvement,
+    Profile,
+    aggregate,
+    performance_profile,
+    probability_of_improvement,
+)
+from rollscope.stats.bootstrap import Bootstrap
+from rollscope.stats.multiplicity import corrected_confidence
+from rollscope.stats.normalisation import normalise
+
+_THRESHOLDS = 51
+
+
+def method_of(result: Result) -> str:
+    run = result.run
+    return run.method or suggest_method(run.name, run.spec.env.id)
+
+
+def is_baseline(result: Result) -> bool:
+    return result.run.source.format == baselines.FORMAT.name
+
+
+def by_task(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Runs that may be ranked together. Where one environment is split, the labels name the difference."""
+    groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        spec = result.run.spec
+        task = EnvSpec(spec.env.id, task_arguments(spec.env)).label
+        groups[task, f"horizon {spec.horizon:,}", result.rule.meaning].append(result)
+    return dict(zip(distinct_labels(list(groups)), groups.values(), strict=True))
+
+
+def training_runs(results: Sequence[Result]) -> list[Result]:
+    """One result per training run: its latest policy, on the most episodes."""
+    chosen: dict[object, Result] = {}
+    for result in sorted(results, key=lambda one: (one.run.card.step or 0, one.summary.played)):
+        source = result.run.source
+        answers = tuple(sorted(item for item in source.answers.items() if item[0] != "checkpoint"))
+        chosen[(source.hash, answers) if source.files else result.run.id] = result
+    return [result for result in results if result in chosen.values()]
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    name: str
+    runs: int
+    """Training runs on the task that has fewest."""
+    aggregates: Aggregates
+    profile: Profile
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    methods: tuple[Method, ...]
+    """By interquartile mean, best first."""
+    improvements: Mapping[tuple[str, str], Improvement]
+    """For each method against each later one, corrected for the number of pairs."""
+    tasks: tuple[str, ...]
+    metric: str
+    statement: str
+    """What a score is."""
+    remarks: tuple[str, ...]
+
+    @property
+    def verdict(self) -> str:
+        if len(self.methods) < 2:
+            return f"All these runs belong to one method, {self.methods[0].name}."
+        first, second = (method.name for method in self.methods[:2])
+        improvement = self.improvements[first, second]
+        chance = (
+            f"one of its training runs beats one of {second}'s {percent(improvement.probability)} of the time"
+        )
+        if improvement.interval is None:
+            return f"{first} scores highest, but there are too few training runs to tell it from {second}."
+        chance += f" (interval {percent_span(improvement.interval)})"
+        if improvement.decided and improvement.probability > 0.5:
+            return f"{first} is the best method: {chance}."
+        return f"{first} scores highest, but the data cannot tell it from {second}: {chance}."
+
+
+def has_groups(results: Sequence[Result]) -> bool:
+    """Whether some method has several training runs or several tasks."""
+    units = [
+        method_of(result)
+        for task in by_task(results).values()
+        for result in training_runs(task)
+        if not is_baseline(result)
+    ]
+    return len(results) > 2 and len(set(units)) < len(units)
+
+
+def experiment(results: Sequence[Result], metric: str = "return") -> Experiment | None:
+    """None if no task has a run of every method. `metric` is "return" or "success"."""
+    played = [result for result in results if result.summary.played and not is_baseline(result)]
+    if any(result.successes is None for result in played):
+        metric = "return"
+    scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    tasks, repeats = by_task(played), 0
+    for task, members in tasks.items():
+        for method in dict.fromkeys(map(method_of, members)):
+            own = [result for result in members if method_of(result) == method]
+            units = training_runs(own)
+            repeats += len(own) - len(units)
+            scores[method][task] = [result.score[metric == "return"] for result in units]
+    shared = [task for task in tasks if all(task in by_method for by_method in scores.values())]
+    if not shared:
+        return None
+
+    remarks = []
+    if missing := [task for task in tasks if task not in shared]:
+        remarks.append(f"Left out, since not every method ran there: {', '.join(missing)}.")
+    if repeats:
+        remarks.append(
+            "A training run that was evaluated more than once counts once, with its latest policy."
+        )
+    table: Mapping[str, Mapping[str, Sequence[float] | np.ndarray]] = {
+        method: {task: by_method[task] for task in shared} for method, by_method in scores.items()
+    }
+    statement, bounds = "A score is a training run's success rate.", (0.0, 1.0)
+    if metric == "return":
+        normalised = normalise(table)
+        table, statement = normalised.scores, normalised.statement
+        bounds = bounds if normalised.scales else (-math.inf, math.inf)
+
+    every = np.concatenate([runs for by_method in table.values() for runs in by_method.values()])
+    margin = 0.02 * (np.ptp(every) or 1.0)
+    thresholds = np.linspace(every.min() - margin, every.max() + margin, _THRESHOLDS)
+    methods = sorted(
+        (
+            Method(
+                name,
+                min(map(len, own.values())),
+                aggregate(own, bounds=bounds),
+                performance_profile(own, thresholds),
+            )
+            for name, own in table.items()
+        ),
+        key=lambda method: -method.aggregates.iqm.value,
+    )
+    pairs = list(combinations([method.name for method in methods], 2))
+    bootstrap = Bootstrap(confidence=corrected_confidence(max(len(pairs), 1)))
+    improvements = {(a, b): probability_of_improvement(table[a], table[b], bootstrap) for a, b in pairs}
+    remarks += [f"{one.name}: {one.aggregates.caveat}" for one in methods if one.aggregates.caveat]
+    return Experiment(tuple(methods), improvements, tuple(shared), metric, statement, tuple(remarks))

@@ -1,0 +1,55 @@
+"""Judges a run against the thresholds that the user set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rollscope.analysis.numbers import number, percent
+from rollscope.analysis.result import Result
+from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
+
+
+@dataclass(frozen=True)
+class Check:
+    metric: str
+    threshold: float
+    value: float | None
+    passed: bool
+    message: str
+
+
+def checks(result: Result) -> list[Check]:
+    """One per threshold. None passes unless every episode was played, so survivors cannot carry a gate."""
+    gate = result.run.gate
+    if gate is None:
+        return []
+    window = slice(-gate.last, None) if gate.last else slice(None)
+    returns = result.returns[window]
+    successes = None if result.successes is None else result.successes[window]
+
+    def check(metric: str, threshold: float, estimate: float | None, interval: Interval | None) -> Check:
+        label, show = ("mean return", number) if metric == "return" else ("success rate", percent)
+        value = (interval and interval.low) if gate.lower_bound else estimate
+        subject = f"The {'lower 95% bound of the ' * gate.lower_bound}{label}"
+        subject += f" over the last {gate.last:,} episodes" if gate.last else ""
+        if not result.complete:
+            return Check(metric, threshold, value, False, f"{subject} is not judged: episodes are missing.")
+        if value is None:
+            return Check(metric, threshold, None, False, f"{subject} cannot be computed for this run.")
+        passed, shown = value >= threshold, show(value)
+        if not passed and shown == show(threshold):
+            shown = f"{value:.8g}"
+        message = (
+            f"{subject} is {shown}, which {'meets' if passed else 'misses'} the minimum of {show(threshold)}."
+        )
+        return Check(metric, threshold, value, passed, message)
+
+    found = []
+    if gate.min_return is not None:
+        mean = mean_and_deviation(returns)[0] if len(returns) else None
+        found.append(check("return", gate.min_return, mean, mean_interval(returns)))
+    if gate.min_success is not None:
+        count, trials = (0, 0) if successes is None else (int(successes.sum()), len(successes))
+        rate = count / trials if trials else None
+        found.append(check("success", gate.min_success, rate, wilson_interval(count, trials)))
+    return found

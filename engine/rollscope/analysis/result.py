@@ -1,0 +1,155 @@
+"""A run with its episodes, judged by its success rule."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rollscope.analysis.numbers import counted
+from rollscope.envs.success import FLAG_KEYS, SuccessRule
+from rollscope.errors import Notice
+from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
+from rollscope.store.episodes import Outcomes
+from rollscope.store.runs import Run
+
+_NOT_SIMULATORS = ("python", "platform", "rollscope", "numpy", "torch", "onnxruntime")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Over the episodes that were played. Those that failed to run are only counted, as `errors`."""
+
+    played: int
+    errors: int
+    mean_return: float | None = None
+    return_ci: Interval | None = None
+    median_return: float | None = None
+    std_return: float | None = None
+    """With divisor n − 1."""
+    min_return: float | None = None
+    max_return: float | None = None
+    mean_length: float | None = None
+    terminated: int = 0
+    truncated: int = 0
+    """Cut off by a time limit, without having terminated."""
+    successes: int | None = None
+    success_rate: float | None = None
+    success_ci: Interval | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    run: Run
+    outcomes: Outcomes
+
+    @cached_property
+    def rule(self) -> SuccessRule:
+        """The rule in effect: a rule about a flag that never came is no rule, and not a rate of 0%."""
+        asked = SuccessRule.parse(self.run.success or "final")
+        known_silent = len(self.seeds) > 0 or self.run.success is None
+        return (
+            SuccessRule("none") if asked.needs_flag and known_silent and not self.outcomes.has_flag else asked
+        )
+
+    @cached_property
+    def seeds(self) -> np.ndarray:
+        """Of the played episodes, as are `returns` and `successes`."""
+        return self.outcomes.seeds[self.outcomes.ok]
+
+    @cached_property
+    def returns(self) -> np.ndarray:
+        return self.outcomes.returns[self.outcomes.ok]
+
+    @cached_property
+    def successes(self) -> np.ndarray | None:
+        outcomes, ok = self.outcomes, self.outcomes.ok
+        return self.rule.judge(self.returns, outcomes.final_flags[ok], outcomes.flagged_steps[ok])
+
+    @cached_property
+    def summary(self) -> Summary:
+        outcomes, ok, played = self.outcomes, self.outcomes.ok, len(self.returns)
+        if not played:
+            return Summary(0, len(outcomes.seeds))
+        mean, deviation = mean_and_deviation(self.returns)
+        successes = None if self.successes is None else int(self.successes.sum())
+        return Summary(
+            played=played,
+            errors=len(outcomes.seeds) - played,
+            mean_return=mean,
+            return_ci=mean_interval(self.returns),
+            median_return=float(np.median(self.returns)),
+            std_return=deviation if played > 1 else None,
+            min_return=float(self.returns.min()),
+            max_return=float(self.returns.max()),
+            mean_length=float(outcomes.lengths[ok].mean()),
+            terminated=int(outcomes.terminated[ok].sum()),
+            truncated=int((outcomes.truncated & ~outcomes.terminated)[ok].sum()),
+            successes=successes,
+            success_rate=None if successes is None else successes / played,
+            success_ci=None if successes is None else wilson_interval(successes, played),
+        )
+
+    @cached_property
+    def warnings(self) -> tuple[Notice, ...]:
+        run, summary, found = self.run, self.summary, list(self.run.warnings)
+        if summary.errors:
+            first = next(error for error in self.outcomes.errors if error)
+            verb = "is" if summary.errors == 1 else "are"
+            message = f"{counted(summary.errors, 'episode')} failed to run and {verb} left out. {first}"
+            found.append(Notice("episodes-failed", message))
+        if run.status in ("cancelled", "failed"):
+            stored = len(self.outcomes.seeds)
+            how = "was cancelled" if run.status == "cancelled" else "failed"
+            message = f"The run {how} after {stored:,} of {counted(run.spec.episodes, 'episode')}."
+            found.append(Notice("run-incomplete", f"{message} {run.error or ''}".strip()))
+        if run.success not in (None, str(self.rule)):
+            message = f"The environment never reported {' or '.join(FLAG_KEYS)}, so there is no success rate."
+            found.append(Notice("no-success-flag", message))
+        return tuple(found)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every requested episode was played."""
+        return self.summary.played == self.run.spec.episodes
+
+    @property
+    def simulators(self) -> list[str]:
+        return [
+            f"{name} {version}" for name, version in self.run.versions.items() if name not in _NOT_SIMULATORS
+        ]
+
+    @property
+    def protocol(self) -> str:
+        """How the numbers were made, in one line."""
+        spec = self.run.spec
+        return " · ".join(
+            [
+                spec.env.label,
+                f"seeds {spec.seeds[0]}–{spec.seeds[-1]}" if spec.episodes > 1 else f"seed {spec.seed}",
+                "sampled actions" if spec.stochastic else "deterministic actions",
+                f"horizon {spec.horizon:,}",
+                self.rule.meaning,
+                *self.simulators,
+                spec.device,
+            ]
+        )
+
+    def showcase(self) -> dict[str, int]:
+        """The seeds of the best, median and worst episode, each at most once."""
+        order = self.seeds[self._worst_to_best()].tolist()
+        places = {"best": len(order) - 1, "median": len(order) // 2, "worst": 0}
+        if len(order) < 3:
+            places = dict([("best", len(order) - 1), ("worst", 0)][: len(order)])
+        return {label: order[place] for label, place in places.items()}
+
+    def _worst_to_best(self) -> np.ndarray:
+        keys = [-self.seeds, self.returns] + ([] if self.successes is None else [self.successes])
+        return np.lexsort(keys)
+
+    @property
+    def score(self) -> tuple[float, float]:
+        """For ranking runs under one protocol: the success rate, then the mean return."""
+        summary = self.summary
+        return summary.success_rate or 0.0, -np.inf if summary.mean_return is None else summary.mean_return

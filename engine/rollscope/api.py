@@ -1,0 +1,184 @@
+"""The Python API."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope import registration
+from rollscope.analysis import comparison as comparing
+from rollscope.analysis.documents import comparison_document, episode_rows, run_document
+from rollscope.analysis.result import Result, Summary
+from rollscope.analysis.sweep import headline
+from rollscope.envs import catalogue
+from rollscope.envs.families import plugged
+from rollscope.errors import BadInput, Notice
+from rollscope.formats import checkpoint as checkpoints
+from rollscope.formats.checkpoint import Checkpoint
+from rollscope.formats.live import LivePolicy
+from rollscope.jobs.planning import Request
+from rollscope.plugins import load_plugins
+from rollscope.store.folder import data_folder
+from rollscope.workspace import Workspace
+
+_Path = str | os.PathLike[str]
+_workspaces: dict[tuple[Path, int | None, bool], Workspace] = {}
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """A finished run. It is also stored, so the dashboard shows it."""
+
+    _result: Result
+    _workspace: Workspace = field(compare=False)
+
+    @property
+    def id(self) -> str:
+        return self._result.run.id
+
+    @property
+    def summary(self) -> Summary:
+        return self._result.summary
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Of the played episodes, in order of seed."""
+        return self._result.returns.copy()
+
+    @property
+    def episodes(self) -> list[dict[str, Any]]:
+        return episode_rows(self._result)
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self._result.warnings
+
+    def video(self, seed: int) -> Path:
+        """Records the episode with this seed, or finds its recording."""
+        return self._workspace.recorder.video(self._result.run, seed).path
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `rollscope eval --json` prints."""
+        return run_document(self._result)
+
+    def __repr__(self) -> str:
+        result = self._result
+        lead = f"{result.run.name} on {result.run.spec.env.label}: {headline(result)}, {self.summary.played} played"
+        return "\n".join([lead, *(f"Warning: {notice.message}" for notice in self.warnings)])
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    _comparison: comparing.Comparison
+
+    @property
+    def verdict(self) -> str:
+        return self._comparison.verdict
+
+    @property
+    def pairs(self) -> list[dict[str, Any]]:
+        return self.to_dict()["pairs"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `rollscope compare --json` prints."""
+        return comparison_document(self._comparison)
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+
+def load(*paths: _Path, **settings: Any) -> Checkpoint:
+    """One checkpoint: a file, a folder, an archive, a file with its companions, or `baseline:random`.
+
+    `settings` are those of `--set`, such as `kernel="matern12"`.
+    """
+    load_plugins()
+    checkpoint = checkpoints.load(paths, {key: str(value) for key, value in settings.items()})
+    _ = checkpoint.card  # so that a file that cannot be read is reported here
+    return checkpoint
+
+
+def evaluate(
+    policy: Any,
+    env: Any = None,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    horizon: int | None = None,
+    success: str | None = None,
+    stochastic: bool = False,
+    env_args: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    name: str | None = None,
+    data_dir: _Path | None = None,
+) -> Evaluation:
+    """Plays seeded episodes, and stores the run.
+
+    `policy` is a checkpoint or its path, a function from an observation to an action, or an object with
+    `predict` or `act`. `env` is an id, an environment, or a function that makes one.
+    """
+    load_plugins()
+    if isinstance(policy, str | os.PathLike):
+        policy = load(policy)
+    subject = policy if isinstance(policy, Checkpoint) else LivePolicy(policy)
+    env_id = env if env is None or isinstance(env, str) else _register_live_env(env)
+    live = subject if isinstance(subject, LivePolicy) else None
+    workspace = _workspace(data_dir, workers, inline=bool(live) or _needs_this_process(subject, env_id))
+    request = Request(env_id, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device)
+    run = workspace.start(subject, request, name)
+    workspace.jobs.play(run.id, policy=live)
+    return Evaluation(workspace.result(run.id), workspace)
+
+
+def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> Comparison:
+    """Compares two or more evaluations, or stored runs by their ids."""
+    if not all(isinstance(run, Evaluation | str) for run in runs):
+        raise BadInput("compare takes the results of rollscope.evaluate, or the ids of stored runs.")
+    results = [
+        run._result if isinstance(run, Evaluation) else _workspace(data_dir).result(run) for run in runs
+    ]
+    return Comparison(comparing.compare(results))
+
+
+def _workspace(data_dir: _Path | None, workers: int | None = None, inline: bool = False) -> Workspace:
+    """Kept until the program ends, so that a second call finds its workers warm."""
+    key = data_folder(data_dir), workers, inline
+    if key not in _workspaces:
+        _workspaces[key] = Workspace(key[0], workers, inline)
+        atexit.register(_workspaces[key].close)
+    return _workspaces[key]
+
+
+def _needs_this_process(subject: Checkpoint | LivePolicy, env_id: str | None) -> bool:
+    """What was registered by the running script, and not by a plugin, does not exist in a worker."""
+    hint = subject.card.env
+    try:
+        family = catalogue.match(env_id or (hint.id if hint else "")).task.family
+    except BadInput:
+        return False
+    return family == plugged.NAME or registration.extends_checkpoints()
+
+
+def _register_live_env(env: Any) -> str:
+    is_instance = hasattr(env, "step") and not isinstance(env, type)
+    if not is_instance and not callable(env):
+        raise BadInput(
+            f"A {type(env).__name__} is not an environment. Give an id, or a function that makes one."
+        )
+    if hasattr(env, "num_envs"):
+        raise BadInput(
+            "Give a single environment, or a function that makes one: Rollscope batches them itself."
+        )
+    spec = getattr(env, "spec", None) if is_instance else None
+    label = spec.id if spec else getattr(env, "__name__", type(env).__name__).strip("<>")
+    # Not the bare id: the object may be wrapped, and so differ from what that id builds.
+    env_id = f"{label} (Python)"
+    plugged.register_live_env(env_id, env, is_instance, getattr(spec, "max_episode_steps", None))
+    return env_id

@@ -1,0 +1,77 @@
+"""Short names for checkpoints, and what a name suggests about its method and training step."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+_EXTENSION = re.compile(r"(\.(zip|pt|pth|pkl|pickle|onnx|pb|safetensors|cleanrl_model|tar|gz|tgz))+$", re.I)
+# What frameworks call a file or folder whatever is in it.
+_GENERIC = re.compile(
+    r"(best_|final_|rl_)?(models?|policy|agent|actor|weights|final|best|last|latest|simple|logs?|results?"
+    r"|frozen_graph_def|checkpoints?)([-_]?\d+(_steps)?)?|\d+",
+    re.I,
+)
+_SEED = re.compile(
+    r"(?<![a-z0-9])(s|seed|run|trial)[-_= ]?\d+(?![a-z0-9])|(?<=[-_/ ])\d+$|(?<=/)\d+(?=/)", re.I
+)
+
+
+def _parts(path: str) -> list[str]:
+    return [_EXTENSION.sub("", part) or part for part in PurePosixPath(path).parts if part != "/"]
+
+
+def short_name(path: str) -> str:
+    """The last part of a path that says something, with any numbered parts after it."""
+    parts = _parts(path)
+    telling = [index for index, part in enumerate(parts) if not _GENERIC.fullmatch(part)]
+    if not telling:
+        return parts[-1] if parts else "checkpoint"
+    numbered = [part for part in parts[telling[-1] + 1 :] if re.search(r"\d", part)]
+    return "/".join([parts[telling[-1]], *numbered])
+
+
+def distinguishing_names(paths: Sequence[str]) -> list[str]:
+    """Each path without the folders and names that all of them share."""
+    split = [_parts(path) for path in paths]
+    shared = set.intersection(*map(set, split)) if len(split) > 1 else set()
+    names = []
+    for path, parts in zip(paths, split, strict=True):
+        own = [part for part in parts if part not in shared]
+        # `ppo-CartPole-v1/CartPole-v1.zip` says it once too often.
+        own = [part for i, part in enumerate(own) if i == 0 or part.isdigit() or part not in own[i - 1]]
+        numbers_only = all(_GENERIC.fullmatch(part) for part in own)
+        names.append(short_name(path) if len(split) == 1 or numbers_only else "/".join(own))
+    return names
+
+
+def distinct_labels(descriptions: Sequence[Sequence[str]]) -> list[str]:
+    """Each description's first entry, followed by as many others as tell it from its namesakes."""
+    labels = [description[0] for description in descriptions]
+    for column in range(1, len(descriptions[0]) if descriptions else 0):
+        variety = Counter(
+            label for label, _ in {(a, d[column]) for a, d in zip(labels, descriptions, strict=True)}
+        )
+        labels = [
+            f"{label} · {description[column]}" if variety[label] > 1 and description[column] else label
+            for label, description in zip(labels, descriptions, strict=True)
+        ]
+    return labels
+
+
+def suggest_method(name: str, env_id: str) -> str:
+    """The name without its seed and its task: `ppo_rich1_s3` gives `ppo_rich1`."""
+    task = re.escape(re.sub(r"-v\d+$", "", env_id))
+    rest = re.sub(rf"(?<![a-z0-9]){task}(-v\d+)?(?![a-z0-9])", "", _SEED.sub("", name), flags=re.I)
+    return re.sub(r"([-_/ ])[-_/ ]+", r"\1", rest).strip("-_/ ") or name
+
+
+def step_in(name: str) -> int | None:
+    """The last whole number in a name, except a version such as `-v1`. `50k` and `2M` are read too."""
+    numbers = re.findall(r"(?<![\dv])(\d{1,15})([kKM](?![a-zA-Z]))?", _EXTENSION.sub("", name))
+    if not numbers:
+        return None
+    digits, unit = numbers[-1]
+    return int(digits) * {"": 1, "k": 1000, "K": 1000, "M": 1_000_000}[unit]

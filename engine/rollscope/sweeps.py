@@ -1,0 +1,147 @@
+"""Evaluates every checkpoint of a training run on the same seeds, then confirms the best on others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from rollscope.analysis.sweep import Sweep
+from rollscope.errors import BadInput
+from rollscope.formats.checkpoint import Checkpoint
+from rollscope.jobs.planning import Plan, Request, hint_path
+from rollscope.naming import distinguishing_names, short_name, step_in
+from rollscope.store.runs import Run, Skipped
+from rollscope.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Point:
+    """One saved policy."""
+
+    checkpoint: Checkpoint
+    name: str
+    step: int | None
+    series: str
+    """Its training run, where a folder holds several."""
+    entry: str
+
+
+def points_of(
+    workspace: Workspace, checkpoints: Sequence[Checkpoint], entries: Mapping[str, str] | None = None
+) -> tuple[list[Point], list[Skipped]]:
+    """Every policy that the checkpoints hold, in training order, and those that cannot be read.
+
+    `entries` maps a checkpoint's path to an entry of the library that it replaces.
+    """
+    points, skipped = [], []
+    names = distinguishing_names([hint_path(checkpoint) for checkpoint in checkpoints])
+    for checkpoint, name in zip(checkpoints, names, strict=True):
+        try:
+            known = (entries or {}).get(checkpoint.path)
+            library = workspace.library
+            entry = library.revise(known, checkpoint) if known else library.keep(checkpoint, name)[0]
+        except BadInput as error:
+            skipped.append(Skipped(name, "", str(error)))
+            continue
+        # From the store, since training may delete or overwrite the originals.
+        with workspace.store.blobs.lock:
+            stored = workspace.store.blobs.checkpoint(workspace.store.blobs.store(checkpoint))
+        if len(checkpoints) > 1:
+            stored = replace(stored, given=(hint_path(checkpoint),))
+        card, series = checkpoint.card, name if len(checkpoints) > 1 else ""
+        for snapshot in card.snapshots:
+            step = snapshot.step if snapshot.step is not None else step_in(snapshot.value)
+            one = stored.answering({"checkpoint": snapshot.value})
+            points.append(Point(one, f"{name} @ {snapshot.value}", step, series, entry.id))
+        if not card.snapshots:
+            step = card.step if card.step is not None else step_in(PurePosixPath(checkpoint.path).name)
+            points.append(Point(stored, name, step, "", entry.id))
+    points.sort(key=lambda point: (point.series, point.step is None, point.step or 0))
+    return points, skipped
+
+
+def thinned(points: Sequence[Point], every: int | None, taken: Sequence[int] = ()) -> list[Point]:
+    """The first point in each stretch of `every` steps that has none yet."""
+    if not every:
+        return list(points)
+    kept, filled = [], {("", step // every) for step in taken}
+    for point in points:
+        if point.step is not None and (point.series, point.step // every) not in filled:
+            filled.add((point.series, point.step // every))
+            kept.append(point)
+    return kept
+
+
+def plan_points(
+    workspace: Workspace, points: Sequence[Point], request: Request
+) -> tuple[list[tuple[Point, Plan]], list[Skipped]]:
+    planned, skipped = [], []
+    for point in points:
+        try:
+            planned.append((point, workspace.jobs.plan(point.checkpoint, request)))
+        except BadInput as error:
+            skipped.append(Skipped(point.name, request.env or "", str(error)))
+    return planned, skipped
+
+
+def submit_point(workspace: Workspace, batch: str, point: Point, plan: Plan) -> Run:
+    return workspace.jobs.submit(plan, point.name, batch, point.entry, step=point.step, method=point.series)
+
+
+def start_sweep(
+    workspace: Workspace,
+    checkpoints: Sequence[Checkpoint],
+    request: Request,
+    answers: Mapping[str, str] | None = None,
+    every: int | None = None,
+    name: str | None = None,
+) -> str:
+    """Queues the runs, and returns their batch."""
+    points, unreadable = points_of(workspace, [one.answering(answers or {}) for one in checkpoints])
+    planned, skipped = plan_points(workspace, thinned(points, every), request)
+    skipped = unreadable + skipped
+    if not planned:
+        raise BadInput(
+            skipped[0].reason if skipped else "There is no checkpoint with a step number to sweep."
+        )
+    envs = sorted({plan.spec.env.id for _, plan in planned})
+    if len(envs) > 1:
+        raise BadInput(
+            f"These checkpoints are for several environments ({', '.join(envs)}), so they are not one "
+            "training run. Sweep one run's folder, or choose the environment."
+        )
+    name = name or short_name(hint_path(checkpoints[0]))
+    batch = workspace.store.runs.add_batch(f"Sweep of {name}", "sweep", skipped)
+    for point, plan in planned:
+        submit_point(workspace, batch, point, plan)
+    workspace.wake()
+    return batch
+
+
+def sweep_of(workspace: Workspace, batch: str) -> Sweep:
+    return Sweep.of([workspace.result(run) for run in workspace.store.runs.of_batch(batch)])
+
+
+def confirm_best(workspace: Workspace, batch: str) -> Run | None:
+    """Queues the best checkpoint on the seeds after the sweep's, unless that is done or too early."""
+    sweep = sweep_of(workspace, batch)
+    if sweep.best is None or sweep.confirmation or any(point.run.active for point in sweep.points):
+        return None
+    best = sweep.best.run
+    # Past every seed that took part in the choice, even if some run was extended.
+    spec = replace(best.spec, seed=max(point.run.spec.seeds.stop for point in sweep.points))
+    plan = Plan(workspace.store.blobs.checkpoint(best.source), spec, best.success, best.gate, best.warnings)
+    name = f"{best.name} (fresh seeds)"
+    run = workspace.jobs.submit(plan, name, batch, best.checkpoint, step=best.step, confirms=best.id)
+    workspace.wake()
+    return run
+
+
+def confirm_when_done(workspace: Workspace, run: Run) -> None:
+    """For the queue: the last run of a sweep brings on the confirmation."""
+    batch = workspace.store.runs.batch(run.batch)
+    if not batch or batch.kind != "sweep" or batch.watch_key or run.confirms:
+        return
+    if all(one.status != "cancelled" for one in workspace.store.runs.of_batch(batch.id)):
+        confirm_best(workspace, batch.id)

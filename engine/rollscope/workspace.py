@@ -1,0 +1,141 @@
+"""One data folder and the workers that serve it: what the page, the commands and the API all call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from types import TracebackType
+
+from rollscope.analysis.result import Result
+from rollscope.envs.catalogue import task_arguments
+from rollscope.envs.success import SuccessRule
+from rollscope.errors import BadInput
+from rollscope.formats import baselines
+from rollscope.formats.checkpoint import Checkpoint, baseline
+from rollscope.formats.live import LivePolicy
+from rollscope.jobs.executors import Executors
+from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, whole_number
+from rollscope.jobs.queue import Queue
+from rollscope.library import Library
+from rollscope.naming import short_name
+from rollscope.recorder import Recorder
+from rollscope.rollout.executor import Inline
+from rollscope.rollout.pool import default_workers
+from rollscope.store.folder import Store
+from rollscope.store.runs import Gate, Run, Skipped
+
+_MOST_WORKERS = 256
+
+
+class Workspace:
+    def __init__(
+        self, data_dir: str | os.PathLike[str] | None = None, workers: int | None = None, inline: bool = False
+    ) -> None:
+        """With `inline`, all work is done in the calling thread."""
+        lanes = default_workers() if workers is None else whole_number("Workers", workers, 1, _MOST_WORKERS)
+        self.store = Store(data_dir)
+        self.executors = Executors(lanes)
+        self.jobs = Jobs(self.store, self.executors, Inline() if inline else None)
+        self.library = Library(self.store)
+        self.recorder = Recorder(self.store, self.jobs, self.executors, Inline() if inline else None)
+        self._queue: Queue | None = None
+
+    def start_queue(self, after: Callable[[Run], None] = lambda run: None) -> None:
+        """From now on queued runs play in the background, those of dead processes included."""
+        self._queue = Queue(self.store, self.jobs, after)
+
+    def wake(self) -> None:
+        if self._queue:
+            self._queue.wake()
+
+    def result(self, run: Run | str) -> Result:
+        run = self.store.runs.get(run) if isinstance(run, str) else run
+        return Result(run, self.store.episodes.outcomes(run.id))
+
+    def start(self, checkpoint: Checkpoint | LivePolicy, request: Request, name: str | None = None) -> Run:
+        """Queues one run in a batch of its own. Its checkpoint joins the library."""
+        planned, entry = self.jobs.plan(checkpoint, request), None
+        if isinstance(checkpoint, Checkpoint) and checkpoint.bundle:
+            entry = self.library.keep(checkpoint)[0].id
+            name = name or short_name(hint_path(checkpoint))
+        name = name or checkpoint.path
+        run = self.jobs.submit(planned, name, self.store.runs.add_batch(name), entry)
+        self.wake()
+        return run
+
+    def plan_entry(self, id: str, request: Request) -> Plan:
+        """For an entry of the library, on its remembered environment unless the request names another."""
+        remembered = self.store.shelf.get(id).env
+        if remembered and request.env in (None, remembered.id):
+            request = replace(request, env=remembered.id, env_args={**remembered.args, **request.env_args})
+        return self.jobs.plan(self.library.checkpoint(id), request)
+
+    def start_batch(
+        self, ids: Sequence[str], request: Request, envs: Sequence[str] = (), name: str | None = None
+    ) -> str:
+        """Queues entries of the library and baselines, crossed with `envs`, and returns their batch.
+
+        A pair that cannot run is recorded with its reason; if none can, that reason is raised.
+        """
+        plans: list[tuple[Plan, str, str | None]] = []
+        skipped: list[Skipped] = []
+        entries = [self.store.shelf.get(id) for id in ids if not id.startswith(baselines.PREFIX)]
+        for entry in entries:
+            for env in envs or [request.env]:
+                try:
+                    plans.append((self.plan_entry(entry.id, replace(request, env=env)), entry.name, entry.id))
+                except BadInput as error:
+                    skipped.append(Skipped(entry.name, env or "", str(error)))
+        if entries and not plans:
+            raise BadInput(
+                f"{skipped[0].name}: {skipped[0].reason}" if len(entries) > 1 else skipped[0].reason
+            )
+        for id in (id for id in ids if id.startswith(baselines.PREFIX)):
+            for setting in _baseline_requests([plan for plan, *_ in plans], request, envs):
+                plans.append((self.jobs.plan(baseline(id), setting), id, None))
+        if not plans:
+            raise BadInput("Choose at least one checkpoint, or a baseline and an environment.")
+        names = list(dict.fromkeys(label for _, label, _ in plans))
+        title = " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+        batch = self.store.runs.add_batch(name or title, skipped=skipped)
+        for plan, label, entry_id in plans:
+            self.jobs.submit(plan, label, batch, entry_id)
+        self.wake()
+        return batch
+
+    def rejudge(self, id: str, rule: str) -> None:
+        """Changes a run's success rule. Nothing is played again."""
+        result, parsed = self.result(id), SuccessRule.parse(rule)
+        if parsed.needs_flag and result.summary.played and not result.outcomes.has_flag:
+            raise BadInput(f"{result.run.spec.env.id} reported no success flag. Use a return threshold.")
+        self.store.runs.update(result.run.id, success=str(parsed))
+
+    def set_gate(self, id: str, gate: Gate | None) -> None:
+        result = self.result(id)
+        check_gate(gate, str(result.rule), result.run.spec.episodes)
+        self.store.runs.update(result.run.id, gate=gate)
+
+    def close(self) -> None:
+        if self._queue:
+            self._queue.close()
+        self.executors.close()
+        self.jobs.holder.release()
+
+    def __enter__(self) -> Workspace:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+
+def _baseline_requests(plans: Sequence[Plan], request: Request, envs: Sequence[str]) -> list[Request]:
+    """One for each task that the batch's checkpoints run on, with as many episodes as they play."""
+    requests = {env: replace(request, env=env, gate=None) for env in envs if not plans}
+    for plan in reversed(plans):
+        env = plan.spec.env
+        requests[repr((env.id, task_arguments(env)))] = replace(
+            request, env=env.id, env_args=env.args, episodes=plan.spec.episodes, gate=None
+        )
+    return list(requests.values())

@@ -29,7 +29,7 @@ class PlainMLP(Format):
     upload = "the state_dict, as .pt or .safetensors"
 
     def find(self, bundle: Bundle) -> list[Found]:
-        networks = [file for file in bundle if _holds_chains(file)]
+        networks = [file for file in bundle if _holds_chains(file) and not _is_part_of_a_zip(bundle, file)]
         # A critic saved beside its actor is a chain of layers too.
         actors = [file for file in networks if not CRITIC.search(file.name.name)]
         logs = bundle.named(*_LOGS)
@@ -82,6 +82,11 @@ class PlainMLP(Format):
 
 def _chains(file: File) -> dict[str, Chain]:
     return find_chains(read_entries(file), ordered=not is_safetensors(file))
+
+
+def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
+    """A Stable-Baselines3 model that its own format gave up on must not pass for bare weights."""
+    return file.name.name == "policy.pth" and bundle.get(file.name.with_name("data")) is not None
 
 
 def _holds_chains(file: File) -> bool:

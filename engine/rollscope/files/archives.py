@@ -2,29 +2,54 @@
 
 from __future__ import annotations
 
+import bz2
+import errno
+import gzip
 import lzma
+import shutil
 import stat
+import struct
 import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
 
 _CLUTTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", "__pycache__"}
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+# zipfile inflates bzip2 and LZMA members without a bound, so a few kilobytes could fill the memory.
+_BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_CHUNK = 1 << 20
+_CONTROL_CHARACTERS = dict.fromkeys([*range(32), 127], "?")
 _UTF8_NAMES = 0x800
-DAMAGED = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+DAMAGED = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    NotImplementedError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+    struct.error,
+)
 
 
 def clean_name(name: str) -> PurePosixPath:
     """A relative name with forward slashes and composed accents, whichever system wrote it."""
     text = unicodedata.normalize("NFC", name.encode(errors="replace").decode()).replace("\\", "/")
-    return PurePosixPath(*(part for part in text.split("/") if part not in ("", ".", "..")))
+    parts = text.translate(_CONTROL_CHARACTERS).split("/")
+    return PurePosixPath(*(part for part in parts if part not in ("", ".", "..")))
 
 
 def is_clutter(name: PurePosixPath) -> bool:
@@ -34,15 +59,33 @@ def is_clutter(name: PurePosixPath) -> bool:
 def is_torch_zip(members: list[str]) -> bool:
     """`torch.save` writes one folder that holds `data.pkl` and `version`."""
     roots = {member.removesuffix("data.pkl") for member in members if member.endswith("/data.pkl")}
-    return any(
-        root.count("/") == 1 and (f"{root}version" in members or f"{root}.data/version" in members)
-        for root in roots
-    )
+    versions = {
+        f"{root}{name}" for root in roots if root.count("/") == 1 for name in ("version", ".data/version")
+    }
+    return not versions.isdisjoint(members)
 
 
 def is_npz(name: PurePosixPath, members: list[str]) -> bool:
     flat_arrays = bool(members) and all(member.endswith(".npy") for member in members)
     return flat_arrays and name.suffix.lower() != ".zip"
+
+
+def member_names(path: Path) -> list[str]:
+    """The names in a zip file, or none if it is damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist()
+    except (*DAMAGED, OSError):
+        return []
+
+
+def read_member(archive: zipfile.ZipFile, name: str, count: int | None = None) -> bytes:
+    """A member or its first `count` bytes. It never takes more memory than its declared size."""
+    member = archive.getinfo(name)
+    if member.compress_type not in _BOUNDED_METHODS:
+        raise ValueError("it is compressed with a method other than Deflate")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size if count is None else count)
 
 
 class Unpacker:
@@ -52,6 +95,7 @@ class Unpacker:
         self._scratch = scratch
         self._members = 0
         self._bytes = 0
+        self._written = 0
 
     def expand(self, name: PurePosixPath, path: Path, depth: int = 0) -> Iterator[tuple[PurePosixPath, Path]]:
         """The file itself or, for an archive, everything in it.
@@ -62,6 +106,16 @@ class Unpacker:
         try:
             members = self._unpack(name, path, depth)
         except DAMAGED:
+            members = None
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise BadInput(
+                    f"There is no room to unpack {name} in {self._scratch.parent}. "
+                    "Free some space, or set TMPDIR to a larger disk."
+                ) from error
+            # gzip and bz2 report damage without a number, and a wrong offset in a zip is an invalid seek.
+            if error.errno not in (None, errno.EINVAL):
+                raise
             members = None
         if members is None:
             yield name, path
@@ -76,11 +130,30 @@ class Unpacker:
             with zipfile.ZipFile(path) as archive:
                 if is_torch_zip(archive.namelist()) or is_npz(name, archive.namelist()):
                     return None
-                return self._write(name, _zip_members(name, archive), depth)
-        if head.startswith(_COMPRESSED) or head[257:262] == b"ustar":
-            with tarfile.open(path) as tar:
-                return self._write(name, _tar_members(tar), depth)
-        return None
+                return self._write(name, self._zip_members(name, archive), depth)
+        opener = next((opener for mark, opener in _COMPRESSED.items() if head.startswith(mark)), None)
+        if head[257:262] == b"ustar":
+            opener = open
+        if opener is None:
+            return None
+        with opener(path, "rb") as stream, tarfile.open(fileobj=_SmallReads(stream), mode="r:") as tar:  # type: ignore[call-overload]
+            members = self._write(name, self._tar_members(name, tar), depth)
+            # The checksum of a compressed tar follows its last member, and is checked only when reached.
+            while padding := stream.read(_CHUNK):
+                self._admit(name, 0, len(padding))
+            return members
+
+    def _admit(self, name: PurePosixPath, members: int, size: int) -> None:
+        """Counts declared sizes, before anything is written. No member is read past its declared size."""
+        self._members += members
+        self._bytes += size
+        if self._members > limits.MEMBERS:
+            raise BadInput(f"{name} holds more than {limits.MEMBERS:,} files. Pack the checkpoint alone.")
+        if self._bytes > limits.UNPACKED_BYTES:
+            raise BadInput(
+                f"{name} unpacks to more than {limits.UNPACKED_BYTES // limits.GIB} GiB. "
+                "Pack the checkpoint without replay buffers and logs."
+            )
 
     def _write(
         self, name: PurePosixPath, members: Iterator[tuple[str, IO[bytes]]], depth: int
@@ -89,31 +162,54 @@ class Unpacker:
             raise BadInput(f"{name} lies {depth} archives deep. Unpack it and add what is inside.")
         written = []
         for member, source in members:
-            self._members += 1
-            if self._members > limits.MEMBERS:
-                raise BadInput(f"{name} holds more than {limits.MEMBERS:,} files. Pack the checkpoint alone.")
-            if is_clutter(clean_name(member)):
-                continue
-            location = self._scratch / str(self._members)
-            with source, location.open("wb") as target:
-                while chunk := source.read(1 << 20):
-                    self._bytes += len(chunk)
-                    if self._bytes > limits.UNPACKED_BYTES:
-                        raise BadInput(
-                            f"{name} unpacks to more than {limits.UNPACKED_BYTES // limits.GIB} GiB. "
-                            "Pack the checkpoint without replay buffers and logs."
-                        )
-                    target.write(chunk)
+            with source:
+                if len(member) > limits.NAME_LENGTH:
+                    raise BadInput(
+                        f"{name} holds a name of more than {limits.NAME_LENGTH:,} characters. "
+                        "Pack the checkpoint's own folder."
+                    )
+                if is_clutter(clean_name(member)):
+                    continue
+                self._written += 1
+                location = self._scratch / str(self._written)
+                with location.open("wb") as target:
+                    shutil.copyfileobj(source, target, _CHUNK)
             written.append((clean_name(member), location))
         return written
 
+    def _zip_members(self, name: PurePosixPath, archive: zipfile.ZipFile) -> Iterator[tuple[str, IO[bytes]]]:
+        self._admit(name, len(archive.infolist()), sum(member.file_size for member in archive.infolist()))
+        for member in archive.infolist():
+            if member.flag_bits & 1:
+                raise BadInput(f"{name} is protected by a password. Unpack it and add what is inside.")
+            if member.compress_type not in _BOUNDED_METHODS:
+                raise BadInput(
+                    f"{name} is compressed with a method other than Deflate. "
+                    "Unpack it and add what is inside."
+                )
+            if not member.filename.endswith(("/", "\\")) and not stat.S_ISLNK(member.external_attr >> 16):
+                yield _zip_name(member), archive.open(member)
 
-def _zip_members(name: PurePosixPath, archive: zipfile.ZipFile) -> Iterator[tuple[str, IO[bytes]]]:
-    for member in archive.infolist():
-        if member.flag_bits & 1:
-            raise BadInput(f"{name} is protected by a password. Unpack it and add what is inside.")
-        if not member.filename.endswith(("/", "\\")) and not stat.S_ISLNK(member.external_attr >> 16):
-            yield _zip_name(member), archive.open(member)
+    def _tar_members(self, name: PurePosixPath, tar: tarfile.TarFile) -> Iterator[tuple[str, IO[bytes]]]:
+        for member in tar:
+            if member.size < 0:
+                raise tarfile.ReadError("a member has a negative size")
+            self._admit(name, 1, member.size + max(0, member.offset_data - member.offset))
+            if member.isreg() and (source := tar.extractfile(member)):
+                yield member.name, source
+
+
+class _SmallReads:
+    """tarfile reads an extended header in one piece, however many gigabytes it claims to have."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+
+    def read(self, count: int) -> bytes:
+        if not 0 <= count <= _CHUNK:
+            raise tarfile.ReadError("a header is too long")
+        return self._stream.read(count)
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
@@ -124,9 +220,3 @@ def _zip_name(member: zipfile.ZipInfo) -> str:
         return member.filename.encode("cp437").decode()
     except UnicodeError:
         return member.filename
-
-
-def _tar_members(tar: tarfile.TarFile) -> Iterator[tuple[str, IO[bytes]]]:
-    for member in tar:
-        if member.isreg() and (source := tar.extractfile(member)):
-            yield member.name, source

@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 
 from rollscope.files import limits
 from rollscope.files.archives import is_npz as _has_npz_members
+from rollscope.files.archives import member_names, read_member
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
 from rollscope.files.pickles import unpickle
@@ -21,17 +22,14 @@ def is_npy(file: File) -> bool:
 
 
 def is_npz(file: File) -> bool:
-    if file.head(4) != b"PK\x03\x04":
-        return False
-    try:
-        with zipfile.ZipFile(file.location) as archive:
-            return _has_npz_members(file.name, archive.namelist())
-    except zipfile.BadZipFile:
-        return False
+    return file.head(4) == b"PK\x03\x04" and _has_npz_members(file.name, member_names(file.location))
 
 
 def read_npy(file: File) -> np.ndarray:
-    return parse_npy(file.read(), file.name)
+    with reading(file.name):
+        if file.size > limits.TENSOR_BYTES:
+            raise ValueError(f"it is larger than {limits.TENSOR_BYTES // limits.GIB} GiB")
+        return parse_npy(file.read(), file.name)
 
 
 def read_npz(file: File) -> dict[str, np.ndarray]:
@@ -39,7 +37,7 @@ def read_npz(file: File) -> dict[str, np.ndarray]:
         if sum(member.file_size for member in archive.infolist()) > limits.TENSOR_BYTES:
             raise ValueError(f"it unpacks to more than {limits.TENSOR_BYTES // limits.GIB} GiB")
         return {
-            member.removesuffix(".npy"): parse_npy(archive.read(member), file.name)
+            member.removesuffix(".npy"): parse_npy(read_member(archive, member), file.name)
             for member in archive.namelist()
         }
 
@@ -57,6 +55,8 @@ def parse_npy(data: bytes, name: object) -> np.ndarray:
             if not isinstance(array, np.ndarray):
                 raise ValueError("it holds no array")
             return array
+        if min(shape, default=0) < 0:
+            raise ValueError("an array has an impossible shape")
         if math.prod(shape) * dtype.itemsize > len(data) - stream.tell():
             raise EOFError
         flat = np.frombuffer(data, dtype, math.prod(shape), stream.tell())

@@ -108,10 +108,15 @@ def bundle_of(named: Mapping[str, Path], origin: str = "") -> Bundle:
 
 def gather(paths: Sequence[Path]) -> Bundle:
     """Files, folders and archives on this machine, named from the last folder that they all share."""
+    if not paths:
+        raise BadInput("No files were given. Name a checkpoint's file, folder or archive.")
     absolute = [Path(os.path.normpath(path.expanduser().absolute())) for path in paths]
     for given, path in zip(paths, absolute, strict=True):
-        if not path.exists():
+        # Path.exists would raise for a name that is too long.
+        if not os.path.exists(path):  # noqa: PTH110
             raise BadInput(f"{given} does not exist. Check the path.")
+        if not path.is_file() and not path.is_dir():
+            raise BadInput(f"{given} is a pipe or a device. Save it as a file first.")
     shared = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute]))
     named: dict[str, Path] = {}
     for path in absolute:
@@ -127,7 +132,8 @@ def gather(paths: Sequence[Path]) -> Bundle:
 
 def _walk(folder: Path) -> Iterator[Path]:
     """Regular files only: a link could lead out of the folder that the user chose."""
-    for parent, _, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not is_clutter(clean_name(name))]
         for name in names:
             path = Path(parent, name)
             if path.is_file() and not path.is_symlink():

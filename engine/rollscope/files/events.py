@@ -16,23 +16,24 @@ from typing import Any
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
+from rollscope.files.protobuf import message_classes
 
 _HEADER = struct.Struct("<QI")
 # Longer records hold graphs, images or videos.
 _LONGEST_SCALARS = 1 << 20
 # The fields' numbers are those of TensorFlow's event.proto, summary.proto and tensor.proto.
-_MESSAGES = {
-    "Tensor": (
-        "optional int32 dtype 1",
-        "optional bytes tensor_content 4",
-        "repeated float float_val 5",
-        "repeated double double_val 6",
-        "repeated int32 int_val 7",
-        "repeated int64 int64_val 10",
-    ),
-    "Value": ("optional bytes tag 1", "optional float simple_value 2", "optional Tensor tensor 8"),
-    "Summary": ("repeated Value value 1",),
-    "Event": ("optional int64 step 2", "optional Summary summary 5"),
+_SCHEMA = {
+    "Tensor": {
+        "dtype": (1, "int32"),
+        "tensor_content": (4, "bytes"),
+        "float_val": (5, "float[]"),
+        "double_val": (6, "double[]"),
+        "int_val": (7, "int32[]"),
+        "int64_val": (10, "int64[]"),
+    },
+    "Value": {"tag": (1, "bytes"), "simple_value": (2, "float"), "tensor": (8, "Tensor")},
+    "Summary": {"value": (1, "Value[]")},
+    "Event": {"step": (2, "int64"), "summary": (5, "Summary")},
 }
 _PACKED = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}
 
@@ -120,14 +121,4 @@ def _crc_table() -> list[int]:
 
 @cache
 def _event_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    schema = descriptor_pb2.FileDescriptorProto(name="events.proto")
-    for name, fields in _MESSAGES.items():
-        message = schema.message_type.add(name=name)
-        for label, kind, field, number in map(str.split, fields):
-            typed = {"type_name": f".{kind}"} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
-            message.field.add(name=field, number=int(number), label=f"LABEL_{label.upper()}", **typed)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    return message_classes(_SCHEMA)["Event"]

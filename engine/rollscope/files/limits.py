@@ -10,3 +10,11 @@ PICKLE_NESTING = 4
 TENSOR_BYTES = 4 * GIB
 TEXT_BYTES = 256 * 1024**2
 TABLE_CELLS = 20_000_000
+YAML_BYTES = 4 * 1024**2
+NAME_LENGTH = 2048
+# Pickles and YAML can name one container many times, so a small file can stand for a vast structure.
+STRUCTURE_DEPTH = 200
+REPEATED_VALUES = 10_000_000
+PICKLE_OPERATIONS = 20_000_000
+# What a pickle may have copied or expanded, beyond a few times its own size.
+COPIED_BYTES = 64 * 1024**2

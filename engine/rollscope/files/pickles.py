@@ -11,10 +11,11 @@ import numpy as np
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
-from rollscope.files.archives import is_torch_zip
+from rollscope.files.archives import is_torch_zip, member_names, read_member
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
-from rollscope.files.unpickler import RestrictedUnpickler
+from rollscope.files.structure import require_walkable
+from rollscope.files.unpickler import Allowance, RestrictedUnpickler
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {
@@ -27,6 +28,7 @@ _STORAGE_TYPES = {
     "ShortStorage": "<i2",
     "CharStorage": "i1",
     "ByteStorage": "u1",
+    "UntypedStorage": "u1",
     "BoolStorage": "?",
     "ComplexFloatStorage": "<c8",
     "ComplexDoubleStorage": "<c16",
@@ -37,11 +39,7 @@ def is_torch_file(file: File) -> bool:
     """Whether `torch.save` wrote the file, going by its content."""
     head = file.head(32)
     if head.startswith(b"PK\x03\x04"):
-        try:
-            with zipfile.ZipFile(file.location) as archive:
-                return is_torch_zip(archive.namelist())
-        except zipfile.BadZipFile:
-            return False
+        return is_torch_zip(member_names(file.location))
     return head.startswith(b"\x80") and _LEGACY_MAGIC.to_bytes(10, "little") in head
 
 
@@ -58,41 +56,67 @@ def mentions(file: File, *words: str, within: int = 4 << 20) -> bool:
     head = file.head(within)
     if head.startswith(b"PK\x03\x04") and is_torch_file(file):
         with reading(file.name), zipfile.ZipFile(file.location) as archive:
-            head = archive.open(f"{_zip_root(archive)}data.pkl").read(within)
+            head = read_member(archive, f"{_zip_root(archive)}data.pkl", within)
     return any(word.encode() in head for word in words)
 
 
 def read_pickle(file: File) -> Any:
     """A pickle or a torch file. Tensors come back as read-only arrays, wherever they were stored."""
     with reading(file.name), file.location.open("rb") as stream:
-        return _read(stream, str(file), depth=0)
+        return _read_whole(stream, str(file))
 
 
 def unpickle(data: bytes, name: object) -> Any:
     """A pickle or a torch file that lay inside the file `name`."""
     with reading(name):
-        return _read(io.BytesIO(data), str(name), depth=0)
+        return _read_whole(io.BytesIO(data), str(name))
 
 
-def _read(stream: IO[bytes], name: str, depth: int) -> Any:
+def _read_whole(stream: IO[bytes], name: str) -> Any:
+    allowance = Allowance()
+    allowance.grant(stream.seek(0, 2))
+    stream.seek(0)
+    value = _read(stream, name, allowance, depth=0)
+    require_walkable(value)
+    return value
+
+
+def _read(stream: IO[bytes], name: str, allowance: Allowance, depth: int) -> Any:
     if depth > limits.PICKLE_NESTING:
         raise ValueError("its pickles are nested too deeply")
 
+    def nested(data: bytes) -> Any:
+        if data.startswith(b"PK"):
+            raise ValueError("it has a zip file where torch writes a storage")
+        return _read(io.BytesIO(data), name, allowance, depth + 1)
+
     def load(source: IO[bytes], storages: Callable[[Any], Any] | None = None) -> Any:
         # torch's own `_load_from_bytes` is an unrestricted load, so it is replaced by this reader.
-        nested = {"torch.storage._load_from_bytes": lambda data: _read(io.BytesIO(data), name, depth + 1)}
-        return RestrictedUnpickler(source, storages=storages, extra=nested).load()
+        extra = {"torch.storage._load_from_bytes": nested}
+        return RestrictedUnpickler(source, allowance, storages=storages, extra=extra).load()
 
     is_zip = stream.read(4) == b"PK\x03\x04"
     stream.seek(0)
     if is_zip:
-        return _read_zip(stream, name, load)
+        return _read_zip(stream, name, load, allowance)
     value = load(stream)
     return _read_legacy(stream, load) if type(value) is int and value == _LEGACY_MAGIC else value
 
 
+def _storage_type(type_name: str) -> np.dtype[Any]:
+    if type_name not in _STORAGE_TYPES:
+        raise ValueError(f"it holds quantised or unknown tensors ({type_name}); save the float weights")
+    return np.dtype(_STORAGE_TYPES[type_name])
+
+
+def _storage_key(key: Any) -> str | int:
+    if not isinstance(key, str | int):
+        raise ValueError("a storage has no name")
+    return key
+
+
 def _storage(data: bytes, type_name: str) -> np.ndarray:
-    values = np.frombuffer(data, _STORAGE_TYPES[type_name])
+    values = np.frombuffer(data, _storage_type(type_name))
     if type_name == "BFloat16Storage":
         # NumPy has no bfloat16; it is the upper half of a float32.
         return (values.astype(np.uint32) << 16).view(np.float32)
@@ -101,10 +125,12 @@ def _storage(data: bytes, type_name: str) -> np.ndarray:
 
 def _zip_root(archive: zipfile.ZipFile) -> str:
     pickles = [member for member in archive.namelist() if member.endswith("/data.pkl")]
+    if not pickles:
+        raise ValueError("it is a zip archive, not a torch file")
     return min(pickles, key=len).removesuffix("data.pkl")
 
 
-def _read_zip(stream: IO[bytes], name: str, load: Callable[..., Any]) -> Any:
+def _read_zip(stream: IO[bytes], name: str, load: Callable[..., Any], allowance: Allowance) -> Any:
     with zipfile.ZipFile(stream) as archive:
         root = _zip_root(archive)
         if f"{root}constants.pkl" in archive.namelist():
@@ -114,15 +140,20 @@ def _read_zip(stream: IO[bytes], name: str, load: Callable[..., Any]) -> Any:
             )
         if sum(member.file_size for member in archive.infolist()) > limits.UNPACKED_BYTES:
             raise ValueError(f"it unpacks to more than {limits.UNPACKED_BYTES // limits.GIB} GiB")
-        loaded: dict[str, np.ndarray] = {}
+        order = f"{root}byteorder"
+        if order in archive.namelist() and read_member(archive, order, 3) == b"big":
+            raise ValueError("it was saved on a big-endian machine; load and save it again on another")
+        loaded: dict[str | int, np.ndarray] = {}
 
         def storage(pid: Any) -> np.ndarray:
-            _, kind, key = pid[:3]
+            kind, key = pid[1], _storage_key(pid[2])
             if key not in loaded:
-                loaded[key] = _storage(archive.read(f"{root}data/{key}"), kind.short_name)
+                loaded[key] = _storage(read_member(archive, f"{root}data/{key}"), kind.short_name)
             return loaded[key]
 
-        return load(io.BytesIO(archive.read(f"{root}data.pkl")), storage)
+        pickled = read_member(archive, f"{root}data.pkl")
+        allowance.grant(len(pickled))
+        return load(io.BytesIO(pickled), storage)
 
 
 def _read_legacy(stream: IO[bytes], load: Callable[..., Any]) -> Any:
@@ -131,11 +162,14 @@ def _read_legacy(stream: IO[bytes], load: Callable[..., Any]) -> Any:
     load(stream)  # the machine's type sizes
     start = stream.tell()
     size = stream.seek(0, 2)
-    blank = np.zeros(size, np.uint8)
-    types: dict[str, str] = {}
+    blank = np.zeros(size + -size % 8, np.uint8)
+    types: dict[str | int, str] = {}
 
-    def placeholder(pid: Any) -> np.ndarray:
-        types[pid[2]] = pid[1].short_name
+    # A whole model's classes are saved as ("module", class, file, source text).
+    def placeholder(pid: Any) -> Any:
+        if pid[0] == "module":
+            return pid[1]
+        types[_storage_key(pid[2])] = pid[1].short_name
         if pid[4] > size:
             raise EOFError
         return blank
@@ -143,13 +177,16 @@ def _read_legacy(stream: IO[bytes], load: Callable[..., Any]) -> Any:
     stream.seek(start)
     load(stream, placeholder)
     loaded = {}
-    for key in load(stream):
-        length = int.from_bytes(stream.read(8), "little") * np.dtype(_STORAGE_TYPES[types[key]]).itemsize
-        if length > size - stream.tell():
+    for key in map(_storage_key, load(stream)):
+        count = stream.read(8)
+        length = int.from_bytes(count, "little") * _storage_type(types[key]).itemsize
+        if len(count) < 8 or length > size - stream.tell():
             raise EOFError
         loaded[key] = _storage(stream.read(length), types[key])
 
-    def storage(pid: Any) -> np.ndarray:
+    def storage(pid: Any) -> Any:
+        if pid[0] == "module":
+            return pid[1]
         view = pid[5] if len(pid) > 5 else None
         return loaded[pid[2]] if view is None else loaded[pid[2]][view[1] : view[1] + view[2]]
 

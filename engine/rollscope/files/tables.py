@@ -116,9 +116,9 @@ def read_table(file: File, is_header: IsHeader) -> Table | None:
 
 def _find_header(text: str, is_header: IsHeader) -> tuple[int, str] | None:
     """How many lines lie above the header, and the delimiter."""
-    if "\0" in text:
-        return None
     for above, line in enumerate(text.split("\n", _HEADER_LINES)[:_HEADER_LINES]):
+        if "\0" in line:
+            return None
         for delimiter in _DELIMITERS:
             if delimiter in line and is_header([column_key(name) for name in line.split(delimiter)]):
                 return above, delimiter

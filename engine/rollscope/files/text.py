@@ -13,6 +13,7 @@ from rollscope.files import limits
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
 from rollscope.files.records import Global, Record
+from rollscope.files.structure import require_walkable
 
 _PYTHON_TAG = "tag:yaml.org,2002:python/"
 
@@ -25,12 +26,12 @@ def read_text(file: File) -> str:
 
 
 def decode(data: bytes) -> str:
-    """The text of a file, or of its start: a character that is cut in two at the end is left out."""
+    data = data.removeprefix(codecs.BOM_UTF8)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:
         try:
-            text = codecs.getincrementaldecoder("utf-8-sig")().decode(data)
+            text = data.decode()
         except UnicodeDecodeError:
             text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -38,13 +39,24 @@ def decode(data: bytes) -> str:
 
 def read_json(file: File) -> Any:
     with reading(file.name):
-        return json.loads(read_text(file))
+        try:
+            content = json.loads(read_text(file))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"it is not valid JSON on line {error.lineno} ({error.msg})") from error
+        require_walkable(content)
+        return content
 
 
 def read_yaml(file: File) -> Any:
     with reading(file.name):
+        if file.size > limits.YAML_BYTES:
+            raise ValueError(f"it is larger than {limits.YAML_BYTES >> 20} MiB, the limit for YAML")
         try:
-            return yaml.load(read_text(file), _Loader)
+            loader = _Loader(read_text(file))
+            document = loader.get_single_node()
+            # Checked before anything is built, since merging aliases (`<<`) copies them.
+            require_walkable(document, _children)
+            return None if document is None else loader.construct_document(document)
         except yaml.MarkedYAMLError as error:
             line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
             raise ValueError(f"it is not valid YAML{line} ({error.problem})") from error
@@ -52,6 +64,12 @@ def read_yaml(file: File) -> Any:
 
 class _Loader(yaml.SafeLoader):
     pass
+
+
+def _children(node: yaml.Node | None) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [part for entry in node.value for part in entry]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
 
 
 def _content(loader: _Loader, node: yaml.Node) -> Any:

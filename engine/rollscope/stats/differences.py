@@ -64,8 +64,8 @@ def paired_return_difference(a: ArrayLike, b: ArrayLike, confidence: float = 0.9
     if n == 1:
         return Difference(mean, None, None, confidence, "paired t test", caveat=_ONE_EPISODE)
     if deviation <= _rounding(first, second):
-        needed = math.floor(-math.log2(tail(confidence))) + 1
-        return _without_spread(mean, 0.5**n, confidence, "sign test", needed)
+        fewest = math.floor(-math.log2(tail(confidence))) + 1
+        return _without_spread(mean, 0.5**n, confidence, "sign test", fewest)
     needed = planning.episodes_for_means(mean, deviation, confidence, played=n, paired=True)
     return _t_test(mean, deviation / math.sqrt(n), n - 1, confidence, "paired t test", needed)
 
@@ -80,10 +80,10 @@ def unpaired_return_difference(a: ArrayLike, b: ArrayLike, confidence: float = 0
         return Difference(mean, None, None, confidence, "Welch's t test", caveat=_ONE_EPISODE)
     deviation = math.hypot(deviation_a, deviation_b)
     if deviation <= _rounding(first, second):
-        needed = min(n, m) + 1
-        while not is_significant(2 * _one_order(needed, needed), confidence):
-            needed += 1
-        return _without_spread(mean, _one_order(n, m), confidence, "permutation test", needed)
+        fewest = min(n, m) + 1
+        while not is_significant(2 * _one_order(fewest, fewest), confidence):
+            fewest += 1
+        return _without_spread(mean, _one_order(n, m), confidence, "permutation test", fewest)
     error = math.hypot(deviation_a / math.sqrt(n), deviation_b / math.sqrt(m))
     share = (deviation_a / error) ** 2 / n
     degrees = 1 / (share**2 / (n - 1) + (1 - share) ** 2 / (m - 1))

@@ -9,11 +9,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import Space, spaces, wrappers
 
+from rollscope.envs.preprocessing.atari_play import NEW_LIFE
 from rollscope.envs.task import Task
 from rollscope.errors import BadInput
 
 Env: TypeAlias = gym.Env[Any, Any]
 Transition: TypeAlias = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+
+CONTACT_FORCES = 84
+"""How many numbers at the end of Ant's and Humanoid's observation they take, up to v4."""
+_MAX_COUNT = 1024
 
 
 def is_image(space: Space[Any]) -> bool:
@@ -34,6 +39,12 @@ def _box(space: Space[Any] | None, wrapper: str, dimensions: int | None = None) 
             "Choose the environment that it was trained on."
         )
     return space
+
+
+def _count(value: Any, name: str) -> int:
+    if not isinstance(value, int) or not 1 <= value <= _MAX_COUNT:
+        raise BadInput(f"A wrapper has {name}={value!r}. Give it 1 to {_MAX_COUNT} in the run's config.yml.")
+    return value
 
 
 class _Rewrite(gym.Wrapper[Any, Any, Any, Any]):
@@ -99,7 +110,8 @@ class _History(_Rewrite):
 
     def __init__(self, env: Env, task: Task, horizon: int = 2) -> None:
         super().__init__(env, "HistoryWrapper")
-        self._boxes, self._length = (self._inner, _box(env.action_space, "HistoryWrapper", 1)), horizon
+        self._boxes = (self._inner, _box(env.action_space, "HistoryWrapper", 1))
+        self._length = _count(horizon, "horizon")
         self._set_bounds(
             np.concatenate([np.tile(box.low, horizon) for box in self._boxes]),
             np.concatenate([np.tile(box.high, horizon) for box in self._boxes]),
@@ -115,7 +127,7 @@ class _History(_Rewrite):
         return np.concatenate([past.ravel() for past in self._past])
 
 
-class _FrameStack(gym.ObservationWrapper[Any, Any, Any]):
+class _FrameStack(gym.Wrapper[Any, Any, Any, Any]):
     """`VecFrameStack`: frames join along an existing axis, oldest first, with zeros before the start."""
 
     def __init__(self, env: Env, task: Task, n_stack: int, channels_order: Any = None) -> None:
@@ -123,7 +135,7 @@ class _FrameStack(gym.ObservationWrapper[Any, Any, Any]):
         space = env.observation_space
         self._keyed = isinstance(space, spaces.Dict)
         parts: dict[Any, Space[Any]] = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
-        self._count = n_stack
+        self._count = _count(n_stack, "n_stack")
         self._axes: dict[Any, int] = {}
         self._blank: dict[Any, np.ndarray] = {}
         stacked: dict[Any, Any] = {}
@@ -137,10 +149,16 @@ class _FrameStack(gym.ObservationWrapper[Any, Any, Any]):
         self.observation_space = spaces.Dict(stacked) if self._keyed else stacked[None]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self._frames = {key: [blank] * self._count for key, blank in self._blank.items()}
-        return super().reset(seed=seed, options=options)
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._push(observation, first=True), info
 
-    def observation(self, observation: Any) -> Any:
+    def step(self, action: Any) -> Transition:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._push(observation, first=NEW_LIFE in info), reward, terminated, truncated, info
+
+    def _push(self, observation: Any, *, first: bool) -> Any:
+        if first:
+            self._frames = {key: [blank] * self._count for key, blank in self._blank.items()}
         stacked = {}
         for key, frames in self._frames.items():
             frame = np.array(observation[key] if self._keyed else observation, self._blank[key].dtype)
@@ -154,7 +172,7 @@ class _FrameSkip(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env, task: Task, skip: int = 4, limit: int | None = None) -> None:
         super().__init__(env)
-        self._skip, self._limit, self._frames = skip, limit or task.horizon, 0
+        self._skip, self._limit, self._frames = _count(skip, "skip"), limit or task.horizon, 0
         if fps := env.metadata.get("render_fps"):
             self.metadata = {**env.metadata, "render_fps": fps / skip}
 
@@ -211,10 +229,22 @@ def _channels_last(env: Env, task: Task) -> Env:
     )
 
 
+def _zero_contact_forces(env: Env, task: Task, width: int) -> Env:
+    """Ant-v4 leaves the forces out by default, so there the zeros are appended."""
+    kept, zeros = width - CONTACT_FORCES, np.zeros(CONTACT_FORCES)
+    if env.observation_space.shape not in ((kept,), (width,)):
+        raise BadInput(
+            f"The policy takes the {width} observations of Ant or Humanoid up to v4, but {task.id} gives "
+            f"{env.observation_space}. Choose the v4 environment."
+        )
+    space = spaces.Box(-np.inf, np.inf, (width,), np.float64)
+    return wrappers.TransformObservation(env, lambda vector: np.concatenate((vector[:kept], zeros)), space)
+
+
 def _resize(env: Env, task: Task, shape: int | Sequence[int]) -> Env:
     height, width = (shape, shape) if isinstance(shape, int) else shape
     _box(env.observation_space, "ResizeObservation")
-    resized: Env = wrappers.ResizeObservation(env, (height, width))
+    resized: Env = wrappers.ResizeObservation(env, (_count(height, "shape"), _count(width, "shape")))
     # OpenCV drops an axis of length one, which the space keeps.
     space = resized.observation_space
     return wrappers.TransformObservation(resized, lambda image: np.reshape(image, space.shape or ()), space)
@@ -229,7 +259,9 @@ def _frame_stack_axis(
     env: Env, task: Task, stack_size: int = 0, num_stack: int = 0, padding_type: str = "reset", **_: Any
 ) -> Env:
     """Gymnasium's stack, along a new first axis. Before 1.0 its size was called `num_stack`."""
-    return wrappers.FrameStackObservation(env, stack_size or num_stack, padding_type=padding_type)
+    return wrappers.FrameStackObservation(
+        env, _count(stack_size or num_stack, "stack_size"), padding_type=padding_type
+    )
 
 
 def _rescale_action(env: Env, task: Task, min_action: Any, max_action: Any) -> Env:
@@ -247,6 +279,7 @@ STEPS: dict[str, Callable[..., Env]] = {
     "frame_skip": _FrameSkip,
     "action_smoothing": _ActionSmoothing,
     "channels_last": _channels_last,
+    "zero_contact_forces": _zero_contact_forces,
     "resize": _resize,
     "grayscale": _grayscale,
     "flatten": lambda env, task: wrappers.FlattenObservation(env),

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from rollscope.files.bundle import File
 from rollscope.formats.sb3 import companions
-from rollscope.formats.sb3.runs import label_of
+from rollscope.formats.sb3.runs import is_named_after, label_of
 
 _SNAPSHOT = re.compile(r"best_model|(.*)_(\d+)_steps")
 
@@ -39,13 +39,14 @@ def _companions(path: Path) -> list[Path]:
     elif alone:
         found += [f for f in neighbours if f.name.name in companions.ZOO_FILES and companions.is_zoo_file(f)]
     statistics = [file for file in neighbours if companions.is_statistics(file)]
+    stepped = [file for file in statistics if _SNAPSHOT.fullmatch(file.name.stem)]
     if snapshot and snapshot[2]:
         own = [
             f for f in statistics if f.name.stem.lower() == f"{snapshot[1]}_vecnormalize_{snapshot[2]}_steps"
         ]
     else:
-        own = [f for f in statistics if re.search(rf"(?<![a-z\d]){re.escape(label)}[_.-]", str(f).lower())]
-    general = [file for file in statistics if not _SNAPSHOT.fullmatch(file.name.stem)]
+        own = [file for file in statistics if is_named_after(label, file.name) and file not in stepped]
+    general = [file for file in statistics if file not in stepped]
     found += own or (general if alone and len(general) == 1 and not settings else [])
     if alone or len(settings) == 1:
         found += [file for file in neighbours if companions.is_log(file)]

@@ -11,11 +11,20 @@ _LOG = re.compile(r".*monitor\.csv|progress\.csv|evaluations\.npz|events\.out\.t
 _MEMBER = re.compile(
     r"data|(policy|tensors|pytorch_variables|.*optimizer)\.pth|_stable_baselines3_version|system_info\.txt"
 )
+_TENSORBOARD_RUN = re.compile(r"(\w*PPO|A2C|TRPO|ARS|\w*DQN|SAC|TQC|CrossQ|TD3|DDPG)_\d+")
 _ORDERED_YAML = b"!!python/object/apply:collections.OrderedDict"
 
 
 def is_log(file: File) -> bool:
     return bool(_LOG.fullmatch(file.name.name.lower()))
+
+
+def is_own_log(log: File) -> bool:
+    """Whether a log shows that Stable-Baselines3 wrote it. Other frameworks use some of the names."""
+    name = log.name.name.lower()
+    if name == "progress.csv":
+        return b"time/total" in log.head(4096)
+    return not name.startswith("events.") or bool(_TENSORBOARD_RUN.fullmatch(log.name.parent.name))
 
 
 def is_zip_member(file: File) -> bool:

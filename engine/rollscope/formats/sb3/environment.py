@@ -86,8 +86,8 @@ def infer_preprocessing(
     if _ends_like_time_feature(parts):
         single = _before([stack_step(frames)], layout)
         without = _before([Step("time_feature")], single)
-        among = tasks or catalogue.tasks()
-        default = "on" if _fits(among, without, actions) and not _fits(among, single, actions) else "off"
+        likely = _fits(tasks or catalogue.tasks(), without, actions) and not _fits(tasks, single, actions)
+        default = "on" if likely else "off"
         help = "Whether TimeFeatureWrapper appended the remaining time to the observation."
         if questions.choose("time_feature", help, _ON_OFF, default, "the observation space") == "on":
             steps.append(Step("time_feature"))

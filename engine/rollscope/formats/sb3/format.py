@@ -20,6 +20,7 @@ from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.actions import BOUNDS
 from rollscope.formats.sb3.architecture import Architecture, Dense, architecture_of
 from rollscope.formats.sb3.beside import companions_on_disk
+from rollscope.formats.sb3.contacts import settle_contact_forces
 from rollscope.formats.sb3.environment import guess_env, infer_preprocessing, named_tasks, stack_step
 from rollscope.formats.sb3.model import Model, read_model
 from rollscope.formats.sb3.observations import Part, layout_of, parts_of
@@ -28,7 +29,7 @@ from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
 from rollscope.formats.sb3.snapshots import choose_snapshot
 from rollscope.formats.sb3.statistics import Statistics, settle_normalisation
 from rollscope.formats.sb3.wrappers import Preprocessing, translate
-from rollscope.formats.sb3.zoo import ZooSettings, read_zoo
+from rollscope.formats.sb3.zoo import ZooSettings, read_zoo, require_same_algorithm
 from rollscope.spaces import Layout
 
 
@@ -49,10 +50,12 @@ class StableBaselines3(Format):
         parts = parts_of(model)
         architecture = architecture_of(model, parts)
         zoo = read_zoo(bundle, saved)
+        require_same_algorithm(zoo, model)
         files = [file for file in bundle if companions.is_statistics(file)]
-        normalisation = settle_normalisation(model, saved, parts, files, zoo.normalised, questions)
+        normalisation = settle_normalisation(model, saved, parts, files, zoo, questions)
         statistics = normalisation.statistics
         env, preprocessing = _environment(bundle, saved, model, parts, zoo, statistics, questions)
+        preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
         bounds = "match"
         if isinstance(model.action_space, spaces.Box):
             help = "What to do if the environment's range of actions is not the model's: match stops the run."
@@ -107,10 +110,11 @@ def _environment(
     stacks = [step.args.get("n_stack") for step in preprocessing.steps if step.name == "frame_stack"]
     if statistics and frames > 1 and frames not in stacks:
         raise BadInput(
-            f"{statistics.file} covers 1/{frames} of the observation of {model.name}, but no stack of {frames} "
-            "frames is set. Add the statistics that were saved with this model."
+            f"{statistics.file} covers only 1/{frames} of what {model.name} observes, and no frame stack "
+            "explains that. Add the statistics that were saved with this model."
         )
-    if any(part.transposed for part in parts) and "sb3_atari" not in _names(preprocessing):
+    is_atari = any(step.name == "sb3_atari" for step in preprocessing.steps)
+    if any(part.transposed for part in parts) and not is_atari:
         preprocessing = replace(preprocessing, steps=(*preprocessing.steps, Step("channels_last")))
 
     # The episode loop keeps the time limit itself.
@@ -119,10 +123,6 @@ def _environment(
         return EnvHint(zoo.env_id, "args.yml", args), preprocessing
     guess = guess_env(named, layout_of(parts), actions, preprocessing.steps)
     return guess and replace(guess, args=args), preprocessing
-
-
-def _names(preprocessing: Preprocessing) -> list[str]:
-    return [step.name for step in preprocessing.steps]
 
 
 def _broken_snapshots(bundle: Bundle) -> Iterator[Notice]:

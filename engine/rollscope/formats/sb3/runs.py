@@ -10,10 +10,13 @@ from pathlib import PurePosixPath
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
+from rollscope.files.pickles import is_torch_file, mentions
 from rollscope.formats.format import Found
 from rollscope.formats.sb3 import companions
 
 _NUMBERED = re.compile(r"(.*?)(\d+)([_-]steps)?")
+_FEW_FILES = 10
+_LAYER_NAMES = ("mlp_extractor.", "actor.latent_pi.", "q_net.q_net.", "quantile_net.quantile_net.")
 
 
 @dataclass(frozen=True)
@@ -132,35 +135,36 @@ def _share_out(bundle: Bundle, runs: Sequence[Sequence[Zip]]) -> list[list[File]
     """Each companion goes to the runs nearest to it and, among those, to the one that it is named after."""
     below: dict[PurePosixPath, list[int]] = defaultdict(list)
     for index, run in enumerate(runs):
-        for folder in (*{one.path for one in run}, *run[0].path.parents):
+        for folder in {*(one.path for one in run), *run[0].path.parents}:
             below[folder].append(index)
+    labels = [{one.numbering[0].strip("_-") if one.numbering else one.label for one in run} for run in runs]
     shares: list[list[File]] = [[] for _ in runs]
     for file in bundle:
         is_log = companions.is_log(file)
         if not (is_log or companions.is_companion(file)):
             continue
         folder = next(folder for folder in file.name.parents if folder in below)
-        owners = below[folder]
-        rest = file.name.relative_to(folder)
-        named = {index: max(_likeness(one, rest) for one in runs[index]) for index in owners}
+        rest, owners = file.name.relative_to(folder), below[folder]
         adjacent = [index for index in owners if folder in (runs[index][0].path, runs[index][0].path.parent)]
-        if any(named.values()) and adjacent:
-            owners = [index for index in owners if named[index] == max(named.values())]
-        elif adjacent:
-            owners = adjacent
-        elif len(rest.parts) > 1 and (is_log or len(runs) > 1):
-            # It lies in a branch without a model, which may be another experiment's.
-            owners = [] if is_log or len(owners) > 1 else owners
+        if is_log and not (adjacent and len(rest.parts) == 1) and not companions.is_own_log(file):
+            continue
+        if adjacent:
+            named = {index: max(_repeated(label, rest) for label in labels[index]) for index in adjacent}
+            owners = [index for index in adjacent if named[index] == max(named.values())]
+        elif len(rest.parts) > 1 and len(runs) > 1 and len(owners) > 1:
+            continue  # A branch without a model, among several experiments, is another experiment's.
         for index in owners:
             shares[index].append(file)
     return shares
 
 
-def _likeness(saved: Zip, name: PurePosixPath) -> int:
-    """The length of the model's name, if the companion's path repeats it."""
-    label = saved.numbering[0].strip("_-") if saved.numbering else saved.label
-    repeated = re.search(rf"(?<![a-z\d]){re.escape(label)}(?![a-z\d])", str(name).lower())
-    return len(label) if repeated else 0
+def _repeated(label: str, name: PurePosixPath) -> int:
+    """The length of a model's label, if a companion's path repeats it."""
+    return len(label) if is_named_after(label, name) else 0
+
+
+def is_named_after(label: str, name: PurePosixPath) -> bool:
+    return bool(re.search(rf"(?<![a-z\d]){re.escape(label)}(?![a-z\d])", str(name).lower()))
 
 
 def _path(run: Sequence[Zip], extra: Sequence[File], alone: bool) -> PurePosixPath:
@@ -182,3 +186,15 @@ def _refuse_fragments(bundle: Bundle) -> None:
             )
         if file.name.name == "data" and _describes_model(file):
             raise BadInput(f"{file} describes a model, but policy.pth is missing. Add the whole zip.")
+    if len(bundle) > _FEW_FILES:
+        return
+    for file in bundle:
+        if is_torch_file(file) and mentions(file, *_LAYER_NAMES, within=1 << 14):
+            raise BadInput(
+                f"{file} holds the weights of a Stable-Baselines3 policy without its settings. "
+                "Add the zip that model.save() writes."
+            )
+        if companions.is_statistics(file):
+            raise BadInput(
+                f"{file} holds VecNormalize statistics, but no policy. Add it with the model's zip."
+            )

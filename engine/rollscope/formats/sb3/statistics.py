@@ -19,6 +19,7 @@ from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.observations import Part
 from rollscope.formats.sb3.runs import Zip
+from rollscope.formats.sb3.zoo import ZooSettings
 from rollscope.formats.weights import require_finite
 
 _HELP = "The VecNormalize file that goes with this model, or none if observations were not normalised."
@@ -84,16 +85,15 @@ def settle_normalisation(
     saved: Zip,
     parts: Sequence[Part],
     files: Sequence[File],
-    configured: bool | None,
+    zoo: ZooSettings,
     questions: Questions,
 ) -> Normalisation:
-    """`configured` is what a Zoo configuration says about normalising observations, if there is one."""
-    trained = _was_normalised(model, parts) if configured is None else configured
+    # The zip outweighs a configuration that is silent, which may not be Zoo's at all.
+    trained = _was_normalised(model, parts) if zoo.normalised is None else zoo.normalised
+    if trained is None and zoo.config and not files:
+        trained = False
     if not files and not trained:
-        unknown = trained is None and any(_is_float_box(part) for part in parts)
-        return Normalisation(
-            "none found (this zip does not record whether any was used)" if unknown else "none"
-        )
+        return _without_statistics(model, parts) if trained is None else Normalisation("none")
 
     candidates = _candidates(files, saved)
     names = {_short_name(file, candidates): file for file in candidates}
@@ -117,7 +117,7 @@ def settle_normalisation(
             return Normalisation("none (the model was not trained on normalised observations)")
         message = f"{model.name} ran without VecNormalize statistics, as you chose. It may depend on them."
         return Normalisation("none", warnings=(Notice("statistics-skipped", message),))
-    return _use(read_statistics(names[answer]), model, saved, parts, trained, configured)
+    return _use(read_statistics(names[answer]), model, saved, parts, trained, zoo.normalised)
 
 
 def _use(
@@ -156,8 +156,17 @@ def _use(
     return Normalisation(summary, statistics, warnings=tuple(warnings))
 
 
-def _is_float_box(part: Part) -> bool:
-    return isinstance(part.space, spaces.Box) and np.issubdtype(part.space.dtype, np.floating)
+def _without_statistics(model: Model, parts: Sequence[Part]) -> Normalisation:
+    if not any(isinstance(part.space, spaces.Box) for part in parts):
+        return Normalisation("none")
+    summary = "none found (this zip does not record whether any was used)"
+    if not any(part.key == "desired_goal" for part in parts):
+        return Normalisation(summary)
+    message = (
+        f"{model.name} does not record whether its observations were normalised, as is usual for goal tasks. "
+        "If training left a vecnormalize.pkl, add it."
+    )
+    return Normalisation(summary, warnings=(Notice("statistics-unknown", message),))
 
 
 def _was_normalised(model: Model, parts: Sequence[Part]) -> bool | None:
@@ -173,6 +182,10 @@ def _was_normalised(model: Model, parts: Sequence[Part]) -> bool | None:
         return False
     if not model.off_policy:
         return True
+    # VecNormalize returns float32 in every release that has this attribute.
+    is_recent = "_last_episode_starts" in model.data
+    if is_recent and all(seen.dtype == before.dtype == np.float64 for _, seen, before in pairs):
+        return False
     # Off-policy ones always keep one. Without VecNormalize it is the observation of the step before.
     for part, seen, before in pairs:
         if seen.dtype != before.dtype or seen.shape != before.shape:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
+from typing import Any
 
 from rollscope.envs.preprocessing.registry import find_wrapper
 from rollscope.envs.spec import Step
-from rollscope.errors import Notice
+from rollscope.errors import BadInput, Notice
 from rollscope.formats.card import Need
 from rollscope.formats.sb3.zoo import Wrapper, ZooSettings
 
@@ -21,7 +23,6 @@ _STEPS = {
     "HistoryWrapperObsDict": "history",
     "FrameSkip": "frame_skip",
     "ActionSmoothingWrapper": "action_smoothing",
-    "MaskVelocityWrapper": "mask_velocity",
     "FlattenObservation": "flatten",
     "FilterObservation": "filter_keys",
     "FrameStackObservation": "frame_stack_axis",
@@ -68,6 +69,7 @@ def translate(zoo: ZooSettings) -> Preprocessing:
         elif known in _STEPS:
             timed = limit and _STEPS[known] in ("time_feature", "frame_skip")
             steps.append(Step(_STEPS[known], {**wrapper.args, **({"limit": limit} if timed else {})}))
+            _require_known_arguments(steps[-1], wrapper, zoo)
         elif known not in _HARMLESS:
             steps.append(Step(wrapper.name, wrapper.args))
             if find_wrapper(wrapper.name) is None:
@@ -76,6 +78,14 @@ def translate(zoo: ZooSettings) -> Preprocessing:
         message = f"Training cut episodes at {limit} steps. A run does so only if that is its horizon."
         warnings.append(Notice("training-horizon", message))
     return Preprocessing(tuple(steps), tuple(needs), tuple(warnings))
+
+
+def _require_known_arguments(step: Step, wrapper: Wrapper, zoo: ZooSettings) -> None:
+    apply: Any = find_wrapper(step.name)
+    try:
+        inspect.signature(apply).bind(None, None, **step.args)
+    except TypeError as error:
+        raise BadInput(f"{zoo.config} calls {wrapper.name} wrongly ({error}). Correct it there.") from error
 
 
 def _unknown(wrapper: Wrapper, zoo: ZooSettings) -> str:

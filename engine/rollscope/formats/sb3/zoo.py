@@ -13,7 +13,16 @@ from rollscope.files.bundle import Bundle, File, nearest
 from rollscope.files.records import Global, Record
 from rollscope.files.text import read_yaml
 from rollscope.formats.sb3.companions import ZOO_FILES, zoo_role
+from rollscope.formats.sb3.model import Family, Model
 from rollscope.formats.sb3.runs import Zip
+
+_FAMILIES: dict[str, Family] = {
+    **dict.fromkeys(("ppo", "ppo_lstm", "a2c", "trpo"), "actor-critic"),
+    **dict.fromkeys(("sac", "tqc", "crossq"), "soft-actor"),
+    **dict.fromkeys(("td3", "ddpg"), "deterministic-actor"),
+    **dict.fromkeys(("dqn", "qrdqn"), "q-network"),
+    "ars": "search",
+}
 
 
 @dataclass(frozen=True)
@@ -30,20 +39,23 @@ class Wrapper:
 @dataclass(frozen=True)
 class ZooSettings:
     config: File | None = None
-    args: File | None = None
     env_id: str | None = None
     env_args: Mapping[str, Any] = field(default_factory=dict)
     wrappers: tuple[Wrapper, ...] = ()
     """Innermost first. `VecNormalize` and then the frame stack go around them."""
     frame_stack: int = 1
     normalised: bool | None = None
-    """Whether observations were. None without a configuration."""
+    """Whether `VecNormalize` changed the observations. None if the configuration has no `VecNormalize`."""
+    algorithm: str | None = None
 
 
 def read_zoo(bundle: Bundle, saved: Zip) -> ZooSettings:
     roles = {file: zoo_role(file) for file in bundle}
     files = [_one([file for file in bundle if roles[file] == role], saved) for role in ZOO_FILES]
     config, args, extra = (_mapping(file) for file in files)
+    if files[0] and "policy" not in config:
+        # Zoo sorts the keys, so this one comes after all that decide the preprocessing.
+        raise BadInput(f"{files[0]} is cut off. Copy it again from the training run.")
     # Zoo's own order: what the configuration sets, unless the command line set any.
     env_args = {**_literal(args.get("env_kwargs") or config.get("env_kwargs") or {}, files[0]), **extra}
     env_args.pop("render_mode", None)
@@ -52,23 +64,33 @@ def read_zoo(bundle: Bundle, saved: Zip) -> ZooSettings:
         for key in ("env_wrapper", "vec_env_wrapper")
         for wrapper in _wrappers(config.get(key), files[0])
     )
-    normalize = _literal(config.get("normalize", False), files[0])
-    normalised = normalize.get("norm_obs", True) if isinstance(normalize, dict) else normalize
-    normalised = normalised or any(
-        wrapper.short_name == "VecNormalize" and wrapper.args.get("norm_obs", True) for wrapper in wrappers
-    )
+    normalize = _literal(config.get("normalize"), files[0])
+    normalisers = [wrapper.args for wrapper in wrappers if wrapper.short_name == "VecNormalize"]
+    normalisers += [normalize] if isinstance(normalize, dict) else [{}] if normalize else []
     env_id = args.get("env")
     if isinstance(env_id, Record):  # a subclass of str
         env_id = next(iter(env_id.args or env_id.attributes.get("args", ())), None)
+    env_id = env_id if isinstance(env_id, str) else None
+    if env_id and wrappers and wrappers[0].name.endswith(".wrappers.MaskVelocityWrapper"):
+        # Zoo also registers the masked tasks under ids of their own, and the catalogue has those.
+        env_id, wrappers = env_id.replace("-v", "NoVel-v"), wrappers[1:]
     return ZooSettings(
         files[0],
-        files[1],
-        env_id if isinstance(env_id, str) else None,
+        env_id,
         _plain(env_args, files[2] or files[1] or files[0]),
         wrappers,
         int(config.get("frame_stack") or 1),
-        bool(normalised) if files[0] else None,
+        any(one.get("norm_obs", True) for one in normalisers) if normalisers else None,
+        args["algo"].lower() if isinstance(args.get("algo"), str) else None,
     )
+
+
+def require_same_algorithm(zoo: ZooSettings, model: Model) -> None:
+    if zoo.algorithm and _FAMILIES.get(zoo.algorithm, model.family) != model.family:
+        raise BadInput(
+            f"{model.name} is a {model.algorithm} model, but the args.yml beside it is from a "
+            f"{zoo.algorithm} run. Keep only the files of one run together."
+        )
 
 
 def _one(candidates: list[File], saved: Zip) -> File | None:
@@ -105,7 +127,7 @@ def _plain(args: Mapping[str, Any], file: File | None) -> dict[str, Any]:
         return json.loads(json.dumps(args))
     except TypeError as error:
         raise BadInput(
-            f"{file} has Python objects among the arguments {', '.join(args)}. Replace them with plain values."
+            f"{file} has Python objects among the arguments {', '.join(args)}. Use plain values."
         ) from error
 
 

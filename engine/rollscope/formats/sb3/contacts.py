@@ -1,0 +1,53 @@
+"""Ant and Humanoid policies from mujoco-py, under which the observed contact forces always read zero.
+
+Today's MuJoCo fills them in. RL Zoo's TRPO Ant, published at 4,982, then scores about 0.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
+from rollscope.envs.spec import Step
+from rollscope.errors import Notice
+from rollscope.formats.card import EnvHint
+from rollscope.formats.questions import Questions
+from rollscope.formats.sb3.model import Model
+from rollscope.formats.sb3.statistics import Statistics
+from rollscope.formats.sb3.wrappers import Preprocessing
+
+_WIDTH_BY_ACTIONS: dict[tuple[int, ...], int] = {(8,): 111, (17,): 376}
+_MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
+_HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
+
+
+def settle_contact_forces(
+    model: Model,
+    env: EnvHint | None,
+    statistics: Statistics | None,
+    preprocessing: Preprocessing,
+    questions: Questions,
+) -> Preprocessing:
+    width = _WIDTH_BY_ACTIONS.get(model.action_space.shape or ())
+    timed = sum(step.name == "time_feature" for step in preprocessing.steps)
+    if width is None or model.observation_space.shape != (width + timed,):
+        return preprocessing
+    forces = slice(width - CONTACT_FORCES, width)
+    if statistics and None in statistics.moments:
+        unseen = not statistics.moments[None][0][forces].any()
+    else:
+        # One observation proves little, since the forces are also zero in mid-air.
+        batches = [one for one in (model.last_observation, model.last_raw_observation) if one is not None]
+        unseen = bool(env and _MUJOCO_PY.fullmatch(env.id)) and not any(
+            one[:, forces].any() for one in batches
+        )
+    default = "zero" if unseen else "real"
+    if questions.choose("contact_forces", _HELP, ("zero", "real"), default, "the files") == "real":
+        return preprocessing
+    message = "The policy was shown zeros for the contact forces, which is what they read under mujoco-py 2."
+    return replace(
+        preprocessing,
+        steps=(Step("zero_contact_forces", {"width": width}), *preprocessing.steps),
+        warnings=(*preprocessing.warnings, Notice("contact-forces-zeroed", message)),
+    )

@@ -58,7 +58,7 @@ class Variational(gpytorch.models.ApproximateGP):
         inner = strategy(self, torch.rand(*batch, 12, INPUTS), distribution(12, batch_shape=batch))
         inner.variational_params_initialized.fill_(1)
         super().__init__(
-            variational.LMCVariationalStrategy(inner, ACTIONS, latents, jitter_val=0.0)
+            variational.LMCVariationalStrategy(inner, ACTIONS, latents, jitter_val=1e-10)
             if latents
             else variational.IndependentMultitaskVariationalStrategy(inner, ACTIONS)
         )

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import torch
 
+from checkpoints.recipes import train_gp
+from rollscope.envs import catalogue
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File, gather
 from rollscope.formats.checkpoint import find, load
 from rollscope.formats.gp import names
 from rollscope.formats.gp.demonstrations import read_demonstrations
 from rollscope.spaces import Layout
+from tests.driving import env_spec
 from tests.formats.gp.gpytorch_models import QUERIES, Multitask, predictive, save, setup_for, shaken, steps
 
 X, Y = steps()
@@ -207,3 +210,14 @@ def test_a_diverged_training_is_named(tmp_path):
     model.base_kernel.raw_lengthscale.data[0, 1] = np.nan
     with pytest.raises(BadInput, match="NaN"):
         _ = load([save(tmp_path, model, (X, Y))]).card
+
+
+@pytest.mark.parametrize("force", [0.0, 1.0])
+def test_an_ant_feels_contact_only_if_its_demonstrations_did(tmp_path, force):
+    model = train_gp.MultitaskGP(111, 8, "rbf", 1)
+    observations = np.hstack([np.ones((5, 27)), np.full((5, 84), force)])
+    checkpoint = load([save(tmp_path, model, (observations, np.zeros((5, 8))), "gp_ant_rbf_rank1.pt")])
+    env = catalogue.make(env_spec(checkpoint, use_contact_forces=True))
+    env.reset(seed=0)
+    felt = any(env.step(np.zeros(8))[0][27:].any() for _ in range(15))
+    assert (felt, bool(checkpoint.card.warnings)) == (bool(force), not force)

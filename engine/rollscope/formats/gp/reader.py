@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
@@ -27,6 +28,9 @@ _ALGORITHMS = {
     "independent": "Batch-independent exact GP",
     "variational": "Variational GP",
 }
+
+# Ant's and Humanoid's sizes. Their observations end in this many contact forces.
+_CONTACT_TASKS, _CONTACT_FORCES = ((111, 8), (376, 17)), 84
 
 
 class GaussianProcesses(Format):
@@ -88,6 +92,7 @@ class GaussianProcesses(Format):
             actions,
             model.parameters,
             env,
+            preprocessing=(Step("zero_contact_forces", {"width": inputs}),) if _felt_no_contact(data) else (),
             details=_details(model, kernel, chosen),
             needs=(paired,) if isinstance(paired, Need) else (),
             companions=(chosen.companion,) if chosen else (),
@@ -151,6 +156,13 @@ def _details(
     return tuple(rows)
 
 
+def _felt_no_contact(data: Demonstrations | None) -> bool:
+    """Under mujoco-py 2 the forces read zero. Real ones would put every step far from the demonstrations."""
+    if data is None or data.sizes not in _CONTACT_TASKS:
+        return False
+    return not data.observations[:, -_CONTACT_FORCES:].any()
+
+
 def _warnings(model: Model, data: Demonstrations | None) -> tuple[Notice, ...]:
     if model.noise is None:
         message = (
@@ -164,6 +176,11 @@ def _warnings(model: Model, data: Demonstrations | None) -> tuple[Notice, ...]:
             "If training joined them otherwise, the actions are wrong."
         )
         return (Notice("observation-order-assumed", message),)
+    if _felt_no_contact(data):
+        message = (
+            "The policy was shown zeros for the contact forces, since its demonstrations hold no others."
+        )
+        return (Notice("contact-forces-zeroed", message),)
     return ()
 
 

@@ -149,6 +149,16 @@ def test_step_value_lines(curves_in):
     assert not curves_in({"value_loss.txt": text}).files
 
 
+def test_files_that_only_mention_a_logs_names_are_not_claimed(curves_in):
+    files = {
+        "stdout.log": "| rollout/ep_rew_mean | 22.5 |\n",
+        "params.json": '{"metric": "episode_reward_mean", "stop": {"timesteps_total": 1000}}',
+        "notes.txt": "Started at\n12:30\nand finished later\n",
+    }
+    found = curves_in(files)
+    assert not found.files and not found.problems
+
+
 def test_tensorboards_csv_export(curves_in):
     text = "Wall time,Step,Value\n1.7e9,2048,21.5\n"
     assert_curve(main_curve(curves_in({"run-PPO_1-tag-rollout_ep_rew_mean.csv": text})), [2048], [21.5])

@@ -14,7 +14,7 @@ from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.bundle import File
 from rollscope.files.tables import Table, column_key, read_table
-from rollscope.files.text import decode, read_text
+from rollscope.files.text import decode, is_binary, read_text
 
 _STEP_KEYS = frozenset(map(column_key, vocabulary.STEPS))
 _VALUE_KEYS = frozenset(column_key(quantity.name) for quantity in vocabulary.columns_of(""))
@@ -34,6 +34,8 @@ def read_progress_table(file: File) -> Curves | None:
     if table is None:
         return None
     if _STEP_KEYS.isdisjoint(map(column_key, table.header)):
+        if file.name.suffix.lower() != ".csv":
+            return None
         raise BadInput(f"{file} has no column of environment steps. Add one named step.")
     steps = table.numbers(next(name for name in vocabulary.STEPS if name in table))
     quantities = [quantity for quantity in vocabulary.columns_of(file.name.name) if quantity.name in table]
@@ -67,6 +69,8 @@ def read_json_lines(file: File) -> Curves | None:
 
 def read_pairs(file: File) -> Curves | None:
     """Lines of `step:value`. They hold returns unless the file's name says otherwise."""
+    if is_binary(file):
+        return None
     start = _filled(decode(file.head(4096)))[: _TITLE_LINES + 3]
     titles = next((place for place, (_, line) in enumerate(start) if _PAIR.fullmatch(line)), len(start))
     sample = start[titles : titles + 2]

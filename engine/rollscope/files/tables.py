@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
@@ -16,7 +17,7 @@ from rollscope.files import limits
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
 from rollscope.files.numbers import decimal_mark, parse_number
-from rollscope.files.text import decode, read_text
+from rollscope.files.text import decode, is_binary, read_text
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 30
@@ -54,6 +55,10 @@ class Table:
         if any(twin != cells for twin in twins):
             raise BadInput(f"{self.name} has {len(places)} columns named {column}. Remove all but one.")
         decimal = _first_mark(cells) or self._settle(column, cells)
+        if decimal == ".":
+            # Much faster, and enough for a table that a program wrote.
+            with contextlib.suppress(ValueError):
+                return np.array([float(cell or "nan") for cell in cells], np.float64)
         values = [parse_number(cell, decimal) for cell in cells]
         if None in values:
             row = values.index(None)
@@ -87,7 +92,7 @@ def read_table(file: File, is_header: IsHeader) -> Table | None:
     Blank rows, comments, repeated headers, totals and notes at the end, and a half-written last row are
     left out.
     """
-    if _find_header(decode(file.head(_HEADER_BYTES)), is_header) is None:
+    if is_binary(file) or _find_header(decode(file.head(_HEADER_BYTES)), is_header) is None:
         return None
     text = read_text(file)
     found = _find_header(text[:_HEADER_BYTES], is_header)
@@ -104,7 +109,7 @@ def read_table(file: File, is_header: IsHeader) -> Table | None:
     rows = [(line, row) for line, row in rows if row != header and not row[0].startswith("# ")]
     width = max(place for place, name in enumerate(header) if name.strip()) + 1
     for line, row in rows:
-        if any(cell.strip() for cell in row[len(header) :]):
+        if "".join(row[len(header) :]).strip():
             raise BadInput(
                 f"{file}, line {line}: there are {len(row)} values under {width} column names. If the "
                 "numbers have commas in them, save the table with semicolons between columns."
@@ -135,7 +140,7 @@ def _rows(text: str, delimiter: str, above: int) -> Iterator[tuple[int, list[str
         cells += max(len(row), width)
         if cells > limits.TABLE_CELLS:
             raise ValueError(f"it has more than {limits.TABLE_CELLS:,} cells")
-        if any(cell.strip() for cell in row):
+        if "".join(row).strip():
             yield above + reader.line_num, row
 
 

@@ -16,6 +16,13 @@ from rollscope.files.records import Global, Record
 from rollscope.files.structure import require_walkable
 
 _PYTHON_TAG = "tag:yaml.org,2002:python/"
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def is_binary(file: File) -> bool:
+    """A cheap test that rules out most files that are not text."""
+    head = file.head(128)
+    return b"\0" in head and not head.startswith(_UTF16_MARKS)
 
 
 def read_text(file: File) -> str:
@@ -27,7 +34,7 @@ def read_text(file: File) -> str:
 
 def decode(data: bytes) -> str:
     data = data.removeprefix(codecs.BOM_UTF8)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if data.startswith(_UTF16_MARKS):
         text = data.decode("utf-16", errors="replace")
     else:
         try:

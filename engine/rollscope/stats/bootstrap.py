@@ -21,7 +21,7 @@ class Bootstrap:
     """How intervals are made."""
 
     confidence: float = 0.95
-    resamples: int = 2000
+    resamples: int = 4000
     seed: int = 0
     widen: bool = True
     """Correct for few runs. Without it, intervals are the plain percentile intervals of rliable."""
@@ -73,7 +73,10 @@ class Strata:
 @lru_cache(maxsize=4)
 def _weights(sizes: tuple[int, ...], resamples: int, seed: int, stream: int) -> Floats:
     generator = np.random.default_rng([seed, stream])
-    counts = np.hstack([generator.multinomial(n, np.full(n, 1 / n), resamples) for n in sizes])
+    halves = [generator.multinomial(n, np.full(n, 1 / n), (resamples + 1) // 2) for n in sizes]
+    # Each resample is also used mirrored, best run for worst (antithetic resampling). Scores are sorted, so
+    # one seed's luck would otherwise shift every interval the same way.
+    counts = np.hstack([np.vstack([half, half[:, ::-1]])[:resamples] for half in halves])
     weights = np.vstack([np.ones(sum(sizes)), counts]) / (np.repeat(sizes, sizes) * len(sizes))
     weights.flags.writeable = False
     return weights

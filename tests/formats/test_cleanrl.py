@@ -220,3 +220,10 @@ def test_changed_networks_and_jax_models_are_refused(tmp_path):
     (tmp_path / "dqn_jax.cleanrl_model").write_bytes(b"\x81\xa6params\x83\xa7Dense_0")
     with pytest.raises(BadInput, match="JAX"):
         load([tmp_path / "dqn_jax.cleanrl_model"])
+
+
+@pytest.mark.parametrize("key", ["actor_logstd", "actor_mean.2.bias", "obs_var"])
+def test_a_tensor_of_the_wrong_size_is_refused_before_the_run(tmp_path, key):
+    _, saved = continuous_ppo(obs_mean=torch.zeros(4), obs_var=torch.ones(4))
+    with pytest.raises(BadInput, match="not the network of CleanRL's PPO"):
+        load([save(tmp_path, saved | {key: torch.ones(5)})])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
@@ -13,6 +14,7 @@ from rollscope.formats.weights import Weights, under
 Output = Literal["logits", "gaussian", "values", "distributions", "squashed", "deterministic"]
 
 STATISTICS = ("obs_mean", "obs_var")
+_ATARI_WIDTHS = (32, 64, 64, 512)
 _ATARI_KERNELS = [(8, 8), (4, 4), (3, 3)]
 
 
@@ -32,7 +34,7 @@ class _Script:
 _SCALING = ("action_scale", "action_bias")
 _SCRIPTS = (
     _Script("PPO", "gaussian", "tanh", ("actor_mean",), ("actor_logstd",), STATISTICS),
-    _Script("PPO", "logits", "relu", ("network", "actor"), stock_widths=(32, 64, 64, 512)),
+    _Script("PPO", "logits", "relu", ("network", "actor"), stock_widths=_ATARI_WIDTHS),
     _Script("PPO", "logits", "tanh", ("actor",), stock_widths=(64, 64)),
     _Script("C51", "distributions", "relu", ("network",), ("atoms",)),
     _Script("DQN", "values", "relu", ("network",), stock_widths=(120, 84)),
@@ -43,7 +45,7 @@ _SCRIPTS = (
         ("fc1", "fc2", "fc_mean"),
         ("fc_logstd.weight", "fc_logstd.bias", *_SCALING),
     ),
-    _Script("SAC", "logits", "relu", ("conv", "fc1", "fc_logits"), stock_widths=(32, 64, 64, 512)),
+    _Script("SAC", "logits", "relu", ("conv", "fc1", "fc_logits"), stock_widths=_ATARI_WIDTHS),
     _Script("TD3 or DDPG", "deterministic", "relu", ("fc1", "fc2", "fc_mu"), _SCALING),
 )
 
@@ -92,14 +94,8 @@ def _as_script(script: _Script, state: Weights) -> Agent | None:
     stack = [(state[f"{name}.weight"], state[f"{name}.bias"]) for name in names]
     convolutions = [layer for layer in stack if layer[0].ndim == 4]
     layers = stack[len(convolutions) :]
-    if not layers or any(weight.ndim != 2 for weight, _ in layers):
-        return None
-    if any(after.shape[1] != len(before) for (before, _), (after, _) in pairwise(layers)):
-        return None
-    if convolutions and not (
-        [weight.shape[2:] for weight, _ in convolutions] == _ATARI_KERNELS
-        and layers[0][0].shape[1] == len(convolutions[-1][0]) * 7 * 7
-    ):
+    extras = {key: state[key] for key in (*script.required, *script.optional) if key in state}
+    if not _shapes_fit(convolutions, layers, extras):
         return None
     # Only the Atari scripts put a shared `network` or a `conv` before their logits.
     if script.output == "logits" and bool(convolutions) != (len(script.modules) > 1):
@@ -112,11 +108,32 @@ def _as_script(script: _Script, state: Weights) -> Agent | None:
         script.activation,
         tuple(convolutions),
         tuple(layers),
-        {key: state[key] for key in (*script.required, *script.optional) if key in state},
+        extras,
         {key: value for key, value in state.items() if key in acting},
         certain,
-        certain or widths in (script.stock_widths, (32, 64, 64, 512)),
+        certain or widths in (script.stock_widths, _ATARI_WIDTHS),
     )
+
+
+def _shapes_fit(convolutions: Sequence[Dense], layers: Sequence[Dense], extras: Weights) -> bool:
+    if not layers or any(weight.ndim != 2 for weight, _ in layers):
+        return False
+    if any(bias is None or bias.shape != weight.shape[:1] for weight, bias in (*convolutions, *layers)):
+        return False
+    for run in (convolutions, layers):
+        if any(after.shape[1] != len(before) for (before, _), (after, _) in pairwise(run)):
+            return False
+    first, last = layers[0][0], layers[-1][0]
+    if convolutions and not (
+        [weight.shape[2:] for weight, _ in convolutions] == _ATARI_KERNELS
+        and first.shape[1] == len(convolutions[-1][0]) * 7 * 7
+    ):
+        return False
+    if "atoms" in extras:
+        return extras["atoms"].ndim == 1 and len(last) % max(1, extras["atoms"].size) == 0
+    shapes = {"fc_logstd.weight": [last.shape], "fc_logstd.bias": [(len(last),)]}
+    widths = {key: first.shape[1] if key in STATISTICS else len(last) for key in extras}
+    return all(extras[key].shape in shapes.get(key, [(width,), (1, width)]) for key, width in widths.items())
 
 
 def _layer_names(module: str, state: Weights) -> list[str]:

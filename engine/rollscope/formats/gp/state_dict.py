@@ -188,6 +188,8 @@ def _variational(state: _State) -> Model:
     if "variational_strategy.lmc_coefficients" in state.weights:
         mixing = state.take("variational_strategy.lmc_coefficients")
     lengthscales, scales = _kernel(state, "covar_module")
+    if len(lengthscales) not in (1, latents) or lengthscales.shape[1] not in (1, points.shape[-1]):
+        raise state.unsupported("its lengthscales do not fit its inducing points")
     inducing = Inducing(
         np.broadcast_to(points, (latents, *points.shape[-2:])),
         mean,

@@ -120,7 +120,7 @@ def gather(paths: Sequence[Path]) -> Bundle:
     shared = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute]))
     named: dict[str, Path] = {}
     for path in absolute:
-        for file in _walk(path) if path.is_dir() else [path]:
+        for file in walk(path) if path.is_dir() else [path]:
             named[file.relative_to(shared.parent).as_posix()] = file
             if len(named) > limits.MEMBERS:
                 break
@@ -130,7 +130,7 @@ def gather(paths: Sequence[Path]) -> Bundle:
         raise BadInput(f"{error.filename} cannot be read. Check its permissions.") from error
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path) -> Iterator[Path]:
     """Regular files only: a link could lead out of the folder that the user chose."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not is_clutter(clean_name(name))]

@@ -1,0 +1,166 @@
+"""Chooses one of a run's policies and describes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rollscope.envs import catalogue
+from rollscope.envs.families import point_goal
+from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import Bundle
+from rollscope.formats.card import Card, EnvHint, Snapshot
+from rollscope.formats.env_names import guess_env
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.mlagents import results
+from rollscope.formats.mlagents.network import Network, Signature
+from rollscope.formats.mlagents.policy import MASK_KEY, MLAgentsPolicy, action_layout, observation_layout
+from rollscope.formats.mlagents.records import Records, read_records
+from rollscope.formats.mlagents.results import Run
+from rollscope.formats.mlagents.saved_files import Saved
+from rollscope.formats.mlagents.snapshots import SavedPolicy, list_policies, read_first
+from rollscope.formats.questions import Questions
+from rollscope.formats.weights import count
+from rollscope.policy import Policy, Setup
+from rollscope.spaces import Layout
+
+_TRAINERS = {"ppo": "PPO", "sac": "SAC", "poca": "MA-POCA", "ppo_transfer": "PPO_Transfer"}
+
+
+class MLAgents(Format):
+    name = "mlagents"
+    title = "Unity ML-Agents"
+    upload = "the results folder, or its .onnx, .pt or frozen_graph_def.pb file"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        return results.find_runs(bundle)
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        return results.beside(path)
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        run = _only_run(bundle)
+        records = read_records(bundle, run.behaviour)
+        policies = list_policies(run, bundle)
+        chosen = _choose(policies, records, questions)
+        saved, network = read_first(chosen.files, run, bundle)
+        signature = network.signature
+        masked, raw_mean = _ask_masks(signature, questions), _ask_raw_mean(signature, questions)
+        observations, actions = observation_layout(signature, masked), action_layout(signature)
+
+        def build(setup: Setup) -> Policy:
+            used = network
+            # onnxruntime's usual build has no GPU support, but torch has.
+            if setup.device != "cpu" and not signature.others:
+                by_torch = sorted(chosen.files, key=lambda one: one.kind != "torch")
+                used = read_first(by_torch, run, bundle)[1]
+            return MLAgentsPolicy(used, setup, masked=masked, raw_mean=raw_mean)
+
+        card = Card(
+            self.title,
+            _algorithm(network, records),
+            observations,
+            actions,
+            parameters=count(network.weights),
+            env=_guess_env(run, saved, bundle, observations, actions),
+            normalisation="running mean and variance, inside the policy" if signature.normalised else "none",
+            details=tuple(_details(run, saved, signature, records)),
+            warnings=tuple(_warnings(run, bundle, policies, chosen, signature)),
+            snapshots=tuple(Snapshot(one.value, one.step) for one in policies) if len(policies) > 1 else (),
+            step=chosen.step,
+        )
+        return Reading(card, build)
+
+
+def _only_run(bundle: Bundle) -> Run:
+    runs = results.runs_in(bundle)
+    with_weights = [run for run in runs if any(saved.kind != "graph" for saved in run.saved)]
+    if len(with_weights) != 1:
+        raise BadInput(f"These files hold {len(with_weights)} ML-Agents policies. Add each one on its own.")
+    run = with_weights[0]
+    graphs = [saved for other in runs if other is not run for saved in other.saved]
+    return Run(run.behaviour, run.folder, (*run.saved, *graphs))
+
+
+def _choose(policies: Sequence[SavedPolicy], records: Records, questions: Questions) -> SavedPolicy:
+    if len(policies) == 1:
+        return policies[0]
+    offered = {"last": policies[-1]}
+    rewarded = [(records.rewards[one.step], one.step, one) for one in policies if one.step in records.rewards]
+    if rewarded:
+        offered["best"] = max(rewarded)[-1]
+    offered |= {one.value: one for one in policies}
+    best = " The best is the one with the highest mean reward in training." if rewarded else ""
+    return offered[questions.choose("checkpoint", f"Which saved policy to run.{best}", list(offered), "last")]
+
+
+def _ask_masks(signature: Signature, questions: Questions) -> bool:
+    if not signature.branches or signature.others:
+        return False
+    help = f"Whether every action is allowed, or the observation's {MASK_KEY} says which are."
+    return questions.choose("masks", help, ("none", "observation"), "none") == "observation"
+
+
+def _ask_raw_mean(signature: Signature, questions: Questions) -> bool:
+    """PPO's deterministic output equals its sample without noise, so only SAC has a choice."""
+    if not (signature.squashed and signature.raw_mean):
+        return False
+    help = "SAC's deterministic action: the raw mean, as ML-Agents has it, or its tanh, like the samples."
+    return questions.choose("mean", help, ("raw", "tanh"), "raw") == "raw"
+
+
+def _algorithm(network: Network, records: Records) -> str:
+    if records.trainer:
+        return _TRAINERS.get(records.trainer.lower(), records.trainer)
+    if any(key.startswith("encoding/latent/") for key in network.weights):
+        return "SAC_Transfer" if network.signature.squashed else "PPO_Transfer"
+    if not network.signature.continuous:
+        return "PPO or SAC"
+    return "SAC" if network.signature.squashed else "PPO"
+
+
+def _guess_env(
+    run: Run, saved: Saved, bundle: Bundle, observations: Layout, actions: Layout
+) -> EnvHint | None:
+    """No file of ML-Agents records the environment, let alone its observation type."""
+    fits = any(catalogue.fits(variant, observations, actions) for variant in point_goal.TASK.variants)
+    if fits and run.behaviour.lower() == "simple":
+        return EnvHint(
+            point_goal.TASK.id, "the behaviour's name, Simple, and the policy's shapes", guessed=True
+        )
+    return guess_env([bundle.full_path(saved.file)], observations, actions)
+
+
+def _details(run: Run, saved: Saved, signature: Signature, records: Records) -> Iterator[tuple[str, str]]:
+    rows = {
+        "Behaviour": run.behaviour if any(one.behaviour for one in run.saved) or records.trainer else None,
+        "Run": records.run_id,
+        "Version": records.version,
+        "Read from": saved.file.name.name,
+        "Memory": f"LSTM, {signature.memory} numbers" if signature.memory else None,
+    }
+    return ((label, text) for label, text in rows.items() if text)
+
+
+def _warnings(
+    run: Run, bundle: Bundle, policies: Sequence[SavedPolicy], chosen: SavedPolicy, signature: Signature
+) -> Iterator[Notice]:
+    read = {saved.file for saved in run.saved}
+    damaged = [
+        file for file in bundle if file not in read and results.is_named_as_policy(file, run.behaviour)
+    ]
+    if damaged:
+        names = ", ".join(file.name.name for file in damaged)
+        yield Notice("checkpoint-damaged", f"Left out as cut off or damaged: {names}.")
+    if chosen.step is None and len(policies) > 1:
+        yield Notice(
+            "checkpoint-unnumbered",
+            f"{chosen.files[0].file.name.name} matches none of the numbered checkpoints. It is taken to be "
+            "the last, and its step is unknown.",
+        )
+    if signature.continuous and signature.branches:
+        yield Notice(
+            "hybrid-actions",
+            f"The environment gets one Box: {signature.continuous} continuous actions, then the index chosen "
+            f"in each discrete branch (sizes {', '.join(map(str, signature.branches))}).",
+        )

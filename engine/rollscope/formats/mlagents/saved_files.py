@@ -1,0 +1,90 @@
+"""Tells the files that hold an ML-Agents policy by their content, and reads their names."""
+
+from __future__ import annotations
+
+import mmap
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from rollscope.errors import BadInput
+from rollscope.files.bundle import File
+from rollscope.files.onnx_models import is_onnx
+from rollscope.files.pickles import is_torch_file, mentions
+from rollscope.files.tensorflow_checkpoints import is_index, read_index
+
+# In the order in which they are preferred when several hold the same policy. A "graph" has no weights.
+Kind = Literal["frozen", "onnx", "torch", "ckpt", "graph"]
+KINDS: tuple[Kind, ...] = ("frozen", "onnx", "torch", "ckpt", "graph")
+
+_EXTENSION = re.compile(r"(\.ckpt|\.cptk)?\.(onnx|pt|pth|pb|nn|index|meta|data-\d+-of-\d+)$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.+)-(\d{1,15})")
+_NAMELESS = ("checkpoint", "frozen_graph_def", "raw_graph_def")
+# Below this, the number in a loose `seed-3.onnx` is likelier to count runs than steps.
+_LEAST_STEP = 100
+_BARRACUDA = (16).to_bytes(8, "little")
+
+
+@dataclass(frozen=True)
+class Saved:
+    file: File
+    kind: Kind
+    behaviour: str | None
+    """As far as the file's name tells it."""
+    step: int | None
+
+
+def identify(file: File) -> Saved | None:
+    kind = _kind(file)
+    return None if kind is None else Saved(file, kind, *parse_name(file))
+
+
+def parse_name(file: File) -> tuple[str | None, int | None]:
+    """The behaviour and the step in names such as `Walker-499998.onnx` and `model-50000.ckpt.index`."""
+    stem = _EXTENSION.sub("", file.name.name)
+    if stem.lower() in _NAMELESS:
+        return None, None
+    if numbered := _NUMBERED.fullmatch(stem):
+        behaviour, step = numbered[1], int(numbered[2])
+        if behaviour == "model" and re.search(r"\.(ckpt|cptk)", file.name.name.lower()):
+            return None, step
+        if step >= _LEAST_STEP or behaviour == file.name.parent.name:
+            return behaviour, step
+    return stem, None
+
+
+def is_barracuda(file: File) -> bool:
+    """Unity's `.nn` format starts with its version, 16."""
+    return file.head(8) == _BARRACUDA and (
+        file.name.suffix.lower() == ".nn" or _holds(file, b"version_number")
+    )
+
+
+def _kind(file: File) -> Kind | None:
+    first = file.head(1)
+    if is_onnx(file):
+        return "onnx" if _holds(file, b"version_number", b"memory_size") else None
+    # A GraphDef starts with its field 1, and no text file holds a placeholder's encoded name.
+    if first == b"\n" and _holds(
+        file, b"\x12\x0bPlaceholder", b"action_output_shape", b"is_continuous_control"
+    ):
+        weightless = _holds(file, b"\x12\x0aVariableV2") or _holds(file, b"\x12\x0bVarHandleOp")
+        return "graph" if weightless else "frozen"
+    try:
+        if is_torch_file(file):
+            return "torch" if mentions(file, "network_body.") and mentions(file, "Policy") else None
+        if first == b"\x00" and is_index(file):
+            return (
+                "ckpt"
+                if {"action_output_shape", "is_continuous_control"} <= read_index(file).keys()
+                else None
+            )
+    except BadInput:
+        # Too damaged to tell whose it is. Within a run's folder, it is reported by its name.
+        pass
+    return None
+
+
+def _holds(file: File, *words: bytes) -> bool:
+    with file.location.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return all(data.find(word) >= 0 for word in words)

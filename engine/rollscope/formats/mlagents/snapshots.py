@@ -1,0 +1,116 @@
+"""The policies that a run saved, in training order. One policy is often there in several files."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle
+from rollscope.files.damage import reading
+from rollscope.files.onnx_models import read_onnx
+from rollscope.files.tensorflow_checkpoints import read_variables
+from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_state
+from rollscope.formats.mlagents.network import Network
+from rollscope.formats.mlagents.results import Run
+from rollscope.formats.mlagents.saved_files import KINDS, Saved
+from rollscope.formats.weights import Weights
+
+
+@dataclass(frozen=True)
+class SavedPolicy:
+    step: int | None
+    """None for a final export that matches no numbered checkpoint."""
+    files: tuple[Saved, ...]
+
+    @property
+    def value(self) -> str:
+        return "last" if self.step is None else str(self.step)
+
+
+def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
+    numbered: dict[int, list[Saved]] = defaultdict(list)
+    finals = []
+    for saved in run.saved:
+        step = saved.step
+        if step is None and saved.kind == "torch":
+            step = torch_state.read_state(saved.file).step
+        elif step is None and saved.kind == "ckpt":
+            step = int(_weights(saved, bundle).get("global_step", 0))
+        if saved.kind != "graph":
+            (finals if step is None else numbered[step]).append(saved)
+
+    # A final export carries no step, and is out of date if training was resumed and then killed.
+    unmatched = []
+    for final in finals:
+        own = _matrices(final, bundle) if numbered else set()
+        steps = (
+            step
+            for step in sorted(numbered, reverse=True)
+            if own and own <= _matrices(numbered[step][0], bundle)
+        )
+        step = next(steps, None)
+        (unmatched if step is None else numbered[step]).append(final)
+    groups: list[tuple[int | None, list[Saved]]] = [*sorted(numbered.items()), (None, unmatched)]
+    return [
+        SavedPolicy(step, tuple(sorted(files, key=lambda one: (KINDS.index(one.kind), one.step is None))))
+        for step, files in groups
+        if files
+    ]
+
+
+def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved, Network]:
+    """The first of a policy's files that can be used."""
+    errors = []
+    for saved in files:
+        try:
+            return saved, _network(saved, run, bundle)
+        except BadInput as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _network(saved: Saved, run: Run, bundle: Bundle) -> Network:
+    if saved.kind == "onnx":
+        return onnx_export.read_network(saved.file)
+    if saved.kind == "torch":
+        return torch_state.read_network(saved.file)
+    if saved.kind == "frozen":
+        return tensorflow_graph.read_network(saved.file)
+    graphs = [one.file for kind in ("frozen", "graph") for one in run.saved if one.kind == kind]
+    if not graphs:
+        raise BadInput(
+            f"{saved.file} holds an ML-Agents policy's weights but not its graph. Add frozen_graph_def.pb "
+            "or raw_graph_def.pb from the same folder."
+        )
+    return tensorflow_graph.read_network(graphs[0], _weights(saved, bundle), saved.file)
+
+
+def _weights(saved: Saved, bundle: Bundle) -> Weights:
+    match saved.kind:
+        case "onnx":
+            with reading(saved.file.name):
+                return onnx_export.read_weights(read_onnx(saved.file))
+        case "torch":
+            return torch_state.read_state(saved.file).weights
+        case "frozen":
+            return tensorflow_graph.read_network(saved.file).weights
+    prefix = f"{saved.file.name.with_suffix('')}.data-".lower()
+    return read_variables(saved.file, [file for file in bundle if str(file).lower().startswith(prefix)])
+
+
+def _matrices(saved: Saved, bundle: Bundle) -> set[bytes]:
+    """Digests of the weight matrices that survive the transposing and reordering of an export."""
+    try:
+        weights = _weights(saved, bundle).values()
+    except BadInput:
+        return set()
+    return {
+        hashlib.sha256(np.sort(matrix.astype(np.float32), axis=None)).digest()
+        for matrix in weights
+        if matrix.squeeze().ndim >= 2 and matrix.size
+    }

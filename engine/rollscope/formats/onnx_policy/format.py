@@ -1,0 +1,165 @@
+"""Finds ONNX files and works out how to run one as a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rollscope.envs.spec import Step
+from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.onnx_models import (
+    Port,
+    constants_of,
+    inputs_of,
+    is_onnx,
+    last_operation,
+    outputs_of,
+    read_onnx,
+)
+from rollscope.formats.card import Card
+from rollscope.formats.env_names import guess_env
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.networks.onnx_runner import batch_axis
+from rollscope.formats.onnx_policy.head import ask_head
+from rollscope.formats.onnx_policy.observations import is_image, layout_of, row_shape
+from rollscope.formats.onnx_policy.policy import OnnxPolicy, Plan
+from rollscope.formats.onnx_policy.roles import Role, ask_roles
+from rollscope.formats.questions import Questions
+from rollscope.formats.weights import Weights, count, require_finite
+from rollscope.policy import Policy, Setup
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_ATARI = {
+    "sb3": (Step("sb3_atari"), Step("frame_stack", {"n_stack": 4})),
+    "rllib": (Step("rllib_deepmind"),),
+    "none": (),
+}
+
+
+class OnnxFormat(Format):
+    name = "onnx"
+    title = "ONNX"
+    upload = "one .onnx file, from any framework"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        return [Found(file.name, (file,)) for file in bundle if is_onnx(file)]
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        files = [file for file in bundle if is_onnx(file)]
+        if len(files) != 1:
+            raise BadInput(f"These files hold {len(files)} ONNX models. Add each one on its own.")
+        file, model = files[0], read_onnx(files[0])
+        inputs, outputs, constants = inputs_of(model), outputs_of(model), constants_of(model)
+        if not inputs or not outputs:
+            raise BadInput(
+                f"{file} has no inputs or no outputs. Export a function from observation to action."
+            )
+        weights = {key: value for key, value in constants.items() if value.dtype.kind == "f" and value.ndim}
+        # Infinities are at home in a graph, as bounds and masks.
+        require_finite({key: value for key, value in weights.items() if np.isnan(value).any()}, file)
+        card = Card(
+            self.title,
+            f"exported by {model.producer_name}" if model.producer_name else "exported policy",
+            None,
+            None,
+            parameters=count(weights),
+            normalisation="only what the graph itself does",
+            details=(("Inputs", "; ".join(map(str, inputs))), ("Outputs", "; ".join(map(str, outputs)))),
+        )
+
+        roles, notices = ask_roles(inputs, outputs, questions)
+        if roles is None:
+            return Reading(card, _unanswered)
+        observed = [role for role in roles if role.kind == "observation"]
+        rows = _ask_rows(observed[0].port, file, questions)
+        fed_back = {role.source for role in roles if role.kind == "state"}
+        head = ask_head(
+            model, [one for one in outputs if one.name not in fed_back] or outputs, rows, questions
+        )
+        pixel_scale = _ask_pixel_scale(model, constants, observed, rows, questions)
+        observations = layout_of(observed, rows)
+        atari = _ask_atari(observed, rows, questions)
+        if head is None or pixel_scale is None or atari is None:
+            return Reading(replace(card, observations=observations), _unanswered)
+        card = replace(
+            card,
+            observations=observations,
+            actions=head.layout,
+            preprocessing=_ATARI[atari],
+            env=guess_env([bundle.full_path(file)], None if _ATARI[atari] else observations, head.layout),
+            warnings=(*notices, *head.notices, *_time_axis(observed[0].port, stateful=bool(fed_back))),
+        )
+        return Reading(card, partial(OnnxPolicy, model, Plan(str(file), roles, head, rows, pixel_scale)))
+
+
+def _unanswered(setup: Setup) -> Policy:
+    raise BadInput("The ONNX policy has open settings. Answer them with --set.")
+
+
+def _ask_rows(port: Port, file: File, questions: Questions) -> int | None:
+    """The graph's fixed batch size, or None for a free one."""
+    batch = batch_axis(port)
+    if batch is None:
+        if len(port.shape) < 2 or port.shape[0] == 1:
+            return 1
+        help = f"Whether the first axis of {port} counts episodes, or belongs to one observation."
+        batched = questions.choose("batch_axis", help, ("first", "none"), "first") == "first"
+        return int(port.shape[0]) if batched else 1
+    sizes_before = any(isinstance(size, int) and size > 1 for size in port.shape[:batch])
+    if sizes_before or (len(port.shape) > 1 and isinstance(port.shape[-1], str)):
+        raise BadInput(
+            f"{file} leaves its observation's size open ({port}). Export it with only a free batch size."
+        )
+    return None
+
+
+def _ask_pixel_scale(
+    model: ModelProto, constants: Weights, observed: Sequence[Role], rows: int | None, questions: Questions
+) -> float | None:
+    """What an image's bytes are divided by before the graph gets them."""
+    images = [
+        one.port for one in observed if one.port.dtype.kind == "f" and is_image(row_shape(one.port, rows))
+    ]
+    if not images:
+        return 1
+    help = "The range in which the graph expects an image's pixels."
+    default = "0-255" if all(_divides_by_255(model, constants, port) for port in images) else None
+    answer = questions.ask(
+        "pixels", help, ("0-255", "0-1"), default=default, origin="a division in the graph"
+    )
+    return None if answer is None else 255 if answer == "0-1" else 1
+
+
+def _ask_atari(observed: Sequence[Role], rows: int | None, questions: Questions) -> str | None:
+    if [row_shape(role.port, rows) for role in observed] not in ([(4, 84, 84)], [(84, 84, 4)]):
+        return "none"
+    help = (
+        "The input is four frames of 84 × 84: whose Atari wrappers made them, if not the environment itself."
+    )
+    return questions.ask("atari", help, list(_ATARI))
+
+
+def _divides_by_255(model: ModelProto, constants: Weights, port: Port) -> bool:
+    for node in model.graph.node:
+        if node.op_type in ("Div", "Mul") and (factor := constants.get(node.input[1])) is not None:
+            source = last_operation(model, node.input[0])
+            direct = port.name == node.input[0] or (source is not None and port.name in source.input)
+            if direct and np.allclose(factor, 255 if node.op_type == "Div" else 1 / 255):
+                return True
+    return False
+
+
+def _time_axis(port: Port, *, stateful: bool) -> Iterator[Notice]:
+    if not stateful and any(isinstance(size, str) for size in port.shape[1:]):
+        yield Notice(
+            "onnx-time-axis",
+            f"The input {port} seems to take a sequence, but the graph has no state to carry. It is given "
+            "one step at a time, so it cannot use a history.",
+        )

@@ -1,0 +1,207 @@
+"""Which output of a graph decides the action, and how."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rollscope.errors import BadInput, Notice
+from rollscope.files.onnx_models import Port, attributes_of, constants_of, last_operation
+from rollscope.formats.networks.choices import pick_branches
+from rollscope.formats.onnx_policy.observations import row_shape
+from rollscope.formats.onnx_policy.roles import plain_name
+from rollscope.formats.questions import Questions
+from rollscope.policy import Streams
+from rollscope.spaces import Layout
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Decide = Callable[[np.ndarray, Streams | None], np.ndarray]
+
+KINDS = ("auto", "actions", "logits", "probabilities", "q_values", "gaussian")
+# In order of preference, with what each name says about the values.
+_NAMES = (
+    (r"(deterministic_)?(actions?|act)(_out|_output)?", "auto"),
+    (r"(actions?_)?(mu|means?|loc)(_actions?)?", "auto"),
+    (r"(action_|policy_|pi_)?(logits?|log_probs|log_probabilities)", "logits"),
+    (r"(action_|policy_|pi_)?(probs?|probabilities)", "probabilities"),
+    (r"q(_?values?|_?vals?|s)?|action_values", "q_values"),
+)
+_BY_OPERATION = {"Softmax": "probabilities", "LogSoftmax": "logits"} | dict.fromkeys(
+    ("ArgMax", "Multinomial", "Round", "Bernoulli", "Greater"), "actions"
+)
+_KEEPING_WIDTH = {"Softmax", "LogSoftmax", "Sub", "Add", "Log", "Exp", "ArgMax", "Multinomial"}
+
+
+@dataclass(frozen=True)
+class Head:
+    port: Port
+    kind: str
+    bounds: str
+    layout: Layout | None
+    whole_numbers: bool
+    notices: tuple[Notice, ...]
+
+
+def ask_head(
+    model: ModelProto, outputs: Sequence[Port], rows: int | None, questions: Questions
+) -> Head | None:
+    """`outputs` are those that feed no state. None while it is open which of them acts."""
+    port, notices = _ask_output(outputs, rows, questions)
+    if port is None:
+        return None
+    last = last_operation(model, port.name)
+    operation = last.op_type if last else ""
+    if port.dtype.kind != "f" or _BY_OPERATION.get(operation) == "actions":
+        choices = _choices(model, port.name) if operation in ("ArgMax", "Multinomial") else None
+        layout = Layout.discrete(choices) if choices and not row_shape(port, rows) else None
+        return Head(port, "actions", "clip", layout, True, notices)
+
+    named = next((kind for pattern, kind in _NAMES if re.fullmatch(pattern, plain_name(port.name))), "auto")
+    kind = questions.choose(
+        "head",
+        f"What {port.name} holds. auto reads actions for a Box and scores for a discrete space; "
+        "gaussian reads means, then log standard deviations.",
+        KINDS,
+        _BY_OPERATION.get(operation, named),
+        "its name and last operation",
+    )
+    bounds = "clip"
+    if kind in ("auto", "actions", "gaussian"):
+        help = "How actions meet their bounds: clipped, rescaled from [-1, 1], or tanh and then rescaled."
+        default = "rescale" if operation == "Tanh" else "clip"
+        bounds = questions.choose("bounds", help, ("clip", "rescale", "tanh"), default, "its last operation")
+        if bounds == "rescale" and not _answered("bounds", questions):
+            message = (
+                f"{port.name} ends in tanh, so it is rescaled from [-1, 1] to the environment's bounds, "
+                "if those differ. Set bounds=rescale to confirm, or bounds=clip if training did not rescale."
+            )
+            notices += (Notice("onnx-rescaled", message),)
+    width = math.prod(row_shape(port, rows)) // (2 if kind == "gaussian" else 1)
+    known = port.shape and isinstance(port.shape[-1], int) and kind != "actions"
+    return Head(port, kind, bounds, Layout.flat(width) if known else None, False, notices)
+
+
+def _answered(key: str, questions: Questions) -> bool:
+    return any(setting.key == key and setting.origin == "you" for setting in questions.settings)
+
+
+def _ask_output(
+    outputs: Sequence[Port], rows: int | None, questions: Questions
+) -> tuple[Port | None, tuple[Notice, ...]]:
+    if len(outputs) == 1:
+        return outputs[0], ()
+    named = [one for pattern, _ in _NAMES for one in outputs if re.fullmatch(pattern, plain_name(one.name))]
+    # A value estimate or a log-probability is one float per episode.
+    wider = [one for one in outputs if one.dtype.kind != "f" or row_shape(one, rows)]
+    named = [one for one in named if one in wider or plain_name(one.name).startswith("act")]
+    guess = named[0] if named else wider[0] if len(wider) == 1 else None if wider else outputs[0]
+    help = f"Which output decides the action: {'; '.join(map(str, outputs))}."
+    names = [one.name for one in outputs]
+    answer = questions.ask("output", help, names, default=guess and guess.name, origin="names and shapes")
+    port = None if answer is None else outputs[names.index(answer)]
+    if named or wider or _answered("output", questions):
+        return port, ()
+    message = (
+        f"Each output is one number. The first, {answer}, is taken as the action: set output to confirm."
+    )
+    return port, (Notice("onnx-output-guessed", message),)
+
+
+def _choices(model: ModelProto, value: str) -> int | None:
+    """How many scores an index was chosen from, where the last linear layer shows it."""
+    node, picks = last_operation(model, value), 0
+    for _ in range(16):
+        if node is None or node.op_type not in _KEEPING_WIDTH:
+            break
+        picks += node.op_type in ("ArgMax", "Multinomial")
+        # Only direct producers: a reshape on the way could change the width.
+        source = node.input[0]
+        node = next((one for one in model.graph.node if source in one.output), None)
+    if node is None or node.op_type not in ("Gemm", "MatMul") or picks != 1:
+        return None
+    weight = constants_of(model).get(node.input[1])
+    if weight is None or weight.ndim != 2:
+        return None
+    width = weight.shape[0 if attributes_of(node).get("transB") else 1]
+    return width if width > 1 else None
+
+
+def decider(head: Head, width: int, space: Space[Any]) -> tuple[Decide, bool]:
+    """From the output's rows of `width` numbers to actions, and whether it can sample them."""
+    size, kind = math.prod(space.shape or ()), head.kind
+    scores = kind in ("auto", "logits", "probabilities", "q_values")
+    samples = kind in ("logits", "probabilities")
+    if isinstance(space, spaces.Box):
+        fits = not head.whole_numbers or np.issubdtype(space.dtype, np.integer)
+        if kind in ("auto", "actions", "gaussian") and fits and width == size * (1 + (kind == "gaussian")):
+            return _continuous(head, space), kind == "gaussian"
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        start = np.ravel(space.start)
+        if kind == "actions" and width == size:
+            return lambda values, streams: _indices(values, sizes, head.port) + start, False
+        if scores and width == sizes.sum():
+            logits = _logarithm if kind == "probabilities" else np.asarray
+            return (
+                lambda values, streams: pick_branches(logits(values), sizes.tolist(), streams) + start,
+                samples,
+            )
+    elif isinstance(space, spaces.MultiBinary) and width == size and (samples or kind == "actions"):
+        return _binary(kind), samples
+    raise BadInput(
+        f"The output {head.port}, read as head={kind}, does not fit the actions {Layout.of(space)}. "
+        "Choose the environment that the policy was trained on, or set output and head."
+    )
+
+
+def _logarithm(probabilities: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(probabilities)
+
+
+def _indices(values: np.ndarray, sizes: np.ndarray, port: Port) -> np.ndarray:
+    wrong = (values < 0) | (values >= sizes) | (values % 1 > 0)
+    if wrong.any():
+        raise BadInput(
+            f"The output {port.name} gave {values[wrong][0]}, which is not one of the environment's actions. "
+            "Choose the environment that the policy was trained on, or set output and head."
+        )
+    return values
+
+
+def _binary(kind: str) -> Decide:
+    def decide(values: np.ndarray, streams: Streams | None) -> np.ndarray:
+        chances = 0.5 * np.tanh(0.5 * values) + 0.5 if kind == "logits" else values
+        return np.where(
+            np.isnan(chances), np.nan, chances > (streams.uniform(values.shape[1]) if streams else 0.5)
+        )
+
+    return decide
+
+
+def _continuous(head: Head, space: spaces.Box) -> Decide:
+    low, high = space.low.ravel(), space.high.ravel()
+    centre, radius = np.zeros_like(low, np.float32), np.ones_like(low, np.float32)
+    if head.bounds != "clip":
+        if not space.is_bounded():
+            raise BadInput(
+                f"bounds={head.bounds} needs bounded actions, but they are {space}. Set bounds=clip."
+            )
+        centre, radius = low / 2 + high / 2, high / 2 - low / 2
+
+    def decide(values: np.ndarray, streams: Streams | None) -> np.ndarray:
+        if head.kind == "gaussian":
+            values, log_std = np.split(values, 2, axis=1)
+            values = values if streams is None else values + np.exp(log_std) * streams.normal(len(low))
+        values = np.tanh(values) if head.bounds == "tanh" else values
+        return np.clip(centre + radius * values, low, high)
+
+    return decide

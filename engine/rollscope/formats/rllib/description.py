@@ -1,0 +1,113 @@
+"""The card of a policy that has been read, and how to build it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gymnasium import spaces
+
+from rollscope.errors import Notice
+from rollscope.formats.card import Card
+from rollscope.formats.format import Reading
+from rollscope.formats.questions import Questions
+from rollscope.formats.rllib.actions import describe_exploration, outputs_for
+from rollscope.formats.rllib.choosing import Choice
+from rollscope.formats.rllib.environment import environment_of
+from rollscope.formats.rllib.inputs import Normalise, Recall, Stack
+from rollscope.formats.rllib.network import Network
+from rollscope.formats.rllib.policy import RLlibPolicy
+from rollscope.formats.rllib.recognition import algorithm_of, recognise
+from rollscope.formats.rllib.saved import Contents, SavedPolicy
+from rollscope.formats.rllib.stages import Activation, Dense
+from rollscope.policy import Policy, Setup
+from rollscope.spaces import Layout
+
+FRAMEWORK = "RLlib"
+_BY_WEIGHTS = {"actor-critic": "PPO or similar", "dqn": "DQN", "sac": "SAC"}
+
+
+def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: Questions) -> Reading:
+    algorithm = algorithm_of(saved, choice.trial.path.name)
+    network = recognise(saved, algorithm)
+    environment = environment_of(saved, network, questions)
+    seen, done = environment.observation_space or saved.observation_space, saved.action_space
+    if done is not None:
+        outputs_for(done, saved)
+    is_filtered = any(isinstance(step, Normalise) for step in saved.inputs)
+    card = Card(
+        FRAMEWORK,
+        algorithm or _BY_WEIGHTS[network.family],
+        Layout.of(seen) if seen is not None else _width(network),
+        Layout.of(done) if done is not None else None,
+        network.parameters,
+        env=environment.hint,
+        normalisation="MeanStdFilter, frozen" if is_filtered else "none",
+        preprocessing=environment.preprocessing,
+        details=tuple(_details(saved, network, choice)),
+        warnings=(*saved.warnings, *environment.warnings, *_doubts(saved, network, algorithm)),
+        snapshots=choice.snapshots,
+        step=choice.report.steps if choice.report.steps is not None else contents.steps,
+        workload="convolution" if any(network.visions) else "small",
+    )
+
+    def build(setup: Setup) -> Policy:
+        observed = seen if seen is not None else setup.observation_space
+        acted = done if done is not None else setup.action_space
+        # Default strides, and the order of a network's branches, follow from the observation space.
+        whole = replace(saved, observation_space=observed, action_space=acted)
+        return RLlibPolicy(whole, recognise(whole, algorithm), observed, acted, setup)
+
+    return Reading(card, build)
+
+
+def _width(network: Network) -> Layout | None:
+    """What the weights show of observations whose space was not saved."""
+    first = next(iter(network.encoder), None)
+    if not isinstance(first, Dense):
+        return None
+    width = first.weight.shape[1]
+    for step in network.inputs:
+        if isinstance(step, Stack) and isinstance(network.head[-1], Dense):
+            width = width // step.frames - len(network.head[-1].weight) - 1
+    return Layout.flat(width)
+
+
+def _details(saved: SavedPolicy, network: Network, choice: Choice) -> Iterator[tuple[str, str]]:
+    yield "Checkpoint", choice.save.path.name
+    if choice.report.reward is not None:
+        yield "Training reward", f"{choice.report.reward:.6g}"
+    layers = ["convolutions"] * any(network.visions)
+    layers += [str(len(stage.weight)) for stage in network.encoder if isinstance(stage, Dense)]
+    activations = {stage.name for stage in network.encoder if isinstance(stage, Activation)}
+    if layers:
+        yield "Layers", " → ".join(layers) + "".join(f", {name}" for name in sorted(activations))
+    memory = [str(network.memory)] if network.memory else []
+    for step in (*saved.inputs, *network.inputs, network.recall):
+        if isinstance(step, Stack):
+            memory.append(f"{step.frames} observations")
+        elif isinstance(step, Recall):
+            counts = {"action": step.actions, "reward": step.rewards}
+            memory += [
+                f"{count} previous {what}{'s' * (count > 1)}" for what, count in counts.items() if count
+            ]
+    if memory:
+        yield "Memory", ", ".join(memory)
+    if network.family == "dqn":
+        yield "Sampled actions", describe_exploration(saved)
+    if network.family == "sac" and saved.module_class and isinstance(saved.action_space, spaces.Box):
+        yield "Deterministic action", "the mean, clipped and not passed through tanh, as in RLlib"
+
+
+def _doubts(saved: SavedPolicy, network: Network, algorithm: str | None) -> Iterator[Notice]:
+    if network.noisy:
+        yield Notice(
+            "noise-removed",
+            "The noisy layers ran on their mean weights. RLlib draws their noise even when it does not explore.",
+        )
+    if saved.algorithm and not algorithm:
+        yield Notice(
+            "algorithm-unknown",
+            f"{saved.algorithm} is not one of RLlib's algorithms. Its weights are those of a stock network, "
+            f"and it was run as {_BY_WEIGHTS[network.family]}.",
+        )

@@ -1,0 +1,148 @@
+"""Finds RLlib's training runs, and describes the chosen policy."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle
+from rollscope.files.damage import reading
+from rollscope.formats.card import Card
+from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.questions import Questions
+from rollscope.formats.rllib.choosing import Choice, choose, offer_others
+from rollscope.formats.rllib.companions import companions
+from rollscope.formats.rllib.description import FRAMEWORK, describe
+from rollscope.formats.rllib.layout import Trial, trials_in
+from rollscope.formats.rllib.module_files import read_modules
+from rollscope.formats.rllib.policy_files import read_policies, read_worker
+from rollscope.formats.rllib.roles import Role
+from rollscope.formats.rllib.saved import Config, Contents
+from rollscope.formats.rllib.serialised import as_dict, class_name, read_params
+from rollscope.policy import Policy, Setup
+
+_EXPERIMENT_FILE = re.compile(r"(experiment_state|basic-variant-state)-.*\.json|tuner\.pkl")
+_RLLIB_SETTINGS = frozenset(
+    {"env_config", "num_workers", "num_env_runners", "framework", "multiagent", "train_batch_size"}
+)
+
+
+class RLlib(Format):
+    name = "rllib"
+    title = FRAMEWORK
+    upload = "a Tune experiment or trial folder, or a checkpoint folder with the trial's params.pkl"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        trials = trials_in(bundle)
+        saved = [trial for trial in trials if trial.saves]
+        if not saved and (empty := next(filter(_is_rllib, trials), None)):
+            raise BadInput(
+                f"{empty.path} is an RLlib trial without a checkpoint. Add its checkpoint folder, or train "
+                "with checkpoint_at_end=True or a checkpoint frequency."
+            )
+        marked = {file.name.parent for file in bundle if _EXPERIMENT_FILE.fullmatch(file.name.name)}
+        siblings: dict[PurePosixPath, list[Trial]] = defaultdict(list)
+        for trial in saved:
+            siblings[trial.path.parent].append(trial)
+        paths, found = {trial.path for trial in saved}, []
+        for folder, group in siblings.items():
+            if len(group) > 1 and folder not in paths and (folder in marked or _share_a_task(group)):
+                found.append(Found(folder, tuple(file for trial in group for file in trial.files)))
+            else:
+                found += [Found(trial.path, trial.files) for trial in group]
+        return found
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        trials = [trial for trial in trials_in(bundle) if trial.saves]
+        if not trials:
+            raise BadInput("No RLlib checkpoint is among these files. Add its checkpoint folder.")
+        choice = choose(trials, questions)
+        if choice is None:
+            return _open(Card(FRAMEWORK, "several trials", None, None, 0))
+        pending = Card(FRAMEWORK, "not read yet", None, None, 0, snapshots=choice.snapshots)
+        params = read_params(choice.trial.params)
+        try:
+            with reading(choice.save.path):
+                contents = _contents(choice, params, questions)
+                name = _choose_policy(contents, questions)
+                saved = contents.policies[name]() if name is not None else None
+        except BadInput as damage:
+            if not _is_damage(damage):
+                raise
+            offer_others(choice, damage, questions)
+            return _open(pending)
+        if saved is None or saved.needs or any(one.value is None for one in questions.settings):
+            return _open(replace(pending, needs=saved.needs if saved else ()))
+        return describe(saved, contents, choice, questions)
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        return companions(path)
+
+
+def _contents(choice: Choice, params: Config | None, questions: Questions) -> Contents:
+    save = choice.save
+    if save.having(Role.WORKER):
+        return read_worker(save, params)
+    if save.having(Role.POLICY):
+        return read_policies(save, params)
+    contents = read_modules(save, params, questions)
+    if not contents.policies:
+        raise BadInput(
+            f"{save.path} holds no weights (checkpoint-N, policy_state.pkl or module_state.pkl). "
+            "Copy the whole folder, or wait until training has finished writing it."
+        ) from EOFError()
+    return contents
+
+
+def _is_damage(error: BadInput) -> bool:
+    """Whether a file could not be parsed. Any other refusal would hold for the other checkpoints too."""
+    return error.__cause__ is not None
+
+
+def _choose_policy(contents: Contents, questions: Questions) -> str | None:
+    names = sorted(contents.policies)
+    if len(names) == 1 and names[0] in ("default_policy", ""):
+        return names[0]
+    default, origin = (names[0] if len(names) == 1 else None), "the only policy"
+    agent = as_dict(contents.config.get("env_config")).get("agent_id")
+    if len(names) > 1 and f"policy_{agent}" in names:
+        default, origin = f"policy_{agent}", "agent_id in env_config"
+    help = "The policy that plays, of those that were trained together."
+    return questions.ask("policy", help, names, default=default, origin=origin)
+
+
+def _open(card: Card) -> Reading:
+    """A card with an open question or a missing file, from which nothing is ever built."""
+
+    def build(setup: Setup) -> Policy:
+        raise BadInput(" ".join(card.blockers))
+
+    return Reading(card, build)
+
+
+def _params(trial: Trial) -> Config:
+    with suppress(BadInput):
+        return read_params(trial.params) or {}
+    return {}
+
+
+def _is_rllib(trial: Trial) -> bool:
+    """Tune writes the same files for any kind of training."""
+    params = _params(trial)
+    return "env" in params and bool(trial.logs or params.keys() & _RLLIB_SETTINGS)
+
+
+def _share_a_task(trials: Sequence[Trial]) -> bool:
+    """Trials side by side are one experiment if their rewards can be compared."""
+    if any(file.name.parent != trial.path for trial in trials for file in trial.params):
+        return False
+    tasks = {
+        (class_name(params.get("env")), str(as_dict(params.get("env_config")).get("game")))
+        for params in map(_params, trials)
+    }
+    return len(tasks) == 1 and tasks.pop()[0] is not None

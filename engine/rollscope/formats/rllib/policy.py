@@ -1,0 +1,132 @@
+"""Runs a recognised network on a batch of episodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import create_empty_array
+
+from rollscope.errors import BadInput
+from rollscope.formats.networks.backend import backend_for
+from rollscope.formats.rllib import stages
+from rollscope.formats.rllib.actions import chooser, outputs_for, to_environment
+from rollscope.formats.rllib.inputs import Bytes, Input, Recall, Running, flattener, leaves
+from rollscope.formats.rllib.network import Network
+from rollscope.formats.rllib.saved import SavedPolicy
+from rollscope.policy import Batch, Setup, Streams
+from rollscope.spaces import Layout
+
+_NO_HISTORY = np.zeros(0)
+
+
+@dataclass
+class State:
+    streams: Streams | None
+    """None unless actions are sampled."""
+    inputs: list[Running]
+    recall: Running | None
+    chosen: np.ndarray
+    """The last continuous actions before they were unsquashed, which is how RLlib feeds them back."""
+    memory: Any = None
+
+
+class RLlibPolicy:
+    def __init__(
+        self, saved: SavedPolicy, network: Network, seen: Space[Any], done: Space[Any], setup: Setup
+    ) -> None:
+        self._on = on = backend_for(setup.device, convolutions=any(network.visions))
+        self._stochastic, self._reward_range, self._recall = (
+            setup.stochastic,
+            saved.reward_range,
+            network.recall,
+        )
+        self._inputs = (*_preprocessor(saved, seen), *saved.inputs, *network.inputs)
+        # An RLModule's connectors sort a dictionary's keys. A Policy's preprocessor keeps the space's order.
+        self._flatten = flattener(seen, sort=bool(saved.module_class))
+        self._widths = [spaces.flatdim(leaf) for _, leaf in leaves(seen, sort=True)]
+        self._recalls = bool(network.recall) or any(isinstance(step, Recall) for step in self._inputs)
+        self._is_continuous, self._action_width = isinstance(done, spaces.Box), spaces.flatdim(done)
+        self._encode_actions = flattener(done)
+        self._encoder, self._head = stages.build(network.encoder, on), stages.build(network.head, on)
+        self._memory = network.memory.build(on) if network.memory else None
+        self._choose = chooser(done, saved, network.family)
+        self._convert = to_environment(done, saved, network.family)
+        try:
+            self._try_out(network, seen, done, outputs_for(done, saved))
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise BadInput(
+                f"The network in {saved.file} does not fit {Layout.of(seen)} observations and "
+                f"{Layout.of(done)} actions ({error!s:.160}). Choose the environment that it was trained on "
+                "with --env, and check that its params belong to it."
+            ) from error
+
+    def _try_out(self, network: Network, seen: Space[Any], done: Space[Any], outputs: int) -> None:
+        """One step on zeros, which shows whether the shapes agree."""
+        blank = create_empty_array(seen, 1, np.zeros), np.zeros((1, *(done.shape or ()))), np.zeros(1)
+        if network.memory and network.recall and not self._is_continuous:
+            features = self._features(*blank, self.start(Streams([0])))[0].shape[1]
+            room = network.memory.inputs - features - network.recall.rewards
+            if room == network.recall.actions * blank[1].size:
+                # Ray 1.0 feeds a discrete action back as a number, and later versions one-hot.
+                self._encode_actions = lambda actions: actions.reshape(len(actions), -1).astype(np.float32)
+        width = self.outputs(*blank, self.start(Streams([0]))).shape[1]
+        if width != outputs:
+            raise ValueError(f"it has {width} outputs, and these actions take {outputs}")
+
+    def start(self, streams: Streams) -> State:
+        return State(
+            streams if self._stochastic else None,
+            [step.start(self._widths) for step in self._inputs],
+            self._recall.start() if self._recall else None,
+            np.zeros((len(streams), self._action_width), np.float32),
+        )
+
+    def act(
+        self, observations: Batch, previous_actions: np.ndarray, previous_rewards: np.ndarray, state: State
+    ) -> tuple[np.ndarray, State]:
+        outputs = self.outputs(observations, previous_actions, previous_rewards, state)
+        state.chosen = self._choose(outputs, state.streams)
+        return self._convert(state.chosen), state
+
+    def outputs(
+        self, observations: Batch, actions: np.ndarray, rewards: np.ndarray, state: State
+    ) -> np.ndarray:
+        """RLlib's `action_dist_inputs`. It advances `state` by one step."""
+        x, past = self._features(observations, actions, rewards, state)
+        if state.recall:
+            recalled = state.recall(past[1][:, :0], *past)
+            x = self._on.xp.concatenate([x, self._on.put(recalled)], 1)
+        if self._memory:
+            x, state.memory = self._memory(x, state.memory)
+        return self._on.get(self._head(x))
+
+    def _features(
+        self, observations: Batch, actions: np.ndarray, rewards: np.ndarray, state: State
+    ) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
+        past = _NO_HISTORY, _NO_HISTORY
+        if self._recalls:
+            if self._reward_range:
+                limit, by_sign = self._reward_range
+                rewards = np.sign(rewards) if by_sign else rewards.clip(-limit, limit)
+            encoded = state.chosen if self._is_continuous else self._encode_actions(actions)
+            past = encoded, rewards.astype(np.float32)[:, None]
+        x = self._flatten(observations)
+        for step in state.inputs:
+            x = step(x, *past)
+        return self._encoder(self._on.put(x)), past
+
+
+def _preprocessor(saved: SavedPolicy, seen: Space[Any]) -> tuple[Input, ...]:
+    config = saved.config
+    is_off = config.get("_disable_preprocessor_api") or config.get("preprocessor_pref", "deepmind") is None
+    if seen.shape != (128,) or is_off or saved.module_class:
+        return ()
+    if saved.before_1_3 is None and seen.dtype == np.uint8:
+        raise BadInput(
+            f"How {saved.file} scales an Atari's memory depends on the version of Ray. "
+            "Add the .tune_metadata file that lay beside it."
+        )
+    return (Bytes(wraps=bool(saved.before_1_3)),)

@@ -1,0 +1,58 @@
+"""One policy as a checkpoint holds it, whichever Ray wrote it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from rollscope.errors import Notice
+from rollscope.files.bundle import File
+from rollscope.formats.card import Need
+from rollscope.formats.rllib.inputs import Input
+from rollscope.formats.weights import Weights
+
+Config = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class SavedPolicy:
+    file: File
+    weights: Weights | list[np.ndarray]
+    """Eager TensorFlow saves a list, without names."""
+    config: Config
+    """The algorithm's."""
+    model: Config
+    algorithm: str | None
+    """The name of the algorithm's, the policy's or the module's class."""
+    observation_space: Space[Any] | None = None
+    """The environment's. Ray 1.x saves no spaces for a single agent."""
+    action_space: Space[Any] | None = None
+    inputs: tuple[Input, ...] = ()
+    """What happens to a flattened observation before the network sees it."""
+    reward_range: tuple[float, bool] | None = None
+    """The limit to which previous rewards are clipped, and whether only their sign is kept."""
+    module_class: str | None = None
+    """Set for an RLModule that was saved by itself, and not inside a Policy."""
+    has_defaults: bool = True
+    """Whether `config` is whole. Ray 1.x keeps only the settings that the user gave."""
+    before_1_3: bool | None = False
+    """None where the files do not tell."""
+    before_1_5: bool = False
+    """Ray 1.5 began to normalise actions by default, and in the sampler instead of a wrapper."""
+    epsilon: float | None = None
+    """The exploration rate that training had reached."""
+    needs: tuple[Need, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A checkpoint's policies by id. Only the chosen one is read to the end."""
+
+    policies: Mapping[str, Callable[[], SavedPolicy]]
+    config: Config = field(default_factory=dict)
+    steps: int | None = None

@@ -1,0 +1,3 @@
+algo: ppo
+env: CartPole-v1
+seed: 0

@@ -1,0 +1,10 @@
+batch_size: 256
+clip_range: lin_0.2
+gae_lambda: 0.8
+gamma: 0.98
+learning_rate: lin_0.001
+n_envs: 8
+n_epochs: 20
+n_steps: 32
+n_timesteps: 51200
+policy: MlpPolicy

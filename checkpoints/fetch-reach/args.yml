@@ -1,0 +1,3 @@
+algo: sac
+env: FetchReach-v4
+seed: 0

@@ -42,9 +42,7 @@ def test_actions_and_returns_match_the_library(name, fixtures, cache):
 
     reference = dict(np.load(folder / "reference.npz"))
     actions = reference.pop("actions")
-    observations = reference.get(
-        "observations", {key.partition(".")[2]: v for key, v in reference.items()}
-    )
+    observations = reference.get("observations", {key.partition(".")[2]: v for key, v in reference.items()})
     spec = driving.env_spec(checkpoint)
     ours = driving.first_actions(driving.build(checkpoint, spec, cache), observations, len(actions))
     np.testing.assert_allclose(ours, actions, atol=1e-4)

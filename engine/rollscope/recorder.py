@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from rollscope import registration
 from rollscope.envs import catalogue
 from rollscope.envs.families import plugged
 from rollscope.errors import BadInput, RunFailed
@@ -52,6 +53,10 @@ class Recorder:
         path = self._path(run, seed, view, ".mp4")
         facts = path.with_suffix(".json")
         return Video(path, **json.loads(facts.read_text())) if path.exists() and facts.exists() else None
+
+    def recorded_seeds(self, run: Run) -> list[int]:
+        names = (path.stem.removeprefix("seed-") for path in (self._store.videos / run.id).glob("seed-*.mp4"))
+        return sorted(int(name) for name in names if name.isdigit())
 
     def video(self, run: Run, seed: int, view: work.View = "world") -> Video:
         """Raises `ReplayMismatch`, with the likely cause, if the episode cannot be replayed here."""
@@ -95,7 +100,9 @@ class Recorder:
         task = catalogue.match(run.spec.env.id).task
         # A plugin's environment may well be built on MuJoCo.
         may_need_gl = task.needs_gl or task.family == plugged.NAME
-        executor = self._inline or (self._executors.drawing if may_need_gl else self._executors.playing)
+        # A replay needs no policy, and the caller's process may have no way to draw.
+        inline = self._inline if task.family == plugged.NAME or registration.extends_checkpoints() else None
+        executor = inline or (self._executors.drawing if may_need_gl else self._executors.playing)
         with self._explaining_mismatch(run), self._turns, executor.lane() as lane:
             rate = lane.call(Watch(), work.film, run.spec.env, episode, view, path)
         facts = {"steps_per_second": rate, "length": episode.length, "total_reward": episode.total_reward}

@@ -146,6 +146,25 @@ class Runs:
     def active(self) -> list[Run]:
         return self._where("status IN ('queued', 'running')")
 
+    def has(self, id: str) -> bool:
+        """Whether a run or a batch has exactly this id."""
+        sql = "SELECT 1 FROM runs WHERE id = ? UNION ALL SELECT 1 FROM batches WHERE id = ?"
+        return bool(self._database.rows(sql, id, id))
+
+    def any_active(self) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM runs WHERE status IN ('queued', 'running') LIMIT 1"))
+
+    def ids_of_batch(self, batch: str) -> list[str]:
+        return [
+            id for (id,) in self._database.rows("SELECT id FROM runs WHERE batch = ? ORDER BY rowid", batch)
+        ]
+
+    def baselines_of(self, batch: str) -> list[Run]:
+        return self._where("batch = ? AND json_extract(source, '$.format') = 'baseline'", batch)
+
+    def remove_batch(self, id: str) -> None:
+        self._database.change("DELETE FROM batches WHERE id = ?", id)
+
     def revision(self) -> str:
         """Changes whenever a list of runs would look different, and is cheap enough to poll."""
         runs = "SELECT count(*), total(created), total(progress), total(length(status)) FROM runs"

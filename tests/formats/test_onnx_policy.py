@@ -12,6 +12,7 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from onnx import TensorProto, helper
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 from rollscope.envs.spec import EnvSpec
@@ -328,6 +329,17 @@ def test_half_precision_a_missing_extension_and_an_id_in_the_path(export, tmp_pa
     path = export(layer.half(), [torch.zeros(1, 4).half()]).rename(tmp_path / "dqn-CartPole-v1 (2)")
     np.testing.assert_allclose(drive(path, does=Box(-9, 9, (2,))), expected, atol=5e-3)
     assert load([path]).card.env.id == "CartPole-v1"
+
+
+def test_statistics_beside_the_graph_are_not_silently_ignored(export, tmp_path):
+    VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])).save(tmp_path / "stats.pkl")
+    export(nn.Linear(4, 2), [(1, 4)])
+    assert codes(tmp_path) == ["onnx-statistics-unused"]
+
+
+def test_a_sequence_without_state_is_warned_about(export):
+    path = export(nn.Linear(4, 3), [(1, 5, 4)], ["x"], free={"x": {0: "batch", 1: "time"}})
+    assert codes(path) == ["onnx-time-axis"]
 
 
 def test_unusable_exports_are_refused_with_the_reason(export):

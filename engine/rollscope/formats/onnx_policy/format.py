@@ -21,6 +21,7 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
+from rollscope.files.pickles import is_pickle, mentions
 from rollscope.formats.card import Card
 from rollscope.formats.env_names import guess_env
 from rollscope.formats.format import Format, Found, Reading
@@ -49,7 +50,12 @@ class OnnxFormat(Format):
     upload = "one .onnx file, from any framework"
 
     def find(self, bundle: Bundle) -> list[Found]:
-        return [Found(file.name, (file,)) for file in bundle if is_onnx(file)]
+        models = [file for file in bundle if is_onnx(file)]
+        statistics = list(filter(_is_vec_normalize, bundle)) if models else []
+        return [
+            Found(file.name, (file, *(one for one in statistics if one.name.parent == file.name.parent)))
+            for file in models
+        ]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         files = [file for file in bundle if is_onnx(file)]
@@ -94,9 +100,27 @@ class OnnxFormat(Format):
             actions=head.layout,
             preprocessing=_ATARI[atari],
             env=guess_env([bundle.full_path(file)], None if _ATARI[atari] else observations, head.layout),
-            warnings=(*notices, *head.notices, *_time_axis(observed[0].port, stateful=bool(fed_back))),
+            warnings=(
+                *notices,
+                *head.notices,
+                *_time_axis(observed[0].port, stateful=bool(fed_back)),
+                *_unused_statistics(bundle),
+            ),
         )
         return Reading(card, partial(OnnxPolicy, model, Plan(str(file), roles, head, rows, pixel_scale)))
+
+
+def _is_vec_normalize(file: File) -> bool:
+    return is_pickle(file) and mentions(file, "VecNormalize", within=256)
+
+
+def _unused_statistics(bundle: Bundle) -> Iterator[Notice]:
+    for file in filter(_is_vec_normalize, bundle):
+        yield Notice(
+            "onnx-statistics-unused",
+            f"{file.name.name} is not applied to an ONNX policy. Unless the graph normalises observations "
+            "itself, the result is wrong: upload the Stable-Baselines3 .zip with it instead.",
+        )
 
 
 def _unanswered(setup: Setup) -> Policy:

@@ -105,7 +105,9 @@ def _ask_output(
     guess = named[0] if named else wider[0] if len(wider) == 1 else None if wider else outputs[0]
     help = f"Which output decides the action: {'; '.join(map(str, outputs))}."
     names = [one.name for one in outputs]
-    answer = questions.ask("output", help, names, default=guess and guess.name, origin="names and shapes")
+    answer = questions.ask(
+        "output", help, names, default=guess.name if guess else None, origin="names and shapes"
+    )
     port = None if answer is None else outputs[names.index(answer)]
     if named or wider or _answered("output", questions):
         return port, ()
@@ -189,7 +191,8 @@ def _binary(kind: str) -> Decide:
 
 def _continuous(head: Head, space: spaces.Box) -> Decide:
     low, high = space.low.ravel(), space.high.ravel()
-    centre, radius = np.zeros_like(low, np.float32), np.ones_like(low, np.float32)
+    centre: np.ndarray | float = 0.0
+    radius: np.ndarray | float = 1.0
     if head.bounds != "clip":
         if not space.is_bounded():
             raise BadInput(

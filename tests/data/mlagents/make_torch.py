@@ -1,7 +1,7 @@
 """Writes the `torch_*` folders for the installed ML-Agents, with its own policy class and exporter.
 
-Needs Python 3.8 and torch 1.9.1; run once each with mlagents 0.22.0, 0.23.0, 0.25.1 and 0.28.0. The weights
-are random. Each `expected.npz` holds three consecutive steps of four agents, as computed by ML-Agents.
+Needs Python 3.8 and torch 1.9.1; run once each with mlagents 0.22.0, 0.23.0, 0.25.1 and 0.28.0. The
+weights are random. Each `expected.npz` holds three consecutive steps of four agents, computed by ML-Agents.
 """
 
 import shutil
@@ -12,6 +12,7 @@ from mlagents.torch_utils import torch
 from mlagents.trainers import __version__
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.settings import NetworkSettings, TrainerSettings
+from mlagents.trainers.torch import networks
 from mlagents.trainers.torch.model_serialization import ModelSerializer
 from mlagents_envs import base_env
 
@@ -23,8 +24,9 @@ rng = np.random.RandomState(0)
 def sensor(shape):
     if MINOR < 24:
         return shape
-    fields = [shape, (base_env.DimensionProperty.UNSPECIFIED,) * len(shape), base_env.ObservationType.DEFAULT]
-    return base_env.ObservationSpec(*fields, "sensor")
+    axes = base_env.DimensionProperty
+    properties = (axes.VARIABLE_SIZE, axes.NONE) if len(shape) == 2 else (axes.UNSPECIFIED,) * len(shape)
+    return base_env.ObservationSpec(shape, properties, base_env.ObservationType.DEFAULT, "sensor")
 
 
 def trace(actor, shapes, continuous, branches, memory_size, sac):
@@ -81,3 +83,5 @@ if MINOR == 28:
     make("hybrid_memory", [(3,), (2,)], continuous=2, branches=(3, 2), memory=8)
     make("one_branch", [(4,)], branches=(2,), normalise=False)
     make("camera", [(20, 24, 1), (2,)], continuous=2)
+    networks.ObservationEncoder.ATTENTION_EMBEDDING_SIZE = 8  # for a small file
+    make("attention", [(5, 3), (4,)], continuous=2)

@@ -113,10 +113,11 @@ def test_a_bare_transfer_folder_is_described():
 
 def torch_steps(want):
     sensors = [want[key] for key in sorted(want) if key.startswith("sensor")]
-    return list(zip(*sensors, strict=True)) if sensors[0].ndim > 3 else np.concatenate(sensors, axis=2)
+    return list(zip(*sensors, strict=True)) if sensors[0].ndim != 3 else np.concatenate(sensors, axis=2)
 
 
 UNUSABLE = {
+    ("torch_0.28_attention", "checkpoint.pt"): r"\.onnx file",
     ("torch_0.23_memory", "Agent.onnx"): r"\.pt file",
     ("torch_0.28_camera", "checkpoint.pt"): r"\.onnx file",
 }
@@ -134,6 +135,7 @@ UNUSABLE = {
         ("torch_0.28_hybrid_memory", Layout.box(4)),
         ("torch_0.28_one_branch", Layout.discrete(2)),
         ("torch_0.28_camera", BOX_2),
+        ("torch_0.28_attention", BOX_2),
     ],
 )
 def test_torch_era(run, actions, file):

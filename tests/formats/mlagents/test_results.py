@@ -143,6 +143,33 @@ def test_separate_policies_stay_separate(runs):
     assert paths(*two_behaviours) == ["run/Goalie", "run/Striker"]
 
 
+@pytest.mark.parametrize(
+    ("name", "sources"),
+    [
+        ("checkpoint.pt", ("torch_0.22_continuous", "torch_0.23_sac")),
+        ("frozen_graph_def.pb", ("tf_sac/Simple", "tf_memory/Simple")),
+    ],
+)
+def test_two_downloads_of_one_name_stay_separate(name, sources):
+    names = [name.replace(".", " (1)."), name]
+    named = {given: DATA / source / name for given, source in zip(names, sources, strict=True)}
+    found = find(bundle_of(named)).checkpoints
+    assert [one.path for one in found] == names
+    assert {one.card.algorithm for one in found} == {"PPO", "SAC"}
+
+
+def test_final_exports_must_agree():
+    def read(other):
+        named = {"Simple.onnx": DATA / other / "Simple.onnx"}
+        named["frozen_graph_def.pb"] = DATA / "tf_sac" / "Simple" / "frozen_graph_def.pb"
+        (only,) = find(bundle_of(named)).checkpoints
+        return only.card
+
+    assert read("tf_sac").algorithm == "SAC"
+    with pytest.raises(BadInput, match="different policies"):
+        read("tf_memory")
+
+
 def test_bare_behaviour_folders_are_named_by_their_runs():
     graph = DATA / "tf_transfer" / "Simple" / "frozen_graph_def.pb"
     names = ["normal_transfer_bisim_to_long-n_s0", "long-n_s1"]

@@ -86,9 +86,10 @@ def _choose(policies: Sequence[SavedPolicy], records: Records, questions: Questi
     if len(policies) == 1:
         return policies[0]
     offered = {"last": policies[-1]}
-    rewarded = [(records.rewards[one.step], one.step, one) for one in policies if one.step in records.rewards]
+    by_step = {one.step: one for one in policies}
+    rewarded = [(reward, step) for step, reward in records.rewards.items() if step in by_step]
     if rewarded:
-        offered["best"] = max(rewarded)[-1]
+        offered["best"] = by_step[max(rewarded)[1]]
     offered |= {one.value: one for one in policies}
     best = " The best is the one with the highest mean reward in training." if rewarded else ""
     return offered[questions.choose("checkpoint", f"Which saved policy to run.{best}", list(offered), "last")]

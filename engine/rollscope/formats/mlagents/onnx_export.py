@@ -49,6 +49,8 @@ class _Wiring:
     vectors: tuple[tuple[str, slice], ...]
     others: tuple[str, ...]
     channels_first: bool
+    shuffled: frozenset[str]
+    """Lists of entities that the graph expects in the order in which Barracuda hands them over."""
     inputs: dict[str, str]
     sampled: str | None
     mean: str | None
@@ -109,6 +111,7 @@ def _wire(model: ModelProto, inputs: dict[str, Port], outputs: dict[str, str]) -
         tuple(vectors),
         tuple(port.name for port in sensors if len(port.shape) != 2),
         channels_first=not outputs["version_number"].endswith(":0"),
+        shuffled=frozenset(node.input[0] for node in model.graph.node if node.op_type == "Transpose"),
         inputs={name: port.name for name, port in inputs.items()},
         sampled=continuous,
         mean=outputs.get("deterministic_continuous_actions"),
@@ -166,6 +169,14 @@ def _slices(model: ModelProto, value: str, constants: Weights) -> Iterator[tuple
                 aliases.add(node.output[0])
 
 
+def _arranged(sensor: np.ndarray, name: str, wiring: _Wiring) -> np.ndarray:
+    if sensor.ndim == 3 and name in wiring.shuffled:
+        # The inverse of the transpose and reshape with which the graph begins.
+        count, entities, width = sensor.shape
+        return sensor.reshape(count, width, entities).swapaxes(1, 2)
+    return np.moveaxis(sensor, 3, 1) if sensor.ndim == 4 and wiring.channels_first else sensor
+
+
 def _build(
     model: ModelProto, file: File, wiring: _Wiring, signature: Signature, device: str, raw_mean: bool
 ) -> Forward:
@@ -180,7 +191,7 @@ def _build(
         count = len(inputs.vector)
         feed = {name: inputs.vector[:, columns] for name, columns in wiring.vectors}
         for name, sensor in zip(wiring.others, inputs.others, strict=True):
-            feed[name] = np.moveaxis(sensor, 3, 1) if sensor.ndim == 4 and wiring.channels_first else sensor
+            feed[name] = _arranged(sensor, name, wiring)
         extra = {"action_masks": inputs.masks, "recurrent_in": inputs.memory, "prev_action": inputs.previous}
         if "epsilon" in names:
             width = signature.continuous

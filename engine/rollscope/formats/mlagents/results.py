@@ -45,21 +45,21 @@ def runs_in(bundle: Bundle) -> list[Run]:
     groups: dict[tuple[PurePosixPath, str], list[Saved]] = defaultdict(list)
     for folder, files in by_folder.items():
         for saved in files:
-            groups[folder, saved.behaviour or _owner(folder, files)].append(saved)
+            groups[folder, saved.behaviour or _owner(saved, files)].append(saved)
     for folder, behaviour in list(groups):
         # The final export lies beside the behaviour's folder.
-        if (folder / behaviour, behaviour) in groups and all(
-            one.step is None for one in groups[folder, behaviour]
-        ):
+        final = all(one.step is None for one in groups[folder, behaviour])
+        if behaviour and final and (folder / behaviour, behaviour) in groups:
             groups[folder / behaviour, behaviour] += groups.pop((folder, behaviour))
     return [Run(behaviour, folder, tuple(saved)) for (folder, behaviour), saved in groups.items()]
 
 
-def _owner(folder: PurePosixPath, files: Sequence[Saved]) -> str:
-    """The behaviour that a `checkpoint.pt` or a graph belongs to."""
-    named = {one.behaviour for one in files if one.behaviour and one.step is not None}
-    named = named or {one.behaviour for one in files if one.behaviour}
-    return named.pop() if len(named) == 1 else folder.name
+def _owner(nameless: Saved, neighbours: Sequence[Saved]) -> str:
+    """The behaviour that a `checkpoint.pt` or a graph belongs to. A `checkpoint (1).pt` is another run's."""
+    named = {one.behaviour for one in neighbours if one.behaviour and one.step is not None}
+    twins = {one.behaviour for one in neighbours if one.kind == nameless.kind}
+    named = named or {one.behaviour for one in neighbours if one.behaviour and one.behaviour not in twins}
+    return named.pop() if len(named) == 1 else nameless.file.name.parent.name
 
 
 def find_runs(bundle: Bundle) -> list[Found]:

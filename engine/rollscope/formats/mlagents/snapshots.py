@@ -34,7 +34,7 @@ class SavedPolicy:
 
 def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
     numbered: dict[int, list[Saved]] = defaultdict(list)
-    finals = []
+    finals: list[Saved] = []
     for saved in run.saved:
         step = saved.step
         if step is None and saved.kind == "torch":
@@ -45,7 +45,7 @@ def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
             (finals if step is None else numbered[step]).append(saved)
 
     # A final export carries no step, and is out of date if training was resumed and then killed.
-    unmatched = []
+    unmatched: list[Saved] = []
     for final in finals:
         own = _matrices(final, bundle) if numbered else set()
         steps = (
@@ -55,6 +55,10 @@ def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
         )
         step = next(steps, None)
         (unmatched if step is None else numbered[step]).append(final)
+    for other in unmatched[1:]:
+        first, second = _matrices(unmatched[0], bundle), _matrices(other, bundle)
+        if first and second and first.isdisjoint(second):
+            raise BadInput(f"{unmatched[0].file} and {other.file} hold different policies. Give one of them.")
     groups: list[tuple[int | None, list[Saved]]] = [*sorted(numbered.items()), (None, unmatched)]
     return [
         SavedPolicy(step, tuple(sorted(files, key=lambda one: (KINDS.index(one.kind), one.step is None))))
@@ -110,7 +114,7 @@ def _matrices(saved: Saved, bundle: Bundle) -> set[bytes]:
     except BadInput:
         return set()
     return {
-        hashlib.sha256(np.sort(matrix.astype(np.float32), axis=None)).digest()
+        hashlib.sha256(np.sort(matrix.astype(np.float32), axis=None).tobytes()).digest()
         for matrix in weights
         if matrix.squeeze().ndim >= 2 and matrix.size
     }

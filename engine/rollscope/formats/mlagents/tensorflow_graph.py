@@ -100,4 +100,15 @@ def _build(
         continuous, logits = (None, action) if signature.branches else (action, None)
         return Outputs(continuous, logits, memory[0] if memory else inputs.memory)
 
+    # Nothing has checked yet that the graph's operations fit together.
+    with reading(name):
+        shapes = [
+            (signature.vector,),
+            (sum(signature.branches),),
+            (signature.memory,),
+            (len(signature.branches),),
+        ]
+        vector, masks, memory, previous = (np.ones((1, *shape), np.float32) for shape in shapes)
+        frames = [np.ones((1, *shape), np.float32) for shape in signature.others]
+        forward(Inputs(vector, frames, masks, memory, previous), None)
     return forward

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
@@ -29,8 +30,8 @@ _ALGORITHMS = {
     "variational": "Variational GP",
 }
 
-# Ant's and Humanoid's sizes. Their observations end in this many contact forces.
-_CONTACT_TASKS, _CONTACT_FORCES = ((111, 8), (376, 17)), 84
+# Ant's and Humanoid's sizes. Their observations end in the contact forces.
+_CONTACT_TASKS = ((111, 8), (376, 17))
 
 
 class GaussianProcesses(Format):
@@ -160,7 +161,7 @@ def _felt_no_contact(data: Demonstrations | None) -> bool:
     """Under mujoco-py 2 the forces read zero. Real ones would put every step far from the demonstrations."""
     if data is None or data.sizes not in _CONTACT_TASKS:
         return False
-    return not data.observations[:, -_CONTACT_FORCES:].any()
+    return not data.observations[:, -CONTACT_FORCES:].any()
 
 
 def _warnings(model: Model, data: Demonstrations | None) -> tuple[Notice, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,10 +10,19 @@ from rollscope.analysis.comparison import Pair
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.result import Result
 from rollscope.envs.spec import EnvSpec
+from rollscope.envs.success import SuccessRule
 from rollscope.formats.card import Card
 from rollscope.stats.differences import Difference
 
 NONE = "–"
+_FLAG_HINT = re.compile(r" \(--[^)]*\)")
+RULES = {
+    "final": "Flag at the last step",
+    "any": "Flag at any step",
+    "steps": "Flag on at least N steps",
+    "return": "Return of at least X",
+    "none": "No success rule",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,15 @@ def card_rows(card: Card) -> list[tuple[str, str]]:
     return rows
 
 
+def for_page(message: str) -> str:
+    """An engine's message without its hints for the command line."""
+    return _FLAG_HINT.sub("", message).replace(" with --env", "")
+
+
+def rule_meaning(rule: str | None) -> str:
+    return "success if the environment reports it" if rule is None else SuccessRule.parse(rule).meaning
+
+
 def choices(values: Sequence[str], most: int = 8) -> str:
     return ", ".join(values if len(values) <= most else [*values[: most - 2], "…", values[-1]])
 
@@ -58,6 +77,16 @@ def return_with_interval(result: Result) -> str:
 def success_with_interval(result: Result) -> str:
     rate, interval = result.summary.success_rate, result.summary.success_ci
     return NONE if rate is None or interval is None else f"{percent(rate)} ({percent_span(interval)})"
+
+
+def brief(result: Result) -> str:
+    """The lead number, or why there is none."""
+    summary = result.summary
+    if result.run.active or summary.mean_return is None:
+        return "error" if result.run.status == "done" else result.run.status
+    if summary.success_rate is not None:
+        return percent(summary.success_rate)
+    return number(summary.mean_return, summary.return_ci)
 
 
 def state(result: Result) -> str:

@@ -1,0 +1,154 @@
+"""What all figures share. static/charts.js adds the colours that depend on the theme."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rollscope.stats.intervals import Interval
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+# Readable on light and dark; blue and orange lead because they survive colour blindness.
+PALETTE = (
+    "#6366f1",
+    "#f08a24",
+    "#14a89a",
+    "#e2559b",
+    "#3ba7e8",
+    "#a3a320",
+    "#9d6ae8",
+    "#c9703f",
+    "#4caf62",
+    "#7f8ea6",
+)
+SUCCESS, FAILURE, NEUTRAL = "#14a89a", "#e5604d", "#8a94a8"
+_LONGEST_LABEL = 28
+
+
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def faded(hex_colour: str, alpha: float = 0.16) -> str:
+    red, green, blue = bytes.fromhex(hex_colour[1:])
+    return f"rgba({red},{green},{blue},{alpha})"
+
+
+def text(value: str) -> str:
+    """Plotly reads tags and links in labels, so users' text is escaped."""
+    return html.escape(value, quote=False)
+
+
+def short(value: str) -> str:
+    half = _LONGEST_LABEL // 2
+    return text(value if len(value) <= _LONGEST_LABEL else f"{value[: half - 1]}…{value[-half:]}")
+
+
+def values(array: ArrayLike) -> list[float | None]:
+    """Six digits are more than a screen shows, and keep a page small."""
+    return [float(f"{one:.6g}") if np.isfinite(one) else None for one in np.asarray(array, float).tolist()]
+
+
+def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    return {"title": {"text": title}, "automargin": True, "zeroline": False, **settings}
+
+
+def rate_axis(title: str = "Success rate", **settings: Any) -> dict[str, Any]:
+    return axis(title, range=[-0.03, 1.03], tickformat=".0%", **settings)
+
+
+def rows_axis(names: Sequence[str]) -> dict[str, Any]:
+    """Row i lies at i, from the top. Positions rather than categories, so namesakes keep their own rows."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [short(name) for name in names]}
+    return axis(range=[len(names) - 0.4, -0.6], showgrid=False, **ticks)
+
+
+def rows_height(rows: int) -> int:
+    return max(280, 90 + 30 * rows) if rows > 2 else 260
+
+
+def figure(
+    traces: Sequence[Trace], x: dict[str, Any], y: dict[str, Any], height: int = 260, **layout: Any
+) -> Figure:
+    named = sum("name" in trace and trace.get("showlegend", True) for trace in traces)
+    return {
+        "data": list(traces),
+        "layout": {
+            "xaxis": x,
+            "yaxis": y,
+            "height": height,
+            "margin": {"l": 8, "r": 14, "t": 12, "b": 8},
+            "showlegend": named > 1,
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+            "dragmode": False,
+            **layout,
+        },
+    }
+
+
+def line(x: ArrayLike, y: ArrayLike, name: str, shade: str, **style: Any) -> Trace:
+    stroke = {"color": shade, "width": 2, **style}
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": values(x),
+        "y": values(y),
+        "name": short(name),
+        "line": stroke,
+    }
+
+
+def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, shade: str, alpha: float = 0.16) -> Trace:
+    across = values(x)
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": across + across[::-1],
+        "y": values(high) + values(low)[::-1],
+        "fill": "toself",
+        "fillcolor": faded(shade, alpha),
+        "line": {"width": 0},
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+
+
+def whiskers(estimates: Sequence[float], intervals: Sequence[Interval | None], shade: str) -> dict[str, Any]:
+    pairs = list(zip(estimates, intervals, strict=True))
+    return {
+        "type": "data",
+        "array": values([one.high - value if one else 0 for value, one in pairs]),
+        "arrayminus": values([value - one.low if one else 0 for value, one in pairs]),
+        "color": shade,
+        "thickness": 1.6,
+        "width": 5,
+    }
+
+
+def add_reference(chart: Figure, along: str, value: float, label: str, shade: str = NEUTRAL) -> None:
+    """A labelled line across the chart at `value` on the axis `along`, which is "x" or "y"."""
+    layout, across = chart["layout"], "y" if along == "x" else "x"
+    count = len(layout.setdefault("shapes", []))
+    where = {f"{along}ref": along, f"{across}ref": f"{across} domain"}
+    ends = {f"{along}0": value, f"{along}1": value, f"{across}0": 0, f"{across}1": 1}
+    layout["shapes"].append(
+        {"type": "line", **where, **ends, "line": {"color": shade, "width": 1.5, "dash": "dash"}}
+    )
+    note = {
+        along: value,
+        across: 1 - 0.09 * count,
+        "xanchor": "right" if along == "y" else "auto",
+        "yanchor": "top",
+    }
+    if along == "y":
+        note |= {"x": 1 - 0.25 * count, "yanchor": "bottom"}
+    font = {"color": shade, "size": 11}
+    layout.setdefault("annotations", []).append(
+        {**where, **note, "text": text(label), "showarrow": False, "font": font}
+    )

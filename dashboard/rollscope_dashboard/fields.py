@@ -1,0 +1,61 @@
+"""What a form sent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from rollscope.errors import BadInput
+
+_LONGEST = 20_000
+
+
+class Fields:
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+
+    def text(self, key: str) -> str:
+        value = self._values.get(key)
+        return "" if value is None else str(value).strip()[:_LONGEST]
+
+    def texts(self, key: str) -> list[str]:
+        value = self._values.get(key) or []
+        return [str(one) for one in (value if isinstance(value, list) else [value])]
+
+    def prefixed(self, prefix: str) -> dict[str, str]:
+        return {key.removeprefix(prefix): self.text(key) for key in self._values if key.startswith(prefix)}
+
+    def number(self, key: str, label: str) -> float | None:
+        """None if it was left empty."""
+        text = self.text(key)
+        if not text:
+            return None
+        try:
+            if math.isfinite(value := float(text.replace("−", "-"))):
+                return value
+        except ValueError:
+            pass
+        raise BadInput(f"{label} must be a number, not {text[:40]!r}.")
+
+    def whole(self, key: str, label: str) -> int | None:
+        value = self.number(key, label)
+        if value is not None and not value.is_integer():
+            raise BadInput(f"{label} must be a whole number, not {value:g}.")
+        return None if value is None else int(value)
+
+    def success_rule(self) -> str | None:
+        """From the fields `rule` and `amount`. None leaves it to the environment."""
+        kind = self.text("rule")
+        if kind not in ("steps", "return"):
+            return kind or None
+        if not self.text("amount"):
+            raise BadInput(
+                f"Give the {'number of steps' if kind == 'steps' else 'return'} that counts as success."
+            )
+        amount = (
+            self.whole("amount", "The number of steps")
+            if kind == "steps"
+            else self.number("amount", "The return")
+        )
+        return f"{kind}:{amount}"

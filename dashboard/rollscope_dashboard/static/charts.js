@@ -1,0 +1,56 @@
+/* Draws the figures that the server put in data-figure attributes, in the colours of the theme. */
+window.rollscope = window.rollscope || {};
+(() => {
+  let library;
+
+  function plotly() {
+    library ??= window.Plotly ? Promise.resolve() : new Promise((resolve, reject) => {
+      const script = Object.assign(document.createElement("script"), { src: "rollscope/plotly.js" });
+      script.onload = resolve;
+      script.onerror = () => { library = null; reject(new Error("Plotly could not be loaded")); };
+      document.head.append(script);
+    });
+    return library;
+  }
+
+  function themed(plot) {
+    const style = getComputedStyle(plot);
+    const [ink, soft, line, box] = ["ink", "soft", "line", "box"].map((name) => style.getPropertyValue(`--rs-${name}`).trim());
+    const figure = JSON.parse(plot.dataset.figure, (key, value) => (key === "color" && value === "INK" ? ink : value));
+    const layout = figure.layout;
+    for (const key of Object.keys(layout).filter((name) => /^[xy]axis/.test(name))) {
+      layout[key] = { gridcolor: line, linecolor: line, fixedrange: false, ...layout[key] };
+      layout[key].title = { standoff: 8, font: { size: 12 }, ...layout[key].title };
+      if (layout[key].ticktext) layout[key].ticklabelstandoff = 6;
+    }
+    Object.assign(layout, {
+      paper_bgcolor: "transparent",
+      plot_bgcolor: "transparent",
+      font: { color: soft, family: style.fontFamily, size: 12 },
+      hoverlabel: { bgcolor: box, bordercolor: line, font: { color: ink }, namelength: -1 },
+      modebar: { bgcolor: "transparent", color: soft, activecolor: ink },
+      width: plot.clientWidth,
+      // Dragging would trap a finger that wants to scroll.
+      dragmode: matchMedia("(pointer: fine)").matches ? "zoom" : false,
+    });
+    return figure;
+  }
+
+  async function draw(plot) {
+    await plotly();
+    if (!plot.isConnected || !plot.clientWidth) return;
+    const { data, layout } = themed(plot);
+    await Plotly.react(plot, data, layout, { displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
+  }
+
+  // Also fires when a plot first gets a size, as its tab comes into view.
+  const sizes = new ResizeObserver((changes) => changes.forEach(({ target }) => draw(target)));
+
+  rollscope.preparePlots = plotly;
+  rollscope.drawPlots = (root) => root.querySelectorAll(".plot").forEach((plot) => sizes.observe(plot));
+  rollscope.redrawPlots = () => document.querySelectorAll(".plot").forEach(draw);
+  rollscope.dropPlots = (root) => root.querySelectorAll(".plot").forEach((plot) => {
+    sizes.unobserve(plot);
+    window.Plotly?.purge(plot);
+  });
+})();

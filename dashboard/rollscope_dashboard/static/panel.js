@@ -1,0 +1,234 @@
+/* The browser's half of panel.py. The address bar holds the view; the server turns it into sections. */
+window.rollscope = window.rollscope || {};
+(() => {
+  const POLL_MS = { busy: 500, idle: 3000 };
+  const OFFLINE = "The server does not answer. This page carries on by itself when it is back.";
+  const panels = new Map();
+  const lastPlaces = new Map();
+  const drafts = new Map();
+
+  const place = () => Object.fromEntries(new URLSearchParams(location.search));
+  const currentTab = () => (document.getElementById(`tab-${place().tab}-button`) ? place().tab : "checkpoints");
+  const address = (query) => `?${new URLSearchParams(query)}`.replaceAll("%2C", ",");
+
+  function toast(text, kind = "") {
+    let tray = document.querySelector(".rs.toasts");
+    if (!tray) tray = document.body.appendChild(Object.assign(document.createElement("div"), { className: "rs toasts" }));
+    if ([...tray.children].some((one) => one.textContent === text)) return;
+    const note = Object.assign(document.createElement("div"), { className: `toast ${kind}`, textContent: text });
+    note.setAttribute("role", kind === "bad" ? "alert" : "status");
+    note.onclick = () => getSelection().toString() || note.remove();
+    tray.append(note);
+    // A problem stays until it is dismissed or the next action starts, since it may take a while to read.
+    if (kind !== "bad") setTimeout(() => note.remove(), 3000 + 40 * text.length);
+  }
+
+  const clearProblems = () => document.querySelectorAll(".toast.bad").forEach((note) => note.remove());
+
+  class Panel {
+    constructor(name, element, server, trigger) {
+      Object.assign(this, { name, server, trigger, revision: null, turn: 0, scrollTo: null });
+      this.root = element.querySelector("[data-panel]");
+      this.root.addEventListener("click", (event) => this.clicked(event));
+      this.root.addEventListener("change", (event) => this.changed(event));
+      this.root.addEventListener("input", ({ target }) => target.matches("[data-search]") && this.soon());
+      this.root.addEventListener("submit", (event) => {
+        event.preventDefault();
+        this.submit(event.target, event.submitter);
+      });
+      for (const [kind, pressed] of [["pointerdown", true], ["pointerup", false], ["pointerleave", false]]) {
+        this.root.addEventListener(kind, () => { this.pressed = pressed; });
+      }
+    }
+
+    async call(request) {
+      const search = this.root.querySelector("[data-search]")?.value;
+      const fields = { ...drafts.get(this.name), search, ...request.fields };
+      const reply = await this.server.respond({ ...request, place: place(), fields }).catch(() => null);
+      if (reply && ("problems" in reply || "revision" in reply)) return reply;
+      return { problems: [OFFLINE], offline: true };
+    }
+
+    soon() {
+      clearTimeout(this.timer);
+      this.turn += 1;
+      this.timer = setTimeout(() => this.refresh(), 200);
+    }
+
+    /* A poll asks whether any run has changed, and leaves alone what the user is working in. */
+    async refresh(poll = false) {
+      clearTimeout(this.timer);
+      if (currentTab() !== this.name) return;
+      const turn = ++this.turn;
+      const sections = [...this.root.querySelectorAll("[data-section]")];
+      const stamps = Object.fromEntries(sections.map(({ dataset }) => [dataset.section, dataset.stamp]));
+      const slow = poll || setTimeout(() => this.root.classList.add("waiting"), 300);
+      const reply = poll && document.hidden ? {} : await this.call({ stamps, revision: poll ? this.revision : null });
+      clearTimeout(slow);
+      if (turn !== this.turn) return;
+      this.root.classList.remove("waiting");
+      if (this.offline && !reply.offline) clearProblems();
+      this.offline = reply.offline;
+      reply.problems?.forEach((problem) => toast(problem, "bad"));
+      if (reply.sections) this.revision = this.place(reply.sections, poll) ? reply.revision : null;
+      this.timer = setTimeout(() => this.refresh(true), reply.busy ? POLL_MS.busy : POLL_MS.idle);
+    }
+
+    /* Returns whether every section is now up to date. */
+    place(sections, poll) {
+      if (poll && this.pressed) return false;
+      const old = new Map([...this.root.querySelectorAll("[data-section]")].map((one) => [one.dataset.section, one]));
+      const wanted = new Set(sections.map(({ name }) => name));
+      for (const [name, element] of old) {
+        if (wanted.has(name)) continue;
+        rollscope.dropPlots(element);
+        element.remove();
+      }
+      const previous = {};
+      let complete = true;
+      for (const { name, slot, stamp, html } of sections) {
+        const element = old.get(name) ?? document.createElement("section");
+        const parent = this.root.querySelector(`[data-slot=${slot}]`);
+        const next = previous[slot] ? previous[slot].nextElementSibling : parent.firstElementChild;
+        if (next !== element) parent.insertBefore(element, next);
+        previous[slot] = element;
+        if (html === undefined) continue;
+        if (poll && element.contains(document.activeElement) && document.activeElement.matches("form :is(input, select, textarea)")) {
+          complete = false;
+          continue;
+        }
+        Object.assign(element.dataset, { section: name, stamp });
+        this.fill(element, html);
+      }
+      const implied = this.root.querySelector("[data-address]");
+      if (implied) history.replaceState(null, "", address({ tab: this.name, ...JSON.parse(implied.dataset.address), ...place() }));
+      lastPlaces.set(this.name, location.search);
+      const target = this.scrollTo && this.root.querySelector(`[data-section="${this.scrollTo}"]`);
+      target?.scrollIntoView({ behavior: "smooth", block: "nearest" });
+      this.scrollTo = null;
+      return complete;
+    }
+
+    fill(element, html) {
+      const folds = new Map([...element.querySelectorAll("details[data-keep]")].map((one) => [one.dataset.keep, one.open]));
+      const scrolled = element.querySelector(".list")?.scrollTop;
+      rollscope.dropPlots(element);
+      element.innerHTML = html;
+      element.querySelectorAll("details[data-keep]").forEach((one) => { one.open = folds.get(one.dataset.keep) ?? one.open; });
+      if (scrolled) element.querySelector(".list")?.scrollTo(0, scrolled);
+      rollscope.drawPlots(element);
+      rollscope.startPlayers(element);
+      element.querySelectorAll("[data-load]").forEach((part) => this.load(part));
+    }
+
+    /* Two at a time: a browser has few connections to a server, and polling needs one. */
+    async load(part) {
+      while (this.loading >= 2) await new Promise((resolve) => setTimeout(resolve, 50));
+      if (!part.isConnected) return;
+      this.loading = (this.loading ?? 0) + 1;
+      const reply = await this.call({ action: part.dataset.load, fields: JSON.parse(part.dataset.fields) });
+      this.loading -= 1;
+      if (reply.html) this.fill(part, reply.html);
+      else part.replaceChildren(Object.assign(document.createElement("p"), { className: "note bad", textContent: reply.problems.join(" ") }));
+    }
+
+    async act(action, fields, control) {
+      clearProblems();
+      if (control) control.disabled = true;
+      control?.classList.add("working");
+      const reply = await this.call({ action, fields });
+      if (control) control.disabled = false;
+      control?.classList.remove("working");
+      if (reply.message) toast(reply.message);
+      reply.problems.forEach((problem) => toast(problem, "bad"));
+      if (reply.html) this.fill(control.closest("[data-replaceable]"), reply.html);
+      else if (reply.go) go(reply.go);
+      else await this.refresh();
+      return reply;
+    }
+
+    async submit(form, control) {
+      const section = form.closest("[data-section]");
+      const fields = { ...JSON.parse(form.dataset.fields), ...Object.fromEntries(new FormData(form)) };
+      // A refused choice must not stay on show as if it had been taken.
+      if ("auto" in form.dataset) section.dataset.stamp = "";
+      await this.act(form.dataset.action, fields, control);
+    }
+
+    clicked(event) {
+      const control = event.target.closest("button[data-action]");
+      if (control) {
+        if (control.dataset.confirm && !confirm(control.dataset.confirm)) return;
+        return this.act(control.dataset.action, JSON.parse(control.dataset.fields ?? "{}"), control);
+      }
+      const anchor = event.target.closest("a") ?? event.target.closest("tr")?.querySelector("a[data-row]");
+      if (!anchor?.getAttribute("href")?.startsWith("?") || event.metaKey || event.ctrlKey || event.shiftKey) return;
+      event.preventDefault();
+      go(anchor.getAttribute("href"), anchor.dataset.scroll);
+    }
+
+    changed({ target }) {
+      if (target.dataset.tick) {
+        const ids = new Set((place().ids ?? "").split(",").filter(Boolean));
+        const within = target.dataset.within && JSON.parse(target.dataset.within);
+        if (within && ids.delete(within.batch)) within.runs.forEach((id) => ids.add(id));
+        ids[target.checked ? "add" : "delete"](target.dataset.tick);
+        go(address({ tab: this.name, ids: [...ids].join(",") }));
+      } else if (target.form && "auto" in target.form.dataset && !("passive" in target.dataset)) {
+        this.submit(target.form);
+      }
+    }
+  }
+
+  let switching = false;
+
+  function show(scrollTo) {
+    const name = currentTab();
+    const button = document.getElementById(`tab-${name}-button`);
+    switching = true;
+    if (button?.getAttribute("aria-selected") !== "true") button?.click();
+    switching = false;
+    const panel = panels.get(name);
+    if (!panel) return;
+    panel.scrollTo = scrollTo;
+    panel.trigger("select", { pick: place().pick ?? "" });
+    panel.refresh();
+  }
+
+  function go(query, scrollTo) {
+    const next = Object.fromEntries(new URLSearchParams(query));
+    if (place().__theme) next.__theme = place().__theme;
+    if (!scrollTo && next.tab !== place().tab) window.scrollTo(0, 0);
+    if (address(next) !== location.search) history.pushState(null, "", address(next));
+    show(scrollTo);
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    const name = target.closest("#tabs [role=tab]")?.dataset.tabId;
+    if (name && !switching && name !== currentTab()) setTimeout(() => go(lastPlaces.get(name) ?? `?tab=${name}`));
+    if (target.closest("[data-theme]")) localStorage.setItem("rollscope-theme", document.body.classList.toggle("dark") ? "dark" : "light");
+  });
+  addEventListener("popstate", () => show());
+
+  Object.assign(rollscope, {
+    toast,
+    clearProblems,
+    panelOf: (element) => panels.get(element.closest("[data-panel]")?.dataset.panel ?? "checkpoints"),
+    mount(name, element, server, trigger) {
+      if (!panels.size) {
+        const chosen = place().__theme ?? localStorage.getItem("rollscope-theme");
+        if (["dark", "light"].includes(chosen)) document.body.classList.toggle("dark", chosen === "dark");
+        new MutationObserver(rollscope.redrawPlots).observe(document.body, { attributeFilter: ["class"] });
+        setTimeout(rollscope.preparePlots, 500);
+      }
+      panels.set(name, new Panel(name, element, server, trigger));
+      // Gradio mounts a tab when it is first shown, starting with the first whatever the address says.
+      setTimeout(() => show(place().seed && "episode"));
+    },
+    /* The values of a form that Gradio draws, sent along with every call of its tab. */
+    draft(name, keys, values) {
+      drafts.set(name, Object.fromEntries(keys.map((key, index) => [key, values[index]])));
+      panels.get(name)?.soon();
+    },
+  });
+})();

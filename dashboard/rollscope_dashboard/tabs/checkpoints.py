@@ -1,0 +1,231 @@
+"""The Checkpoints tab: bring files in, and keep the library."""
+
+from __future__ import annotations
+
+from rollscope.analysis.numbers import counted
+from rollscope.curves import Metric, main_curve
+from rollscope.envs.arguments import parse_argument_line
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
+from rollscope.examples import add_examples
+from rollscope.formats.registry import formats
+from rollscope.jobs.planning import Request
+from rollscope.library import Added
+from rollscope.naming import suggest_method
+from rollscope.store.shelf import Entry, Log
+from rollscope.sweeps import start_sweep
+from rollscope_dashboard import roots
+from rollscope_dashboard.charts.training import against_training
+from rollscope_dashboard.fields import Fields
+from rollscope_dashboard.panel import Reply, Tab, panel
+from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.site import Site
+from rollscope_dashboard.uploads import uploaded
+from rollscope_dashboard.views import card, logs
+from rollscope_dashboard.visit import Visit, link
+
+_MOST_LISTED = 200
+
+
+def _matches(entry: Entry, search: str) -> bool:
+    env = entry.env or entry.card.env
+    text = " ".join(
+        [entry.name, *entry.tags, entry.card.framework, entry.card.algorithm, env.id if env else ""]
+    )
+    return all(word in text.lower() for word in search.lower().split())
+
+
+def show(visit: Visit, fields: Fields) -> list[Section]:
+    shelf = visit.workspace.store.shelf
+    entries, all_logs = shelf.entries(), shelf.logs()
+    added = [entry for entry in entries if entry.id in visit.place.get("added", "").split(",")]
+    log = next((one for one in all_logs if one.id == visit.place.get("id")), None)
+    chosen = next((one for one in entries if one.id == visit.place.get("id")), None)
+    chosen = chosen or (None if log else next(iter(entries), None))
+    matching = [entry for entry in entries if _matches(entry, fields.text("search"))]
+    rows = [(entry, card.lacks(entry)) for entry in matching[:_MOST_LISTED]]
+    sections = [
+        Section(
+            "intake",
+            render("checkpoints.intake", visit, [one for one in formats() if one.name != "baseline"]),
+            "top",
+        ),
+        Section(
+            "list",
+            render("checkpoints.library", rows, len(matching), chosen or log, shelf.shared_files(), all_logs),
+            "side",
+        ),
+    ]
+    if not visit.workspace.store.runs.batches():
+        sections.insert(0, Section("welcome", render("checkpoints.welcome"), "top"))
+    if "browse" in visit.place and visit.roots:
+        sections.append(Section("browser", _browser(visit), "top"))
+    if len(added) > 1:
+        sections.append(
+            Section("added", render("checkpoints.added", added, sum(bool(card.lacks(one)) for one in added)))
+        )
+    if chosen:
+        sections.append(Section("card", card.card(visit, chosen)))
+    elif log:
+        sections.append(Section("card", _log_card(visit, log, all_logs)))
+    return sections
+
+
+def _browser(visit: Visit) -> str:
+    try:
+        return render("checkpoints.browser", visit, roots.listing(visit.place["browse"].strip(), visit.roots))
+    except BadInput as error:
+        return render("parts.problem", str(error))
+
+
+def _log_card(visit: Visit, log: Log, every: list[Log]) -> str:
+    """With the logs of the method's other seeds, as their mean."""
+    method = suggest_method(log.name, "")
+    seeds = [one for one in every if suggest_method(one.name, "") == method]
+    read = {one.id: logs.curves_in(visit.workspace.library, one.files) for one in seeds}
+    charts = []
+    metrics: tuple[Metric, ...] = ("return", "success", "length")
+    for metric in metrics:
+        if own := main_curve(read[log.id], metric):
+            series = {log.name: [own]}
+            if len(seeds) > 1:
+                series[method] = [curve for curves in read.values() if (curve := main_curve(curves, metric))]
+            charts.append((metric.title(), own.label, against_training(metric, series, {})))
+    return render("checkpoints.log", log, read[log.id].problems) + render("parts.charts", charts)
+
+
+def announce(added: Added) -> Reply:
+    new, parts = len(added.entries) - added.known, []
+    if new:
+        parts.append(
+            f"Added {added.entries[0].name if len(added.entries) == 1 else counted(new, 'checkpoint')}."
+        )
+    if added.known:
+        one = added.entries[0].name + " is" if len(added.entries) == 1 else f"{added.known} of them were"
+        parts.append(f"{one} in the library already.")
+    if added.shared:
+        parts.append(
+            f"Stored {', '.join(added.shared)}"
+            + ("." if added.completed else "; now add a checkpoint that uses it.")
+        )
+    if added.completed:
+        parts.append(f"That completes {', '.join(entry.name for entry in added.completed)}.")
+    if added.logs:
+        parts.append(f"Added {counted(len(added.logs), 'training log')}.")
+    ids = [entry.id for entry in (*added.entries, *added.completed)]
+    first = next(iter([*ids, *(log.id for log in added.logs)]), None)
+    return Reply(
+        " ".join(parts),
+        added.problems,
+        link("checkpoints", id=first, added=",".join(ids) if len(ids) > 1 else None),
+    )
+
+
+def add_upload(visit: Visit, fields: Fields) -> Reply:
+    library = visit.workspace.library
+    with uploaded(visit, fields.text("upload")) as bundle:
+        if fields.text("id"):
+            return Reply(f"Added the files to {library.attach(fields.text('id'), bundle).name}.")
+        return announce(library.add(bundle))
+
+
+def add_path(visit: Visit, fields: Fields) -> Reply:
+    path = roots.allowed_path(fields.text("path"), visit.roots)
+    return announce(visit.workspace.library.add(roots.bundle_at(path, visit.roots), given=(str(path),)))
+
+
+def answer(visit: Visit, fields: Fields) -> Reply:
+    library, id, key = visit.workspace.library, fields.text("id"), fields.text("key")
+    others = library.sharing_question(id, key) if fields.text("everywhere") else []
+    library.answer(id, {key: fields.text("value") or None})
+    problems = []
+    for other in others:
+        try:
+            library.answer(other.id, {key: fields.text("value") or None})
+        except BadInput as error:
+            problems.append(f"{other.name}: {error}")
+    served = len(others) - len(problems)
+    return Reply(
+        f"The answer also serves {counted(served, 'other checkpoint')}." if served else "", tuple(problems)
+    )
+
+
+def set_env(visit: Visit, fields: Fields) -> Reply:
+    shelf = visit.workspace.store.shelf
+    entry = shelf.get(fields.text("id"))
+    arguments = parse_argument_line(" ".join([fields.text("arguments"), fields.text("choice")]))
+    env = EnvSpec(fields.text("env"), arguments) if fields.text("env") else None
+    others = card.sharing_env_question(visit, entry) if env and fields.text("everywhere") else []
+    for one in (entry, *others):
+        shelf.remember_env(one.id, env)
+    if env and not entry.card.blockers and card.readiness(shelf.get(entry.id)).choice:
+        try:
+            visit.workspace.plan_entry(entry.id, Request())
+        except BadInput:
+            for one in (entry, *others):
+                shelf.remember_env(one.id, one.env)
+            raise
+    return Reply(f"Also set for {counted(len(others), 'other checkpoint')}." if others else "")
+
+
+def label(visit: Visit, fields: Fields) -> Reply:
+    visit.workspace.store.shelf.label(fields.text("id"), fields.text("name"), fields.text("tags").split(","))
+    return Reply("Saved.")
+
+
+def delete(visit: Visit, fields: Fields) -> Reply:
+    visit.workspace.library.delete(fields.text("id"))
+    return Reply("Deleted from the library. Its results stay.", go=link("checkpoints"))
+
+
+def use_shared(visit: Visit, fields: Fields) -> Reply:
+    visit.workspace.library.use_shared(fields.text("id"), fields.text("hash"))
+    return Reply()
+
+
+def split(visit: Visit, fields: Fields) -> Reply:
+    return announce(Added(tuple(visit.workspace.library.split(fields.text("id"), fields.text("key")))))
+
+
+def run(visit: Visit, fields: Fields) -> Reply:
+    return Reply(go=link("results", id=visit.workspace.start_batch(fields.text("id").split(","), Request())))
+
+
+def sweep(visit: Visit, fields: Fields) -> Reply:
+    workspace = visit.workspace
+    entries = [workspace.store.shelf.get(id) for id in fields.text("id").split(",")]
+    env = entries[0].env
+    request = Request(env.id, env.args) if env else Request()
+    checkpoints = [workspace.library.checkpoint(entry.id) for entry in entries]
+    return Reply(go=link("results", id=start_sweep(workspace, checkpoints, request, name=entries[0].name)))
+
+
+def run_examples(visit: Visit, fields: Fields) -> Reply:
+    ids = [entry.id for entry in add_examples(visit.workspace.library)]
+    return Reply(
+        go=link("results", id=visit.workspace.start_batch(ids, Request(episodes=50), name="The examples"))
+    )
+
+
+TAB = Tab(
+    "checkpoints",
+    show,
+    {
+        "upload": add_upload,
+        "path": add_path,
+        "answer": answer,
+        "env": set_env,
+        "label": label,
+        "delete": delete,
+        "shared": use_shared,
+        "split": split,
+        "run": run,
+        "sweep": sweep,
+        "examples": run_examples,
+        **card.ACTIONS,
+    },
+)
+
+
+def build(site: Site) -> None:
+    panel(site, TAB, "with_list")

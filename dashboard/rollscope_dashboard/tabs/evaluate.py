@@ -1,0 +1,181 @@
+"""The Evaluate tab: choose checkpoints and settings, see what will run, and start it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import gradio as gr
+
+from rollscope.envs import catalogue
+from rollscope.envs.arguments import parse_argument_line
+from rollscope.errors import BadInput
+from rollscope.formats import baselines
+from rollscope.jobs.planning import Plan, Request
+from rollscope.rollout.devices import count_gpus
+from rollscope.store.runs import Gate
+from rollscope.store.shelf import Entry
+from rollscope.sweeps import start_sweep
+from rollscope_dashboard import wording
+from rollscope_dashboard.fields import Fields
+from rollscope_dashboard.panel import Reply, Tab, panel
+from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.site import Site
+from rollscope_dashboard.tabs.results import cancel
+from rollscope_dashboard.views import card
+from rollscope_dashboard.views.progress import progress
+from rollscope_dashboard.visit import Visit, link
+
+_MOST_PREVIEWED = 24
+
+
+def _request(fields: Fields) -> Request:
+    least_return, least_percent = (
+        fields.number("min_return", "The minimum return"),
+        fields.number("min_success", "The minimum success"),
+    )
+    if least_percent is not None and not 0 <= least_percent <= 100:
+        raise BadInput("The minimum success rate is a percentage, from 0 to 100.")
+    gate = Gate(
+        least_return,
+        None if least_percent is None else least_percent / 100,
+        fields.whole("last", "The number of last episodes"),
+        fields.text("judge") == "lower",
+    )
+    return Request(
+        env_args=parse_argument_line(fields.text("arguments")),
+        episodes=fields.whole("episodes", "The number of episodes"),
+        seed=fields.whole("seed", "The seed") or 0,
+        horizon=fields.whole("horizon", "The horizon"),
+        success=fields.success_rule(),
+        stochastic=fields.text("actions") == "sampled",
+        device=fields.text("device") or "auto",
+        gate=None if least_return is None and least_percent is None else gate,
+    )
+
+
+def _entries(visit: Visit, fields: Fields) -> list[Entry]:
+    known = {entry.id: entry for entry in visit.workspace.store.shelf.entries()}
+    return [known[id] for id in fields.texts("checkpoints") if id in known]
+
+
+def show(visit: Visit, fields: Fields) -> list[Section]:
+    workspace, entries, envs = visit.workspace, _entries(visit, fields), fields.texts("envs")
+    pairs = [(entry, env) for entry in entries for env in envs or [None]]
+    rows: list[tuple[Entry, str | None, Plan | None, str]] = []
+    try:
+        request = _request(fields)
+        for entry, env in pairs[:_MOST_PREVIEWED]:
+            try:
+                rows.append((entry, env, workspace.plan_entry(entry.id, replace(request, env=env)), ""))
+            except BadInput as error:
+                rows.append((entry, env, None, str(error)))
+        preview = render("evaluate.preview", rows, len(pairs) - len(rows), fields.texts("baselines"), envs)
+    except BadInput as error:
+        preview = render("parts.problem", str(error))
+    active = [workspace.result(run) for run in workspace.store.runs.active()]
+    return [Section("preview", preview), Section("progress", progress(visit, active))]
+
+
+def start(visit: Visit, fields: Fields) -> Reply:
+    ids = [*fields.texts("checkpoints"), *fields.texts("baselines")]
+    return Reply(
+        go=link("results", id=visit.workspace.start_batch(ids, _request(fields), fields.texts("envs")))
+    )
+
+
+def sweep(visit: Visit, fields: Fields) -> Reply:
+    workspace, entries, envs = visit.workspace, _entries(visit, fields), fields.texts("envs")
+    if not entries or len(envs) > 1:
+        raise BadInput("A sweep takes the checkpoints of one training run, on one environment.")
+    request, remembered = replace(_request(fields), env=next(iter(envs), None)), entries[0].env
+    if remembered and request.env in (None, remembered.id):
+        request = replace(request, env=remembered.id, env_args={**remembered.args, **request.env_args})
+    checkpoints = [workspace.library.checkpoint(entry.id) for entry in entries]
+    return Reply(go=link("results", id=start_sweep(workspace, checkpoints, request, name=entries[0].name)))
+
+
+TAB = Tab("evaluate", show, {"start": start, "sweep": sweep, "cancel": cancel, **card.ACTIONS})
+
+
+def _form() -> dict[str, Any]:
+    """The inputs by field name. Numbers are text, so that an empty one can mean the default."""
+    form: dict[str, Any] = {}
+
+    def box(key: str, label: str, placeholder: str) -> None:
+        form[key] = gr.Textbox(label=label, placeholder=placeholder, max_lines=1, min_width=130)
+
+    form["checkpoints"] = gr.Dropdown([], multiselect=True, label="Checkpoints", elem_id="pick-checkpoints")
+    form["envs"] = gr.Dropdown(
+        [task.id for task in catalogue.tasks()],
+        value=[],
+        multiselect=True,
+        allow_custom_value=True,
+        label="Environments",
+        info="Leave empty for each checkpoint's own. With several, every checkpoint plays each.",
+        elem_id="pick-envs",
+    )
+    with gr.Row():
+        box("episodes", "Episodes", "100 (10 if slow)")
+        box("seed", "First seed", "0")
+        box("horizon", "Horizon", "the task's own")
+    with gr.Row():
+        rules = [("The environment's own", ""), *((label, key) for key, label in wording.RULES.items())]
+        form["rule"] = gr.Dropdown(rules, value="", label="Success", filterable=False, scale=2, min_width=200)
+        box("amount", "N or X", "if the rule needs one")
+    with gr.Row():
+        form["actions"] = gr.Radio(["deterministic", "sampled"], value="deterministic", label="Actions")
+        names = [(kind, baselines.PREFIX + kind) for kind in baselines.KINDS]
+        form["baselines"] = gr.CheckboxGroup(names, label="Baselines, as reference lines")
+    with gr.Accordion("Device, environment arguments and gates", open=False):
+        with gr.Row():
+            devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(count_gpus()))]
+            form["device"] = gr.Dropdown(
+                devices, value="auto", label="Device", filterable=False, min_width=130
+            )
+            box("arguments", "Environment arguments", "goal=easy gravity=-9.8")
+        with gr.Row():
+            box("min_return", "Minimum return", "no gate")
+            box("min_success", "Minimum success, %", "no gate")
+        with gr.Row():
+            box("last", "Judge the last … episodes", "all")
+            judged = [("the estimate", "estimate"), ("the interval's lower end", "lower")]
+            form["judge"] = gr.Dropdown(
+                judged, value="estimate", label="Judge", filterable=False, min_width=130
+            )
+    return form
+
+
+def build(site: Site) -> None:
+    with gr.Row(elem_id="evaluate-columns"):
+        with gr.Column(scale=5, min_width=320):
+            form = _form()
+        with gr.Column(scale=5, min_width=320):
+            preview = panel(site, TAB)
+
+    def offer_checkpoints(chosen: list[str] | None, event: gr.EventData, request: gr.Request) -> gr.Dropdown:
+        entries = site.visit(request).workspace.store.shelf.entries()
+        known = [entry.id for entry in entries]
+        wanted = [id for id in str(event.pick).split(",") if id in known]
+        kept = wanted or [id for id in chosen or [] if id in known] or known[:1]
+        return gr.Dropdown([(entry.name, entry.id) for entry in entries], value=kept)
+
+    # The panel fires `select` whenever its tab comes into view.
+    picker = form["checkpoints"]
+    preview.select(  # type: ignore[attr-defined]
+        offer_checkpoints,
+        picker,
+        picker,
+        show_progress="hidden",
+        api_visibility="private",
+        queue=False,
+        preprocess=False,
+    )
+    gr.on(
+        [component.change for component in form.values()],
+        None,
+        list(form.values()),
+        js=f"(...values) => rollscope.draft('evaluate', {json.dumps(list(form))}, values)",
+        api_visibility="private",
+    )

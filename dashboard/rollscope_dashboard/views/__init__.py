@@ -1,0 +1,1 @@
+"""Results as sections of HTML, for the page and the report alike."""

@@ -1,0 +1,125 @@
+"""A checkpoint's card: what was found, what is missing, and what it will run on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from markupsafe import Markup
+
+from rollscope.analysis.numbers import counted, duration
+from rollscope.envs import catalogue
+from rollscope.envs.arguments import argument_line
+from rollscope.errors import BadInput
+from rollscope.formats.card import Card
+from rollscope.jobs.choosing import AmbiguousArgument, Choice, choose_env, suitable_tasks
+from rollscope.jobs.planning import Request
+from rollscope.store.shelf import Entry
+from rollscope_dashboard.fields import Fields
+from rollscope_dashboard.panel import Reply
+from rollscope_dashboard.rendering import render
+from rollscope_dashboard.visit import Visit
+
+
+@dataclass(frozen=True)
+class Readiness:
+    choice: Choice | None = None
+    ambiguity: AmbiguousArgument | None = None
+    problem: str = ""
+    """Why it has no environment to run on."""
+
+    @property
+    def env(self) -> str:
+        return self.choice.spec.id if self.choice else ""
+
+    @property
+    def arguments(self) -> str:
+        return argument_line(self.choice.spec.args) if self.choice else ""
+
+
+def readiness(entry: Entry) -> Readiness:
+    path, chosen = f"{entry.source.origin}/{entry.source.path}", entry.env
+    try:
+        return Readiness(choose_env(entry.card, path, chosen and chosen.id, chosen.args if chosen else {}))
+    except AmbiguousArgument as error:
+        return Readiness(ambiguity=error, problem=str(error))
+    except BadInput as error:
+        return Readiness(problem=str(error))
+
+
+def lacks(entry: Entry) -> str:
+    """What stands between the checkpoint and a run, in a word or two."""
+    open_keys = [setting.key for setting in entry.card.settings if setting.value is None]
+    wanted = [*(need.kind for need in entry.card.needs), *open_keys]
+    if wanted:
+        return wanted[0]
+    ready = readiness(entry)
+    return ready.ambiguity.key if ready.ambiguity else "" if ready.choice else "environment"
+
+
+def sharing_env_question(visit: Visit, entry: Entry) -> list[Entry]:
+    """The other entries with the same spaces that have no environment either."""
+    spaces = entry.card.observations, entry.card.actions
+    return [
+        other
+        for other in visit.workspace.store.shelf.entries()
+        if other.id != entry.id and (other.card.observations, other.card.actions) == spaces
+        if readiness(other).choice is None
+    ]
+
+
+def card(visit: Visit, entry: Entry) -> Markup:
+    library, ready = visit.workspace.library, readiness(entry)
+    fitting = [task.id for task in suitable_tasks(entry.card)]
+    hinted = entry.card.env.id if entry.card.env else ""
+    current = ready.env or (entry.env.id if entry.env else hinted if ready.ambiguity else "")
+    episodes = ready.choice and (10 if entry.card.workload == "planner" else ready.choice.task.episodes)
+    return render(
+        "checkpoints.card",
+        visit=visit,
+        entry=entry,
+        ready=ready,
+        current=current,
+        fitting=fitting,
+        others=[task.id for task in catalogue.tasks() if task.id not in fitting],
+        arguments=argument_line(entry.env.args) if entry.env else "",
+        episodes=episodes,
+        shared=library.shared_for(entry),
+        sharing={
+            one.key: len(library.sharing_question(entry.id, one.key))
+            for one in entry.card.settings
+            if one.value is None
+        },
+        sharing_env=0 if ready.choice else len(sharing_env_question(visit, entry)),
+    )
+
+
+def load_presets(visit: Visit, fields: Fields) -> Reply:
+    """Times each preset on this machine, so that the choice between them is an informed one."""
+    workspace, entry = visit.workspace, visit.workspace.store.shelf.get(fields.text("id"))
+    request = Request(env=fields.text("env") or None, episodes=fields.whole("episodes", "Episodes"))
+    planned = workspace.plan_entry(entry.id, request)
+    spec, keys = planned.spec, {key for preset in entry.card.presets for key in preset.answers}
+    request = Request(spec.env.id, spec.env.args, spec.episodes)
+    kept = {key: value for key, value in entry.source.answers.items() if key not in keys}
+    base, rows = workspace.library.checkpoint(entry.id), []
+    for index, preset in enumerate(entry.card.presets):
+        checkpoint = replace(base, answers={**kept, **preset.answers})
+        seconds = workspace.jobs.estimate_seconds(workspace.jobs.plan(checkpoint, request))
+        rows.append((index, preset.label, duration(seconds), _values(checkpoint.card) == _values(entry.card)))
+    return Reply(html=render("checkpoints.presets", entry, rows, counted(spec.episodes, "episode")))
+
+
+def _values(card: Card) -> dict[str, str | None]:
+    return {setting.key: setting.value for setting in card.settings}
+
+
+def use_preset(visit: Visit, fields: Fields) -> Reply:
+    entry = visit.workspace.store.shelf.get(fields.text("id"))
+    presets = entry.card.presets
+    chosen = presets[(fields.whole("preset", "The preset") or 0) % len(presets)]
+    cleared: dict[str, str | None] = {key: None for preset in presets for key in preset.answers}
+    visit.workspace.library.answer(entry.id, {**cleared, **chosen.answers})
+    return Reply()
+
+
+ACTIONS = {"presets": load_presets, "preset": use_preset}

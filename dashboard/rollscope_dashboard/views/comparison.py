@@ -1,0 +1,111 @@
+"""Runs against each other. Two get a verdict, a chart and their disagreements; more get what they need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rollscope.analysis.comparison import Comparison, Pair, compare, labels
+from rollscope.analysis.experiment import by_task, has_groups, is_baseline, method_of
+from rollscope.analysis.result import Result
+from rollscope.errors import BadInput
+from rollscope.store.runs import Skipped
+from rollscope_dashboard.charts import outcomes
+from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.views import episode
+from rollscope_dashboard.views.batch import leaderboard, task_charts
+from rollscope_dashboard.views.experiment import experiment_sections, transfer_section
+from rollscope_dashboard.views.progress import progress
+from rollscope_dashboard.visit import Visit
+
+# Beyond this many runs on a task, a table of every pair is too long to read.
+_MOST_PAIRED = 8
+_MOST_SEEDS = 60
+
+
+def comparison_sections(
+    visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped] = ()
+) -> list[Section]:
+    played = [result for result in results if result.summary.played]
+    sections = [Section("progress", progress(visit, results))]
+    if len(played) == 2 and not skipped:
+        sections += _two(visit, compare(played).pairs[0])
+    elif len(played) >= 2:
+        sections += _many(visit, played, skipped)
+    elif not any(result.run.active for result in results):
+        raise BadInput("Fewer than two of these runs have played episodes. Choose others.")
+    return [section for section in sections if section.html.strip()]
+
+
+def shown_seed(pair: Pair) -> int | None:
+    """The seed that is played side by side before the user picks one."""
+    return pair.disagreements[0].seed if pair.disagreements else None
+
+
+def _two(visit: Visit, pair: Pair) -> list[Section]:
+    results = [pair.a, pair.b]
+    draw = outcomes.success_rates if pair.by_success else outcomes.return_strips
+    chart = draw(results, pair.names)
+    chart["layout"]["height"] = 200
+    sections = [
+        Section("verdict", render("compare.verdict", visit, pair)),
+        Section(
+            "chart", render("parts.charts", [("Success rate" if pair.by_success else "Returns", "", chart)])
+        ),
+    ]
+    seed = visit.whole("seed")
+    if seed is None or not all(seed in result.seeds for result in results):
+        seed = shown_seed(pair)
+    if pair.disagreements:
+        ahead = [
+            [one for one in pair.disagreements if _leader(pair, one.successes, one.returns) == side]
+            for side in (0, 1)
+        ]
+        most = (
+            len(pair.disagreements)
+            if visit.place.get("seeds") == "all"
+            else _MOST_SEEDS
+            if pair.by_success
+            else 10
+        )
+        sections.append(Section("seeds", render("compare.seeds", visit, pair, ahead, most, seed)))
+    if seed is not None and not any(result.run.active for result in results):
+        sections.append(Section("episode", episode.pair_viewer(visit, results, pair.names, seed)))
+    return sections
+
+
+def _leader(pair: Pair, successes: tuple[bool, bool] | None, returns: tuple[float, float]) -> int:
+    scores = successes if pair.by_success and successes else returns
+    return int(scores[1] > scores[0])
+
+
+def _many(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped]) -> list[Section]:
+    tasks, grouped = by_task(results), has_groups(results)
+    sections = experiment_sections(visit, results) if grouped else []
+    sections += transfer_section(tasks, skipped)
+    if len(tasks) > 1 and not grouped:
+        sections.insert(0, Section("apart", render("compare.apart", list(tasks))))
+    for task, members in tasks.items():
+        compared: Comparison | None = None
+        if not grouped and 2 <= len(members) <= _MOST_PAIRED:
+            compared = compare(members)
+            sections.append(Section(f"verdict {task}", render("compare.group_verdict", compared)))
+        board = render(
+            "results.task", task, members, leaderboard(visit, members), folded=grouped and len(tasks) > 2
+        )
+        sections.append(Section(f"task {task}", board))
+        if not grouped:
+            sections.append(Section(f"chart {task}", render("parts.charts", task_charts(visit, members)[:1])))
+        if compared:
+            sections.append(Section(f"pairs {task}", render("compare.pairs", visit, compared)))
+    if not visit.offline and all(visit.owns(result.run.id) for result in (results[0], results[-1])):
+        sections.append(Section("methods", render("compare.methods", _groupable(results))))
+    return sections
+
+
+def _groupable(results: Sequence[Result]) -> list[tuple[str, list[tuple[str, str]]]]:
+    """Each method with its runs' ids and names."""
+    methods: dict[str, list[tuple[str, str]]] = {}
+    for name, result in zip(labels(results), results, strict=True):
+        if not is_baseline(result):
+            methods.setdefault(method_of(result), []).append((result.run.id, name))
+    return list(methods.items())

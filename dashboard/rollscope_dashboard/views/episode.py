@@ -1,0 +1,123 @@
+"""Videos, and the traces beside them."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from rollscope.analysis.result import Result
+from rollscope.errors import RollscopeError
+from rollscope.recorder import Video, sees_images
+from rollscope.recording.replay import ReplayMismatch
+from rollscope.store.runs import Run
+from rollscope_dashboard.charts import traces
+from rollscope_dashboard.fields import Fields
+from rollscope_dashboard.panel import Reply
+from rollscope_dashboard.rendering import render
+from rollscope_dashboard.visit import Visit
+
+
+def _source(visit: Visit, run: Run, video: Video) -> str:
+    if visit.offline:
+        return "data:video/mp4;base64," + base64.b64encode(video.path.read_bytes()).decode()
+    return f"rollscope/video/{run.id}/{video.path.name}"
+
+
+def screen(visit: Visit, run: Run, seed: int, view: str = "world") -> Markup:
+    """A place for a video, which fetches it. A report holds only what was recorded already."""
+    if not visit.offline:
+        return render("episode.loading", run, seed, view)
+    video = visit.holder(run.id).recorder.stored_video(run, seed, view)
+    return render("episode.video", video, _source(visit, run, video)) if video else Markup()
+
+
+def load_video(visit: Visit, fields: Fields) -> Reply:
+    run, seed = visit.run(fields.text("run")), fields.whole("seed", "The seed") or 0
+    recorder = visit.holder(run.id).recorder
+    try:
+        if fields.text("view") == "again":
+            video = recorder.new_recording(run, seed)
+            return Reply(html=render("episode.other_episode", video, _source(visit, run, video)))
+        video = recorder.video(run, seed, "policy" if fields.text("view") == "policy" else "world")
+    except ReplayMismatch as error:
+        return Reply(html=render("episode.mismatch", run, seed, str(error)))
+    except RollscopeError as error:
+        return Reply(html=render("episode.unavailable", str(error)))
+    return Reply(html=render("episode.video", video, _source(visit, run, video)))
+
+
+def load_diagnostics(visit: Visit, fields: Fields) -> Reply:
+    run = visit.run(fields.text("run"))
+    visit.holder(run.id).recorder.diagnostics(run, fields.whole("seed", "The seed") or 0)
+    return Reply()
+
+
+def outcome(result: Result, seed: int) -> tuple[float | None, bool | None]:
+    """The return and success of the episode with this seed."""
+    index = int(result.seeds.searchsorted(seed))
+    if index == len(result.seeds) or result.seeds[index] != seed:
+        return None, None
+    return float(result.returns[index]), None if result.successes is None else bool(result.successes[index])
+
+
+def showcase(visit: Visit, result: Result) -> Markup:
+    """The best, median and worst episode and, in a report, every other that has a video."""
+    run, labels = result.run, {seed: label for label, seed in result.showcase().items()}
+    if visit.offline:
+        labels |= {
+            seed: "" for seed in visit.holder(run.id).recorder.recorded_seeds(run) if seed not in labels
+        }
+    return _gallery(
+        visit, "Episodes worth watching", [(label.title(), result, seed) for seed, label in labels.items()]
+    )
+
+
+def typical(visit: Visit, results: Sequence[Result]) -> Markup:
+    """A run's showcase if it is alone, else the median episode of the first few."""
+    played = [result for result in results if result.summary.played]
+    if len(played) == 1:
+        return showcase(visit, played[0])
+    seeds = [(result, result.showcase()) for result in played[:3]]
+    picks = [(result.run.name, result, shown.get("median", shown["best"])) for result, shown in seeds]
+    return _gallery(visit, "The median episode of each", picks)
+
+
+def _gallery(visit: Visit, title: str, picks: Sequence[tuple[str, Result, int]]) -> Markup:
+    shown = [
+        (label, result.run, seed, *outcome(result, seed), screen(visit, result.run, seed))
+        for label, result, seed in picks
+    ]
+    return render("episode.gallery", visit, title, [one for one in shown if one[-1]])
+
+
+def viewer(visit: Visit, result: Result, seed: int) -> Markup:
+    run, workspace = result.run, visit.holder(result.run.id)
+    episode = workspace.store.episodes.get(run.id, seed)
+    diagnostics = workspace.recorder.stored_diagnostics(run, seed)
+    view = "policy" if visit.place.get("view") == "policy" and sees_images(run) else "world"
+    return render(
+        "episode.viewer",
+        visit=visit,
+        run=run,
+        episode=episode,
+        success=outcome(result, seed)[1],
+        screen=screen(visit, run, seed, view),
+        chart=traces.episode_traces(episode, diagnostics or {}) if episode.length else None,
+        offers_diagnostics=run.card.diagnostics and diagnostics is None and episode.length,
+        view=view if sees_images(run) else None,
+    )
+
+
+def pair_viewer(visit: Visit, results: Sequence[Result], names: Sequence[str], seed: int) -> Markup:
+    episodes = [visit.holder(one.run.id).store.episodes.get(one.run.id, seed) for one in results]
+    sides = [
+        (name, *outcome(result, seed), screen(visit, result.run, seed))
+        for name, result in zip(names, results, strict=True)
+    ]
+    steps = max(episode.length for episode in episodes)
+    return render("episode.pair", seed, sides, steps, traces.pair_traces(episodes, names))
+
+
+ACTIONS = {"video": load_video, "diagnostics": load_diagnostics}

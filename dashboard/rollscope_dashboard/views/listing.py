@@ -1,0 +1,54 @@
+"""The searchable list of batches and runs that Results and Compare share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from rollscope.analysis.result import Result
+from rollscope.store.runs import Batch, Run
+from rollscope_dashboard.visit import Visit
+
+_MOST_BATCHES = 60
+_MOST_RUNS = 40
+
+
+@dataclass(frozen=True)
+class Listed:
+    batch: Batch
+    ids: list[str]
+    """Of all its runs."""
+    results: list[Result]
+    """Those that are shown under it."""
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
+
+
+def _matches(words: list[str], batch: Batch, run: Run) -> bool:
+    known = (batch.name, batch.notes, run.name, run.notes, run.method, run.spec.env.label, run.id, run.status)
+    text = " ".join([*known, run.card.framework, run.card.algorithm]).lower()
+    return all(word in text for word in words)
+
+
+def listed_batches(
+    visit: Visit, search: str, chosen: Collection[str], unfold: int = 0
+) -> tuple[list[Listed], int]:
+    """The newest batches that match, and how many more do. Those of up to `unfold` runs show their runs."""
+    workspace, words = visit.workspace, search.lower().split()
+    runs: dict[str, list[Run]] = {}
+    for run in workspace.store.runs.all():
+        runs.setdefault(run.batch, []).append(run)
+    found = []
+    for batch in workspace.store.runs.batches():
+        members = runs.get(batch.id, [])
+        matching = [run for run in members if _matches(words, batch, run)]
+        if matching or not words:
+            is_open = bool(words) or len(members) <= max(unfold, 1) or batch.id in chosen
+            is_open = is_open or any(run.id in chosen for run in members)
+            found.append((batch, [run.id for run in members], matching[:_MOST_RUNS] if is_open else []))
+    shown = [
+        Listed(batch, ids, list(map(workspace.result, some))) for batch, ids, some in found[:_MOST_BATCHES]
+    ]
+    return shown, len(found) - len(shown)

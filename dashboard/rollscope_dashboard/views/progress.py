@@ -1,0 +1,41 @@
+"""How far the runs under way have come."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from rollscope.analysis.numbers import duration
+from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import headline
+from rollscope_dashboard.rendering import render
+from rollscope_dashboard.visit import Visit
+
+_SHOWN = 6
+
+
+def _status(visit: Visit, result: Result) -> str:
+    run = result.run
+    if run.status == "queued":
+        return "Waiting for its turn"
+    if run.activity:
+        return run.activity
+    done = f"{int(run.progress):,} of {run.spec.episodes:,} episodes"
+    if not run.progress or run.rollout_s < 0.5:
+        return done
+    return (
+        f"{done} · about {duration(run.rollout_s / run.progress * (run.spec.episodes - run.progress))} left"
+    )
+
+
+def progress(visit: Visit, results: Sequence[Result]) -> Markup:
+    active = [result for result in results if result.run.active]
+    rows = [
+        (one.run, _status(visit, one), headline(one) if one.summary.played else "") for one in active[:_SHOWN]
+    ]
+    batches = {result.run.batch for result in active}
+    everything = batches.pop() if len(batches) == 1 and len(active) > 1 else None
+    return (
+        render("results.progress", visit, rows, len(active) - len(rows), everything) if active else Markup()
+    )

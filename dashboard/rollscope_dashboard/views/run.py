@@ -1,0 +1,92 @@
+"""One run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rollscope.analysis.documents import command
+from rollscope.analysis.experiment import by_task, is_baseline
+from rollscope.analysis.gates import checks
+from rollscope.analysis.result import Result
+from rollscope.analysis.timeline import Timeline, timeline
+from rollscope.envs import catalogue
+from rollscope.errors import BadInput
+from rollscope_dashboard.charts import outcomes, training
+from rollscope_dashboard.charts.style import Figure
+from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.views import episode, logs
+from rollscope_dashboard.views.progress import progress
+from rollscope_dashboard.views.table import episode_table
+from rollscope_dashboard.visit import Visit
+
+STEPS_NOTE = "at that step, or by then"
+Titled = tuple[str, str, Figure]
+"""A chart with its title and a note."""
+
+
+def timeline_of(visit: Visit, result: Result) -> Timeline:
+    steps = int(result.outcomes.lengths[result.outcomes.ok].max())
+    return timeline(visit.holder(result.run.id).store.episodes.flags(result.run.id), steps)
+
+
+def _baselines(visit: Visit, result: Result) -> list[Result]:
+    """Those of its batch that played the same task."""
+    workspace = visit.holder(result.run.id)
+    found = [workspace.result(run) for run in workspace.store.runs.baselines_of(result.run.batch)]
+    group = next(group for group in by_task([result, *found]).values() if result in group)
+    return [one for one in group if is_baseline(one) and one.run.id != result.run.id and one.summary.played]
+
+
+def _charts(visit: Visit, result: Result) -> list[Titled]:
+    baselines = _baselines(visit, result)
+    charts = [("Returns", "", outcomes.return_histogram(result, baselines))]
+    if result.successes is not None:
+        charts.insert(0, ("Success rate", "", outcomes.success_rates([result], [result.run.name], baselines)))
+    if result.outcomes.has_flag:
+        over_steps = outcomes.success_over_steps([timeline_of(visit, result)], [result.run.name])
+        charts.append(("Success during an episode", STEPS_NOTE, over_steps))
+    if curves := logs.logged(visit, [result], "return"):
+        chart = training.against_training("return", {"": curves}, {"": [result]})
+        chart["layout"]["height"] = 260
+        charts.append(("Training", curves[0].label, chart))
+    return charts
+
+
+def _threshold(result: Result) -> float | None:
+    """The return at which the environment calls itself solved."""
+    try:
+        return catalogue.match(result.run.spec.env.id).task.reward_threshold
+    except BadInput:
+        return None
+
+
+def run_sections(visit: Visit, result: Result, prefix: str = "") -> list[Section]:
+    """`prefix` keeps apart the sections of several runs in one report."""
+    run, played = result.run, result.summary.played > 0
+    mine = visit.owns(run.id)
+    batch = visit.workspace.store.runs.batch(run.batch) if mine else None
+    siblings: Sequence[object] = visit.workspace.store.runs.ids_of_batch(run.batch) if mine else ()
+    parts = {
+        "heading": render("results.run_heading", visit, run, batch if len(siblings) > 1 else None),
+        "progress": progress(visit, [result]),
+        "headline": render(
+            "results.headline", visit, result, checks(result), batch if len(siblings) == 1 else None
+        ),
+    }
+    if played and mine and not run.active:
+        parts["rule"] = render("results.rule", result, _threshold(result))
+    if played:
+        parts["charts"] = render("parts.charts", _charts(visit, result))
+    if played and not run.active:
+        parts["showcase"] = episode.showcase(visit, result)
+    if len(result.outcomes.seeds):
+        seed = visit.whole("seed")
+        if seed is not None and seed in result.outcomes.seeds:
+            parts["episode"] = episode.viewer(visit, result, seed)
+        parts["table"] = episode_table(visit, result)
+    if mine and not run.active:
+        others = [entry for entry in visit.workspace.store.shelf.entries() if not entry.card.blockers]
+        parts["further"] = render("results.further", result, others)
+    problems = logs.curves_of(visit, result).problems
+    parts["record"] = render("results.record", visit, run, command(run), problems)
+    return [Section(prefix + name, html) for name, html in parts.items() if html.strip()]

@@ -1,0 +1,69 @@
+"""Who is asking, what they look at, and what they may touch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlencode
+
+from rollscope.analysis.result import Result
+from rollscope.errors import BadInput
+from rollscope.store.runs import Batch, Run
+from rollscope.workspace import Workspace
+
+GONE = "This result does not exist here. It was deleted or has expired, or the link is incomplete."
+
+
+def link(tab: str, **place: object) -> str:
+    """The address of a view, relative to the page."""
+    return "?" + urlencode(
+        {"tab": tab, **{key: value for key, value in place.items() if value is not None}}, safe=","
+    )
+
+
+@dataclass(frozen=True)
+class Visit:
+    workspace: Workspace
+    """The visitor's own. Every change goes through it, so nobody can change what is another's."""
+    place: Mapping[str, str] = field(default_factory=dict)
+    """The query of the address bar, which holds the whole view."""
+    roots: tuple[Path, ...] = ()
+    elsewhere: Callable[[str], Workspace | None] = lambda id: None
+    """Finds the workspace of a run or batch that someone else linked to."""
+    offline: bool = False
+    """For a report: no controls, and videos inside the file."""
+
+    def holder(self, id: str) -> Workspace:
+        """The workspace that has the run or batch with exactly this id."""
+        found = self.workspace if self.workspace.store.runs.has(id) else self.elsewhere(id)
+        if found is None:
+            raise BadInput(GONE)
+        return found
+
+    def owns(self, id: str) -> bool:
+        return not self.offline and self.workspace.store.runs.has(id)
+
+    def run(self, id: str) -> Run:
+        return self.holder(id).store.runs.get(id)
+
+    def result(self, id: str) -> Result:
+        return self.holder(id).result(id)
+
+    def batch(self, id: str) -> Batch | None:
+        return self.holder(id).store.runs.batch(id)
+
+    def results(self, id: str) -> list[Result]:
+        """Of a batch, or the one of a run."""
+        workspace = self.holder(id)
+        runs = workspace.store.runs.of_batch(id) or [workspace.store.runs.get(id)]
+        return [workspace.result(run) for run in runs]
+
+    def whole(self, key: str) -> int | None:
+        value = self.place.get(key, "")
+        return int(value) if value.isascii() and value.isdigit() and len(value) < 12 else None
+
+    def here(self, **changes: object) -> str:
+        """The address of this view with some of its query changed; None removes a key."""
+        place = {**self.place, **changes}
+        return link(str(place.pop("tab", "results")), **place)

@@ -69,7 +69,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         result = self._result
-        lead = f"{result.run.name} on {result.run.spec.env.label}: {headline(result)}, {self.summary.played} played"
+        subject = f"{result.run.name} on {result.run.spec.env.label}"
+        lead = f"{subject}: {headline(result)}, {self.summary.played} played"
         return "\n".join([lead, *(f"Warning: {notice.message}" for notice in self.warnings)])
 
 

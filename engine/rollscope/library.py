@@ -13,7 +13,7 @@ from rollscope.curves import Curves, find_curves
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.checkpoint import Checkpoint, find
-from rollscope.jobs.planning import hint_path
+from rollscope.jobs.planning import hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name
 from rollscope.store.folder import Store
 from rollscope.store.shelf import Entry, Log, SharedFile
@@ -48,10 +48,8 @@ class Library:
             raise
         entries, known, problems = [], 0, list(findings.problems)
         paths = [hint_path(checkpoint) for checkpoint in findings.checkpoints]
-        for checkpoint, path, name in zip(
-            findings.checkpoints, paths, distinguishing_names(paths), strict=True
-        ):
-            where = given and (given if len(paths) == 1 else (path,))
+        for checkpoint, name in zip(findings.checkpoints, distinguishing_names(paths), strict=True):
+            where = given and (given if len(paths) == 1 else paths_on_disk(checkpoint))
             try:
                 entry, new = self.keep(self._completed(replace(checkpoint, given=where)), name, tags)
             except BadInput as error:

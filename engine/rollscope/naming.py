@@ -5,18 +5,34 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from os.path import commonprefix
 from pathlib import PurePosixPath
 
 _EXTENSION = re.compile(r"(\.(zip|pt|pth|pkl|pickle|onnx|pb|safetensors|cleanrl_model|tar|gz|tgz))+$", re.I)
 # What frameworks call a file or folder whatever is in it.
 _GENERIC = re.compile(
     r"(best_|final_|rl_)?(models?|policy|agent|actor|weights|final|best|last|latest|simple|logs?|results?"
-    r"|frozen_graph_def|checkpoints?)([-_]?\d+(_steps)?)?|\d+",
+    r"|frozen_graph_def|checkpoints?|default)([-_]?\d+(_steps)?)?|(s|seed|run|trial)?[-_= ]?\d+",
     re.I,
 )
+_NAMED_SEED = r"(?<![a-z0-9])(?:s|seed|run|trial)[-_= ]?\d+(?![a-z0-9])"
 _SEED = re.compile(
-    r"(?<![a-z0-9])(s|seed|run|trial)[-_= ]?\d+(?![a-z0-9])|(?<=[-_/ ])\d+$|(?<=/)\d+(?=/)", re.I
+    "|".join(
+        [
+            _NAMED_SEED,
+            r"(?<=/)\d+(?=/|$)",
+            # A longer number at the end is more often a setting, as in `ppo_width_64`.
+            r"(?<=[-_ ])(\d|42)$|(?<=-v\d_)\d+$",
+            r"__\d+__\d{10}(?!\d)",  # CleanRL's seed and time
+            r"_[0-9a-f]{5}_\d{5}_\d+(?=_)|_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d\w*",  # Tune's trial and time
+        ]
+    ),
+    re.I,
 )
+_NOT_A_STEP = re.compile(
+    rf"{_NAMED_SEED}|(?<![a-z])(v\d+|td3|a[23]c|sb3|c51|d4pg|tdmpc2|walker2d)(?!\d)", re.I
+)
+_STEP = re.compile(r"(\d{1,15}(?:\.\d+)?)([kKM](?![a-zA-Z])|e\d(?![a-zA-Z\d]))|(\d{1,15})")
 
 
 def _parts(path: str) -> list[str]:
@@ -44,7 +60,13 @@ def distinguishing_names(paths: Sequence[str]) -> list[str]:
         own = [part for i, part in enumerate(own) if i == 0 or part.isdigit() or part not in own[i - 1]]
         numbers_only = all(_GENERIC.fullmatch(part) for part in own)
         names.append(short_name(path) if len(split) == 1 or numbers_only else "/".join(own))
-    return names
+    # Where that left two alike, all of the path below the folder that they share.
+    above = len(commonprefix([PurePosixPath(path).parts[:-1] for path in paths]))
+    count = Counter(names)
+    return [
+        name if count[name] == 1 else "/".join(PurePosixPath(path).parts[above:])
+        for name, path in zip(names, paths, strict=True)
+    ]
 
 
 def distinct_labels(descriptions: Sequence[Sequence[str]]) -> list[str]:
@@ -64,14 +86,16 @@ def distinct_labels(descriptions: Sequence[Sequence[str]]) -> list[str]:
 def suggest_method(name: str, env_id: str) -> str:
     """The name without its seed and its task: `ppo_rich1_s3` gives `ppo_rich1`."""
     task = re.escape(re.sub(r"-v\d+$", "", env_id))
-    rest = re.sub(rf"(?<![a-z0-9]){task}(-v\d+)?(?![a-z0-9])", "", _SEED.sub("", name), flags=re.I)
-    return re.sub(r"([-_/ ])[-_/ ]+", r"\1", rest).strip("-_/ ") or name
+    seedless = _SEED.sub("", name)
+    rest = re.sub(rf"(?<![a-z0-9]){task}(-v\d+)?(?![a-z0-9])", "", seedless, flags=re.I)
+    tidy = (re.sub(r"([-_/ ])[-_/ ]+", r"\1", text).strip("-_/, ") for text in (rest, seedless))
+    return next(filter(None, tidy), name)
 
 
 def step_in(name: str) -> int | None:
-    """The last whole number in a name, except a version such as `-v1`. `50k` and `2M` are read too."""
-    numbers = re.findall(r"(?<![\dv])(\d{1,15})([kKM](?![a-zA-Z]))?", _EXTENSION.sub("", name))
+    """The last whole number in a name, but no version or seed. `50k`, `1.5M` and `1e6` are read too."""
+    numbers = _STEP.findall(_NOT_A_STEP.sub("", _EXTENSION.sub("", name)))
     if not numbers:
         return None
-    digits, unit = numbers[-1]
-    return int(digits) * {"": 1, "k": 1000, "K": 1000, "M": 1_000_000}[unit]
+    amount, unit, plain = numbers[-1]
+    return int(plain) if plain else round(float(amount + {"k": "e3", "K": "e3", "M": "e6"}.get(unit, unit)))

@@ -7,6 +7,7 @@ import importlib.util
 import sys
 from collections.abc import Iterable
 from functools import cache
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def _load_named(names: Iterable[str]) -> None:
                 importlib.import_module(name)
         except BadInput:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise BadInput(
                 f"The plugin {name} failed to load: {error!r}. Fix it, or leave it out."
             ) from error
@@ -64,7 +65,9 @@ def _load_named(names: Iterable[str]) -> None:
 def _import_file(path: Path) -> None:
     if not path.is_file():
         raise BadInput(f"The plugin {path} does not exist. Give a .py file or the name of a module.")
-    taken = path.stem in sys.modules
+    # A file called `mujoco.py` must not stand in for the library, even if that is not imported yet.
+    other = PathFinder.find_spec(path.stem)
+    taken = path.stem in sys.modules or (other is not None and Path(other.origin or "").resolve() != path)
     name = f"rollscope_plugin_{len(_loaded)}" if taken else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None

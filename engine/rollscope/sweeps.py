@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from rollscope.analysis.sweep import Sweep
 from rollscope.errors import BadInput
 from rollscope.formats.checkpoint import Checkpoint
-from rollscope.jobs.planning import Plan, Request, hint_path
+from rollscope.jobs.planning import Plan, Request, hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name, step_in
 from rollscope.store.runs import Run, Skipped
 from rollscope.workspace import Workspace
@@ -47,8 +47,6 @@ def points_of(
         # From the store, since training may delete or overwrite the originals.
         with workspace.store.blobs.lock:
             stored = workspace.store.blobs.checkpoint(workspace.store.blobs.store(checkpoint))
-        if len(checkpoints) > 1:
-            stored = replace(stored, given=(hint_path(checkpoint),))
         card, series = checkpoint.card, name if len(checkpoints) > 1 else ""
         for snapshot in card.snapshots:
             step = snapshot.step if snapshot.step is not None else step_in(snapshot.value)
@@ -61,11 +59,16 @@ def points_of(
     return points, skipped
 
 
-def thinned(points: Sequence[Point], every: int | None, taken: Sequence[int] = ()) -> list[Point]:
+def found_on_disk(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
+    """Each with the paths that give it alone, for the command that repeats its runs."""
+    return [replace(one, given=paths_on_disk(one)) for one in checkpoints]
+
+
+def thinned(points: Sequence[Point], every: int | None, taken: Sequence[Run] = ()) -> list[Point]:
     """The first point in each stretch of `every` steps that has none yet."""
     if not every:
         return list(points)
-    kept, filled = [], {("", step // every) for step in taken}
+    kept, filled = [], {(run.method, run.step // every) for run in taken if run.step is not None}
     for point in points:
         if point.step is not None and (point.series, point.step // every) not in filled:
             filled.add((point.series, point.step // every))

@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from rollscope.envs import catalogue
+from rollscope.envs.success import SuccessRule
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of, walk
 from rollscope.formats.checkpoint import find
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Run
-from rollscope.sweeps import Point, plan_points, points_of, submit_point, thinned
+from rollscope.sweeps import Point, found_on_disk, plan_points, points_of, submit_point, thinned
 from rollscope.workspace import Workspace
 
 # Logs grow for as long as training runs, so nothing waits for them to settle.
@@ -40,6 +42,11 @@ class Watcher:
     ) -> None:
         if not folder.is_dir():
             raise BadInput(f"{folder} is not a folder. Give the folder that training saves checkpoints in.")
+        # Waiting would never mend these.
+        if request.env is not None:
+            catalogue.match(request.env)
+        if request.success is not None:
+            SuccessRule.parse(request.success)
         self._workspace, self._folder = workspace, Path(os.path.normpath(folder.absolute()))
         self._request, self._answers, self._every = request, answers, every
         self._seen: _Stamps = {}
@@ -47,10 +54,9 @@ class Watcher:
         self._restless = 0
         self.problems: list[str] = []
         """Why checkpoints were passed over at the last reading. Each is tried again at the next."""
-        runs = workspace.store.runs
-        key = hashlib.sha256(repr((self._folder.resolve(), request, dict(answers))).encode()).hexdigest()
-        known = next((batch.id for batch in runs.batches() if batch.watch_key == key), None)
-        self.batch = known or runs.add_batch(f"Watching {self._folder.name}", "sweep", watch_key=key)
+        settings = self._folder.resolve(), request, sorted(answers.items())
+        self._key = hashlib.sha256(repr(settings).encode()).hexdigest()
+        self.batch = self._find_batch()
 
     def unfinished(self) -> list[Run]:
         """Queues again what an earlier watch left half done."""
@@ -81,6 +87,12 @@ class Watcher:
             self._read = None
         return []
 
+    def _find_batch(self) -> str:
+        runs = self._workspace.store.runs
+        with self._workspace.store.database.transaction():
+            known = next((batch.id for batch in runs.batches() if batch.watch_key == self._key), None)
+            return known or runs.add_batch(f"Watching {self._folder.name}", "sweep", watch_key=self._key)
+
     def _stamps(self) -> _Stamps:
         stamps = {}
         for path in walk(self._folder):
@@ -94,15 +106,16 @@ class Watcher:
         above = self._folder.parent
         bundle = bundle_of({path.relative_to(above).as_posix(): path for path in paths}, above.as_posix())
         findings = find(bundle)
-        checkpoints = [checkpoint.answering(self._answers) for checkpoint in findings.checkpoints]
+        checkpoints = [one.answering(self._answers) for one in found_on_disk(findings.checkpoints)]
+        # The user may have deleted the sweep in the dashboard meanwhile.
+        self.batch = self._find_batch()
         points, unreadable = points_of(self._workspace, checkpoints, self._entry_to_follow())
         done = self._workspace.store.runs.of_batch(self.batch)
         steps = Counter(point.step for point in points)
         new = [
             point for point in points if not any(_is_same(point, run, steps[point.step] == 1) for run in done)
         ]
-        taken = [run.step for run in done if run.step is not None]
-        planned, skipped = plan_points(self._workspace, thinned(new, self._every, taken), self._request)
+        planned, skipped = plan_points(self._workspace, thinned(new, self._every, done), self._request)
         self.problems = [*findings.problems, *(one.reason for one in unreadable + skipped)]
         return [submit_point(self._workspace, self.batch, point, plan) for point, plan in planned]
 
@@ -117,6 +130,15 @@ class Watcher:
 
 def _is_same(point: Point, run: Run, step_is_unique: bool) -> bool:
     """A format may name a run differently as it grows, so where it can, the step alone decides."""
+    checkpoint, source = point.checkpoint, run.source
+    named_alike = point.name == run.name or (checkpoint.path, checkpoint.answers) == (
+        source.path,
+        source.answers,
+    )
     if point.step is not None:
-        return point.step == run.step and (step_is_unique or point.name == run.name)
-    return point.name == run.name
+        return point.step == run.step and (step_is_unique or named_alike)
+    if "checkpoint" in checkpoint.answers:
+        return named_alike
+    # One file that training overwrites is a new policy each time. A stored file is named by its hash.
+    saved = {file.location.name for file in checkpoint.bundle if not _is_log(Path(file.name))}
+    return named_alike and saved <= set(source.files.values())

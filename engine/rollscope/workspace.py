@@ -83,7 +83,7 @@ class Workspace:
         skipped: list[Skipped] = []
         entries = [self.store.shelf.get(id) for id in ids if not id.startswith(baselines.PREFIX)]
         for entry in entries:
-            for env in envs or [request.env]:
+            for env in [*envs] or [request.env]:
                 try:
                     plans.append((self.plan_entry(entry.id, replace(request, env=env)), entry.name, entry.id))
                 except BadInput as error:

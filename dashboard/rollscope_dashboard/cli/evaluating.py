@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,11 +111,11 @@ def _sweep_once(
 ) -> tuple[str, list[Path]]:
     from rollscope.envs.arguments import parse_pairs
     from rollscope.formats.checkpoint import find, gather_with_companions
-    from rollscope.sweeps import confirm_best, start_sweep
+    from rollscope.sweeps import confirm_best, found_on_disk, start_sweep
     from rollscope_dashboard.cli import output, progress
 
     findings = find(gather_with_companions([folder]))
-    checkpoints = [replace(one, given=(str(folder.absolute()),)) for one in findings.checkpoints]
+    checkpoints = found_on_disk(findings.checkpoints)
     answers = parse_pairs(options.answers)
     batch = start_sweep(workspace, checkpoints, options.request(), answers, every, folder.resolve().name)
     stored = workspace.store.runs.batch(batch)
@@ -143,6 +142,7 @@ def _watch(
     import signal
 
     from rollscope.envs.arguments import parse_pairs
+    from rollscope.errors import BadInput
     from rollscope.watching import Watcher
     from rollscope_dashboard.cli import output, progress, reports
 
@@ -155,7 +155,11 @@ def _watch(
     try:
         while True:
             for run in waiting:
-                progress.play(workspace, run)
+                try:
+                    progress.play(workspace, run)
+                except BadInput as error:
+                    # One checkpoint that cannot be built must not end a watch that lasts for days.
+                    output.remark(f"{run.name} failed. {error}")
                 videos += progress.record(workspace, run, max(options.videos, 1))
                 output.remark("  ".join(reports.sweep_row(workspace.result(run.id))))
             for problem in set(watcher.problems) - told:

@@ -52,12 +52,18 @@ def by_task(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 def training_runs(results: Sequence[Result]) -> list[Result]:
     """One result per training run: its latest policy, on the most episodes."""
-    chosen: dict[object, Result] = {}
-    for result in sorted(results, key=lambda one: (one.run.card.step or 0, one.summary.played)):
-        source = result.run.source
+    seen: set[object] = set()
+    chosen: set[Result] = set()
+    by_age = sorted(results, key=lambda one: (one.run.card.step or one.run.step or 0, one.summary.played))
+    for result in reversed(by_age):
+        run, source = result.run, result.run.source
         answers = tuple(sorted(item for item in source.answers.items() if item[0] != "checkpoint"))
-        chosen[(source.hash, answers) if source.files else result.run.id] = result
-    return [result for result in results if result in chosen.values()]
+        # The files of a run that is watched change as it trains, but its entry in the library stays.
+        names = {(source.hash if source.files else run.id, answers), (run.checkpoint or run.id, answers)}
+        if seen.isdisjoint(names):
+            chosen.add(result)
+        seen |= names
+    return [result for result in results if result in chosen]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import numpy as np
 from rollscope.analysis.numbers import counted
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
 from rollscope.errors import Notice
+from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
 from rollscope.store.episodes import Outcomes
 from rollscope.store.runs import Run
@@ -104,6 +105,13 @@ class Result:
             how = "was cancelled" if run.status == "cancelled" else "failed"
             message = f"The run {how} after {stored:,} of {counted(run.spec.episodes, 'episode')}."
             found.append(Notice("run-incomplete", f"{message} {run.error or ''}".strip()))
+        cut = int((self.outcomes.truncated & (self.outcomes.lengths == FALLBACK_HORIZON)).sum())
+        if cut and run.spec.horizon == FALLBACK_HORIZON:
+            message = (
+                f"{counted(cut, 'episode')} had not ended after {FALLBACK_HORIZON:,} steps, so the returns "
+                "depend on that horizon. Set the one that the task is meant to have (--horizon)."
+            )
+            found.append(Notice("never-ended", message))
         if run.success not in (None, str(self.rule)):
             message = f"The environment never reported {' or '.join(FLAG_KEYS)}, so there is no success rate."
             found.append(Notice("no-success-flag", message))

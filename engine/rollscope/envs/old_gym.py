@@ -14,9 +14,15 @@ from rollscope.errors import BadInput
 
 def modernise(env: Any, render: bool) -> gym.Env[Any, Any]:
     """A Gymnasium environment as it is, and any other behind an adapter."""
-    if isinstance(env, gym.Env) and _takes(env.reset, "seed"):
-        return env
-    return _Adapter(env, render)
+    return env if isinstance(env, gym.Env) and _seeds_at_reset(env) else _Adapter(env, render)
+
+
+def _seeds_at_reset(env: Any) -> bool:
+    # Wrappers take **kwargs whatever the environment inside them takes.
+    inner = getattr(env, "unwrapped", env)
+    parameters = inspect.signature(inner.reset).parameters.values()
+    takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters)
+    return _takes(inner.reset, "seed") or (takes_any and not hasattr(inner, "seed"))
 
 
 def _takes(function: Any, name: str) -> bool:
@@ -50,16 +56,13 @@ class _Adapter(gym.Env[Any, Any]):
         fps = metadata.get("render_fps") or metadata.get("video.frames_per_second")
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": fps}
         self.render_mode = "rgb_array" if render else None
-        # Wrappers take **kwargs whatever the environment inside them takes.
-        self._seeds_at_reset = _takes(getattr(env, "unwrapped", env).reset, "seed")
+        self._seeds_at_reset = _seeds_at_reset(env)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        if not self._seeds_at_reset:
-            if hasattr(self._env, "seed"):
-                self._env.seed(seed)
-            return self._env.reset(), {}
-        result = self._env.reset(seed=seed)
+        if not self._seeds_at_reset and hasattr(self._env, "seed"):
+            self._env.seed(seed)
+        result = self._env.reset(seed=seed) if self._seeds_at_reset else self._env.reset()
         with_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
         return result if with_info else (result, {})
 
@@ -72,7 +75,10 @@ class _Adapter(gym.Env[Any, Any]):
         return observation, reward, bool(done) and not truncated, truncated, info
 
     def render(self) -> Any:
-        return self._env.render(mode="rgb_array") if _takes(self._env.render, "mode") else self._env.render()
+        inner = getattr(self._env, "unwrapped", self._env)
+        if not hasattr(inner, "render"):
+            return None
+        return self._env.render(mode="rgb_array") if _takes(inner.render, "mode") else self._env.render()
 
     def close(self) -> None:
         if hasattr(self._env, "close"):

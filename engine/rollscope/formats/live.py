@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -48,16 +49,35 @@ class LivePolicy:
         return _OneAtATime(self.agent, _actor(self.agent, setup.stochastic))
 
 
-def _parameters(function: Any) -> set[str]:
+def _parameters(function: Any) -> list[str]:
     try:
-        return set(inspect.signature(function).parameters)
+        return list(inspect.signature(function).parameters)
     except (TypeError, ValueError):
-        return set()
+        return []
 
 
 def _actor(agent: Any, stochastic: bool) -> _Actor:
     method = getattr(agent, "predict", None) or getattr(agent, "act", None) or agent
-    takes = _parameters(method)
+    # Not the first, which is the observation even where it is called `state`.
+    takes = _parameters(method)[1:]
+    returns_memory = hasattr(agent, "predict") or "state" in takes
+    # Stable-Baselines3's `predict` expects observations that its VecNormalize has already scaled.
+    normaliser = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
+    wants_tensors: bool | None = None
+
+    def call(observation: Any, options: dict[str, Any]) -> Any:
+        """Nothing in a signature says whether an agent takes arrays or tensors, so its first call does."""
+        nonlocal wants_tensors
+        if wants_tensors is not None or "torch" not in sys.modules:
+            return method(_as_tensors(observation) if wants_tensors else observation, **options)
+        try:
+            result, wants_tensors = method(observation, **options), False
+        except (TypeError, AttributeError) as error:
+            try:
+                result, wants_tensors = method(_as_tensors(observation), **options), True
+            except Exception:
+                raise error from None
+        return result
 
     def act(observation: Any, first: bool, memory: Any) -> tuple[Any, Any]:
         offered = {
@@ -67,13 +87,19 @@ def _actor(agent: Any, stochastic: bool) -> _Actor:
             "t0": first,
             "eval_mode": not stochastic,
         }
-        # `state` is many a function's name for the observation itself.
-        names = takes - {"state"} if "episode_start" not in takes else takes
-        result = method(observation, **{name: offered[name] for name in offered if name in names})
-        returns_memory = hasattr(agent, "predict") and isinstance(result, tuple) and len(result) == 2
-        return result if returns_memory else (result, None)
+        if normaliser is not None:
+            observation = normaliser.normalize_obs(observation)
+        result = call(observation, {name: offered[name] for name in offered if name in takes})
+        return result if returns_memory and isinstance(result, tuple) and len(result) == 2 else (result, None)
 
     return act
+
+
+def _as_tensors(observation: Any) -> Any:
+    if isinstance(observation, dict):
+        return {key: _as_tensors(part) for key, part in observation.items()}
+    tensor = sys.modules["torch"].as_tensor(observation)
+    return tensor.float() if tensor.is_floating_point() else tensor
 
 
 def _first_row(batch: Batch) -> Any:

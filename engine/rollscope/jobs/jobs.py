@@ -81,6 +81,9 @@ class Jobs:
             self._store.runs.update(id, status="failed", error=str(error))
             raise
         runner.play()
+        if run.checkpoint and not self._store.shelf.has(run.checkpoint):
+            # It was deleted meanwhile, and its files were kept only for this run.
+            self._store.free_space()
 
     def job_of(self, run: Run) -> Job:
         if run.source.format == live.FORMAT_NAME:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
+
+import numpy as np
 
 from rollscope.envs.catalogue import task_arguments
 from rollscope.envs.spec import EnvSpec
@@ -18,7 +21,7 @@ from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.choosing import choose_env, offer
 from rollscope.rollout.devices import choose_device, shard_width
-from rollscope.rollout.spec import RunSpec
+from rollscope.rollout.spec import FALLBACK_HORIZON, RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.runs import Gate, Run
 
@@ -26,7 +29,6 @@ MOST_EPISODES = 1_000_000
 _MOST_STEPS = 10_000_000
 _MOST_SEED = 2**31 - 1  # several simulators take no more
 _PLANNER_EPISODES = 10
-_FALLBACK_HORIZON = 10_000
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,14 @@ def plan(
     episodes = _PLANNER_EPISODES if card.workload == "planner" else task.episodes
     if request.episodes is not None:
         episodes = whole_number("The number of episodes", request.episodes, 1, MOST_EPISODES)
-    horizon = task.horizon or _FALLBACK_HORIZON
+    horizon = task.horizon or FALLBACK_HORIZON
     if request.horizon is not None:
         horizon = whole_number("The horizon", request.horizon, 1, _MOST_STEPS)
     seed = whole_number("The seed", request.seed, 0, _MOST_SEED - episodes)
     success = task.success if request.success is None else _checked_rule(request.success, task)
     check_gate(request.gate, success, episodes)
     device = choose_device(request.device, card.workload)
+    _check_arguments(choice.spec)
     _check_spaces(card, choice.spec, *spaces_of(choice.spec))
 
     width = 1 if task.single else shard_width(card.workload, device)
@@ -106,6 +109,35 @@ def hint_path(checkpoint: Checkpoint | LivePolicy) -> str:
     if isinstance(checkpoint, LivePolicy):
         return ""
     return str(PurePosixPath(checkpoint.bundle.origin, checkpoint.path))
+
+
+def paths_on_disk(checkpoint: Checkpoint) -> tuple[str, ...]:
+    """What to type for one of the checkpoints that were found under a folder of this machine."""
+    own = Path(hint_path(checkpoint))
+    paths = [Path(checkpoint.bundle.full_path(file)) for file in checkpoint.bundle]
+    # A series of numbered files goes by a name that no file has.
+    paths = [own] * own.exists() + [path for path in paths if not path.is_relative_to(own)]
+    # A member of an archive is given by its archive.
+    real = (next((above for above in path.parents if above.is_file()), path) for path in paths)
+    return tuple(dict.fromkeys(map(str, real)))
+
+
+def _check_arguments(env: EnvSpec) -> None:
+    """A run is played from its stored description, so an argument must survive being stored."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise TypeError
+
+    for key, value in env.args.items():
+        try:
+            json.dumps(value, allow_nan=False, default=plain)
+        except (TypeError, ValueError):
+            raise BadInput(
+                f"The argument {key}={value!r:.80} cannot be stored with a run. Give finite numbers, text, "
+                "lists or dictionaries, or register a function that builds the environment with it."
+            ) from None
 
 
 def _checked_rule(text: str, task: Task) -> str:

@@ -63,6 +63,8 @@ class Queue:
             self._jobs.play(run.id, self._check_closing)
         except RollscopeError as error:
             _log.warning("%s: %s", run.name, error)
+            if any(one.id == run.id for one in self._store.runs.active()):
+                return False  # The store takes no writes, and trying again at once would only spin.
         self._after(run)
         return True
 

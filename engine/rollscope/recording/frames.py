@@ -28,7 +28,7 @@ def camera(env: gym.Env[Any, Any]) -> Callable[[], np.ndarray]:
             picture = None
         if not isinstance(picture, np.ndarray) or picture.ndim != 3:
             raise BadInput(
-                'This environment draws no pictures. Give it a render() that returns RGB frames ("rgb_array").'
+                'This environment draws no pictures. Make its render() return RGB frames ("rgb_array").'
             )
         return picture[..., :3]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rollscope.errors import RollscopeError
 from rollscope.policy import Batch
 from rollscope.rollout.episode import Episode
+from rollscope.rollout.global_random import seeded_globals
 from rollscope.rollout.loop import step_arguments
 from rollscope.rollout.observations import Observations
 
@@ -23,13 +24,14 @@ def replay(env: gym.Env[Any, Any], episode: Episode) -> Iterator[Batch]:
     """Yields the T + 1 observations, each as a batch of one that the next overwrites."""
     observations = Observations(env.observation_space, 1)
     write = observations.writers[0]
-    write(env.reset(seed=episode.seed)[0])
-    yield observations.batch
-    for step, action in enumerate(step_arguments(episode.actions, env.action_space)):
-        observation, reward, *_ = env.step(action)
-        if float(reward) != episode.rewards[step]:
-            raise ReplayMismatch(f"The replay's reward differs from the stored one at step {step + 1}.")
-        write(observation)
+    with seeded_globals(episode.seed):
+        write(env.reset(seed=episode.seed)[0])
         yield observations.batch
+        for step, action in enumerate(step_arguments(episode.actions, env.action_space)):
+            observation, reward, *_ = env.step(action)
+            if float(reward) != episode.rewards[step]:
+                raise ReplayMismatch(f"The replay's reward differs from the stored one at step {step + 1}.")
+            write(observation)
+            yield observations.batch
     if observations.digest(0) != episode.digest:
         raise ReplayMismatch("The replay's observations differ from the stored episode's.")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 
-from rollscope.errors import RunFailed
+from rollscope.errors import BadInput, RunFailed
 
 # Smaller pictures are enlarged by whole factors, or chroma subsampling would smear their pixels.
 _SMALLEST_SIDE = 320
@@ -21,30 +23,28 @@ def write_video(frames: Iterator[np.ndarray], fps: float, target: Path) -> None:
     first = next(frames)
     height, width = first.shape[:2]
     zoom = -(-_SMALLEST_SIDE // max(height, width))
-    target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{os.getpid()}-{target.name}")
-    encoder = imageio_ffmpeg.write_frames(
-        str(partial),
-        (width, height),
-        fps=fps,
-        codec="libx264",
-        pix_fmt_out="yuv420p",
-        quality=None,
-        macro_block_size=1,
-        ffmpeg_log_level="error",
-        output_params=[
-            *("-vf", f"scale=iw*{zoom}:ih*{zoom}:flags=neighbor,pad=ceil(iw/2)*2:ceil(ih/2)*2"),
-            *("-preset", "veryfast", "-crf", "23", "-threads", "1", "-movflags", "+faststart"),
-        ],
-    )
+    # Not through imageio's writer, which ignores the encoder's exit status and so keeps a cut-off file.
+    command = [
+        *(imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "fatal", "-f", "rawvideo", "-pix_fmt", "rgb24"),
+        *("-s", f"{width}x{height}", "-r", f"{fps:.6g}", "-i", "-"),
+        *("-vf", f"scale=iw*{zoom}:ih*{zoom}:flags=neighbor,pad=ceil(iw/2)*2:ceil(ih/2)*2"),
+        *("-c:v", "libx264", "-pix_fmt", "yuv420p", "-preset", "veryfast", "-crf", "23", "-threads", "1"),
+        *("-movflags", "+faststart", str(partial)),
+    ]
     try:
-        encoder.send(None)
-        for frame in itertools.chain([first], frames):
-            encoder.send(np.ascontiguousarray(frame, np.uint8))
-        encoder.close()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
+            assert encoder.stdin is not None
+            for frame in itertools.chain([first], frames):
+                if frame.shape != (height, width, 3):
+                    raise BadInput("The pictures are not all RGB frames of one size. Mend its render().")
+                encoder.stdin.write(np.ascontiguousarray(frame, np.uint8).data)
+        if encoder.returncode:
+            raise OSError(f"the encoder ended with status {encoder.returncode}")
         partial.replace(target)
     except OSError as error:
         raise RunFailed(f"The video could not be written ({error!s:.200}). Check the free space.") from error
     finally:
-        encoder.close()
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()

@@ -17,7 +17,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.policy import Diagnosable
+from rollscope.policy import Batch, Diagnosable
 from rollscope.recording.frames import camera, observation_picture
 from rollscope.recording.gl import NO_GL, can_draw
 from rollscope.recording.replay import replay
@@ -70,7 +70,8 @@ def diagnose(bench: Bench, job: Job, episode: Episode) -> dict[str, list[float]]
             raise BadInput("This episode is too long for its traces to fit in memory. Choose a shorter one.")
         single = batched(space, 1)
         seen = [copy.deepcopy(next(iterate(single, batch))) for batch in replay(env, episode)][:-1]
-    observations = concatenate(space, seen, create_empty_array(space, len(seen)))
+    empty: Batch = create_empty_array(space, len(seen))
+    observations = concatenate(space, seen, empty)
     return {
         label: np.asarray(trace, float).tolist() for label, trace in policy.diagnose(observations).items()
     }

@@ -16,6 +16,8 @@ from rollscope.rollout.episode import Episode
 from rollscope.rollout.observations import Observations
 
 _NO_FLAG = frozenset(FLAG_KEYS).isdisjoint
+# A simulation that has blown up; the square of a larger return would overflow in the statistics.
+_LARGEST_RETURN = 1e150
 
 
 def step_arguments(actions: np.ndarray, space: gym.Space[Any]) -> Any:
@@ -108,6 +110,8 @@ def play(
     for row in range(count):
         length = len(rewards[row])
         terminated, truncated = endings.get(row, (False, False))
+        if not sum(map(abs, rewards[row])) < _LARGEST_RETURN:
+            errors.setdefault(row, "The environment's rewards are too large to add up.")
         episodes.append(
             Episode(
                 seed=first_seed + row,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import sys
 import time
@@ -18,6 +19,7 @@ from rollscope.formats.live import LivePolicy
 from rollscope.policy import Policy, Setup
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.executor import Bench, Cancelled
+from rollscope.rollout.global_random import seeded_globals
 from rollscope.rollout.loop import describe_error, play
 from rollscope.rollout.spec import RunSpec
 from rollscope.spaces import Layout
@@ -62,7 +64,10 @@ def play_shard(bench: Bench, job: Job, seeds: range) -> list[Episode]:
     spec, policy = job.spec, policy_for(bench, job)
     envs = _envs(bench, spec.env, len(seeds))
     try:
-        return play(envs, policy, seeds[0], horizon=spec.horizon, width=spec.width, progress=bench.progress)
+        with seeded_globals(seeds[0]):
+            return play(
+                envs, policy, seeds[0], horizon=spec.horizon, width=spec.width, progress=bench.progress
+            )
     except (RollscopeError, Cancelled):
         raise
     except Exception as error:
@@ -70,7 +75,9 @@ def play_shard(bench: Bench, job: Job, seeds: range) -> list[Episode]:
     finally:
         if not catalogue.match(spec.env.id).task.reusable:
             for env in bench.kept.pop("envs")[1]:
-                env.close()
+                # The episodes are played, and stand whether or not the environment closes cleanly.
+                with contextlib.suppress(Exception):
+                    env.close()
 
 
 def seconds_per_step(bench: Bench, job: Job) -> float:

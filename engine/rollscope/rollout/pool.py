@@ -69,7 +69,8 @@ class _Process:
 
     def _listen(self) -> None:
         assert self.child.stdout is not None
-        with self.child.stdout, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+        # A reply that cannot be read, for whatever reason, ends the worker as a crash does.
+        with self.child.stdout, contextlib.suppress(Exception):
             while True:
                 self.replies.put(pickle.load(self.child.stdout))
         self.replies.put(("exit", None))

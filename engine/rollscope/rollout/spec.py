@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from rollscope.envs.spec import EnvSpec
 
+FALLBACK_HORIZON = 10_000
+"""For an environment that states no time limit, and may never end."""
+
 
 @dataclass(frozen=True)
 class RunSpec:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import pickle
 import sys
+import threading
 import time
 import traceback
 from typing import Any
@@ -26,6 +27,13 @@ def _die_with_parent(lifeline: int) -> None:
 
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os._exit(1)
+
+    # For a parent that died before the signal was asked for, and for macOS, which ignores SIGIO.
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def main() -> None:

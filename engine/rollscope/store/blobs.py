@@ -53,7 +53,7 @@ class Blobs:
                 copy.location.replace(self._folder / digest)
         except OSError as error:
             raise RunFailed(
-                f"{file} could not be stored: {error.strerror}. Free some space, or choose another --data-dir."
+                f"{file} could not be stored: {error.strerror}. Free some space or choose another --data-dir."
             ) from error
         return digest
 

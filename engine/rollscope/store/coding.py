@@ -16,7 +16,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def to_json(value: Any, kind: Any = None) -> str:
-    return _adapter(kind or type(value)).dump_json(value, warnings=False, fallback=_plain).decode()
+    kind = kind or type(value)
+    return _adapter(kind).dump_json(value, warnings=False, fallback=_plain).decode()
 
 
 def from_json(text: str | None, kind: Any) -> Any:

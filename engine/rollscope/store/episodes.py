@@ -61,7 +61,8 @@ class Episodes:
     def outcomes(self, run: str) -> Outcomes:
         rows = self._database.rows(
             "SELECT seed, total_reward, length, terminated, truncated, ifnull(final_flag, 0), "
-            "ifnull(flagged_steps, 0), error, final_flag IS NOT NULL FROM episodes WHERE run = ? ORDER BY seed",
+            "ifnull(flagged_steps, 0), error, final_flag IS NOT NULL "
+            "FROM episodes WHERE run = ? ORDER BY seed",
             run,
         )
         columns = list(zip(*rows, strict=True)) or [()] * 9

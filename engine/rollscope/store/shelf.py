@@ -74,6 +74,9 @@ class Shelf:
             raise BadInput("That checkpoint is no longer in the library. Add it again.")
         return _entry(rows[0])
 
+    def has(self, id: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM checkpoints WHERE id = ?", id))
+
     def add(
         self, identity: str, name: str, source: Source, card: Card, tags: Sequence[str] = ()
     ) -> tuple[Entry, bool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -48,8 +49,11 @@ class _Borrowed(gym.Wrapper[Any, Any, Any, Any]):
 def _build(make: Callable[..., Any], args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
     parameters = inspect.signature(make).parameters.values()
     takes_mode = any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
-    mode = {"render_mode": "rgb_array"} if render and takes_mode else {}
-    return modernise(make(**args, **mode), render)
+    if render and takes_mode:
+        # A function may hand its **kwargs on to an environment from before `render_mode`.
+        with contextlib.suppress(TypeError):
+            return modernise(make(**{**args, "render_mode": "rgb_array"}), render)
+    return modernise(make(**args), render)
 
 
 def _from_gymnasium(spec: Any) -> Task:

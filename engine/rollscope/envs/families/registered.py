@@ -9,11 +9,13 @@ from typing import Any
 import gymnasium as gym
 
 from rollscope.envs.task import Family, Match, Task
-from rollscope.errors import Notice
+from rollscope.errors import BadInput, Notice
 
 
 def build_bare(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
     """The environment without the checker, order and time-limit wrappers, which only cost time here."""
+    if "max_episode_steps" in args:
+        raise BadInput("max_episode_steps is not an argument here. Set the horizon instead (--horizon).")
     with warnings.catch_warnings():
         # Gymnasium urges the newest version, but a policy belongs on the one it was trained on.
         warnings.filterwarnings("ignore", ".*is out of date")

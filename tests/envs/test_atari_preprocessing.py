@@ -3,6 +3,7 @@ import zlib
 from pathlib import Path
 
 import ale_py  # noqa: F401
+import cv2
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 from rollscope.envs import catalogue
 from rollscope.envs.preprocessing.atari import STEPS
+from rollscope.envs.preprocessing.atari_frames import Shrinker
 from rollscope.envs.preprocessing.atari_play import NEW_LIFE
 from rollscope.envs.spec import EnvSpec, Step
 from rollscope.errors import BadInput
@@ -78,6 +80,16 @@ def test_rllibs_wrappers_give_the_frames_recorded_from_ray(case):
         lives_lost += NEW_LIFE in info
     assert observation in env.observation_space
     assert (checksum, lives_lost) == (case["crc32"], case["lives_lost"])
+
+
+@pytest.mark.parametrize("shape", [(210, 160), (210, 160, 3), (250, 160)])
+def test_resizing_the_changed_bands_equals_resizing_the_screen(shape):
+    rng, shrink = np.random.default_rng(0), Shrinker(84, grey=False)
+    screen = rng.integers(256, size=shape, dtype=np.uint8)
+    for count in range(0, 200, 2):
+        screen[rng.integers(len(screen), size=count)] = rng.integers(256, size=(count, *shape[1:]))
+        expected = cv2.resize(screen, (84, 84), interpolation=cv2.INTER_AREA)
+        np.testing.assert_array_equal(shrink(screen).squeeze(), expected)
 
 
 class Slides(gym.Env):

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rollscope.envs.preprocessing.atari_frames import Shrinker
 from rollscope.envs.preprocessing.atari_play import NEW_LIFE, Controls, WholeGame
 from rollscope.envs.task import Task
 from rollscope.errors import BadInput
@@ -50,15 +51,6 @@ class _Stack(gym.Wrapper[Any, Any, Any, Any]):
         return self._merge(tuple(self._frames)).reshape(self._shape)
 
 
-def _shrink(frame: np.ndarray, side: int, *, grey: bool) -> np.ndarray:
-    """[side, side, channels], by area interpolation."""
-    import cv2
-
-    if grey:
-        frame = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA).reshape(side, side, -1)
-
-
 def _whole_number(name: str, value: Any, low: int, high: int) -> int:
     if not isinstance(value, int) or not low <= value <= high:
         raise BadInput(
@@ -84,7 +76,7 @@ def _require_screens(env: Env, task: Task, trainer: str, *, emulator: bool = Tru
 
 def _grey_game(env: Env, controls: Controls, side: int) -> Env:
     space = gym.spaces.Box(0, 255, (side, side, 1), np.uint8)
-    return WholeGame(env, controls, space, merged=partial(_shrink, side=side, grey=True))
+    return WholeGame(env, controls, space, merged=Shrinker(side, grey=True))
 
 
 def _rllib_stack(env: Env, framestack: int | bool | None) -> Env:
@@ -142,19 +134,19 @@ def rllib_new_stack(
         env,
         Controls(skip=max(1, _whole_number("frameskip", frameskip, 0, _MAX_COUNT)), noops_skip=True),
         gym.spaces.Box(-1, 1, (side, side, 1 if grayscale else 3), np.float32),
-        each=partial(_shrink, side=side, grey=grayscale),
+        each=Shrinker(side, grey=grayscale),
         merged=lambda frame: frame / np.float32(128) - np.float32(1),
     )
     return _rllib_stack(game, framestack)
 
 
-def _supersuit_frame(screen: np.ndarray, colour: str | None) -> np.ndarray:
+def _supersuit_frame(screen: np.ndarray, colour: str | None, shrink: Shrinker) -> np.ndarray:
     if colour == "full":
         # SuperSuit truncates where OpenCV rounds.
         screen = (screen.astype(np.float32) @ _LUMA).astype(np.uint8)
     elif colour is not None:
         screen = screen[:, :, "RGB".index(colour)]
-    return _shrink(screen, 84, grey=False) / np.float32(255)
+    return shrink(screen) / np.float32(255)
 
 
 def supersuit(env: Env, task: Task, frame_stack: int = 4, color_reduction: str | bool | None = True) -> Env:
@@ -164,7 +156,8 @@ def supersuit(env: Env, task: Task, frame_stack: int = 4, color_reduction: str |
     if colour not in ("full", "R", "G", "B", None):
         raise BadInput(f"color_reduction={color_reduction!r} is unknown. Use true, false, full, R, G or B.")
     space = gym.spaces.Box(0, 1, (84, 84, 1 if colour else 3), np.float32)
-    frames: Env = gym.wrappers.TransformObservation(env, partial(_supersuit_frame, colour=colour), space)
+    convert = partial(_supersuit_frame, colour=colour, shrink=Shrinker(84, grey=False))
+    frames: Env = gym.wrappers.TransformObservation(env, convert, space)
     return _Stack(frames, _whole_number("frame_stack", frame_stack, 1, _MAX_COUNT), zeros=True)
 
 

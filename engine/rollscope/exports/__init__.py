@@ -1,0 +1,1 @@
+"""Runs as files for other programs, and for another Rollscope."""

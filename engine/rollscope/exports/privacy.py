@@ -1,0 +1,44 @@
+"""A result without the paths of the machine that made it."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Any
+
+from rollscope.analysis.result import Result
+from rollscope.store.coding import from_json, to_json
+from rollscope.store.runs import Run
+
+
+def without_paths(result: Result, data_folder: Path) -> Result:
+    """Files keep their last names and their hashes, so the checkpoint's hash stays the same."""
+    run, source = result.run, result.run.source
+    paths = [
+        *source.given,
+        *run.plugins,
+        *(one for one in run.spec.env.args.values() if isinstance(one, str)),
+    ]
+    folders = {PurePath(source.origin), data_folder, Path.home(), *(PurePath(one).parent for one in paths)}
+    names = [str(one) for one in folders if one.is_absolute() and one.name]
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![\w/])(?:{longest_first})(?:[/\\]|(?![\w-]))")
+
+    def clean(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: clean(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [clean(part) for part in value]
+        return pattern.sub("", value) if isinstance(value, str) else value
+
+    # Names lead with the last folder that the files share, which may be as high as the root.
+    files = {
+        f"{index}/{PurePosixPath(name).name}": digest
+        for index, (name, digest) in enumerate(source.files.items())
+    }
+    bare = replace(source, path=PurePosixPath(source.path).name, files=files, origin="", given=())
+    fields = clean(json.loads(to_json(replace(run, source=bare, plugins=()))))
+    errors = tuple(map(clean, result.outcomes.errors))
+    return Result(from_json(json.dumps(fields), Run), replace(result.outcomes, errors=errors))

@@ -1,0 +1,164 @@
+"""Transitions as an `.npz` file. Observations are not stored with a run, so they come from a replay."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from rollscope.analysis.result import Result
+from rollscope.envs import catalogue
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
+from rollscope.files.limits import GIB
+from rollscope.policy import Batch
+from rollscope.recording.replay import replay
+from rollscope.rollout.episode import Episode
+from rollscope.rollout.executor import Bench, Watch
+from rollscope.rollout.observations import Observations
+from rollscope.store.runs import Run
+from rollscope.workspace import Workspace
+
+MOST_BYTES = 4 * GIB
+"""Of the arrays in one file, before compression."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """An array that grows by rows in a file of raw bytes."""
+
+    key: str
+    dtype: np.dtype
+    row_shape: tuple[int, ...]
+    path: Path
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.row_shape)
+
+
+def write_trajectories(
+    runs: Sequence[tuple[Workspace, Run]], results: Iterable[Result], path: Path, most_bytes: int
+) -> None:
+    """`results` are those of `runs` as the reader may see them. With several, each key leads with its run."""
+    used = 0
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for (workspace, run), result in zip(runs, results, strict=True):
+            if not len(result.seeds):
+                raise BadInput(f"{run.name} has no played episodes, so it has no trajectories.")
+            prefix, lengths = (
+                f"{run.id}/" if len(runs) > 1 else "",
+                result.outcomes.lengths[result.outcomes.ok],
+            )
+            steps = int(lengths.sum())
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                columns = _replay_run(workspace, run, result, Path(scratch), steps, used, most_bytes)
+                for column in columns:
+                    with _member(archive, prefix + column.key) as member:
+                        _copy_column(column, steps, member)
+                    used += steps * column.row_bytes
+            small = {
+                "episode_seeds": result.seeds,
+                "episode_lengths": lengths,
+                "env": np.array(result.run.spec.env.label),
+                "warnings": np.array([notice.message for notice in result.warnings], str),
+            }
+            for key, array in small.items():
+                with _member(archive, prefix + key) as member:
+                    npy.write_array(member, array, allow_pickle=False)
+
+
+def _member(archive: zipfile.ZipFile, key: str) -> IO[bytes]:
+    return archive.open(f"{key}.npy", "w", force_zip64=True)
+
+
+def _copy_column(column: Column, rows: int, member: IO[bytes]) -> None:
+    header = {"descr": column.dtype.str, "fortran_order": False, "shape": (rows, *column.row_shape)}
+    npy.write_array_header_1_0(member, header)
+    with column.path.open("rb") as raw:
+        shutil.copyfileobj(raw, member)
+
+
+def _replay_run(
+    workspace: Workspace, run: Run, result: Result, scratch: Path, steps: int, used: int, most_bytes: int
+) -> list[Column]:
+    seen: list[Column] = []
+    stored: list[Column] = []
+    with (
+        workspace.recorder._explaining_mismatch(run),
+        workspace.jobs.executor_for(run.spec.env).lane() as lane,
+    ):
+        for seed in result.seeds.tolist():
+            episode = workspace.store.episodes.get(run.id, seed)
+            arrays = _stored_arrays(episode, result.outcomes.has_flag)
+            if not stored:
+                seen = lane.call(Watch(), observation_columns, run.spec.env, scratch)
+                stored = [Column(key, one.dtype, one.shape[1:], scratch / key) for key, one in arrays.items()]
+                _check_size(used + steps * sum(column.row_bytes for column in seen + stored), most_bytes)
+            lane.call(Watch(), append_observations, run.spec.env, episode, seen)
+            for column in stored:
+                with column.path.open("ab") as raw:
+                    raw.write(arrays[column.key].astype(column.dtype).tobytes())
+    return seen + stored
+
+
+def _check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise BadInput(
+            f"These trajectories would take {size / 2**20:,.0f} MiB, and one file holds at most "
+            f"{most_bytes / 2**20:,.0f} MiB. Export one run at a time, or evaluate fewer episodes."
+        )
+
+
+def _stored_arrays(episode: Episode, has_flag: bool) -> dict[str, np.ndarray]:
+    last = np.arange(episode.length) == episode.length - 1
+    flags = np.zeros(episode.length, bool) if episode.flags is None else episode.flags
+    return {
+        "actions": episode.actions,
+        "rewards": episode.rewards,
+        "terminals": last & episode.terminated,
+        "truncations": last & episode.truncated,
+        **({"success": flags} if has_flag else {}),
+    }
+
+
+def _leaves(batch: Batch, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(batch, np.ndarray):
+        yield path, batch
+        return
+    for key, part in batch.items() if isinstance(batch, dict) else enumerate(batch):
+        yield from _leaves(part, f"{path}/{key}")
+
+
+def observation_columns(bench: Bench, spec: EnvSpec, scratch: Path) -> list[Column]:
+    """In a worker. The parts of `observations`, then the same parts of `next_observations`."""
+    with closing(catalogue.make(spec)) as env:
+        leaves = list(_leaves(Observations(env.observation_space, 1).batch))
+    return [
+        Column(name + path, array.dtype, array.shape[1:], scratch / f"{name}-{index}")
+        for name in ("observations", "next_observations")
+        for index, (path, array) in enumerate(leaves)
+    ]
+
+
+def append_observations(bench: Bench, spec: EnvSpec, episode: Episode, columns: Sequence[Column]) -> None:
+    """In a worker. One observation is in memory at a time."""
+    with closing(catalogue.make(spec)) as env, ExitStack() as stack:
+        files = [stack.enter_context(column.path.open("ab")) for column in columns]
+        before, after = files[: len(files) // 2], files[len(files) // 2 :]
+        for step, batch in enumerate(replay(env, episode)):
+            for (_, array), current, following in zip(_leaves(batch), before, after, strict=True):
+                if step < episode.length:
+                    current.write(array.tobytes())
+                if step:
+                    following.write(array.tobytes())
+            bench.progress(step / episode.length)

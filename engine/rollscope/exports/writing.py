@@ -1,0 +1,51 @@
+"""Writes runs to a file, in the format that its suffix names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rollscope.analysis.result import Result
+from rollscope.errors import BadInput
+from rollscope.exports.archive import write_archive
+from rollscope.exports.privacy import without_paths
+from rollscope.exports.tables import write_csv, write_json
+from rollscope.exports.target import replacing
+from rollscope.exports.trajectories import MOST_BYTES, write_trajectories
+from rollscope.store.runs import Run
+from rollscope.workspace import Workspace
+
+SUFFIXES = (".csv", ".json", ".npz", ".zip")
+
+
+def export(
+    runs: Sequence[tuple[Workspace, Run]],
+    target: Path,
+    *,
+    with_checkpoint: bool = True,
+    most_trajectory_bytes: int = MOST_BYTES,
+) -> None:
+    """Without `with_checkpoint`, no format holds the checkpoint's files or a path of this machine."""
+    suffix = target.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise BadInput(f"{target.name} names no format for runs. End it in one of: {', '.join(SUFFIXES)}.")
+    unique = list({run.id: (workspace, run) for workspace, run in runs}.values())
+    if not unique:
+        raise BadInput("Choose at least one run to export.")
+
+    def shown(workspace: Workspace, run: Run) -> Result:
+        result = workspace.result(run)
+        return result if with_checkpoint else without_paths(result, workspace.store.folder)
+
+    # Generators, so that one run's episodes are in memory at a time.
+    results = (shown(*pair) for pair in unique)
+    with replacing(target) as partial:
+        if suffix == ".csv":
+            write_csv(results, partial)
+        elif suffix == ".json":
+            write_json(results, partial, several=len(unique) > 1)
+        elif suffix == ".npz":
+            write_trajectories(unique, results, partial, most_trajectory_bytes)
+        else:
+            stores = (workspace.store for workspace, _ in unique)
+            write_archive(zip(stores, results, strict=True), partial, with_checkpoint)

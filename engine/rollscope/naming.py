@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 _EXTENSION = re.compile(r"(\.(zip|pt|pth|pkl|pickle|onnx|pb|safetensors|cleanrl_model|tar|gz|tgz))+$", re.I)
@@ -61,7 +61,8 @@ def distinguishing_names(paths: Sequence[str]) -> list[str]:
         numbers_only = all(_GENERIC.fullmatch(part) for part in own)
         names.append(short_name(path) if len(split) == 1 or numbers_only else "/".join(own))
     # Where that left two alike, all of the path below the folder that they share.
-    above = len(commonprefix([PurePosixPath(path).parts[:-1] for path in paths]))
+    levels = zip(*(PurePosixPath(path).parts[:-1] for path in paths), strict=False)
+    above = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     count = Counter(names)
     return [
         name if count[name] == 1 else "/".join(PurePosixPath(path).parts[above:])

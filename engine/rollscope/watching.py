@@ -6,14 +6,14 @@ import contextlib
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 
 from rollscope.envs import catalogue
 from rollscope.envs.success import SuccessRule
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of, walk
-from rollscope.formats.checkpoint import find
+from rollscope.formats.checkpoint import Checkpoint, find
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Run
 from rollscope.sweeps import Point, found_on_disk, plan_points, points_of, submit_point, thinned
@@ -109,7 +109,7 @@ class Watcher:
         checkpoints = [one.answering(self._answers) for one in found_on_disk(findings.checkpoints)]
         # The user may have deleted the sweep in the dashboard meanwhile.
         self.batch = self._find_batch()
-        points, unreadable = points_of(self._workspace, checkpoints, self._entry_to_follow())
+        points, unreadable = points_of(self._workspace, checkpoints, self._entries_to_follow(checkpoints))
         done = self._workspace.store.runs.of_batch(self.batch)
         steps = Counter(point.step for point in points)
         new = [
@@ -119,13 +119,21 @@ class Watcher:
         self.problems = [*findings.problems, *(one.reason for one in unreadable + skipped)]
         return [submit_point(self._workspace, self.batch, point, plan) for point, plan in planned]
 
-    def _entry_to_follow(self) -> dict[str, str]:
+    def _entries_to_follow(self, checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
         """The library's entries for this run by path, which grow with it instead of multiplying."""
         listed = {entry.id for entry in self._workspace.store.shelf.entries()}
         runs = self._workspace.store.runs.of_batch(self.batch)
-        return {
+        known = {
             run.source.path: run.checkpoint for run in runs if run.checkpoint and run.checkpoint in listed
         }
+        # A run goes by the name of its first file until there is a second.
+        grown = {
+            checkpoint.path: entry
+            for checkpoint in checkpoints
+            for path, entry in known.items()
+            if checkpoint.bundle.under(PurePosixPath(path)) and all(one.path != path for one in checkpoints)
+        }
+        return grown | known
 
 
 def _is_same(point: Point, run: Run, step_is_unique: bool) -> bool:

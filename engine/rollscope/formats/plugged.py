@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
 from rollscope.formats.card import Card, EnvHint
 from rollscope.formats.format import Format, Found, Reading
@@ -31,7 +32,14 @@ class PluggedFormat(Format):
             with TemporaryDirectory() as folder:
                 path = Path(folder, PurePosixPath(file.name).name)
                 path.write_bytes(file.read())
-                return LivePolicy(self._load(path)).build(setup)
+                try:
+                    agent = self._load(path)
+                except Exception as error:
+                    raise BadInput(
+                        f"{file} could not be loaded as {self.title}: {error!r:.300}. "
+                        "Check the file and the plugin's loader."
+                    ) from error
+            return LivePolicy(agent).build(setup)
 
         hint = EnvHint(self._env, "the plugin") if self._env else None
         return Reading(Card(self.title, "plugin", None, None, 0, hint, workload="python"), build)

@@ -18,7 +18,8 @@ def camera(env: gym.Env[Any, Any]) -> Callable[[], np.ndarray]:
     """A function that draws the environment as it is now, without changing it."""
     simulator: Any = env.unwrapped
     draw = env.render
-    if hasattr(simulator, "mujoco_renderer"):
+    # Where the pictures are the observations, drawing them another way would change the episode.
+    if hasattr(simulator, "mujoco_renderer") and not is_image(env.observation_space.shape or ()):
         draw = _mujoco_camera(env, simulator)
 
     def frame() -> np.ndarray:
@@ -43,6 +44,11 @@ def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any) -> Callable[[], Any]:
     model.vis.quality.offsamples = 0
     model.light_castshadow[:] = False
     model.mat_reflectance[:] = 0
+    renderer, track = simulator.mujoco_renderer, mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
+    if track >= 0 and renderer.camera_id in (None, -1):
+        # Gymnasium 1.4 leaves its camera at the start, so a good policy soon runs out of the picture.
+        renderer.camera_id = track
+        _extend_floor(model, np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE))
     saved = copy(data)
 
     def draw() -> Any:
@@ -53,6 +59,15 @@ def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any) -> Callable[[], Any]:
         return picture
 
     return draw
+
+
+def _extend_floor(model: Any, planes: np.ndarray) -> None:
+    """A plane holds a runner up everywhere, but is drawn without an edge only if its size is zero."""
+    for plane in planes:
+        material, size = model.geom_matid[plane], model.geom_size[plane, :2]
+        if material >= 0 and size.all() and not model.mat_texuniform[material]:
+            model.mat_texrepeat[material] /= size
+        size[:] = 0
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

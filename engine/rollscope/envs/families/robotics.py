@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
+import numpy as np
 
 from rollscope.envs.families.registered import Listed, build_bare
 from rollscope.envs.task import Task, Variant
@@ -18,6 +19,12 @@ from rollscope.spaces import Layout
 _ADROIT = {"Door": (39, 28, 200), "Hammer": (46, 26, 200), "Pen": (45, 24, 100), "Relocate": (39, 30, 200)}
 _FETCH = {"Reach": 10, "Push": 25, "Slide": 25, "PickAndPlace": 25}
 _FETCH_NAMES = [(f"Fetch{name}{kind}", size) for name, size in _FETCH.items() for kind in ("", "Dense")]
+# From the package's own cameras, the goal or the nail is a few pixels wide. The last that matches counts.
+_CLOSER_VIEWS: dict[str, dict[str, Any]] = {
+    "Fetch": {"distance": 1.5, "elevation": -20.0, "lookat": np.array([1.3, 0.75, 0.6])},
+    "FetchSlide": {"distance": 2.1},
+    "AdroitHandHammer": {"distance": 1.2},
+}
 
 
 class _BinaryReward(gym.Wrapper[Any, Any, Any, Any]):
@@ -32,7 +39,12 @@ def _build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, A
     # The package prints a release note whenever it is imported.
     with contextlib.redirect_stderr(io.StringIO()):
         import gymnasium_robotics  # noqa: F401
-    return build_bare(env_id, args, render)
+    env: Any = build_bare(env_id, args, render)
+    for prefix, view in _CLOSER_VIEWS.items():
+        if render and env_id.startswith(prefix):
+            renderer = env.mujoco_renderer
+            renderer.default_cam_config = {**renderer.default_cam_config, **view}
+    return env
 
 
 def _build_binary(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:

@@ -1,0 +1,154 @@
+"""Fixtures and functions for tests that go through the store, the workers or the command line.
+
+Tests import it before pytest loads it as a plugin, hence PYTEST_DONT_REWRITE.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rollscope import plugins, registration
+from rollscope.envs.families import plugged
+from rollscope.envs.preprocessing import registry as wrappers
+from rollscope.formats import registry as formats
+from rollscope.formats.checkpoint import load
+from rollscope.jobs.executors import Executors
+from rollscope.jobs.planning import Request
+from rollscope.workspace import Workspace
+
+TOYS = Path(__file__).with_name("toys.py")
+EXAMPLES = Path(__file__).parents[1] / "checkpoints"
+COMMAND = [sys.executable, "-m", "rollscope_dashboard"]
+# The threads that BLAS starts in every process would double the cost of a short command.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@pytest.fixture
+def registries():
+    """Forgets what a test registers."""
+    tables = plugged.REGISTERED, wrappers._registered, formats._registered, registration._outside_plugins
+    before, loaded = [table.copy() for table in tables], plugins._loaded.copy()
+    yield
+    plugins._loaded[:] = loaded
+    for table, content in zip(tables, before, strict=True):
+        table.clear()
+        table.update(content)
+
+
+@pytest.fixture
+def toys(registries):
+    plugins.load_plugins([str(TOYS)])
+    return sys.modules["toys"]
+
+
+@pytest.fixture(scope="session")
+def warm_executors():
+    executors = Executors(2)
+    yield executors
+    executors.close()
+
+
+@pytest.fixture
+def workspace(toys, warm_executors, monkeypatch):
+    """An empty store with real workers, which all tests share because each takes a second to start."""
+    with monkeypatch.context() as patch:
+        patch.setattr("rollscope.workspace.Executors", lambda lanes: warm_executors)
+        opened = Workspace()
+    yield opened
+    opened.executors = Executors(1)
+    opened.close()
+
+
+@pytest.fixture
+def inline(toys):
+    with Workspace(inline=True) as opened:
+        yield opened
+
+
+def played(workspace, path="baseline:zero", env="Counter", name=None, **request):
+    run = workspace.start(load([path]), Request(env, **request), name)
+    workspace.jobs.play(run.id)
+    return workspace.result(run.id)
+
+
+def bits(workspace, run):
+    """Everything that is stored of a run's episodes."""
+    seeds = workspace.store.episodes.outcomes(run.id).seeds.tolist()
+    episodes = (workspace.store.episodes.get(run.id, seed) for seed in seeds)
+    return [
+        (one.seed, one.actions.tobytes(), one.rewards.tobytes(), one.digest, one.error) for one in episodes
+    ]
+
+
+def toy_file(path, action):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(action))
+    return path
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def start_command(*words, env=None, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    variables = {**os.environ, **ONE_THREAD, **(env or {})}
+    return subprocess.Popen([*COMMAND, *map(str, words)], env=variables, **pipes, **options)
+
+
+class Ended:
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
+        assert "Traceback" not in err, err
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=500)
+    finally:
+        process.kill()
+    return Ended(process.returncode, out, err)
+
+
+def run_command(*words, **options):
+    """In a process of its own."""
+    return finish(start_command(*words, **options))
+
+
+@pytest.fixture
+def command(toys, warm_executors, monkeypatch, capfd):
+    """The command's `main` in this process, with the shared workers."""
+    from rollscope_dashboard.cli import main
+
+    def run(*words):
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
+            patch.setattr("rollscope.workspace.Executors", lambda lanes: warm_executors)
+            patch.setattr(warm_executors, "close", lambda: None)
+            patch.setattr(sys, "argv", ["rollscope", *map(str, words)])
+            capfd.readouterr()
+            main()
+        return Ended(ended.value.code, *capfd.readouterr())
+
+    return run

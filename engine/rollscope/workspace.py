@@ -82,8 +82,9 @@ class Workspace:
         plans: list[tuple[Plan, str, str | None]] = []
         skipped: list[Skipped] = []
         entries = [self.store.shelf.get(id) for id in ids if not id.startswith(baselines.PREFIX)]
+        crossed: Sequence[str | None] = envs if envs else (request.env,)
         for entry in entries:
-            for env in [*envs] or [request.env]:
+            for env in crossed:
                 try:
                     plans.append((self.plan_entry(entry.id, replace(request, env=env)), entry.name, entry.id))
                 except BadInput as error:

@@ -27,7 +27,10 @@ _ADDRESS = re.compile(
 )
 _VIDEOS = (".mp4", ".webm", ".avi", ".mov", ".mkv", ".gif")
 _REPLAY_BUFFER = re.compile(r"replay[_-]?buffer", re.IGNORECASE)
+_COMPANION_SUFFIXES = (".yml", ".yaml", ".json", ".pkl", ".pickle", ".npz", ".csv")
+_COMPANION_BYTES = 4 * 1024**2
 _TIMEOUT_S = 30
+_Sizes = Mapping[PurePosixPath, int | None]
 
 
 @dataclass(frozen=True)
@@ -82,9 +85,12 @@ def download(text: str, cache: Path, most_bytes: int, *, anonymous: bool = False
                 with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                     staged = Path(scratch, folder.name)
                     fetch(wanted, staged)
-                    companions = _companions(staged, address.subpath, sizes)
+                    small = _small_neighbours(address.subpath, sizes)
+                    _check_size(text, wanted + small, sizes, most_bytes)
+                    fetch(small, staged)
+                    companions = _keep_companions(staged, address.subpath, sizes)
                     _check_size(text, wanted + companions, sizes, most_bytes)
-                    fetch(companions, staged)
+                    fetch([name for name in companions if name not in small], staged)
                     shutil.rmtree(staged / ".cache", ignore_errors=True)
                     staged.rename(folder)
     except OSError as error:
@@ -110,9 +116,7 @@ def _is_needless(name: PurePosixPath) -> bool:
     return bool(bulky) or is_clutter(name) or name.parts[0] in (".cache", ".gitattributes")
 
 
-def _choose(
-    text: str, subpath: PurePosixPath, sizes: Mapping[PurePosixPath, int | None]
-) -> list[PurePosixPath]:
+def _choose(text: str, subpath: PurePosixPath, sizes: _Sizes) -> list[PurePosixPath]:
     inside = {name for name in sizes if name.is_relative_to(subpath)}
     if not inside and subpath.parts:
         known = {str(path) for name in sizes for path in (name, *name.parents[:-1])}
@@ -129,25 +133,33 @@ def _choose(
     return wanted
 
 
-def _companions(
-    folder: Path, subpath: PurePosixPath, sizes: Mapping[PurePosixPath, int | None]
-) -> list[PurePosixPath]:
-    """What the formats would look for beside `subpath`. Empty files stand in for the rest of the repository."""
-    absent = {
+def _small_neighbours(subpath: PurePosixPath, sizes: _Sizes) -> list[PurePosixPath]:
+    """Beside a file, what may be its settings, statistics or logs. Only their content can tell."""
+    return [
+        name
+        for name, size in sizes.items()
+        if subpath in sizes and name != subpath and not _is_needless(name)
+        if name.parent == subpath.parent or name.parent.parent == subpath.parent
+        if name.suffix.lower() in _COMPANION_SUFFIXES and size is not None and size <= _COMPANION_BYTES
+    ]
+
+
+def _keep_companions(folder: Path, subpath: PurePosixPath, sizes: _Sizes) -> list[PurePosixPath]:
+    """What the formats look for beside `subpath`. Meanwhile, empty files stand in for those not fetched."""
+    outside = {
         folder / name: name for name in sizes if not name.is_relative_to(subpath) and not _is_needless(name)
     }
+    absent = {path for path in outside if not path.exists()}
     for path in absent:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    beside = {path for format in formats() for path in format.beside(folder / subpath)} if absent else set()
-    for path in absent:
+    beside = {path for format in formats() for path in format.beside(folder / subpath)} if outside else set()
+    for path in absent | (outside.keys() - beside):
         path.unlink()
-    return sorted(name for path, name in absent.items() if path in beside)
+    return sorted(name for path, name in outside.items() if path in beside)
 
 
-def _check_size(
-    text: str, names: list[PurePosixPath], sizes: Mapping[PurePosixPath, int | None], most_bytes: int
-) -> None:
+def _check_size(text: str, names: list[PurePosixPath], sizes: _Sizes, most_bytes: int) -> None:
     if unknown := [name for name in names if sizes[name] is None]:
         raise BadInput(
             f"The Hub states no size for {unknown[0]} of {text}. Download the checkpoint yourself."
@@ -155,7 +167,7 @@ def _check_size(
     total = sum(sizes[name] or 0 for name in names)
     if total > most_bytes:
         raise BadInput(
-            f"{text} is too large: {total / 2**20:,.1f} MiB, where the limit is {most_bytes / 2**20:,.1f} MiB. "
+            f"{text} is too large: {total / 2**20:,.1f} MiB, and the limit is {most_bytes / 2**20:,.1f} MiB. "
             "Name one checkpoint's file or folder in it, as hf://owner/repo/subpath."
         )
 

@@ -7,7 +7,7 @@ import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -115,66 +115,81 @@ def _identity(run: Run) -> str:
 
 def _store_all(workspace: Workspace, arrivals: Sequence[Arrival], fresh_ids: bool) -> list[str]:
     store = workspace.store
-    known = {_identity(run): run for run in store.runs.all()}
-    ids: dict[str, str] = {}
-    new, moved = [], []
-
-    def free(id: str) -> str:
-        return new_id() if fresh_ids or store.runs.has(id) else id
-
-    for arrival in arrivals:
-        run, twin = arrival.run, known.get(_identity(arrival.run))
-        if twin and len(store.episodes.outcomes(twin.id).seeds) >= run.progress:
-            ids[run.id], ids[run.batch] = twin.id, twin.batch
-        else:
-            ids[run.id] = free(run.id)
-            new.append(arrival)
-    # Read before the database is locked, since a large checkpoint takes seconds.
-    readable = [one.checkpoint is not None and _is_readable(one.checkpoint) for one in new]
+    shelved = _shelved(store)
+    added: list[str] = []
     try:
+        # Before the database is locked, since reading a large checkpoint takes seconds.
+        entries = [_keep_checkpoint(workspace, one.run, one.checkpoint) for one in arrivals]
         with store.database.transaction():
-            for arrival, can_read in zip(new, readable, strict=True):
-                run, batch = arrival.run, arrival.batch
-                if batch.id not in ids:
-                    there = None if fresh_ids else store.runs.batch(batch.id)
-                    same = there is not None and there.created == batch.created
-                    ids[batch.id] = batch.id if same else _add_batch(store, replace(batch, id=free(batch.id)))
-                entry = _keep_checkpoint(workspace, arrival, can_read)
-                links = {"batch": ids[batch.id], "confirms": ids.get(run.confirms or ""), "checkpoint": entry}
-                store.runs.add(replace(run, id=ids[run.id], **links))
-                for episode in arrival.episodes():
-                    store.episodes.add(ids[run.id], [episode])
-                moved.append(store.videos / ids[run.id])
-                shutil.rmtree(moved[-1], ignore_errors=True)
-                shutil.move(arrival.folder / "videos", moved[-1])
+            ids = _choose_ids(store, arrivals, fresh_ids)
+            for arrival, entry in zip(arrivals, entries, strict=True):
+                id = ids[arrival.run.id]
+                if not store.runs.has(id):
+                    added.append(id)
+                    _add_run(store, arrival, ids)
+                # Also for a run that came without its checkpoint before.
+                if entry and not store.shelf.has(store.runs.get(id).checkpoint or ""):
+                    store.runs.update(id, checkpoint=entry, source=arrival.run.source)
     except BaseException:
-        for folder in moved:
-            shutil.rmtree(folder, ignore_errors=True)
+        for id in added:
+            shutil.rmtree(store.videos / id, ignore_errors=True)
+        for id in _shelved(store) - shelved:
+            store.shelf.remove(id)
         store.free_space()
         raise
     return [ids[arrival.run.id] for arrival in arrivals]
 
 
-def _add_batch(store: Store, batch: Batch) -> str:
+def _shelved(store: Store) -> set[str]:
+    return {one.id for one in store.shelf.entries()} | {one.hash for one in store.shelf.shared_files()}
+
+
+def _choose_ids(store: Store, arrivals: Sequence[Arrival], fresh_ids: bool) -> dict[str, str]:
+    """The id here of each run and batch of the archive. A run with more episodes than its twin is new."""
+    known = {_identity(run): run for run in store.runs.all()}
+    ids: dict[str, str] = {}
+
+    def free(id: str) -> str:
+        return new_id() if fresh_ids or store.runs.has(id) else id
+
+    for run in (arrival.run for arrival in arrivals):
+        twin = known.get(_identity(run))
+        if twin and len(store.episodes.outcomes(twin.id).seeds) >= run.progress:
+            ids[run.id], ids[run.batch] = twin.id, twin.batch
+        else:
+            ids[run.id] = free(run.id)
+    for batch in (arrival.batch for arrival in arrivals):
+        there = None if fresh_ids else store.runs.batch(batch.id)
+        ids.setdefault(batch.id, batch.id if there and there.created == batch.created else free(batch.id))
+    return ids
+
+
+def _add_run(store: Store, arrival: Arrival, ids: Mapping[str, str]) -> None:
+    run = arrival.run
+    run = replace(run, id=ids[run.id], batch=ids[run.batch], confirms=ids.get(run.confirms or ""))
+    if not store.runs.has(run.batch):
+        _add_batch(store, replace(arrival.batch, id=run.batch))
+    store.runs.add(run)
+    for episode in arrival.episodes():
+        store.episodes.add(run.id, [episode])
+    shutil.rmtree(store.videos / run.id, ignore_errors=True)
+    shutil.move(arrival.folder / "videos", store.videos / run.id)
+
+
+def _add_batch(store: Store, batch: Batch) -> None:
     skipped = json.dumps([vars(one) for one in batch.skipped])
     store.database.insert("batches", **{**vars(batch), "watch_key": None, "skipped": skipped})
-    return batch.id
 
 
-def _is_readable(checkpoint: Checkpoint) -> bool:
-    try:
-        return bool(checkpoint.card)
-    except BadInput:
-        return False
-
-
-def _keep_checkpoint(workspace: Workspace, arrival: Arrival, can_read: bool) -> str | None:
+def _keep_checkpoint(workspace: Workspace, run: Run, checkpoint: Checkpoint | None) -> str | None:
     """Its entry in the library, without which its files would be cleaned away."""
-    run, checkpoint, store = arrival.run, arrival.checkpoint, workspace.store
     if checkpoint is None:
         return None
-    if can_read:
-        return workspace.library.keep(checkpoint, run.name)[0].id
-    # As when its format comes from a plugin that is not loaded now.
-    source = store.blobs.store(checkpoint)
-    return store.shelf.add(f"unread:{source.format}:{source.hash}", run.name, source, run.card)[0].id
+    try:
+        # A copy, since a checkpoint holds on to its weights once it is read.
+        return workspace.library.keep(replace(checkpoint), run.name)[0].id
+    except BadInput:
+        # As when its format comes from a plugin that is not loaded now.
+        source = workspace.store.blobs.store(checkpoint)
+        identity = f"unread:{source.format}:{source.hash}"
+        return workspace.store.shelf.add(identity, run.name, source, run.card)[0].id

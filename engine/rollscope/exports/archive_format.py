@@ -24,6 +24,7 @@ from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
 from rollscope.jobs.planning import MOST_EPISODES, check_gate, whole_number
 from rollscope.rollout.episode import Episode
+from rollscope.spaces import Layout
 from rollscope.store.coding import from_json
 from rollscope.store.runs import Batch, Run
 
@@ -86,11 +87,10 @@ def parse(data: bytes, kind: Any) -> Any:
     """JSON as a value of the type `kind`, with finite numbers only."""
     json.loads(data, parse_float=_finite, parse_constant=_finite, parse_int=_storable)
     try:
-        value = from_json(data.decode(), kind)
+        return from_json(data.decode(), kind)
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc'])):.80}: {first['msg']}") from None
-    return value
 
 
 def checked_manifest(data: bytes) -> Manifest:
@@ -104,7 +104,7 @@ def checked_manifest(data: bytes) -> Manifest:
 
 def checked_run(data: bytes) -> Run:
     run: Run = parse(data, Run)
-    spec, gate = run.spec, run.gate
+    spec = run.spec
     whole_number("The number of episodes", spec.episodes, 1, MOST_EPISODES)
     whole_number("The seed", spec.seed, 0, 2**31 - 1 - spec.episodes)
     whole_number("The horizon", spec.horizon, 1, 10_000_000)
@@ -117,10 +117,19 @@ def checked_run(data: bytes) -> Run:
         require(
             name == str(clean_name(name)) != "." and _SHA256.fullmatch(digest), "a file's name is malformed"
         )
+    require(
+        all(map(_is_plausible, filter(None, (run.card.observations, run.card.actions)))),
+        "a space is impossible",
+    )
     # A rule can be changed to none after the gate was set.
-    check_gate(gate, None, spec.episodes)
+    check_gate(run.gate, None, spec.episodes)
     success = None if run.success is None else str(SuccessRule.parse(run.success))
     return replace(run, success=success, checkpoint=None, holder=None, activity="")
+
+
+def _is_plausible(layout: Layout) -> bool:
+    sizes_fit = len(layout.sizes) <= 4096 and min(layout.sizes, default=0) >= 0
+    return sizes_fit and all(_is_plausible(part) for _, part in layout.parts) and layout.width < 2**63
 
 
 def checked_recording(name: str, data: bytes) -> bytes:
@@ -131,9 +140,17 @@ def checked_recording(name: str, data: bytes) -> bytes:
 
 
 def row_of(episode: Episode, error: str | None) -> EpisodeRow:
-    actions, ending = episode.actions, (episode.terminated, episode.truncated)
-    layout = (actions.dtype.str, actions.shape[1:], episode.flags is not None)
-    return EpisodeRow(episode.seed, episode.length, *ending, episode.digest, error, *layout)
+    return EpisodeRow(
+        seed=episode.seed,
+        length=episode.length,
+        terminated=episode.terminated,
+        truncated=episode.truncated,
+        digest=episode.digest,
+        error=error,
+        action_dtype=episode.actions.dtype.str,
+        action_shape=episode.actions.shape[1:],
+        has_flags=episode.flags is not None,
+    )
 
 
 def trace_bytes(episode: Episode) -> bytes:

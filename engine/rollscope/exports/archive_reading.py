@@ -73,7 +73,7 @@ def unpack(path: Path, scratch: Path, most_bytes: int) -> list[Arrival]:
         with _refusing_damage(path):
             contents = _Contents(archive, root, scratch)
             manifest = contents.read(layout.MANIFEST)
-            version = dict(json.loads(manifest)).get("format_version")
+            version = dict(json.loads(manifest)).get("format_version", 0)
             require(type(version) is int and version >= 1, "it states no format version")
         if version > layout.VERSION:
             raise BadInput(

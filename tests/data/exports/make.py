@@ -1,0 +1,24 @@
+"""Writes cartpole-format-1.zip. The committed file is never made again: every later version must open it."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from rollscope.exports.writing import export
+from rollscope.formats.checkpoint import load
+from rollscope.jobs.planning import Request
+from rollscope.store.runs import Gate
+from rollscope.workspace import Workspace
+
+if __name__ == "__main__":
+    checkpoint = load([Path(__file__).parents[3] / "checkpoints" / "cartpole-weak"])
+    with tempfile.TemporaryDirectory() as folder, Workspace(folder, workers=1) as workspace:
+        run = workspace.start(
+            checkpoint, Request(episodes=5, horizon=150, success="return:100", gate=Gate(50))
+        )
+        workspace.jobs.play(run.id)
+        workspace.store.runs.annotate(run.id, "Stopped early, on purpose.")
+        result = workspace.result(run.id)
+        workspace.recorder.video(result.run, result.showcase()["worst"])
+        export([(workspace, result.run)], Path(sys.argv[1]), with_checkpoint=False)
+        print(run.id, result.returns.tolist(), result.showcase())

@@ -1,7 +1,7 @@
 """RLlib checkpoints from Ray 1.0 on, without Ray or TensorFlow.
 
-`layout` sorts the files into trials, and `choosing` picks a checkpoint. `policy_files` or `module_files` reads
-a policy out of it, `recognition` turns its weights into a network, and `policy` runs that.
+`layout` sorts the files into trials, and `choosing` picks a checkpoint. `policy_files` or `module_files`
+reads a policy out of it, `recognition` turns its weights into a network, and `policy` runs that.
 """
 
 from rollscope.formats.rllib.format import RLlib

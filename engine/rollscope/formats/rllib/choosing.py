@@ -61,7 +61,7 @@ def offer_others(choice: Choice, damage: BadInput, questions: Questions) -> None
         raise damage
     if not choice.by_default:
         raise BadInput(f"{damage} Or set checkpoint to one of: {', '.join(others)}.") from damage
-    questions.ask("checkpoint", f"{damage} An earlier checkpoint can be used meanwhile.", others)
+    questions.ask("checkpoint", str(damage), others)
 
 
 def _choose_trial(trials: Sequence[Trial], questions: Questions) -> Trial | None:
@@ -70,10 +70,10 @@ def _choose_trial(trials: Sequence[Trial], questions: Questions) -> Trial | None
     # Trials are ranked by the checkpoint that would be used, so that "best" is the best of them all.
     by_best = (questions.ask("checkpoint", _HELP, default="last") or "").lower() == "best"
     scores = {}
-    for name, trial in named.items():
+    for label, trial in named.items():
         rewards = [report.reward for report in reports(trial) if report.reward is not None]
         if rewards:
-            scores[name] = max(rewards) if by_best else rewards[-1]
+            scores[label] = max(rewards) if by_best else rewards[-1]
     best = max(scores, key=scores.__getitem__, default=None)
     help = "The trial of this experiment." if best else "No trial here has a training reward to rank it by."
     name = questions.ask(

@@ -21,10 +21,11 @@ def companions(path: Path) -> Iterator[Path]:
     if role not in _PARTS and not (path.is_dir() and _is_inside_checkpoint(path)):
         return
     folder = path if path.is_dir() else path.parent
+    folder = folder.parent if folder.name == "module_state_dir" else folder
     if role is Role.WORKER:
         yield from (path.with_name(f"{path.name}.tune_metadata"), folder / ".tune_metadata")
     else:
-        yield from (folder / name for name in (*_CHECKPOINT_FILES[1:], "metadata.json"))
+        yield from (folder / name for name in (*_CHECKPOINT_FILES[1:], "rl_module_metadata.json"))
         folder = _checkpoint_folder(folder)
         yield from (folder / name for name in _CHECKPOINT_FILES)
         yield from (file for pattern in _RUNNER_FILES for file in folder.glob(pattern))

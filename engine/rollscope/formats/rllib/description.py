@@ -15,6 +15,7 @@ from rollscope.formats.rllib.actions import describe_exploration, outputs_for
 from rollscope.formats.rllib.choosing import Choice
 from rollscope.formats.rllib.environment import environment_of
 from rollscope.formats.rllib.inputs import Normalise, Recall, Stack
+from rollscope.formats.rllib.memory import Attention
 from rollscope.formats.rllib.network import Network
 from rollscope.formats.rllib.policy import RLlibPolicy
 from rollscope.formats.rllib.recognition import algorithm_of, recognise
@@ -103,7 +104,13 @@ def _doubts(saved: SavedPolicy, network: Network, algorithm: str | None) -> Iter
     if network.noisy:
         yield Notice(
             "noise-removed",
-            "The noisy layers ran on their mean weights. RLlib draws their noise even when it does not explore.",
+            "The noisy layers ran on their mean weights. RLlib always draws their noise.",
+        )
+    if isinstance(network.memory, Attention) and network.recall and saved.config.get("enable_connectors"):
+        yield Notice(
+            "history-timing",
+            "The attention network got its previous actions and rewards as in its training batches. With "
+            "connectors, Ray 2.9's sampler gives them one step late, so RLlib's own returns may differ.",
         )
     if saved.algorithm and not algorithm:
         yield Notice(

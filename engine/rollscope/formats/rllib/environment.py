@@ -49,7 +49,7 @@ def environment_of(saved: SavedPolicy, network: Network, questions: Questions) -
     if wrappers is None or (not is_game and not _could_be_atari(saved, hint)):
         if is_game and not saved.module_class and saved.config.get("preprocessor_pref") == "rllib":
             raise BadInput(
-                f'{saved.file} was trained with preprocessor_pref="rllib", whose cropping of Atari screens is '
+                f'{saved.file} was trained with preprocessor_pref="rllib", whose cropping of screens is '
                 "not supported. Register your own format with rollscope.register_format in a --plugin."
             )
         return Environment(hint, warnings=warnings)
@@ -60,7 +60,7 @@ def environment_of(saved: SavedPolicy, network: Network, questions: Questions) -
     if not is_game or saved.module_class:
         message = (
             "The checkpoint does not record its wrappers. Going by its observations, RLlib's usual Atari "
-            "wrappers were applied, which suit a game that skips no frames itself, such as PongNoFrameskip-v4."
+            "wrappers were applied, which suit a game that skips no frames itself, like PongNoFrameskip-v4."
         )
         warnings += (Notice("preprocessing-guessed", message),)
     return Environment(hint, (wrappers[0],), wrappers[1], warnings)

@@ -24,6 +24,7 @@ from rollscope.formats.rllib.policy_files import read_policies, read_worker
 from rollscope.formats.rllib.roles import Role
 from rollscope.formats.rllib.saved import Config, Contents
 from rollscope.formats.rllib.serialised import as_dict, class_name, read_params
+from rollscope.formats.weights import require_finite
 from rollscope.policy import Policy, Setup
 
 _EXPERIMENT_FILE = re.compile(r"(experiment_state|basic-variant-state)-.*\.json|tuner\.pkl")
@@ -69,15 +70,21 @@ class RLlib(Format):
         try:
             with reading(choice.save.path):
                 contents = _contents(choice, params, questions)
-                name = _choose_policy(contents, questions)
+                name = None if contents.needs else _choose_policy(contents, questions)
                 saved = contents.policies[name]() if name is not None else None
-        except BadInput as damage:
-            if not _is_damage(damage):
+        except BadInput as error:
+            # One with a cause is a file that could not be parsed. Any other holds for every checkpoint.
+            if error.__cause__ is None:
                 raise
-            offer_others(choice, damage, questions)
+            offer_others(choice, error, questions)
             return _open(pending)
         if saved is None or saved.needs or any(one.value is None for one in questions.settings):
-            return _open(replace(pending, needs=saved.needs if saved else ()))
+            return _open(replace(pending, needs=saved.needs if saved else contents.needs))
+        try:
+            require_finite(saved.named_weights, saved.file)
+        except BadInput as error:
+            offer_others(choice, error, questions)
+            return _open(pending)
         return describe(saved, contents, choice, questions)
 
     def beside(self, path: Path) -> Iterable[Path]:
@@ -99,14 +106,9 @@ def _contents(choice: Choice, params: Config | None, questions: Questions) -> Co
     return contents
 
 
-def _is_damage(error: BadInput) -> bool:
-    """Whether a file could not be parsed. Any other refusal would hold for the other checkpoints too."""
-    return error.__cause__ is not None
-
-
 def _choose_policy(contents: Contents, questions: Questions) -> str | None:
     names = sorted(contents.policies)
-    if len(names) == 1 and names[0] in ("default_policy", ""):
+    if len(names) == 1 and names[0] == "default_policy":
         return names[0]
     default, origin = (names[0] if len(names) == 1 else None), "the only policy"
     agent = as_dict(contents.config.get("env_config")).get("agent_id")

@@ -61,7 +61,7 @@ class Normalise:
     """RLlib's `MeanStdFilter`, frozen."""
 
     moments: tuple[tuple[np.ndarray, np.ndarray] | None, ...]
-    """The mean and standard deviation of the whole input, or of each of its parts. Discrete ones have none."""
+    """The mean and standard deviation of the whole input, or of each part. Discrete parts have none."""
     centre: bool
     scale: bool
     clip: float | None

@@ -12,7 +12,7 @@ from rollscope.files.bundle import Bundle, File, nearest
 from rollscope.formats.rllib.roles import WEIGHTS, Role, is_named_as_worker, role_of
 
 NUMBERED = re.compile(r"checkpoint[_-]?(\d+)", re.IGNORECASE)
-COMPONENTS = frozenset({"policies", "learner_group", "learner", "rl_module", "env_runner", "eval_env_runner"})
+COMPONENTS = frozenset({"policies", "learner_group", "learner", "rl_module", "module_state", "env_runner"})
 """The folders between a checkpoint's own and a policy's."""
 
 _COMPONENT_FILES = ("state.pkl", "metadata.json", "rl_module_metadata.json")
@@ -102,10 +102,19 @@ def _saves(roles: Mapping[File, Role | None]) -> list[Save]:
     return [Save(root, _number(root), files) for root, files in members.items()]
 
 
-def _root(file: File, role: Role | None, algorithms: set[PurePosixPath]) -> PurePosixPath:
+def policy_folder(file: File) -> PurePosixPath:
+    """The first RLModule checkpoints keep the weights one folder further down."""
     folder = file.name.parent
+    return folder.parent if folder.name == "module_state_dir" else folder
+
+
+def _root(file: File, role: Role | None, algorithms: set[PurePosixPath]) -> PurePosixPath:
+    folder = policy_folder(file)
     if role is Role.WORKER:
         return folder if NUMBERED.fullmatch(folder.name) else file.name
+    if file.name.stem.lower() != "policy_state" and role is Role.POLICY and folder not in algorithms:
+        # Renamed, and so no longer in a folder of its own.
+        return file.name
     if above := next((one for one in file.name.parents[:5] if one in algorithms), None):
         return above
     if folder.parent.name in COMPONENTS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,11 +12,12 @@ from gymnasium import Space, spaces
 
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import File
+from rollscope.files.text import read_json
 from rollscope.formats.card import Need
 from rollscope.formats.questions import Questions
 from rollscope.formats.rllib import serialised
 from rollscope.formats.rllib.inputs import Input, Recall, Stack
-from rollscope.formats.rllib.layout import Save
+from rollscope.formats.rllib.layout import Save, policy_folder
 from rollscope.formats.rllib.network import history_length
 from rollscope.formats.rllib.policy_files import unknown_connector
 from rollscope.formats.rllib.roles import Role
@@ -68,20 +69,19 @@ def read_modules(save: Save, params: Config | None, questions: Questions) -> Con
     saved_config = (
         (algorithm.args[0] if algorithm.args else algorithm.kwargs.get("config")) if algorithm else {}
     )
-    config = merged(params or {}, as_dict(saved_config))
+    # Before components had constructors of their own, the algorithm's state held its configuration.
+    state = {} if algorithm else next(map(read_state, save.having(Role.ALGORITHM)), {})
+    config = merged(params or {}, as_dict(saved_config or state.get("config")))
 
     def read(file: File) -> SavedPolicy:
         weights = as_weights(read_state(file))
-        module = next(filter(_is_module, _made_in(save, file.name.parent)), None)
+        module = next(filter(_is_module, _made_in(save, file.name.parent)), None) or _described(save, file)
         if module is None:
-            message = (
-                f"{file} holds weights but no settings. Add the class_and_ctor_args.pkl that lay beside it, "
-                "which Ray writes from 2.33 on."
-            )
+            message = f"{file} holds weights but no settings. Add the class_and_ctor_args.pkl of its folder."
             return SavedPolicy(file, weights, config, {}, None, needs=(Need("params", message),))
-        # Until Ray 2.38 the arguments are one RLModuleConfig.
+        # In earlier versions the arguments are one RLModuleConfig.
         made = as_dict(module.args[0] if module.args else module.kwargs.get("config")) or module.kwargs
-        catalog = class_name(made.get("catalog_class"))
+        catalog = class_name(made.get("catalog_class") or made.get("catalog_class_path"))
         is_stock = not catalog or catalog.startswith("ray.rllib.algorithms.")
         seen = serialised.space(made.get("observation_space"), module.file)
         inputs, seen, needs, warnings = _connectors(save, config, file, seen, questions)
@@ -106,7 +106,7 @@ def read_modules(save: Save, params: Config | None, questions: Questions) -> Con
 
 
 def _module_id(file: File, save: Save) -> str:
-    folder = file.name.parent
+    folder = policy_folder(file)
     if folder != save.path:
         return folder.name
     return file.name.stem if len(save.having(Role.MODULE)) > 1 else "default_policy"
@@ -124,6 +124,15 @@ def _made_in(save: Save, folder: PurePosixPath) -> Iterator[_Made]:
             yield _Made(file, class_name(state["class"]) or "", *state["ctor_args_and_kwargs"])
 
 
+def _described(save: Save, weights: File) -> _Made | None:
+    """What the first RLModule checkpoints have in place of a constructor's arguments."""
+    file = _file(save, policy_folder(weights) / "rl_module_metadata.json")
+    if file is None:
+        return None
+    spec = read_json(file)["module_spec_dict"]
+    return _Made(file, spec["module_class"], (), spec["module_config"])
+
+
 def _file(save: Save, name: PurePosixPath) -> File | None:
     return next((file for file in save.files if file.name == name), None)
 
@@ -138,12 +147,17 @@ def _pieces(save: Save, pipeline: _Made | None) -> list[_Made]:
     """The connectors that change something, in order."""
     if pipeline is None:
         return []
-    pieces = []
-    for piece in pipeline.kwargs.get("connectors") or ():
-        if isinstance(piece, tuple | list):
-            pieces.append(_Made(pipeline.file, class_name(piece[0]) or "", piece[1], piece[2]))
-        else:
-            pieces.append(_Made(pipeline.file, piece.name, (), piece.attributes))
+    pieces = [
+        _Made(pipeline.file, class_name(name) or "", args, kwargs)
+        for name, args, kwargs in pipeline.kwargs.get("connectors") or ()
+    ]
+    if not pieces:
+        # Ray 2.35 lists none, and keeps neither their order nor their settings. Each has a folder, though.
+        folders = {file.name.parent for file in save.having(Role.CONSTRUCTOR)}
+        inside = sorted(folder for folder in folders if folder.parent == pipeline.file.name.parent)
+        pieces = [replace(made, file=pipeline.file) for folder in inside for made in _made_in(save, folder)]
+        if not pieces:
+            raise BadInput(f"{pipeline.file.name.parent} lacks its connectors' folders. Copy all of it.")
     return [one for one in pieces if one.short_name not in _PLUMBING or not one.name.startswith("ray.rllib.")]
 
 
@@ -155,8 +169,11 @@ def _connectors(
         raise unknown_connector(piece.file, piece.short_name)
     pipeline = _pipeline(save, _BEFORE)
     if pipeline is None:
-        if config.get("_env_to_module_connector") or config.get("env_to_module_connector"):
-            message = f"{file} was trained behind connectors. Add the env_runner folder of its checkpoint."
+        if any(config.get(key) for name in (_BEFORE, _AFTER) for key in (name, f"_{name}")):
+            message = (
+                f"{file} was trained behind connectors that are not among these files. "
+                "Add its checkpoint's env_runner folder, if its version of Ray wrote one."
+            )
             return (), seen, (Need("normalisation", message),), ()
         message = (
             f"{file} came without the rest of its checkpoint, so it ran without connectors such as "
@@ -169,7 +186,10 @@ def _connectors(
 
     raw = pipeline.args[0] if pipeline.args else pipeline.kwargs.get("input_observation_space")
     seen, agent = serialised.space(raw, pipeline.file), None
-    if isinstance(seen, spaces.Dict) and any(piece.kwargs.get("multi_agent") for piece in pieces):
+    is_multi_agent = any(name != "default_policy" for name in config.get("policies") or ())
+    if isinstance(seen, spaces.Dict) and (
+        is_multi_agent or any(one.kwargs.get("multi_agent") for one in pieces)
+    ):
         agent = _agent(list(seen.keys()), file.name.parent.name, questions)
         seen = seen[agent] if agent is not None else None
     inputs = [step for piece in pieces if seen is not None for step in _inputs(save, piece, seen, agent)]
@@ -200,6 +220,11 @@ def _inputs(save: Save, piece: _Made, seen: Space[Any], agent: Any) -> list[Inpu
                     f"Add {piece.file.name.parent / piece.short_name}/state.pkl."
                 )
             return [serialised.mean_std_filter(read_state(file)[agent], file)]
+        case "PrevActionsPrevRewards" | "FrameStacking" | "_FrameStacking" if not settings:
+            raise BadInput(
+                f"{save.path} was trained behind {piece.short_name}, whose settings this version of Ray "
+                "did not save. Read it with your own format: rollscope.register_format in a --plugin."
+            )
         case "PrevActionsPrevRewards":
             counts = (history_length(settings.get(f"n_prev_{what}", 0)) for what in ("actions", "rewards"))
             return [Recall(next(counts), next(counts), blank_start=True)]

@@ -116,7 +116,8 @@ def recall_for(memory: Lstm | Attention | None, model: Config) -> Recall | None:
         # Ray 1.0 has one setting for both. Later versions mark it as unused with -1.
         both = model.get("lstm_use_prev_action_reward") is True
         counts = [int(both or bool(model.get(f"lstm_use_prev_{what}"))) for what in ("action", "reward")]
-    return Recall(*map(history_length, counts)) if memory and any(counts) else None
+    actions, rewards = map(history_length, counts)
+    return Recall(actions, rewards) if memory and (actions or rewards) else None
 
 
 def frame_stack_inputs(model: Config) -> tuple[Input, ...]:

@@ -19,7 +19,7 @@ from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.policy import Batch, Setup, Streams
 from rollscope.spaces import Layout
 
-_NO_HISTORY = np.zeros(0)
+_NO_HISTORY: np.ndarray = np.zeros(0)
 
 
 @dataclass

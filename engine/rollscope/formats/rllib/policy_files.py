@@ -42,7 +42,7 @@ def read_worker(save: Save, params: Config | None) -> Contents:
 
     def read(name: str) -> SavedPolicy:
         filters = _filter(worker["filters"].get(name), file)
-        policy = _policy(file, worker["state"][name], _spec(specs.get(name)), config, filters, needs)
+        policy = _policy(file, worker["state"][name], _spec(specs.get(name)), config, filters, [])
         version = serialised.tune_metadata(save).get("ray_version")
         before_1_3 = str(version).startswith(("0.", "1.0.", "1.1.", "1.2.")) if version else None
         return replace(
@@ -51,7 +51,7 @@ def read_worker(save: Save, params: Config | None) -> Contents:
 
     counters = as_dict(state.get("train_exec_impl")).get("counters", state.get("counters"))
     policies = {str(name): partial(read, name) for name in worker["state"]}
-    return Contents(policies, config, serialised.steps_in(counters))
+    return Contents(policies, config, serialised.steps_in(counters), tuple(needs))
 
 
 def read_policies(save: Save, params: Config | None) -> Contents:
@@ -60,13 +60,14 @@ def read_policies(save: Save, params: Config | None) -> Contents:
     config = merged(params or {}, as_dict(state.get("config")))
     filters = as_dict(as_dict(state.get("worker")).get("filters"))
     files = save.having(Role.POLICY)
-    listed = as_dict(state.get("worker")).get("policy_ids") or ()
+    listed = as_dict(state.get("worker")).get("policy_ids") or []
 
     def read(file: File, name: str) -> SavedPolicy:
         saved = read_state(file)
         spec = _spec(saved.get("policy_spec"))
         spec["policy_class"] = state.get("algorithm_class") or spec.get("policy_class")
         inputs, needs = _connector_filter(saved, file), []
+        # Among several policies, a file that has left its folder cannot be matched with a filter.
         if not inputs and above and name in filters:
             inputs = _filter(filters[name], above)
         wanted = merged(config, as_dict(spec.get("config"))).get("observation_filter") or "NoFilter"
@@ -78,11 +79,11 @@ def read_policies(save: Save, params: Config | None) -> Contents:
         return _policy(file, saved, spec, config, inputs, needs)
 
     def name_of(file: File) -> str:
-        if file.name.parent != save.path:
+        if save.path not in (file.name, file.name.parent):
             return file.name.parent.name
         if len(files) > 1:
             return file.name.stem
-        return str(listed[0]) if len(listed) == 1 else save.path.name
+        return str(listed[0]) if len(listed) == 1 else "default_policy"
 
     policies = {name_of(file): partial(read, file, name_of(file)) for file in files}
     return Contents(policies, config, serialised.steps_in(state.get("counters")))

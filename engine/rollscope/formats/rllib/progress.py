@@ -91,7 +91,7 @@ def _number(row: Any, *names: str) -> float | None:
     """The first finite value under the names, where "a/b" is also "b" inside "a"."""
     for name in names if isinstance(row, dict) else ():
         section, _, rest = name.partition("/")
-        value = row[name] if name in row else _number(row.get(section), rest)
+        value: Any = row[name] if name in row else _number(row.get(section), rest)
         with suppress(TypeError, ValueError, OverflowError):
             if math.isfinite(value):
                 return float(value)

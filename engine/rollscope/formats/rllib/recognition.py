@@ -15,7 +15,7 @@ from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name
 from rollscope.formats.rllib.stages import Dense
 from rollscope.formats.rllib.torch_models import read_torch, read_torch_frame_stack
-from rollscope.formats.weights import Weights, list_shapes, require_finite
+from rollscope.formats.weights import list_shapes
 
 _FAMILIES: dict[str, Family | None] = {
     **dict.fromkeys(("APPO", "DDPPO", "PPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC"), "actor-critic"),
@@ -45,18 +45,12 @@ def algorithm_of(saved: SavedPolicy, trial_name: str) -> str | None:
 
 
 def recognise(saved: SavedPolicy, algorithm: str | None) -> Network:
-    weights = saved.weights
-    if not isinstance(weights, dict):
-        weights = {f"#{number}": value for number, value in enumerate(weights)}
-    require_finite(weights, saved.file)
     family = _FAMILIES.get(algorithm or "")
     if algorithm and family is None:
-        raise _refusal(saved, weights, f"was trained with {algorithm}, whose policies are not supported")
+        raise _refusal(saved, f"was trained with {algorithm}, whose policies are not supported")
     for key in ("custom_action_dist", "custom_preprocessor"):
         if saved.model.get(key):
-            raise _refusal(
-                saved, weights, f"uses the {key} {class_name(saved.model[key])}, which is not in it"
-            )
+            raise _refusal(saved, f"uses the {key} {class_name(saved.model[key])}, which is not in it")
     custom = _custom_model(saved)
     try:
         network = _frame_stack(saved) if custom else _stock(saved, family)
@@ -65,7 +59,7 @@ def recognise(saved: SavedPolicy, algorithm: str | None) -> Network:
             cause = f"uses the custom model {custom}, whose code is not in the checkpoint"
         else:
             cause = f"cannot be run as one of RLlib's stock networks: {problem}"
-        raise _refusal(saved, weights, cause) from problem
+        raise _refusal(saved, cause) from problem
     # Without hidden layers of its own, a Q-network has the weights of an actor.
     return replace(network, family="dqn") if family == "dqn" and network.family == "actor-critic" else network
 
@@ -117,8 +111,9 @@ def _frame_stack(saved: SavedPolicy) -> Network:
     return network
 
 
-def _refusal(saved: SavedPolicy, weights: Weights, cause: str) -> BadInput:
+def _refusal(saved: SavedPolicy, cause: str) -> BadInput:
     return BadInput(
-        f"{saved.file} {cause}. Its weights are {list_shapes(weights)}. To run it, register your own format "
-        "with rollscope.register_format in a --plugin (see docs/plugins.md), or export the policy to ONNX."
+        f"{saved.file} {cause}. Its weights are {list_shapes(saved.named_weights)}. To run it, register "
+        "your own format with rollscope.register_format in a --plugin (see docs/plugins.md), "
+        "or export the policy to ONNX."
     )

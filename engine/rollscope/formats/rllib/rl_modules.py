@@ -29,7 +29,7 @@ def is_rl_module(weights: Weights) -> bool:
 
 def read_rl_module(saved: SavedPolicy, weights: Weights) -> Network:
     named, model = Named(weights), model_of(saved)
-    # The head's settings had the Policy API's names until Ray 2.38.
+    # In earlier versions the head's settings have the Policy API's names.
     model = {"head_fcnet_activation": model["post_fcnet_activation"], **model}
     between = activation_in(model, "head_fcnet_activation")
     prefix = next(filter(named.has, _ENCODERS), "encoder.")

@@ -48,6 +48,12 @@ class SavedPolicy:
     needs: tuple[Need, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
+    @property
+    def named_weights(self) -> Weights:
+        if isinstance(self.weights, dict):
+            return self.weights
+        return {f"#{number}": value for number, value in enumerate(self.weights)}
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -56,3 +62,5 @@ class Contents:
     policies: Mapping[str, Callable[[], SavedPolicy]]
     config: Config = field(default_factory=dict)
     steps: int | None = None
+    needs: tuple[Need, ...] = ()
+    """What every policy lacks."""

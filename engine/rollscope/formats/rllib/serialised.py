@@ -152,7 +152,7 @@ def mean_std_filter(saved: Any, file: File) -> Normalise:
     state = as_dict(saved)
     moments = []
     for running in map(as_dict, _leaves(state.get("running_stats", state.get("rs")))):
-        count = running.get("num_pushes", running.get("_n"))
+        count = running.get("num_pushes", running.get("_n", 0))
         mean = array(running.get("mean_array", running.get("_M")), file).astype(float).ravel()
         # Despite its name, `std_array` is a sum of squared deviations.
         key = next(key for key in ("sum_sq_diff_array", "std_array", "_S") if key in running)

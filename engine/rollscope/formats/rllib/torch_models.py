@@ -199,8 +199,6 @@ def _complex(named: Named, prefix: str, model: Config, space: Space[Any] | None)
 
 def _attention(named: Named, model: Config) -> Attention:
     def gate(block: str) -> Gate:
-        if not named.has(f"{block}._fan_in_layer."):
-            raise Mismatch("this version of Ray did not save the gates of its attention network")
         parts = ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")
         return Gate(*(named.take(f"{block}._fan_in_layer._{part}") for part in parts))
 

@@ -8,7 +8,8 @@ from rollscope.errors import BadInput
 from rollscope.formats.format import Format
 
 # Each module has a `FORMAT`. The general ones come last: an ML-Agents export is also an ONNX file.
-_BUILT_IN = ("baselines",)
+_BUILT_IN = ("sb3", "rllib", "mlagents", "tdmpc2", "gp", "mjrl", "cleanrl", "mlp", "onnx_policy", "baselines")
+
 _registered: dict[str, Format] = {}
 
 

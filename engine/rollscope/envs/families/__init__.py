@@ -2,6 +2,12 @@
 
 MODULES = (
     "classic",
+    "masked",
     "mujoco_tasks",
     "robotics",
+    "point_goal",
+    "atari",
+    "dm_control_tasks",
+    "metaworld_tasks",
+    "plugged",
 )

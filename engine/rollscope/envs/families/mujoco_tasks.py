@@ -27,8 +27,8 @@ _SIZES = {
 _OLD_ANT = {"use_contact_forces": True}
 _REBOUND = "It uses today's MuJoCo instead of mujoco-py, so returns may differ from the published ones."
 _CONTACTS = (
-    " Contact forces in the observation read zero under mujoco-py 2 and are real now, which can ruin a "
-    "policy that never saw them."
+    " Contact forces in the observation always read zero under mujoco-py 2, and a policy that never saw "
+    "real ones can be ruined by them."
 )
 
 

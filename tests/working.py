@@ -55,14 +55,10 @@ def warm_executors():
 
 
 @pytest.fixture
-def workspace(toys, warm_executors, monkeypatch):
+def workspace(toys, warm_executors):
     """An empty store with real workers, which all tests share because each takes a second to start."""
-    with monkeypatch.context() as patch:
-        patch.setattr("rollscope.workspace.Executors", lambda lanes: warm_executors)
-        opened = Workspace()
-    yield opened
-    opened.executors = Executors(1)
-    opened.close()
+    with Workspace(executors=warm_executors) as opened:
+        yield opened
 
 
 @pytest.fixture

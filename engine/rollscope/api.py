@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope import registration
+from rollscope import loading, registration
 from rollscope.analysis import comparison as comparing
 from rollscope.analysis.documents import comparison_document, episode_rows, run_document
 from rollscope.analysis.result import Result, Summary
@@ -19,7 +19,6 @@ from rollscope.analysis.sweep import headline
 from rollscope.envs import catalogue
 from rollscope.envs.families import plugged
 from rollscope.errors import BadInput, Notice
-from rollscope.formats import checkpoint as checkpoints
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
@@ -100,7 +99,7 @@ def load(*paths: _Path, **settings: Any) -> Checkpoint:
     `settings` are those of `--set`, such as `kernel="matern12"`.
     """
     load_plugins()
-    checkpoint = checkpoints.load(paths, {key: str(value) for key, value in settings.items()})
+    checkpoint = loading.load(paths, {key: str(value) for key, value in settings.items()})
     _ = checkpoint.card  # so that a file that cannot be read is reported here
     return checkpoint
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 from rollscope.formats.checkpoint import load
@@ -9,16 +12,37 @@ from rollscope.library import Library
 from rollscope.store.shelf import Entry
 
 TAG = "example"
+_SAMPLE = "cartpole-weak"
 
 
-def example_folders() -> list[Path]:
-    """From the installed package or, in a checkout, from checkpoints/."""
+def _folder() -> Path:
+    """In the installed package or, in a checkout, checkpoints/."""
     packaged = Path(__file__).with_name("example_checkpoints")
-    folder = packaged if packaged.is_dir() else Path(__file__).resolve().parents[2] / "checkpoints"
-    return sorted(
-        path for path in folder.iterdir() if path.is_dir() and path.name not in ("recipes", "__pycache__")
-    )
+    return packaged if packaged.is_dir() else Path(__file__).resolve().parents[2] / "checkpoints"
 
 
-def add_examples(library: Library) -> list[Entry]:
-    return [library.keep(load([folder]), folder.name, [TAG])[0] for folder in example_folders()]
+def add_examples(library: Library, with_paths: bool = True) -> list[Entry]:
+    """Without paths, nothing that is stored says where the examples lie on this machine."""
+    entries = []
+    for folder in sorted(path for path in _folder().iterdir() if path.is_dir() and path.name != "recipes"):
+        checkpoint = load([folder])
+        if not with_paths:
+            checkpoint = replace(
+                checkpoint, bundle=replace(checkpoint.bundle, origin=""), given=(folder.name,)
+            )
+        entries.append(library.keep(checkpoint, folder.name, [TAG])[0])
+    return entries
+
+
+def showcase_archive() -> Path:
+    """Their runs and videos, as exported by checkpoints/recipes/build_showcase.py."""
+    return _folder() / "showcase.zip"
+
+
+def sample_archive() -> bytes:
+    """One example as a zip, for trying an upload."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted((_folder() / _SAMPLE).rglob("*")):
+            archive.write(path, path.relative_to(_folder()))
+    return content.getvalue()

@@ -15,6 +15,7 @@ from rollscope.files.bundle import Bundle, File
 from rollscope.formats.checkpoint import Checkpoint, find
 from rollscope.jobs.planning import hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name
+from rollscope.store.blobs import Source
 from rollscope.store.folder import Store
 from rollscope.store.shelf import Entry, Log, SharedFile
 
@@ -73,8 +74,7 @@ class Library:
         card, store = checkpoint.card, self._store
         with store.blobs.lock:
             source = store.blobs.store(checkpoint)
-            for companion in card.companions:
-                store.shelf.share(checkpoint.format, companion, source.files[companion.file])
+            self._share_companions(checkpoint, source)
             name = name or short_name(hint_path(checkpoint))
             return store.shelf.add(_identity(checkpoint, source.hash), name, source, card, tags)
 
@@ -155,9 +155,13 @@ class Library:
         with store.blobs.lock:
             source = store.blobs.store(checkpoint)
             store.shelf.revise(id, _identity(checkpoint, source.hash), source, card)
-            for companion in card.companions:
-                store.shelf.share(checkpoint.format, companion, source.files[companion.file])
+            self._share_companions(checkpoint, source)
         return store.shelf.get(id)
+
+    def _share_companions(self, checkpoint: Checkpoint, source: Source) -> None:
+        for companion in checkpoint.card.companions:
+            if not companion.exclusive:
+                self._store.shelf.share(checkpoint.format, companion, source.files[companion.file])
 
     def _with_shared(self, checkpoint: Checkpoint, file: SharedFile) -> Checkpoint:
         replaced = {one.file for one in checkpoint.card.companions if one.kind == file.kind}

@@ -47,7 +47,6 @@ class Recorder:
         self, store: Store, jobs: Jobs, executors: Executors, inline: Executor | None = None
     ) -> None:
         self._store, self._jobs, self._executors, self._inline = store, jobs, executors, inline
-        self._turns = threading.Semaphore(executors.playing.lanes)
 
     def stored_video(self, run: Run, seed: int, view: str = "world") -> Video | None:
         path = self._path(run, seed, view, ".mp4")
@@ -72,7 +71,7 @@ class Recorder:
         with self._making(run, seed, "again"):
             if stored := self.stored_video(run, seed, "again"):
                 return stored
-            with self._jobs.executor_for(run.spec.env).lane() as lane:
+            with self._executors.errands, self._jobs.executor_for(run.spec.env).lane() as lane:
                 watch = Watch(patience_s=BUILD_PATIENCE_S)
                 episode = lane.call(watch, work.play_again, self._jobs.job_of(run), seed)
             if episode.error:
@@ -88,7 +87,11 @@ class Recorder:
         if (stored := self.stored_diagnostics(run, seed)) is not None:
             return stored
         episode, job = self._store.episodes.get(run.id, seed), self._jobs.job_of(run)
-        with self._explaining_mismatch(run), self._jobs.executor_for(run.spec.env).lane() as lane:
+        with (
+            self.explaining_mismatch(run),
+            self._executors.errands,
+            self._jobs.executor_for(run.spec.env).lane() as lane,
+        ):
             traces = lane.call(Watch(patience_s=BUILD_PATIENCE_S), work.diagnose, job, episode)
         _write_json(self._path(run, seed, "traces", ".json"), traces)
         return traces
@@ -103,7 +106,7 @@ class Recorder:
         # A replay needs no policy, and the caller's process may have no way to draw.
         inline = self._inline if task.family == plugged.NAME or registration.extends_checkpoints() else None
         executor = inline or (self._executors.drawing if may_need_gl else self._executors.playing)
-        with self._explaining_mismatch(run), self._turns, executor.lane() as lane:
+        with self.explaining_mismatch(run), self._executors.errands, executor.lane() as lane:
             rate = lane.call(Watch(), work.film, run.spec.env, episode, view, path)
         facts = {"steps_per_second": rate, "length": episode.length, "total_reward": episode.total_reward}
         _write_json(path.with_suffix(".json"), facts)
@@ -118,7 +121,7 @@ class Recorder:
         return FileLock(self._store.cache / "recording" / f"{run.id}-{int(seed)}-{label}.lock")
 
     @contextmanager
-    def _explaining_mismatch(self, run: Run) -> Iterator[None]:
+    def explaining_mismatch(self, run: Run) -> Iterator[None]:
         try:
             yield
         except ReplayMismatch as error:

@@ -115,6 +115,7 @@ def start_sweep(
             "training run. Sweep one run's folder, or choose the environment."
         )
     name = name or short_name(hint_path(checkpoints[0]))
+    workspace.jobs.admission.check_room(len(planned))
     batch = workspace.store.runs.add_batch(f"Sweep of {name}", "sweep", skipped)
     for point, plan in planned:
         submit_point(workspace, batch, point, plan)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
 
 from rollscope.analysis.result import Result
@@ -14,41 +15,52 @@ from rollscope.errors import BadInput
 from rollscope.formats import baselines
 from rollscope.formats.checkpoint import Checkpoint, baseline
 from rollscope.formats.live import LivePolicy
+from rollscope.jobs.admission import Admission
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.jobs import Jobs
-from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, whole_number
-from rollscope.jobs.queue import Queue
+from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, worker_count
+from rollscope.jobs.queue import Queue, Turn
 from rollscope.library import Library
 from rollscope.naming import short_name
 from rollscope.recorder import Recorder
 from rollscope.rollout.executor import Inline
-from rollscope.rollout.pool import default_workers
 from rollscope.store.folder import Store
 from rollscope.store.runs import Gate, Run, Skipped
-
-_MOST_WORKERS = 256
 
 
 class Workspace:
     def __init__(
-        self, data_dir: str | os.PathLike[str] | None = None, workers: int | None = None, inline: bool = False
+        self,
+        data_dir: str | os.PathLike[str] | None = None,
+        workers: int | None = None,
+        inline: bool = False,
+        *,
+        executors: Executors | None = None,
+        admission: Callable[[Store], Admission] | None = None,
+        on_queued: Callable[[], None] = lambda: None,
     ) -> None:
-        """With `inline`, all work is done in the calling thread."""
-        lanes = default_workers() if workers is None else whole_number("Workers", workers, 1, _MOST_WORKERS)
+        """With `inline`, all work is done in the calling thread.
+
+        The keywords are for a server with many workspaces, which owns their workers and their queue.
+        """
+        self.executors, self._owns_executors = executors or Executors(worker_count(workers)), not executors
         self.store = Store(data_dir)
-        self.executors = Executors(lanes)
-        self.jobs = Jobs(self.store, self.executors, Inline() if inline else None)
+        rules = admission(self.store) if admission else None
+        self.jobs = Jobs(self.store, self.executors, Inline() if inline else None, rules)
         self.library = Library(self.store)
         self.recorder = Recorder(self.store, self.jobs, self.executors, Inline() if inline else None)
+        self.wake = on_queued
+        """Tells the queue that its runs have changed."""
         self._queue: Queue | None = None
 
     def start_queue(self, after: Callable[[Run], None] = lambda run: None) -> None:
-        """From now on queued runs play in the background, those of dead processes included."""
-        self._queue = Queue(self.store, self.jobs, after)
+        """From now on queued runs play in the background, oldest first. `after` gets each that was played."""
 
-    def wake(self) -> None:
-        if self._queue:
-            self._queue.wake()
+        def oldest() -> Turn | None:
+            return next((Turn(self.jobs, run, partial(after, run)) for run in self.jobs.waiting()), None)
+
+        self._queue = Queue(oldest)
+        self.wake = self._queue.wake
 
     def result(self, run: Run | str) -> Result:
         run = self.store.runs.get(run) if isinstance(run, str) else run
@@ -98,6 +110,7 @@ class Workspace:
                 plans.append((self.jobs.plan(baseline(id), setting), id, None))
         if not plans:
             raise BadInput("Choose at least one checkpoint, or a baseline and an environment.")
+        self.jobs.admission.check_room(len(plans))
         names = list(dict.fromkeys(label for _, label, _ in plans))
         title = " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
         batch = self.store.runs.add_batch(name or title, skipped=skipped)
@@ -121,7 +134,8 @@ class Workspace:
     def close(self) -> None:
         if self._queue:
             self._queue.close()
-        self.executors.close()
+        if self._owns_executors:
+            self.executors.close()
         self.jobs.holder.release()
 
     def __enter__(self) -> Workspace:

@@ -3,6 +3,7 @@
 import resource
 import signal
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -94,7 +95,8 @@ def test_a_lost_worker_costs_one_shard(toys, fault, limit, value, cause):
     with Workspace(workers=1) as workspace:
         request = Request("Counter", {"fault": fault, "at": 30}, episodes=60)
         run = workspace.start(load(["baseline:zero"]), request)
-        setattr(workspace.executors.playing, limit, value)
+        pool = workspace.executors.playing
+        pool.confinement = replace(pool.confinement, **{limit: value})
         workspace.jobs.play(run.id)
         result = workspace.result(run.id)
     assert result.seeds.tolist() == [*range(25), *range(50, 60)]

@@ -92,6 +92,10 @@ class Experiment:
         if len(self.methods) < 2:
             return f"All these runs belong to one method, {self.methods[0].name}."
         first, second = (method.name for method in self.methods[:2])
+        top = self.methods[0].aggregates.iqm.value
+        level = [method.name for method in self.methods if math.isclose(method.aggregates.iqm.value, top)]
+        if len(level) > 1:
+            return f"{', '.join(level[:-1])} and {level[-1]} share the highest score."
         improvement = self.improvements[first, second]
         chance = (
             f"one of its training runs beats one of {second}'s {percent(improvement.probability)} of the time"
@@ -166,5 +170,8 @@ def experiment(results: Sequence[Result], metric: str = "return") -> Experiment 
     pairs = list(combinations([method.name for method in methods], 2))
     bootstrap = Bootstrap(confidence=corrected_confidence(max(len(pairs), 1)))
     improvements = {(a, b): probability_of_improvement(table[a], table[b], bootstrap) for a, b in pairs}
-    remarks += [f"{one.name}: {one.aggregates.caveat}" for one in methods if one.aggregates.caveat]
+    for caveat in dict.fromkeys(filter(None, (one.aggregates.caveat for one in methods))):
+        remarks.append(
+            f"{', '.join(one.name for one in methods if one.aggregates.caveat == caveat)}. {caveat}"
+        )
     return Experiment(tuple(methods), improvements, tuple(shared), metric, statement, tuple(remarks))

@@ -31,9 +31,11 @@ def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_chec
         path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
     ) as archive:
         for store, result in results:
-            run, batch = result.run, store.runs.batch(result.run.batch)
+            run, batch = result.run, store.runs.batch(store.runs.get(result.run.id).batch)
             if batch is None:
                 raise BadInput(f"{run.name} was deleted meanwhile.")
+            if batch.id != run.batch:
+                batch = replace(batch, id=run.batch, name=run.name, notes="", skipped=())
             # The key names a folder of this machine, and the reasons for skipping may.
             batches[batch.id] = replace(batch, watch_key=None, skipped=batch.skipped * with_checkpoint)
             ids.append(run.id)

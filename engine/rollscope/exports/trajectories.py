@@ -94,7 +94,8 @@ def _replay_run(
     seen: list[Column] = []
     stored: list[Column] = []
     with (
-        workspace.recorder._explaining_mismatch(run),
+        workspace.recorder.explaining_mismatch(run),
+        workspace.executors.errands,
         workspace.jobs.executor_for(run.spec.env).lane() as lane,
     ):
         for seed in result.seeds.tolist():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rollscope.analysis.result import Result
@@ -12,6 +13,7 @@ from rollscope.exports.privacy import without_paths
 from rollscope.exports.tables import write_csv, write_json
 from rollscope.exports.target import replacing
 from rollscope.exports.trajectories import MOST_BYTES, write_trajectories
+from rollscope.store.database import new_id
 from rollscope.store.runs import Run
 from rollscope.workspace import Workspace
 
@@ -23,9 +25,13 @@ def export(
     target: Path,
     *,
     with_checkpoint: bool = True,
+    with_batch: bool = True,
     most_trajectory_bytes: int = MOST_BYTES,
 ) -> None:
-    """Without `with_checkpoint`, no format holds the checkpoint's files or a path of this machine."""
+    """Without `with_checkpoint`, no format holds the checkpoint's files or a path of this machine.
+
+    Without `with_batch`, none holds a batch's id, which would open its other runs, or its name or notes.
+    """
     suffix = target.suffix.lower()
     if suffix not in SUFFIXES:
         raise BadInput(f"{target.name} names no format for runs. End it in one of: {', '.join(SUFFIXES)}.")
@@ -33,8 +39,10 @@ def export(
     if not unique:
         raise BadInput("Choose at least one run to export.")
 
+    aliases = {run.batch: new_id() for _, run in unique}
+
     def shown(workspace: Workspace, run: Run) -> Result:
-        result = workspace.result(run)
+        result = workspace.result(run if with_batch else replace(run, batch=aliases[run.batch]))
         return result if with_checkpoint else without_paths(result, workspace.store.folder)
 
     # Generators, so that one run's episodes are in memory at a time.

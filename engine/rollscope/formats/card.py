@@ -53,6 +53,8 @@ class Companion:
     """Matches the `Need` that it can meet."""
     file: str
     summary: str
+    exclusive: bool = False
+    """It belongs to the checkpoint that it came with, so the library offers it to no other."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from rollscope.errors import BadInput
 from rollscope.formats import live
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
+from rollscope.jobs.admission import Admission
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.holder import Holder
 from rollscope.jobs.planning import MOST_EPISODES, Plan, Request, plan, whole_number
@@ -28,9 +29,16 @@ from rollscope.store.runs import Run
 
 
 class Jobs:
-    def __init__(self, store: Store, executors: Executors, inline: Executor | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        executors: Executors,
+        inline: Executor | None = None,
+        admission: Admission | None = None,
+    ) -> None:
         """With `inline`, everything is played there instead of in the workers."""
         self._store, self._executors, self._inline = store, executors, inline
+        self.admission = admission or Admission()
         self.holder = Holder(store.holders)
         self._spaces: dict[str, tuple[Layout, Layout]] = {}
 
@@ -41,7 +49,9 @@ class Jobs:
         if isinstance(self._inline, Inline):
             # The caller's objects may have changed since they were last used, under the same names.
             self._inline.close()
-        return plan(checkpoint, request, self._spaces_of)
+        planned = plan(checkpoint, request, self._spaces_of)
+        self.admission.check_run(planned.spec)
+        return planned
 
     def submit(self, planned: Plan, name: str, batch: str, entry: str | None = None, **labels: Any) -> Run:
         """Queues a run for this process. `entry` is its id in the library; `labels` are fields of `Run`."""
@@ -105,9 +115,22 @@ class Jobs:
             raise BadInput(f"{run.name} is still running. Wait for it, or cancel it first.")
         self.job_of(run)
         total = whole_number("The number of episodes", episodes or run.spec.episodes, 1, MOST_EPISODES)
+        spec = replace(run.spec, episodes=max(total, run.spec.episodes))
+        self.admission.check_run(spec)
+        self.admission.check_room(1)
         with self._store.database.transaction():
             if self._store.runs.requeue(run, self.holder.id):
-                self._store.runs.update(id, spec=replace(run.spec, episodes=max(total, run.spec.episodes)))
+                self._store.runs.update(id, spec=spec)
+
+    def waiting(self) -> list[Run]:
+        """This process's runs, oldest first, with those of dead processes. Asked while none is playing."""
+        self.adopt_orphans()
+        mine = [run for run in self._store.runs.active() if run.holder == self.holder.id]
+        for run in mine:
+            if run.status == "running":
+                # Its failure could not be stored, as on a full disk. It goes on once the store works again.
+                self._store.runs.requeue(run, self.holder.id)
+        return mine
 
     def adopt_orphans(self) -> None:
         """Takes over the runs of processes that died."""
@@ -123,12 +146,13 @@ class Jobs:
         """The run's time if every episode lasts the whole horizon, from timing a step."""
         spec, executor = planned.spec, self.executor_for(planned.spec.env)
         job = Job(replace(planned.checkpoint), spec, self._store.cache)
-        with executor.lane() as lane:
+        with self._executors.errands, executor.lane() as lane:
             step_s = lane.call(Watch(patience_s=BUILD_PATIENCE_S), seconds_per_step, job)
         lanes = executor.lanes if spec.device == "cpu" else 1
         return step_s * spec.horizon * -(-len(spec.shards()) // lanes)
 
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
+        self.admission.check_env(env)
         if repr(env) not in self._spaces or catalogue.match(env.id).task.family == plugged.NAME:
             with self.executor_for(env).lane() as lane:
                 self._spaces[repr(env)] = lane.call(Watch(), spaces_of, env)

@@ -21,11 +21,13 @@ from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.choosing import choose_env, offer
 from rollscope.rollout.devices import choose_device, shard_width
+from rollscope.rollout.pool import default_workers
 from rollscope.rollout.spec import FALLBACK_HORIZON, RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.runs import Gate, Run
 
 MOST_EPISODES = 1_000_000
+_MOST_WORKERS = 256
 _MOST_STEPS = 10_000_000
 _MOST_SEED = 2**31 - 1  # several simulators take no more
 _PLANNER_EPISODES = 10
@@ -74,6 +76,10 @@ def whole_number(name: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool | str) or not low <= value <= high or value != int(value):
         raise BadInput(f"{name} cannot be {value!r}. Give a whole number from {low:,} to {high:,}.")
     return int(value)
+
+
+def worker_count(asked: int | None) -> int:
+    return default_workers() if asked is None else whole_number("Workers", asked, 1, _MOST_WORKERS)
 
 
 def plan(

@@ -1,14 +1,14 @@
-"""Plays a server's queued runs in the background, oldest first."""
+"""Plays a server's queued runs in the background, one after another."""
 
 from __future__ import annotations
 
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from rollscope.errors import RollscopeError
 from rollscope.jobs.jobs import Jobs
-from rollscope.store.folder import Store
 from rollscope.store.runs import Run
 
 _LOOK_EVERY_S = 2
@@ -19,10 +19,18 @@ class _Closing(BaseException):
     """Leaves the run as it is in the store, so that the next server takes it up again."""
 
 
+@dataclass(frozen=True)
+class Turn:
+    jobs: Jobs
+    run: Run
+    after: Callable[[], None]
+    check: Callable[[], None] = lambda: None
+    """Called all through the run, which fails with the error that it raises."""
+
+
 class Queue:
-    def __init__(self, store: Store, jobs: Jobs, after: Callable[[Run], None]) -> None:
-        """`after` is called with each run that was played."""
-        self._store, self._jobs, self._after = store, jobs, after
+    def __init__(self, next_turn: Callable[[], Turn | None]) -> None:
+        self._next_turn = next_turn
         self._wake = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._serve, name="rollscope-queue", daemon=True)
@@ -40,7 +48,7 @@ class Queue:
         while not self._closing:
             self._wake.clear()
             try:
-                if self._play_next():
+                if (turn := self._next_turn()) and self._play(turn):
                     continue
             except _Closing:
                 return
@@ -50,24 +58,17 @@ class Queue:
                 _log.exception("A run failed unexpectedly.")
             self._wake.wait(_LOOK_EVERY_S)
 
-    def _play_next(self) -> bool:
-        self._jobs.adopt_orphans()
-        mine = [run for run in self._store.runs.active() if run.holder == self._jobs.holder.id]
-        if not mine:
-            return False
-        run = mine[0]
-        if run.status == "running":
-            # Its failure could not be stored, as on a full disk. It goes on once the store works again.
-            self._store.runs.requeue(run, self._jobs.holder.id)
-        try:
-            self._jobs.play(run.id, self._check_closing)
-        except RollscopeError as error:
-            _log.warning("%s: %s", run.name, error)
-            if any(one.id == run.id for one in self._store.runs.active()):
-                return False  # The store takes no writes, and trying again at once would only spin.
-        self._after(run)
-        return True
+    def _play(self, turn: Turn) -> bool:
+        def check(done: float, activity: str) -> None:
+            if self._closing:
+                raise _Closing
+            turn.check()
 
-    def _check_closing(self, done: float, activity: str) -> None:
-        if self._closing:
-            raise _Closing
+        try:
+            turn.jobs.play(turn.run.id, check)
+        except RollscopeError as error:
+            _log.warning("%s: %s", turn.run.name, error)
+            if any(run.id == turn.run.id for run in turn.jobs.waiting()):
+                return False  # The store takes no writes, and trying again at once would only spin.
+        turn.after()
+        return True

@@ -16,8 +16,8 @@ from typing import Any, Concatenate
 
 import psutil
 
-from rollscope.errors import BadInput
 from rollscope.plugins import loaded_plugins
+from rollscope.rollout.confinement import Confinement
 from rollscope.rollout.executor import Bench, Cancelled, Lane, P, T, Watch, WorkerLost
 
 _POLL_S = 0.1
@@ -40,14 +40,6 @@ def default_workers() -> int:
     return min(cores or 1, _MOST_DEFAULT_WORKERS)
 
 
-def _limit(variable: str, default: float) -> float:
-    text = os.environ.get(variable)
-    try:
-        return default if text is None else float(text)
-    except ValueError:
-        raise BadInput(f"{variable} is {text!r}. Set it to a number, or unset it.") from None
-
-
 class _Process:
     def __init__(self, environment: Mapping[str, str]) -> None:
         lifeline = os.pipe() if os.name == "posix" else ()
@@ -57,7 +49,7 @@ class _Process:
             [sys.executable, "-P", "-m", "rollscope.rollout.worker", *map(str, lifeline[:1])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **_WORKER_ENVIRONMENT, **environment},
+            env=environment,
             pass_fds=lifeline[:1],
             # Ctrl-C is for the parent, which then stops its workers in order.
             start_new_session=True,
@@ -128,7 +120,7 @@ class _Lane:
         return value
 
     def _await(self, process: _Process, watch: Watch) -> tuple[str, Any]:
-        patience, heard = watch.patience_s or self._pool.patience_s, time.monotonic()
+        began = heard = time.monotonic()
         while not watch.cancelled():
             try:
                 kind, value = process.replies.get(timeout=_POLL_S)
@@ -141,27 +133,23 @@ class _Lane:
             if kind != "silence":
                 heard = time.monotonic()
                 (watch.progress if kind == "progress" else watch.report)(value)
-            if time.monotonic() - heard > patience:
-                raise WorkerLost(
-                    f"The worker made no progress for {patience:g} s and was stopped. "
-                    "If one step really takes that long, raise ROLLSCOPE_STEP_TIMEOUT_S."
-                )
-            if process.memory() > self._pool.memory_gb * 1e9:
-                raise WorkerLost(
-                    f"The worker used more than {self._pool.memory_gb:.3g} GB of memory and was stopped. "
-                    "If the machine has more to spare, raise ROLLSCOPE_WORKER_MEMORY_GB."
-                )
+            now, breach = time.monotonic(), self._pool.confinement.breach
+            if cause := breach(now - heard, watch.patience_s, now - began, process.memory()):
+                raise WorkerLost(cause)
         raise Cancelled
 
 
 class WorkerPool:
-    """A lane never waits: when no worker is idle another starts, and the surplus ends afterwards."""
+    """When no worker is idle another starts, up to a cap, and the surplus ends afterwards."""
 
-    def __init__(self, lanes: int, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, lanes: int, environment: Mapping[str, str], confinement: Confinement | None = None
+    ) -> None:
         self.lanes = lanes
-        self.patience_s = _limit("ROLLSCOPE_STEP_TIMEOUT_S", 300)
-        self.memory_gb = _limit("ROLLSCOPE_WORKER_MEMORY_GB", 0.8 * psutil.virtual_memory().total / 1e9)
+        self.confinement = confinement or Confinement.from_environment()
         self._environment = environment
+        # A run's lanes, as many for errands, and two for quick questions.
+        self._cap = threading.Semaphore(2 * lanes + 2)
         self._idle: list[_Process] = []
         self._all: set[_Process] = set()
         self._closed = False
@@ -175,9 +163,11 @@ class WorkerPool:
     @contextlib.contextmanager
     def lane(self) -> Iterator[Lane]:
         lane = _Lane(self)
+        self._cap.acquire()
         try:
             yield lane
         finally:
+            self._cap.release()
             with self._lock:
                 if lane.process is not None:
                     self._idle.append(lane.process)
@@ -208,6 +198,6 @@ class WorkerPool:
     def _start(self) -> _Process:
         if self._closed:
             raise Cancelled
-        process = _Process(self._environment)
+        process = _Process({**self.confinement.variables(), **_WORKER_ENVIRONMENT, **self._environment})
         self._all.add(process)
         return process

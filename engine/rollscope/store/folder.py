@@ -46,6 +46,20 @@ class Store:
         self.runs.remove(run.id)
         shutil.rmtree(self.videos / run.id, ignore_errors=True)
 
+    def delete_older_than(self, time: float) -> None:
+        """Runs and uploads from before `time`, except runs under way."""
+        runs = [run for run in self.runs.all() if run.created < time and not run.active]
+        for run in runs:
+            self.delete_run(run.id)
+        tables = ("checkpoints", "companions", "logs")
+        old = [
+            table for table in tables if self.database.rows(f"SELECT 1 FROM {table} WHERE created < ?", time)
+        ]
+        for table in old:
+            self.database.change(f"DELETE FROM {table} WHERE created < ?", time)
+        if runs or old:
+            self.free_space()
+
     def free_space(self) -> None:
         """Deletes the files that neither the library nor a run with its checkpoint still needs."""
         with self.blobs.lock:

@@ -33,7 +33,8 @@ class Candidate:
 
     @property
     def companion(self) -> Companion:
-        return Companion(KIND, str(self.file), self.data.summary if self.data else self.problem)
+        summary = self.data.summary if self.data else self.problem
+        return Companion(KIND, str(self.file), summary, exclusive=self.file.name.name.lower() == SUBSET)
 
 
 def candidates(files: Iterable[File]) -> list[Candidate]:

@@ -1,0 +1,19 @@
+"""Where a server can refuse work that the engine could do."""
+
+from __future__ import annotations
+
+from rollscope.envs.spec import EnvSpec
+from rollscope.rollout.spec import RunSpec
+
+
+class Admission:
+    """Admits everything. A hosted server overrides these to raise `BadInput`."""
+
+    def check_env(self, env: EnvSpec) -> None:
+        """Before the environment is built."""
+
+    def check_run(self, spec: RunSpec) -> None:
+        pass
+
+    def check_room(self, runs: int) -> None:
+        """Before that many runs join the queue."""

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import gradio as gr
 
+from rollscope_dashboard import assets
+from rollscope_dashboard.endpoints import add_endpoints
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.site import Site
 from rollscope_dashboard.tabs import checkpoints, compare, evaluate, results
 
-STATIC = Path(__file__).with_name("static")
 _TABS = {"checkpoints": checkpoints, "evaluate": evaluate, "results": results, "compare": compare}
 
 
 def head() -> str:
-    styles = "".join((STATIC / name).read_text() for name in ("content.css", "page.css"))
-    scripts = "".join(
-        (STATIC / name).read_text() for name in ("charts.js", "player.js", "panel.js", "upload.js")
-    )
+    styles = assets.read("content.css", "page.css")
+    scripts = assets.read("charts.js", "player.js", "panel.js", "upload.js", "share.js")
     return f"<style>{styles}</style><script>{scripts}</script>"
 
 
@@ -53,4 +50,5 @@ def build_page(site: Site) -> gr.Blocks:
             for name, module in _TABS.items():
                 with gr.Tab(name.title(), id=name, elem_id=f"tab-{name}"):
                     module.build(site)
+        add_endpoints(site)
     return page

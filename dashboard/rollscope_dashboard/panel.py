@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gradio as gr
@@ -32,6 +32,8 @@ class Reply:
     problems: tuple[str, ...] = ()
     go: str = ""
     """A view to open, from `link`."""
+    download: str = ""
+    """The address of a file to save."""
     html: str | None = None
     """For a part that loads by itself, such as a video: what takes its place."""
 
@@ -49,9 +51,12 @@ class Tab:
     def respond(self, site: Site, request: Any, call: Mapping[str, Any]) -> dict[str, Any]:
         try:
             place = {str(key): str(value) for key, value in call.get("place", {}).items()}
-            visit, fields = site.visit(request, place), Fields(call.get("fields") or {})
-            if "action" in call:
-                return vars(self.actions[call["action"]](visit, fields))
+            action, fields = call.get("action"), Fields(call.get("fields") or {})
+            visit = site.visit(request, place, writes=action not in (None, "video"))
+            if action is not None:
+                reply = self.actions[action](visit, fields)
+                html = reply.html and site.public(reply.html)
+                return vars(replace(reply, html=html, problems=tuple(map(site.public, reply.problems))))
             return self._draw(site, visit, fields, call)
         except RollscopeError as error:
             return vars(Reply(problems=(site.public(for_page(str(error))),)))

@@ -1,21 +1,19 @@
-"""The page's own addresses, beside Gradio's: scripts, uploads and videos."""
+"""The page's own addresses, beside Gradio's: scripts, uploads, videos and downloads."""
 
 from __future__ import annotations
 
 import re
-from importlib.resources import files
-from pathlib import Path
 
 from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse, Response
 
 from rollscope.errors import RollscopeError
-from rollscope.files import limits
-from rollscope_dashboard import uploads
+from rollscope.examples import sample_archive
+from rollscope_dashboard import assets, downloads, uploads
 from rollscope_dashboard.site import Site
 
-PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
-_VIDEO = re.compile(r"seed-\d+(-policy|-again)?\.mp4")
+_VIDEO = re.compile(r"seed-\d+(-policy|-again|-fine)?\.mp4")
 _KEEP = {"Cache-Control": "private, max-age=86400"}
 
 
@@ -30,12 +28,13 @@ def routes(site: Site) -> APIRouter:
 
     @router.get("/plotly.js")
     def plotly() -> Response:
-        return FileResponse(PLOTLY, media_type="text/javascript", headers=_KEEP)
+        return FileResponse(assets.PLOTLY, media_type="text/javascript", headers=_KEEP)
 
     @router.put("/upload/{upload}")
     async def upload(upload: str, request: Request) -> Response:
         try:
-            await uploads.receive(site.visit(request), upload, request.stream(), limits.UPLOAD_BYTES)
+            visit = await run_in_threadpool(site.visit, request)
+            await uploads.receive(visit, upload, request.stream(), site.upload_allowance(visit))
         except RollscopeError as error:
             return JSONResponse({"problem": site.public(str(error))}, 400)
         return JSONResponse({})
@@ -43,11 +42,23 @@ def routes(site: Site) -> APIRouter:
     @router.get("/video/{run}/{name}")
     def video(run: str, name: str, request: Request) -> Response:
         try:
-            path = site.visit(request).holder(run).store.videos / run / name
+            path = site.visit(request, writes=False).holder(run).store.videos / run / name
         except RollscopeError as error:
             raise HTTPException(404, str(error)) from error
         if not _VIDEO.fullmatch(name) or not path.is_file():
             raise HTTPException(404, "There is no such video.")
         return FileResponse(path, media_type="video/mp4", headers=_KEEP)
+
+    @router.get("/download/{token}/{name}")
+    def download(token: str, name: str, request: Request) -> Response:
+        folder = downloads.folder_of(site.visit(request, writes=False))
+        if not token.isalnum() or not (folder / token / name).is_file():
+            raise HTTPException(404, "This download has expired. Ask for it again.")
+        return FileResponse(folder / token / name, filename=name, media_type="application/octet-stream")
+
+    @router.get("/sample.zip")
+    def sample() -> Response:
+        saved_as = {"Content-Disposition": 'attachment; filename="sample-cartpole.zip"'}
+        return Response(sample_archive(), media_type="application/zip", headers=saved_as)
 
     return router

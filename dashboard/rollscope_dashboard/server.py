@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 import signal
+import tempfile
 import threading
 import webbrowser
 from collections.abc import Iterator
@@ -11,12 +13,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+from starlette.middleware import Middleware
 
 from rollscope.errors import BadInput
+from rollscope.files import limits
+from rollscope.jobs.planning import worker_count
+from rollscope.store.folder import data_folder
 from rollscope.workspace import Workspace
-from rollscope_dashboard.cli.output import say
-from rollscope_dashboard.page import STATIC, build_page, head, theme
+from rollscope_dashboard import assets
+from rollscope_dashboard.cli.output import remark, say
+from rollscope_dashboard.gate import Gate
+from rollscope_dashboard.hosting.identity import GiveCookie
+from rollscope_dashboard.hosting.limits import MIB, Limits
+from rollscope_dashboard.hosting.site import HostedSite
+from rollscope_dashboard.page import build_page, head, theme
 from rollscope_dashboard.routes import routes
 from rollscope_dashboard.site import Site
 
@@ -28,38 +38,82 @@ class Settings:
     roots: tuple[Path, ...] = ()
     data_dir: str | None = None
     workers: int | None = None
+    auth: str | None = None
+    share: bool = False
+    hosted: bool = False
     open_browser: bool = False
+
+    @property
+    def login(self) -> tuple[str, str] | None:
+        if self.auth is None:
+            return None
+        user, _, password = self.auth.partition(":")
+        if not user or not password:
+            raise BadInput("A login is USER:PASSWORD, and neither can be empty.")
+        return user, password
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether strangers could reach the one workspace that everybody shares."""
+        try:
+            loopback = self.host == "localhost" or ipaddress.ip_address(self.host.strip("[]")).is_loopback
+        except ValueError:
+            loopback = False
+        return (self.share or not loopback) and not self.auth and not self.hosted
+
+
+def _site(settings: Settings) -> Site:
+    if not settings.hosted:
+        return Site(Workspace(settings.data_dir, settings.workers), settings.roots)
+    if settings.roots:
+        raise BadInput(
+            "--root would open this machine's files to strangers. Leave it out, or leave out --hosted."
+        )
+    return HostedSite(
+        data_folder(settings.data_dir), worker_count(settings.workers), Limits.from_environment()
+    )
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[str]:
-    """Yields the page's address."""
-    site = Site(Workspace(settings.data_dir, settings.workers), settings.roots)
+def running(settings: Settings) -> Iterator[tuple[Site, str]]:
+    """Yields the site and its address."""
+    login, site = settings.login, _site(settings)
+    most_bytes = int(site.limits.upload_mib * MIB) if isinstance(site, HostedSite) else limits.UPLOAD_BYTES
+    middleware = [Middleware(Gate, most_bytes), *([Middleware(GiveCookie)] if site.hosted else [])]
     try:
-        site.start()
-        page = build_page(site)
-        try:
-            _, address, _ = page.launch(
-                server_name=settings.host,
-                server_port=settings.port,
-                app_kwargs={"routes": routes(site).routes},
-                theme=theme(),
-                head=head(),
-                favicon_path=STATIC / "icon.svg",
-                footer_links=[],
-                run_history=False,
-                ssr_mode=False,
-                enable_monitoring=False,
-                prevent_thread_lock=True,
-                quiet=True,
-            )
-        except OSError as error:
-            where = f"{settings.host}:{settings.port}" if settings.port else settings.host
-            raise BadInput(f"Rollscope cannot listen on {where}. Choose another --port or --host.") from error
-        try:
-            yield address
-        finally:
-            page.close(verbose=False)
+        # Gradio's cache is by default shared with every other Gradio program on the machine.
+        with tempfile.TemporaryDirectory(prefix="rollscope-api-") as cache:
+            os.environ["GRADIO_TEMP_DIR"] = cache
+            site.start()
+            page = build_page(site)
+            try:
+                _, address, site.tunnel = page.launch(
+                    server_name=settings.host,
+                    server_port=settings.port,
+                    share=settings.share,
+                    auth=login,
+                    max_file_size=most_bytes,
+                    app_kwargs={"routes": routes(site).routes, "middleware": middleware},
+                    theme=theme(),
+                    head=head(),
+                    favicon_path=assets.STATIC / "icon.svg",
+                    footer_links=[],
+                    run_history=False,
+                    ssr_mode=False,
+                    mcp_server=False,
+                    enable_monitoring=False,
+                    prevent_thread_lock=True,
+                    quiet=True,
+                )
+            except OSError as error:
+                where = f"{settings.host}:{settings.port}" if settings.port else settings.host
+                raise BadInput(
+                    f"Rollscope cannot listen on {where}. Choose another --port or --host."
+                ) from error
+            try:
+                yield site, address
+            finally:
+                page.close(verbose=False)
     finally:
         site.close()
 
@@ -67,8 +121,15 @@ def running(settings: Settings) -> Iterator[str]:
 def serve(settings: Settings) -> None:
     """Until Ctrl-C. Runs under way are taken up again at the next start."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), running(settings) as address:
+    if settings.is_exposed:
+        remark(
+            "Warning: anyone who can reach this address can see, run and delete everything here. "
+            "Add a login with --auth USER:PASSWORD, or use --hosted to keep visitors apart."
+        )
+    with suppress(KeyboardInterrupt), running(settings) as (site, address):
         say(f"Rollscope is at {address}", "bold")
+        if settings.share:
+            say(f"Its public link is {site.tunnel}" if site.tunnel else "No public link could be opened.")
         if settings.open_browser:
             webbrowser.open(address)
         threading.Event().wait()

@@ -8,32 +8,63 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.examples import add_examples
+from rollscope.files import limits
+from rollscope.store.runs import Run
 from rollscope.sweeps import confirm_when_done
 from rollscope.workspace import Workspace
 from rollscope_dashboard.visit import Visit
 
 
 class Site:
+    """`hosting.site.HostedSite` overrides what differs when the visitors are strangers."""
+
+    hosted = False
+
     def __init__(self, workspace: Workspace, roots: tuple[Path, ...] = ()) -> None:
-        self._workspace, self._roots = workspace, roots
+        self.workspace, self.roots = workspace, roots
+        self.tunnel: str | None = None
+        """The public address that `--share` opened."""
 
     def start(self) -> None:
-        workspace = self._workspace
+        workspace = self.workspace
         workspace.executors.playing.warm()
         if not workspace.store.shelf.entries() and not workspace.store.runs.batches():
             add_examples(workspace.library)
         workspace.start_queue(partial(confirm_when_done, workspace))
 
     def close(self) -> None:
-        self._workspace.close()
+        self.workspace.close()
 
-    def visit(self, request: Any, place: Mapping[str, str] | None = None) -> Visit:
-        return Visit(self._workspace, place or {}, self._roots)
+    def visit(self, request: Any, place: Mapping[str, str] | None = None, *, writes: bool = True) -> Visit:
+        return Visit(self, self.workspace, place or {})
+
+    def linked(self, id: str) -> Workspace | None:
+        """The workspace of someone else's run or batch."""
+        return None
+
+    def shelves(self, visit: Visit) -> list[Workspace]:
+        """The workspaces whose runs the visitor's lists show."""
+        return [visit.workspace]
 
     def revision(self, visit: Visit) -> tuple[str, bool]:
         """A text that changes when a run does, and whether any is under way."""
         runs = visit.workspace.store.runs
         return runs.revision(), runs.any_active()
+
+    def runs_ahead(self, run: Run) -> int:
+        """How many runs play before this queued one."""
+        ids = [one.id for one in self.workspace.store.runs.active() if one.holder == run.holder]
+        return ids.index(run.id) if run.id in ids else 0
+
+    def upload_allowance(self, visit: Visit) -> int:
+        """The most bytes that the visitor may send now."""
+        return limits.UPLOAD_BYTES
+
+    def expiry(self, ids: list[str]) -> str:
+        """How long a link to these runs or batches works."""
+        if self.tunnel:
+            return "The link expires when this server stops, and after a week at the latest."
+        return "The link works while this server runs, until the result is deleted."
 
     def public(self, text: str) -> str:
         """A message as a visitor may see it."""

@@ -11,14 +11,13 @@ import re
 import shutil
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import anyio
 
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files import limits
-from rollscope.files.bundle import Bundle, bundle_of
 from rollscope_dashboard.visit import Visit
 
 _ID = re.compile(r"[0-9a-f]{32}")
@@ -35,7 +34,7 @@ def _folder(visit: Visit, upload: str) -> Path:
 async def receive(visit: Visit, upload: str, body: AsyncIterator[bytes], most_bytes: int) -> None:
     """The body is one line of JSON, the [name, size] of each file, followed by the files' bytes."""
     folder = _folder(visit, upload)
-    await anyio.to_thread.run_sync(_clear_abandoned, folder.parent)
+    await anyio.to_thread.run_sync(clear_older_than, folder.parent, _ABANDONED_AFTER_S)
     try:
         folder.mkdir(parents=True)
         received = 0
@@ -55,7 +54,7 @@ async def receive(visit: Visit, upload: str, body: AsyncIterator[bytes], most_by
 
 def too_large(most_bytes: int) -> str:
     return (
-        f"An upload can be at most {most_bytes / 1024**2:,.0f} MiB here. Leave out replay buffers and videos."
+        f"An upload can be at most {most_bytes / 1024**2:,.4g} MiB here. Leave out replay buffers and videos."
     )
 
 
@@ -83,7 +82,7 @@ def _split(folder: Path) -> None:
 
 
 @contextmanager
-def uploaded(visit: Visit, upload: str) -> Iterator[Bundle]:
+def uploaded(visit: Visit, upload: str) -> Iterator[dict[str, Path]]:
     """The files under their relative names. They are deleted afterwards."""
     folder = _folder(visit, upload)
     if not (folder / _NAMES).exists():
@@ -93,12 +92,13 @@ def uploaded(visit: Visit, upload: str) -> Iterator[Bundle]:
         for index, name in enumerate(json.loads((folder / _NAMES).read_text())):
             # Two loose files can have one name, when they were picked from different folders.
             named[f"{index}/{name}" if name in named else name] = folder / str(index)
-        yield bundle_of(named)
+        yield named
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _clear_abandoned(folder: Path) -> None:
+def clear_older_than(folder: Path, seconds: float) -> None:
     for old in folder.glob("*"):
-        if time.time() - old.stat().st_mtime > _ABANDONED_AFTER_S:
-            shutil.rmtree(old, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            if time.time() - old.stat().st_mtime > seconds:
+                shutil.rmtree(old, ignore_errors=True)

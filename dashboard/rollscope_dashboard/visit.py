@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from rollscope.analysis.result import Result
@@ -12,37 +12,53 @@ from rollscope.errors import BadInput
 from rollscope.store.runs import Batch, Run
 from rollscope.workspace import Workspace
 
+if TYPE_CHECKING:
+    from rollscope_dashboard.attachments import Attachments
+    from rollscope_dashboard.site import Site
+
 GONE = "This result does not exist here. It was deleted or has expired, or the link is incomplete."
 
 
 def link(tab: str, **place: object) -> str:
     """The address of a view, relative to the page."""
-    return "?" + urlencode(
-        {"tab": tab, **{key: value for key, value in place.items() if value is not None}}, safe=","
-    )
+    query = {"tab": tab, **{key: value for key, value in place.items() if value is not None}}
+    return "?" + urlencode(query, safe=",")
 
 
 @dataclass(frozen=True)
 class Visit:
+    site: Site
     workspace: Workspace
     """The visitor's own. Every change goes through it, so nobody can change what is another's."""
     place: Mapping[str, str] = field(default_factory=dict)
     """The query of the address bar, which holds the whole view."""
-    roots: tuple[Path, ...] = ()
-    elsewhere: Callable[[str], Workspace | None] = lambda id: None
-    """Finds the workspace of a run or batch that someone else linked to."""
-    offline: bool = False
-    """For a report: no controls, and videos inside the file."""
+    attachments: Attachments | None = None
+    """Set for a report, which has no controls and holds its videos itself."""
+
+    @property
+    def offline(self) -> bool:
+        return self.attachments is not None
 
     def holder(self, id: str) -> Workspace:
         """The workspace that has the run or batch with exactly this id."""
-        found = self.workspace if self.workspace.store.runs.has(id) else self.elsewhere(id)
+        found = self.workspace if self.workspace.store.runs.has(id) else self.site.linked(id)
         if found is None:
             raise BadInput(GONE)
         return found
 
     def owns(self, id: str) -> bool:
         return not self.offline and self.workspace.store.runs.has(id)
+
+    def own_runs(self, id: str) -> list[str]:
+        """The ids of the runs of the visitor's own batch, or of their own run."""
+        if not self.owns(id):
+            raise BadInput(
+                "This result is not yours to change: a link gives reading only."
+                if self.site.linked(id)
+                else GONE
+            )
+        runs = self.workspace.store.runs
+        return runs.ids_of_batch(id) if runs.batch(id) else [id]
 
     def run(self, id: str) -> Run:
         return self.holder(id).store.runs.get(id)
@@ -56,8 +72,8 @@ class Visit:
     def results(self, id: str) -> list[Result]:
         """Of a batch, or the one of a run."""
         workspace = self.holder(id)
-        runs = workspace.store.runs.of_batch(id) or [workspace.store.runs.get(id)]
-        return [workspace.result(run) for run in runs]
+        runs = workspace.store.runs
+        return [workspace.result(run) for run in (runs.of_batch(id) if runs.batch(id) else [runs.get(id)])]
 
     def whole(self, key: str) -> int | None:
         value = self.place.get(key, "")

@@ -55,7 +55,7 @@ def values(array: ArrayLike) -> list[float | None]:
     return [float(f"{one:.6g}") if np.isfinite(one) else None for one in np.asarray(array, float).tolist()]
 
 
-def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+def axis(title: str = "", /, **settings: Any) -> dict[str, Any]:
     return {"title": {"text": title}, "automargin": True, "zeroline": False, **settings}
 
 

@@ -7,7 +7,7 @@ import sys
 import click
 
 from rollscope.errors import BadInput, RollscopeError
-from rollscope_dashboard.cli import evaluating, reading, serving
+from rollscope_dashboard.cli import evaluating, exporting, reading, serving
 from rollscope_dashboard.cli.status import BAD_INPUT, FAILED, INTERRUPTED
 
 
@@ -33,7 +33,7 @@ def rollscope() -> None:
     """
 
 
-for _command in (*serving.COMMANDS, *evaluating.COMMANDS, *reading.COMMANDS):
+for _command in (*serving.COMMANDS, *evaluating.COMMANDS, *reading.COMMANDS, *exporting.COMMANDS):
     rollscope.add_command(_command)
 
 

@@ -48,12 +48,12 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
     from rollscope.analysis.documents import run_document
     from rollscope.envs.arguments import parse_pairs
     from rollscope.errors import BadInput
-    from rollscope.formats.checkpoint import load
+    from rollscope.loading import load
     from rollscope_dashboard.cli import output, progress, reports
 
     request = options.request()
     with _open(data_dir, options) as workspace:
-        run = workspace.start(load(paths, parse_pairs(options.answers)), request)
+        run = workspace.start(load(paths, parse_pairs(options.answers), data_dir), request)
         try:
             progress.play(workspace, run)
         except BadInput:
@@ -72,14 +72,14 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR")
 @click.option("--watch", is_flag=True, help="Keep evaluating new checkpoints until Ctrl-C.")
 @click.option("--every", type=click.IntRange(1), metavar="N", help="One checkpoint per N training steps.")
 @everywhere
 @as_json
 @run_options
 def sweep(
-    folder: Path, watch: bool, every: int | None, options: RunOptions, as_json: bool, data_dir: str | None
+    folder: str, watch: bool, every: int | None, options: RunOptions, as_json: bool, data_dir: str | None
 ) -> int:
     """Evaluate every checkpoint of a training run.
 
@@ -107,17 +107,20 @@ def sweep(
 
 
 def _sweep_once(
-    workspace: Workspace, folder: Path, every: int | None, options: RunOptions
+    workspace: Workspace, folder: str, every: int | None, options: RunOptions
 ) -> tuple[str, list[Path]]:
     from rollscope.envs.arguments import parse_pairs
     from rollscope.formats.checkpoint import find, gather_with_companions
+    from rollscope.loading import local_path
     from rollscope.sweeps import confirm_best, found_on_disk, start_sweep
     from rollscope_dashboard.cli import output, progress
 
-    findings = find(gather_with_companions([folder]))
+    findings = find(gather_with_companions([Path(local_path(folder, workspace.store.folder))]))
     checkpoints = found_on_disk(findings.checkpoints)
     answers = parse_pairs(options.answers)
-    batch = start_sweep(workspace, checkpoints, options.request(), answers, every, folder.resolve().name)
+    batch = start_sweep(
+        workspace, checkpoints, options.request(), answers, every, Path(folder).resolve().name
+    )
     stored = workspace.store.runs.batch(batch)
     for problem in (
         [*findings.problems, *(f"{one.name}: {one.reason}" for one in stored.skipped)] if stored else []
@@ -137,7 +140,7 @@ def _sweep_once(
 
 
 def _watch(
-    workspace: Workspace, folder: Path, every: int | None, options: RunOptions
+    workspace: Workspace, folder: str, every: int | None, options: RunOptions
 ) -> tuple[str, list[Path]]:
     import signal
 
@@ -146,7 +149,7 @@ def _watch(
     from rollscope.watching import Watcher
     from rollscope_dashboard.cli import output, progress, reports
 
-    watcher = Watcher(workspace, folder, options.request(), parse_pairs(options.answers), every)
+    watcher = Watcher(workspace, Path(folder), options.request(), parse_pairs(options.answers), every)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.remark(f"Watching {folder}. The curve grows in the dashboard's Results tab; Ctrl-C ends it.")
     videos: list[Path] = []

@@ -17,10 +17,10 @@ def inspect(paths: tuple[str, ...], answers: tuple[str, ...], as_json: bool, dat
     """Say what a checkpoint is, and what it still needs."""
     from rollscope.analysis.documents import checkpoint_document
     from rollscope.envs.arguments import parse_pairs
-    from rollscope.formats.checkpoint import load
+    from rollscope.loading import load
     from rollscope_dashboard.cli import output, reports
 
-    checkpoint = load(paths, parse_pairs(answers))
+    checkpoint = load(paths, parse_pairs(answers), data_dir)
     if as_json:
         output.print_json(checkpoint_document(checkpoint))
     else:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,7 +13,7 @@ from rollscope_dashboard.cli.options import everywhere, workers
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", metavar="H", show_default=True, help="The address to listen on.")
+@click.option("--host", metavar="H", help="The address to listen on. [default: 127.0.0.1]")
 @click.option(
     "--port", type=click.IntRange(1, 65535), metavar="P", help="[default: the first free from 7860]"
 )
@@ -23,21 +25,23 @@ from rollscope_dashboard.cli.options import everywhere, workers
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="A folder in which the page may pick checkpoints.",
 )
+@click.option(
+    "--auth", envvar="ROLLSCOPE_AUTH", metavar="USER:PASSWORD", help="A login; also ROLLSCOPE_AUTH."
+)
+@click.option("--share", is_flag=True, help="Open a temporary public link through Gradio.")
+@click.option("--hosted", is_flag=True, help="Keep visitors apart and limit them; automatic on a Space.")
 @click.option("--open", "open_browser", is_flag=True, help="Open the page in a browser.")
 @workers
 @everywhere
-def serve(
-    host: str,
-    port: int | None,
-    roots: tuple[Path, ...],
-    open_browser: bool,
-    workers: int | None,
-    data_dir: str | None,
-) -> int:
+def serve(host: str | None, hosted: bool, **settings: Any) -> int:
     """Start the dashboard."""
-    from rollscope_dashboard.server import Settings, serve
+    # Before Gradio is imported, which is when it reads this.
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    from rollscope_dashboard import server
 
-    serve(Settings(host, port, roots, data_dir, workers, open_browser))
+    on_a_space = "SPACE_ID" in os.environ
+    host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
+    server.serve(server.Settings(host=host, hosted=hosted or on_a_space, **settings))
     return status.DONE
 
 

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rollscope import hub
 from rollscope.analysis.numbers import counted
 from rollscope.curves import Metric, main_curve
 from rollscope.envs.arguments import parse_argument_line
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.examples import add_examples
+from rollscope.exports.archive import import_runs, is_run_archive
+from rollscope.files.bundle import bundle_of
+from rollscope.formats.checkpoint import gather_with_companions
 from rollscope.formats.registry import formats
 from rollscope.jobs.planning import Request
 from rollscope.library import Added
@@ -21,7 +30,8 @@ from rollscope_dashboard.panel import Reply, Tab, panel
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.site import Site
 from rollscope_dashboard.uploads import uploaded
-from rollscope_dashboard.views import card, logs
+from rollscope_dashboard.views import card, episode, logs
+from rollscope_dashboard.views.welcome import welcome
 from rollscope_dashboard.visit import Visit, link
 
 _MOST_LISTED = 200
@@ -35,14 +45,23 @@ def _matches(entry: Entry, search: str) -> bool:
     return all(word in text.lower() for word in search.lower().split())
 
 
+def _by_name(entry: Entry) -> str:
+    """So that `model_9` comes before `model_10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.name.lower())
+
+
 def show(visit: Visit, fields: Fields) -> list[Section]:
     shelf = visit.workspace.store.shelf
     entries, all_logs = shelf.entries(), shelf.logs()
-    added = [entry for entry in entries if entry.id in visit.place.get("added", "").split(",")]
+    added = [
+        entry
+        for entry in sorted(entries, key=_by_name)
+        if entry.id in visit.place.get("added", "").split(",")
+    ]
     log = next((one for one in all_logs if one.id == visit.place.get("id")), None)
     chosen = next((one for one in entries if one.id == visit.place.get("id")), None)
     chosen = chosen or (None if log else next(iter(entries), None))
-    matching = [entry for entry in entries if _matches(entry, fields.text("search"))]
+    matching = sorted((one for one in entries if _matches(one, fields.text("search"))), key=_by_name)
     rows = [(entry, card.lacks(entry)) for entry in matching[:_MOST_LISTED]]
     sections = [
         Section(
@@ -56,9 +75,9 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
             "side",
         ),
     ]
-    if not visit.workspace.store.runs.batches():
-        sections.insert(0, Section("welcome", render("checkpoints.welcome"), "top"))
-    if "browse" in visit.place and visit.roots:
+    if not visit.workspace.store.runs.batches() and not (visit.site.hosted and entries):
+        sections.insert(0, Section("welcome", welcome(visit), "top"))
+    if "browse" in visit.place and visit.site.roots:
         sections.append(Section("browser", _browser(visit), "top"))
     if len(added) > 1:
         sections.append(
@@ -73,7 +92,9 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
 
 def _browser(visit: Visit) -> str:
     try:
-        return render("checkpoints.browser", visit, roots.listing(visit.place["browse"].strip(), visit.roots))
+        return render(
+            "checkpoints.browser", visit, roots.listing(visit.place["browse"].strip(), visit.site.roots)
+        )
     except BadInput as error:
         return render("parts.problem", str(error))
 
@@ -123,15 +144,39 @@ def announce(added: Added) -> Reply:
 
 def add_upload(visit: Visit, fields: Fields) -> Reply:
     library = visit.workspace.library
-    with uploaded(visit, fields.text("upload")) as bundle:
+    with uploaded(visit, fields.text("upload")) as named:
         if fields.text("id"):
-            return Reply(f"Added the files to {library.attach(fields.text('id'), bundle).name}.")
-        return announce(library.add(bundle))
+            return Reply(f"Added the files to {library.attach(fields.text('id'), bundle_of(named)).name}.")
+        if len(named) == 1 and is_run_archive(*named.values()):
+            return _import(visit, *named.values())
+        return announce(library.add(bundle_of(named)))
+
+
+def _import(visit: Visit, archive: Path) -> Reply:
+    if visit.site.hosted:
+        raise BadInput(
+            "This is an exported run, and a public server shows only what it played itself. "
+            "Import it on your own machine."
+        )
+    runs = import_runs(visit.workspace, archive)
+    return Reply(
+        f"Imported {counted(len(runs), 'run')}.", go=link("results", id=runs[0].batch if runs else None)
+    )
+
+
+def add_from_hub(visit: Visit, fields: Fields) -> Reply:
+    """A host's own token must not open its private repositories to strangers."""
+    site, name = visit.site, "hf://" + fields.text("repo").removeprefix("hf://")
+    with TemporaryDirectory(dir=visit.workspace.store.cache) as scratch:
+        folder = hub.download(name, Path(scratch), site.upload_allowance(visit), anonymous=site.hosted)
+        return announce(
+            visit.workspace.library.add(replace(gather_with_companions([folder]), origin=""), given=(name,))
+        )
 
 
 def add_path(visit: Visit, fields: Fields) -> Reply:
-    path = roots.allowed_path(fields.text("path"), visit.roots)
-    return announce(visit.workspace.library.add(roots.bundle_at(path, visit.roots), given=(str(path),)))
+    path = roots.allowed_path(fields.text("path"), visit.site.roots)
+    return announce(visit.workspace.library.add(roots.bundle_at(path, visit.site.roots), given=(str(path),)))
 
 
 def answer(visit: Visit, fields: Fields) -> Reply:
@@ -201,7 +246,7 @@ def sweep(visit: Visit, fields: Fields) -> Reply:
 
 
 def run_examples(visit: Visit, fields: Fields) -> Reply:
-    ids = [entry.id for entry in add_examples(visit.workspace.library)]
+    ids = [entry.id for entry in add_examples(visit.workspace.library, with_paths=not visit.site.hosted)]
     return Reply(
         go=link("results", id=visit.workspace.start_batch(ids, Request(episodes=50), name="The examples"))
     )
@@ -213,6 +258,7 @@ TAB = Tab(
     {
         "upload": add_upload,
         "path": add_path,
+        "hub": add_from_hub,
         "answer": answer,
         "env": set_env,
         "label": label,
@@ -222,6 +268,7 @@ TAB = Tab(
         "run": run,
         "sweep": sweep,
         "examples": run_examples,
+        "video": episode.load_video,
         **card.ACTIONS,
     },
 )

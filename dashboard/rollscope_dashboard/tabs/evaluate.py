@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -62,7 +63,8 @@ def _entries(visit: Visit, fields: Fields) -> list[Entry]:
 
 def show(visit: Visit, fields: Fields) -> list[Section]:
     workspace, entries, envs = visit.workspace, _entries(visit, fields), fields.texts("envs")
-    pairs = [(entry, env) for entry in entries for env in envs or [None]]
+    crossed: Sequence[str | None] = envs if envs else (None,)
+    pairs = [(entry, env) for entry in entries for env in crossed]
     rows: list[tuple[Entry, str | None, Plan | None, str]] = []
     try:
         request = _request(fields)
@@ -163,7 +165,7 @@ def build(site: Site) -> None:
 
     # The panel fires `select` whenever its tab comes into view.
     picker = form["checkpoints"]
-    preview.select(  # type: ignore[attr-defined]
+    preview.select(
         offer_checkpoints,
         picker,
         picker,

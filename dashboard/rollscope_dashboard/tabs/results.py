@@ -6,57 +6,40 @@ from rollscope.errors import BadInput
 from rollscope.jobs.planning import settings_of
 from rollscope.store.runs import Gate
 from rollscope.sweeps import confirm_best
+from rollscope_dashboard import downloads
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply, Tab, panel
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.site import Site
 from rollscope_dashboard.tabs.checkpoints import run_examples
 from rollscope_dashboard.views import episode
-from rollscope_dashboard.views.batch import batch_sections
+from rollscope_dashboard.views.batch import result_sections
 from rollscope_dashboard.views.listing import listed_batches
-from rollscope_dashboard.views.run import run_sections
-from rollscope_dashboard.visit import GONE, Visit, link
-
-
-def detail(visit: Visit, id: str) -> list[Section]:
-    """A batch of one run is shown as that run."""
-    batch = visit.batch(id)
-    if batch is None:
-        return run_sections(visit, visit.result(id))
-    results = visit.results(id)
-    if len(results) == 1 and batch.kind == "batch":
-        return run_sections(visit, results[0])
-    return batch_sections(visit, batch, results)
+from rollscope_dashboard.visit import Visit, link
 
 
 def show(visit: Visit, fields: Fields) -> list[Section]:
-    newest = next(iter(visit.workspace.store.runs.batches()), None)
-    id = visit.place.get("id") or (newest.id if newest else "")
+    batches = (batch for shelf in visit.site.shelves(visit) for batch in shelf.store.runs.batches())
+    id = visit.place.get("id") or next((batch.id for batch in batches), "")
     listed, more = listed_batches(visit, fields.text("search"), [id])
     side = Section("list", render("results.listing", listed, more, id), "side")
     if not id:
         return [side, Section("empty", render("results.empty"))]
     try:
-        return [side, Section("address", render("parts.address", id=id)), *detail(visit, id)]
+        return [side, Section("address", render("parts.address", id=id)), *result_sections(visit, id)]
     except BadInput as error:
         return [side, Section("empty", render("parts.problem", str(error)))]
 
 
-def _own_runs(visit: Visit, id: str) -> list[str]:
-    """The ids of the visitor's own batch's runs, or of their own run."""
-    if not visit.owns(id):
-        raise BadInput(GONE)
-    return visit.workspace.store.runs.ids_of_batch(id) or [id]
-
-
 def cancel(visit: Visit, fields: Fields) -> Reply:
-    visit.workspace.jobs.cancel(_own_runs(visit, fields.text("id")))
+    visit.workspace.jobs.cancel(visit.own_runs(fields.text("id")))
+    visit.workspace.wake()
     return Reply("Cancelled. The episodes that were complete are kept.")
 
 
 def delete(visit: Visit, fields: Fields) -> Reply:
     store = visit.workspace.store
-    for id in _own_runs(visit, fields.text("id")):
+    for id in visit.own_runs(fields.text("id")):
         store.delete_run(id)
     store.runs.remove_batch(fields.text("id"))
     store.free_space()
@@ -64,13 +47,13 @@ def delete(visit: Visit, fields: Fields) -> Reply:
 
 
 def annotate(visit: Visit, fields: Fields) -> Reply:
-    _own_runs(visit, fields.text("id"))
+    visit.own_runs(fields.text("id"))
     visit.workspace.store.runs.annotate(fields.text("id"), fields.text("notes"))
     return Reply("Saved.")
 
 
 def rejudge(visit: Visit, fields: Fields) -> Reply:
-    for id in _own_runs(visit, fields.text("id")):
+    for id in visit.own_runs(fields.text("id")):
         visit.workspace.rejudge(id, fields.success_rule() or "none")
     return Reply()
 
@@ -86,7 +69,7 @@ def set_gate(visit: Visit, fields: Fields) -> Reply:
         fields.whole("last", "The number of episodes"),
         fields.text("judge") == "lower",
     )
-    for id in _own_runs(visit, fields.text("id")):
+    for id in visit.own_runs(fields.text("id")):
         visit.workspace.set_gate(id, None if least_return is None and percent is None else gate)
     return Reply()
 
@@ -95,7 +78,7 @@ def extend(visit: Visit, fields: Fields) -> Reply:
     """Finishes runs, or adds episodes to them."""
     total = fields.whole("episodes", "The number of episodes")
     for id in fields.text("id").split(","):
-        for run in _own_runs(visit, id):
+        for run in visit.own_runs(id):
             if total or visit.run(run).status in ("cancelled", "failed"):
                 visit.workspace.jobs.extend(run, total)
     visit.workspace.wake()
@@ -112,7 +95,7 @@ def run_alike(visit: Visit, fields: Fields) -> Reply:
 
 
 def confirm(visit: Visit, fields: Fields) -> Reply:
-    _own_runs(visit, fields.text("id"))
+    visit.own_runs(fields.text("id"))
     if confirm_best(visit.workspace, fields.text("id")) is None:
         raise BadInput("The best checkpoint can be confirmed once no run of the sweep is under way.")
     return Reply()
@@ -132,6 +115,7 @@ TAB = Tab(
         "confirm": confirm,
         "examples": run_examples,
         **episode.ACTIONS,
+        **downloads.ACTIONS,
     },
 )
 

@@ -17,7 +17,7 @@ from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
-from rollscope_dashboard.views.run import STEPS_NOTE, Titled, timeline_of
+from rollscope_dashboard.views.run import STEPS_NOTE, Titled, run_sections, timeline_of
 from rollscope_dashboard.visit import Visit
 
 _MOST_CHARTED = 40
@@ -56,7 +56,18 @@ def leaderboard(visit: Visit, results: Sequence[Result]) -> Markup:
     return render("results.runs_table", visit, [(name, one, checks(one), "") for name, one in ranked], False)
 
 
-def batch_sections(visit: Visit, batch: Batch, results: Sequence[Result]) -> list[Section]:
+def result_sections(visit: Visit, id: str) -> list[Section]:
+    """A batch of one run is shown as that run."""
+    batch = visit.batch(id)
+    if batch is None:
+        return run_sections(visit, visit.result(id))
+    results = visit.results(id)
+    if len(results) == 1 and batch.kind == "batch":
+        return run_sections(visit, results[0])
+    return _batch(visit, batch, results)
+
+
+def _batch(visit: Visit, batch: Batch, results: Sequence[Result]) -> list[Section]:
     sections = [
         Section("heading", render("results.batch_heading", visit, batch, results)),
         Section("progress", progress(visit, results)),

@@ -32,6 +32,14 @@ class Readiness:
         return self.choice.spec.id if self.choice else ""
 
     @property
+    def guessed(self) -> bool:
+        return self.choice is not None and any(notice.code == "env-guessed" for notice in self.choice.notices)
+
+    @property
+    def unsettled(self) -> bool:
+        return self.choice is None or self.guessed
+
+    @property
     def arguments(self) -> str:
         return argument_line(self.choice.spec.args) if self.choice else ""
 
@@ -39,7 +47,9 @@ class Readiness:
 def readiness(entry: Entry) -> Readiness:
     path, chosen = f"{entry.source.origin}/{entry.source.path}", entry.env
     try:
-        return Readiness(choose_env(entry.card, path, chosen and chosen.id, chosen.args if chosen else {}))
+        return Readiness(
+            choose_env(entry.card, path, chosen.id if chosen else None, chosen.args if chosen else {})
+        )
     except AmbiguousArgument as error:
         return Readiness(ambiguity=error, problem=str(error))
     except BadInput as error:
@@ -57,13 +67,13 @@ def lacks(entry: Entry) -> str:
 
 
 def sharing_env_question(visit: Visit, entry: Entry) -> list[Entry]:
-    """The other entries with the same spaces that have no environment either."""
-    spaces = entry.card.observations, entry.card.actions
+    """The other entries with the same spaces that have no environment either, or the same guess."""
+    spaces, ready = (entry.card.observations, entry.card.actions), readiness(entry)
     return [
         other
         for other in visit.workspace.store.shelf.entries()
         if other.id != entry.id and (other.card.observations, other.card.actions) == spaces
-        if readiness(other).choice is None
+        if (theirs := readiness(other)).unsettled and theirs.env == ready.env
     ]
 
 
@@ -89,7 +99,7 @@ def card(visit: Visit, entry: Entry) -> Markup:
             for one in entry.card.settings
             if one.value is None
         },
-        sharing_env=0 if ready.choice else len(sharing_env_question(visit, entry)),
+        sharing_env=len(sharing_env_question(visit, entry)) if ready.unsettled else 0,
     )
 
 

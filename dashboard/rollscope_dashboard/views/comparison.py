@@ -22,13 +22,22 @@ _MOST_PAIRED = 8
 _MOST_SEEDS = 60
 
 
-def comparison_sections(
-    visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped] = ()
-) -> list[Section]:
+def comparison_of(visit: Visit, ids: Sequence[str]) -> list[Section]:
+    """`ids` are of runs or of batches."""
+    results = {result.run.id: result for id in ids for result in visit.results(id)}
+    if len(results) < 2:
+        return [Section("empty", render("compare.empty", len(results)))]
+    skipped = [one for id in ids if (batch := visit.batch(id)) for one in batch.skipped]
+    heading = Section("heading", render("compare.heading", visit, ids, len(results)))
+    return [heading, *_sections(visit, list(results.values()), skipped)]
+
+
+def _sections(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped] = ()) -> list[Section]:
     played = [result for result in results if result.summary.played]
     sections = [Section("progress", progress(visit, results))]
     if len(played) == 2 and not skipped:
-        sections += _two(visit, compare(played).pairs[0])
+        # The better one first, so that the differences read as its lead.
+        sections += _two(visit, compare(sorted(played, key=lambda one: one.score, reverse=True)).pairs[0])
     elif len(played) >= 2:
         sections += _many(visit, played, skipped)
     elif not any(result.run.active for result in results):

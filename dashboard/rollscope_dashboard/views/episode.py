@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -19,18 +18,17 @@ from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
 
 
-def _source(visit: Visit, run: Run, video: Video) -> str:
-    if visit.offline:
-        return "data:video/mp4;base64," + base64.b64encode(video.path.read_bytes()).decode()
+def _source(run: Run, video: Video) -> str:
     return f"rollscope/video/{run.id}/{video.path.name}"
 
 
 def screen(visit: Visit, run: Run, seed: int, view: str = "world") -> Markup:
     """A place for a video, which fetches it. A report holds only what was recorded already."""
-    if not visit.offline:
+    if visit.attachments is None:
         return render("episode.loading", run, seed, view)
     video = visit.holder(run.id).recorder.stored_video(run, seed, view)
-    return render("episode.video", video, _source(visit, run, video)) if video else Markup()
+    source = video and visit.attachments.data_uri(video.path)
+    return render("episode.video", video, source) if source else Markup()
 
 
 def load_video(visit: Visit, fields: Fields) -> Reply:
@@ -39,13 +37,13 @@ def load_video(visit: Visit, fields: Fields) -> Reply:
     try:
         if fields.text("view") == "again":
             video = recorder.new_recording(run, seed)
-            return Reply(html=render("episode.other_episode", video, _source(visit, run, video)))
+            return Reply(html=render("episode.other_episode", video, _source(run, video)))
         video = recorder.video(run, seed, "policy" if fields.text("view") == "policy" else "world")
     except ReplayMismatch as error:
         return Reply(html=render("episode.mismatch", run, seed, str(error)))
     except RollscopeError as error:
         return Reply(html=render("episode.unavailable", str(error)))
-    return Reply(html=render("episode.video", video, _source(visit, run, video)))
+    return Reply(html=render("episode.video", video, _source(run, video)))
 
 
 def load_diagnostics(visit: Visit, fields: Fields) -> Reply:

@@ -36,19 +36,22 @@ def listed_batches(
     visit: Visit, search: str, chosen: Collection[str], unfold: int = 0
 ) -> tuple[list[Listed], int]:
     """The newest batches that match, and how many more do. Those of up to `unfold` runs show their runs."""
-    workspace, words = visit.workspace, search.lower().split()
-    runs: dict[str, list[Run]] = {}
-    for run in workspace.store.runs.all():
-        runs.setdefault(run.batch, []).append(run)
-    found = []
-    for batch in workspace.store.runs.batches():
-        members = runs.get(batch.id, [])
-        matching = [run for run in members if _matches(words, batch, run)]
-        if matching or not words:
-            is_open = bool(words) or len(members) <= max(unfold, 1) or batch.id in chosen
-            is_open = is_open or any(run.id in chosen for run in members)
-            found.append((batch, [run.id for run in members], matching[:_MOST_RUNS] if is_open else []))
+    words, found = search.lower().split(), []
+    for workspace in visit.site.shelves(visit):
+        runs: dict[str, list[Run]] = {}
+        for run in workspace.store.runs.all():
+            runs.setdefault(run.batch, []).append(run)
+        for batch in workspace.store.runs.batches():
+            members = runs.get(batch.id, [])
+            ids, matching = (
+                [run.id for run in members],
+                [run for run in members if _matches(words, batch, run)],
+            )
+            is_open = words or len(members) <= max(unfold, 1) or not {batch.id, *ids}.isdisjoint(chosen)
+            if matching or not words:
+                found.append((workspace, batch, ids, matching[:_MOST_RUNS] if is_open else []))
     shown = [
-        Listed(batch, ids, list(map(workspace.result, some))) for batch, ids, some in found[:_MOST_BATCHES]
+        Listed(batch, ids, list(map(workspace.result, some)))
+        for workspace, batch, ids, some in found[:_MOST_BATCHES]
     ]
     return shown, len(found) - len(shown)

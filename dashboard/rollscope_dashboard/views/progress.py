@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from rollscope.analysis.numbers import duration
+from rollscope.analysis.numbers import counted, duration
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import headline
 from rollscope_dashboard.rendering import render
@@ -18,7 +18,8 @@ _SHOWN = 6
 def _status(visit: Visit, result: Result) -> str:
     run = result.run
     if run.status == "queued":
-        return "Waiting for its turn"
+        ahead = visit.site.runs_ahead(run)
+        return f"Waiting: {counted(ahead, 'run')} ahead of it" if ahead else "Starting"
     if run.activity:
         return run.activity
     done = f"{int(run.progress):,} of {run.spec.episodes:,} episodes"

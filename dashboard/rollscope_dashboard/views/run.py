@@ -60,8 +60,7 @@ def _threshold(result: Result) -> float | None:
         return None
 
 
-def run_sections(visit: Visit, result: Result, prefix: str = "") -> list[Section]:
-    """`prefix` keeps apart the sections of several runs in one report."""
+def run_sections(visit: Visit, result: Result) -> list[Section]:
     run, played = result.run, result.summary.played > 0
     mine = visit.owns(run.id)
     batch = visit.workspace.store.runs.batch(run.batch) if mine else None
@@ -89,4 +88,4 @@ def run_sections(visit: Visit, result: Result, prefix: str = "") -> list[Section
         parts["further"] = render("results.further", result, others)
     problems = logs.curves_of(visit, result).problems
     parts["record"] = render("results.record", visit, run, command(run), problems)
-    return [Section(prefix + name, html) for name, html in parts.items() if html.strip()]
+    return [Section(name, html) for name, html in parts.items() if html.strip()]

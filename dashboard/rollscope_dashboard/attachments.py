@@ -1,0 +1,25 @@
+"""The videos inside a report."""
+
+from __future__ import annotations
+
+import base64
+from pathlib import Path
+
+# With Plotly's 5 MB and base64's extra third, this keeps a report under 15 MB.
+_MOST_BYTES = 6_500_000
+
+
+class Attachments:
+    def __init__(self, wanted: bool = True) -> None:
+        self._left = _MOST_BYTES if wanted else 0
+        self._wanted = wanted
+        self.left_out = 0
+        """How many videos did not fit."""
+
+    def data_uri(self, video: Path) -> str | None:
+        size = video.stat().st_size
+        if size > self._left:
+            self.left_out += self._wanted
+            return None
+        self._left -= size
+        return "data:video/mp4;base64," + base64.b64encode(video.read_bytes()).decode()

@@ -1,0 +1,112 @@
+"""The API: five named endpoints for `gradio_client`. Their names and parameters are a promise."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio.utils import get_upload_folder
+
+from rollscope.analysis.documents import checkpoint_document, overview_document, run_document
+from rollscope.errors import BadInput, RollscopeError
+from rollscope.files.bundle import bundle_of
+from rollscope.jobs.planning import Request
+from rollscope_dashboard.site import Site
+from rollscope_dashboard.uploads import too_large
+
+
+@contextmanager
+def _received(files: list[Any]) -> Iterator[dict[str, Path]]:
+    """The uploaded files by name. They leave Gradio's cache as soon as they are read."""
+    cache, named = Path(get_upload_folder()).resolve(), {}
+    try:
+        for file in files:
+            path = Path(str(file.get("path") if isinstance(file, dict) else "")).resolve()
+            if path.parent.parent != cache or not path.is_file():
+                raise BadInput("Give each file as gradio_client.handle_file(path).")
+            named[str(file.get("orig_name") or path.name)] = path
+        yield named
+    finally:
+        for path in named.values():
+            shutil.rmtree(path.parent, ignore_errors=True)
+
+
+def add_endpoints(site: Site) -> None:
+    @contextmanager
+    def explained() -> Iterator[None]:
+        try:
+            yield
+        except RollscopeError as error:
+            raise gr.Error(site.public(str(error)), print_exception=False) from error
+
+    def add_checkpoint(
+        request: gr.Request, files: list[gr.FileData], settings: dict | None = None
+    ) -> list[dict]:
+        """Adds files, or an archive of a folder, and returns a card with an id for each checkpoint."""
+        with explained(), _received(files) as named:
+            visit = site.visit(request)
+            if sum(path.stat().st_size for path in named.values()) > (most := site.upload_allowance(visit)):
+                raise BadInput(too_large(most))
+            library = visit.workspace.library
+            entries = library.add(bundle_of(named)).entries
+            for entry in entries if settings else ():
+                library.answer(entry.id, {str(key): str(value) for key, value in (settings or {}).items()})
+            return [
+                {"id": one.id, "name": one.name, **checkpoint_document(library.checkpoint(one.id))}
+                for one in entries
+            ]
+
+    def start_run(
+        request: gr.Request,
+        checkpoint: str,
+        env: str | None = None,
+        env_args: dict | None = None,
+        episodes: int | None = None,
+        seed: int = 0,
+        horizon: int | None = None,
+        success: str | None = None,
+        stochastic: bool = False,
+        device: str = "auto",
+    ) -> str:
+        """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
+        with explained():
+            workspace = site.visit(request).workspace
+            asked = Request(None, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device)
+            return workspace.store.runs.ids_of_batch(
+                workspace.start_batch([checkpoint], asked, [env] if env else [])
+            )[0]
+
+    def poll_run(request: gr.Request, run: str) -> dict:
+        """A run's status, progress and summary so far."""
+        with explained():
+            visit = site.visit(request, writes=False)
+            result = visit.result(run)
+            ahead = site.runs_ahead(result.run) if result.run.status == "queued" else 0
+            waiting = {"progress": result.run.progress, "runs_ahead": ahead}
+            return _visible(overview_document(result), visit.owns(run)) | waiting
+
+    def cancel_run(request: gr.Request, run: str) -> dict:
+        """Asks a run to stop, and returns its status. The episodes that are complete are kept."""
+        with explained():
+            visit = site.visit(request, writes=False)
+            visit.workspace.jobs.cancel(visit.own_runs(run))
+            visit.workspace.wake()
+        return poll_run(request, run)
+
+    def fetch_run(request: gr.Request, run: str) -> dict:
+        """A run with its episodes, as `rollscope eval --json` prints it."""
+        with explained():
+            visit = site.visit(request, writes=False)
+            return _visible(run_document(visit.result(run)), visit.owns(run))
+
+    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run):
+        gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=4)
+
+
+def _visible(document: dict[str, Any], owned: bool) -> dict[str, Any]:
+    """A batch's id would open its other runs, which a link to one run does not share."""
+    return document if owned else {**document, "batch": None}

@@ -1,0 +1,92 @@
+"""Each visitor's workspace: a data folder of its own, on workers that all share."""
+
+from __future__ import annotations
+
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rollscope.jobs.executors import Executors
+from rollscope.workspace import Workspace
+from rollscope_dashboard.hosting.admission import VisitorAdmission
+from rollscope_dashboard.hosting.limits import Limits
+from rollscope_dashboard.uploads import clear_older_than
+
+_IDLE_AFTER_S = 1800
+
+
+class Visitors:
+    def __init__(self, folder: Path, executors: Executors, limits: Limits, wake: Callable[[], None]) -> None:
+        self._folder, self._executors, self._limits, self._wake = folder, executors, limits, wake
+        self._open: dict[str, Workspace] = {}
+        self._used: dict[str, float] = {}
+        self._owners: dict[str, str] = {}
+        """The visitor behind each run and batch of a workspace that is not open."""
+        self._lock = threading.RLock()
+        folder.mkdir(exist_ok=True)
+
+    def workspace_at(self, folder: Path) -> Workspace:
+        return Workspace(
+            folder,
+            executors=self._executors,
+            admission=lambda store: VisitorAdmission(store, self._limits),
+            on_queued=self._wake,
+        )
+
+    def exists(self, visitor: str) -> bool:
+        return visitor in self._open or (self._folder / visitor).is_dir()
+
+    def workspace(self, visitor: str) -> Workspace:
+        with self._lock:
+            if visitor not in self._open:
+                self._open[visitor] = self.workspace_at(self._folder / visitor)
+            self._used[visitor] = time.monotonic()
+            return self._open[visitor]
+
+    def open_workspaces(self) -> dict[str, Workspace]:
+        with self._lock:
+            return dict(self._open)
+
+    def holding(self, id: str) -> Workspace | None:
+        if id not in self._owners:
+            for visitor, workspace in self.open_workspaces().items():
+                if workspace.store.runs.has(id):
+                    self._owners[id] = visitor
+        owner = self._owners.get(id)
+        if owner is None or not self.exists(owner):
+            return None
+        workspace = self.workspace(owner)
+        return workspace if workspace.store.runs.has(id) else None
+
+    def tidy(self) -> None:
+        """Deletes what has expired, closes idle workspaces, and opens those with unfinished runs."""
+        for folder in list(self._folder.iterdir()):
+            with self._lock:
+                self._tidy_one(folder)
+
+    def close(self) -> None:
+        for workspace in self.open_workspaces().values():
+            workspace.close()
+
+    def _tidy_one(self, folder: Path) -> None:
+        visitor = folder.name
+        workspace = self._open.pop(visitor, None) or self.workspace_at(folder)
+        store, cutoff = workspace.store, time.time() - self._limits.expiry_days * 86400
+        store.delete_older_than(cutoff)
+        for scratch in ("uploads", "downloads"):
+            clear_older_than(folder / scratch, _IDLE_AFTER_S)
+        if (
+            store.runs.any_active()
+            or time.monotonic() - self._used.get(visitor, -_IDLE_AFTER_S) < _IDLE_AFTER_S
+        ):
+            self._open[visitor] = workspace
+            return
+        runs, shelf = store.runs.all(), store.shelf
+        self._owners |= {id: visitor for run in runs for id in (run.id, run.batch)}
+        empty = not (runs or shelf.entries() or shelf.shared_files() or shelf.logs())
+        self._used.pop(visitor, None)
+        workspace.close()
+        if empty:
+            shutil.rmtree(folder, ignore_errors=True)

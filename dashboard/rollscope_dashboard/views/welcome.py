@@ -1,0 +1,23 @@
+"""The first screen."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from rollscope.analysis.sweep import headline
+from rollscope_dashboard.charts import outcomes
+from rollscope_dashboard.rendering import render
+from rollscope_dashboard.views import episode
+from rollscope_dashboard.visit import Visit
+
+
+def welcome(visit: Visit) -> Markup:
+    """A stranger first sees a real result, from the prebuilt examples."""
+    if not visit.site.hosted:
+        return render("checkpoints.welcome")
+    examples = visit.site.workspace
+    result = next(one for one in map(examples.result, examples.store.runs.all()) if one.successes is not None)
+    chart = outcomes.return_histogram(result)
+    chart["layout"]["height"] = 210
+    screen = episode.screen(visit, result.run, result.showcase()["median"])
+    return render("checkpoints.showroom", result.run, headline(result), chart, screen)

@@ -14,10 +14,12 @@ from gymnasium import Space, spaces
 from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.arrays import parse_npy
-from rollscope.files.bundle import File
+from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import read_pickle
 from rollscope.files.records import Global, Record
+from rollscope.files.signatures import kind_of
 from rollscope.files.text import read_json
+from rollscope.formats.diagnosis import explain_unrecognised
 from rollscope.formats.pickled_spaces import rebuild_space
 from rollscope.formats.rllib.inputs import Normalise
 from rollscope.formats.rllib.layout import Save
@@ -64,6 +66,8 @@ def read_state(file: File) -> dict[str, Any]:
             f"{file} is a msgpack checkpoint, which is not supported. "
             "Use the pickle checkpoint that it was made from."
         )
+    if kind_of(file) in ("lfs", "link", "html"):
+        raise BadInput(explain_unrecognised(Bundle((file,)), ()))
     state = read_pickle(file)
     if not isinstance(state, dict):
         raise BadInput(f"{file} does not hold what RLlib saves under that name. Copy it again.")

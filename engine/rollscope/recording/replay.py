@@ -9,7 +9,7 @@ from rollscope.errors import RollscopeError
 from rollscope.policy import Batch
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.global_random import seeded_globals
-from rollscope.rollout.loop import step_arguments
+from rollscope.rollout.steppers import step_arguments
 from rollscope.rollout.observations import Observations
 
 if TYPE_CHECKING:

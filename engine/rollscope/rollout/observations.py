@@ -21,6 +21,10 @@ class Observations:
         # One function per row, made ahead, since it runs at every step of every episode.
         self.writers = [_writer(space, self.batch, row, self._hashes[row].update) for row in range(width)]
 
+    def absorb(self, row: int, observations: np.ndarray) -> None:
+        """Adds an episode's next observations [T, ...] to its digest, as writing each of them would."""
+        self._hashes[row].update(np.ascontiguousarray(observations, self.batch.dtype).data)
+
     def digest(self, row: int) -> str:
         return self._hashes[row].hexdigest()[:32]
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rollscope.envs import catalogue
+from rollscope.envs.lockstep.choosing import lockstep_for
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import RollscopeError
 from rollscope.formats.checkpoint import Checkpoint
@@ -20,8 +21,9 @@ from rollscope.policy import Policy, Setup
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.executor import Bench, Cancelled
 from rollscope.rollout.global_random import seeded_globals
-from rollscope.rollout.loop import describe_error, play
+from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
+from rollscope.rollout.steppers import describe_error
 from rollscope.spaces import Layout
 
 if TYPE_CHECKING:
@@ -66,7 +68,13 @@ def play_shard(bench: Bench, job: Job, seeds: range) -> list[Episode]:
     try:
         with seeded_globals(seeds[0]):
             return play(
-                envs, policy, seeds[0], horizon=spec.horizon, width=spec.width, progress=bench.progress
+                envs,
+                policy,
+                seeds[0],
+                horizon=spec.horizon,
+                width=spec.width,
+                progress=bench.progress,
+                lockstep=lockstep_for(spec.env, len(envs)),
             )
     except (RollscopeError, Cancelled):
         raise

@@ -1,0 +1,152 @@
+"""The environments' side of the episode loop: step those still playing, and keep what they gave."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rollscope.envs.lockstep.protocol import StartLockstep, Transitions
+from rollscope.envs.success import FLAG_KEYS
+from rollscope.rollout.observations import Observations
+
+_NO_FLAG = frozenset(FLAG_KEYS).isdisjoint
+
+Envs = Sequence[gym.Env[Any, Any]]
+
+
+def step_arguments(actions: np.ndarray, space: gym.Space[Any]) -> Any:
+    """Rows to hand to `step`: plain integers for a discrete space, and a copy in case it is changed."""
+    return actions.tolist() if isinstance(space, gym.spaces.Discrete) else actions.copy()
+
+
+def read_flag(info: dict[str, Any]) -> bool:
+    return bool(next(info[key] for key in FLAG_KEYS if key in info))
+
+
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error!s:.300}"
+
+
+def _failed(step: int, error: Exception) -> str:
+    return f"The environment failed at step {step + 1}. {describe_error(error)}"
+
+
+def _non_finite(step: int) -> str:
+    return f"The environment gave a non-finite reward at step {step + 1}."
+
+
+@dataclass(frozen=True)
+class Trace:
+    rewards: np.ndarray
+    flags: np.ndarray | None
+    digest: str
+
+
+class Stepper(ABC):
+    """Starts by resetting environment i with `first_seed + i`."""
+
+    def __init__(self, envs: Envs, first_seed: int, width: int) -> None:
+        self.observations = Observations(envs[0].observation_space, width)
+        self.last_rewards = np.zeros(width)
+        self.errors: dict[int, str] = {}
+        self.endings: dict[int, tuple[bool, bool]] = {}
+        """Terminated and truncated."""
+        for row, env in enumerate(envs):
+            try:
+                self.observations.writers[row](env.reset(seed=first_seed + row)[0])
+            except Exception as error:
+                self.errors[row] = f"The environment failed to reset. {describe_error(error)}"
+
+    @abstractmethod
+    def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
+        """A row that stops gets an entry in `errors` or `endings`."""
+
+    @abstractmethod
+    def traces(self) -> list[Trace]:
+        """Asked once, at the end."""
+
+
+class OneByOne(Stepper):
+    def __init__(self, envs: Envs, first_seed: int, width: int) -> None:
+        super().__init__(envs, first_seed, width)
+        self._space, self._steps = envs[0].action_space, [env.step for env in envs]
+        self._rewards: list[list[float]] = [[] for _ in envs]
+        self._flagged: list[dict[int, bool]] = [{} for _ in envs]
+
+    def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
+        arguments, steps, writers = (
+            step_arguments(actions, self._space),
+            self._steps,
+            self.observations.writers,
+        )
+        for row in rows:
+            try:
+                observation, reward, terminated, truncated, info = steps[row](arguments[row])
+                reward = float(reward)
+                if not math.isfinite(reward):
+                    self.errors[row] = _non_finite(step)
+                    continue
+                writers[row](observation)
+                if info and not _NO_FLAG(info):
+                    self._flagged[row][step] = read_flag(info)
+                self._rewards[row].append(reward)
+                self.last_rewards[row] = reward
+                if terminated or truncated:
+                    self.endings[row] = bool(terminated), bool(truncated)
+            except Exception as error:
+                self.errors[row] = _failed(step, error)
+
+    def traces(self) -> list[Trace]:
+        return [
+            Trace(
+                np.array(rewards),
+                np.array([flagged.get(step, False) for step in range(len(rewards))]) if flagged else None,
+                self.observations.digest(row),
+            )
+            for row, (rewards, flagged) in enumerate(zip(self._rewards, self._flagged, strict=True))
+        ]
+
+
+class Together(Stepper):
+    """Gives what `OneByOne` gives, with no Python per environment unless one stops."""
+
+    def __init__(self, envs: Envs, first_seed: int, width: int, start: StartLockstep) -> None:
+        super().__init__(envs, first_seed, width)
+        self._lockstep, self._count = start(envs), len(envs)
+        self._history: list[Transitions] = []
+        self._lengths = np.zeros(len(envs), int)
+
+    def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
+        with np.errstate(all="ignore"):
+            new = self._lockstep.step(actions[: self._count], rows)
+        self._history.append(new)
+        if new.failures or not np.isfinite(new.rewards).all():
+            self.errors |= {row: _non_finite(step) for row in rows if not np.isfinite(new.rewards[row])}
+            self.errors |= {row: _failed(step, error) for row, error in new.failures.items()}
+            rows = [row for row in rows if row not in self.errors]
+        stepped = slice(self._count) if len(rows) == self._count else np.array(rows, int)
+        self.observations.batch[stepped] = new.observations[stepped]
+        self.last_rewards[stepped] = new.rewards[stepped]
+        self._lengths[stepped] = step + 1
+        if new.terminated[stepped].any():
+            self.endings |= {row: (True, False) for row in rows if new.terminated[row]}
+
+    def traces(self) -> list[Trace]:
+        observations = np.array([one.observations for one in self._history])
+        rewards = np.array([one.rewards for one in self._history])
+        flags = np.array([one.flags for one in self._history if one.flags is not None])
+        traces = []
+        for row, length in enumerate(self._lengths):
+            own_rewards, own_flags = np.zeros(0), None
+            if length:
+                self.observations.absorb(row, observations[:length, row])
+                own_rewards = rewards[:length, row].copy()
+                own_flags = flags[:length, row].copy() if len(flags) else None
+            traces.append(Trace(own_rewards, own_flags, self.observations.digest(row)))
+        return traces

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import cv2
 import imageio_ffmpeg
 import numpy as np
 import pytest
@@ -54,6 +55,18 @@ def test_a_drawn_replay_is_the_same_episode_at_its_real_speed(workspace, env, st
     seconds = result.outcomes.lengths[1] * (step_s or 1 / video.steps_per_second)
     assert (len(frames) - 1) / facts["fps"] == pytest.approx(seconds, abs=0.02)
     assert frames[0].std() > 10 and abs(frames - frames[0]).max() > 40
+
+
+@pytest.mark.parametrize("env", ["HalfCheetah-v4", "cartpole-swingup"])
+def test_a_fine_video_adds_shadows_and_reflections_and_is_kept_apart(workspace, env):
+    run = played(workspace, "baseline:random", env, episodes=1, horizon=2).run
+    fine = workspace.recorder.video(run, 0, view="fine")
+    assert workspace.recorder.stored_video(run, 0) is None
+    assert workspace.recorder.stored_video(run, 0, "fine") == fine
+    pictures = [decoded(video.path)[1][-1] for video in (fine, workspace.recorder.video(run, 0))]
+    better, plain = (cv2.resize(one, (96, 96), interpolation=cv2.INTER_AREA) for one in pictures)
+    # The same scene, but for patches that no difference in compression would explain.
+    assert np.median(abs(better - plain)) < 5 and (abs(better - plain).max(axis=-1) > 15).sum() > 30
 
 
 def test_the_camera_follows_a_runner(tmp_path):

@@ -14,13 +14,18 @@ if TYPE_CHECKING:
     import gymnasium as gym
 
 
-def camera(env: gym.Env[Any, Any]) -> Callable[[], np.ndarray]:
-    """A function that draws the environment as it is now, without changing it."""
+def camera(env: gym.Env[Any, Any], *, fine: bool = False) -> Callable[[], np.ndarray]:
+    """A function that draws the environment as it is now, without changing it.
+
+    `fine` keeps MuJoCo's shadows, reflections and multisampling.
+    """
     simulator: Any = env.unwrapped
     draw = env.render
     # Where the pictures are the observations, drawing them another way would change the episode.
     if hasattr(simulator, "mujoco_renderer") and not is_image(env.observation_space.shape or ()):
-        draw = _mujoco_camera(env, simulator)
+        draw = _mujoco_camera(env, simulator, fine)
+    elif hasattr(simulator, "draws_finely"):
+        simulator.draws_finely = fine
 
     def frame() -> np.ndarray:
         try:
@@ -36,14 +41,15 @@ def camera(env: gym.Env[Any, Any]) -> Callable[[], np.ndarray]:
     return frame
 
 
-def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any) -> Callable[[], Any]:
+def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any, fine: bool) -> Callable[[], Any]:
     import mujoco
 
     model, data = simulator.model, simulator.data
-    # In software, shadows, reflections and multisampling make a frame about twelve times as costly.
-    model.vis.quality.offsamples = 0
-    model.light_castshadow[:] = False
-    model.mat_reflectance[:] = 0
+    if not fine:
+        # In software, shadows, reflections and multisampling make a frame about twelve times as costly.
+        model.vis.quality.offsamples = 0
+        model.light_castshadow[:] = False
+        model.mat_reflectance[:] = 0
     renderer, track = simulator.mujoco_renderer, mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
     if track >= 0 and renderer.camera_id in (None, -1):
         # Gymnasium 1.4 leaves its camera at the start, so a good policy soon runs out of the picture.

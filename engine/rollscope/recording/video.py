@@ -18,7 +18,7 @@ from rollscope.errors import BadInput, RunFailed
 _SMALLEST_SIDE = 320
 
 
-def write_video(frames: Iterator[np.ndarray], fps: float, target: Path) -> None:
+def write_video(frames: Iterator[np.ndarray], fps: float, target: Path, *, fine: bool = False) -> None:
     """One frame is in memory at a time. `target` appears only when the last frame came without error."""
     first = next(frames)
     height, width = first.shape[:2]
@@ -29,7 +29,8 @@ def write_video(frames: Iterator[np.ndarray], fps: float, target: Path) -> None:
         *(imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "fatal", "-f", "rawvideo", "-pix_fmt", "rgb24"),
         *("-s", f"{width}x{height}", "-r", f"{fps:.6g}", "-i", "-"),
         *("-vf", f"scale=iw*{zoom}:ih*{zoom}:flags=neighbor,pad=ceil(iw/2)*2:ceil(ih/2)*2"),
-        *("-c:v", "libx264", "-pix_fmt", "yuv420p", "-preset", "veryfast", "-crf", "23", "-threads", "1"),
+        *("-c:v", "libx264", "-pix_fmt", "yuv420p", "-preset", "veryfast", "-threads", "1"),
+        *("-crf", "16" if fine else "23"),
         *("-movflags", "+faststart", str(partial)),
     ]
     try:

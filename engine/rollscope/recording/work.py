@@ -27,7 +27,8 @@ from rollscope.rollout.executor import Bench
 from rollscope.rollout.playing import Job, play_shard, policy_for
 from rollscope.spaces import Layout
 
-View = Literal["world", "policy"]
+View = Literal["world", "fine", "policy"]
+"""The environment, the same at full quality whatever that costs, or what the policy sees."""
 
 _DEFAULT_FPS = 30
 _MOST_FPS = 60
@@ -37,22 +38,23 @@ _MOST_DIAGNOSED_NUMBERS = 2**29
 
 def film(bench: Bench, spec: EnvSpec, episode: Episode, view: View, target: Path) -> float:
     """Writes the video at the environment's real speed, and returns the steps per second."""
-    needs_gl = view == "world" and catalogue.match(spec.id).task.needs_gl
+    needs_gl = view != "policy" and catalogue.match(spec.id).task.needs_gl
     if needs_gl and not can_draw():
         raise BadInput(NO_GL)
-    with closing(catalogue.make(spec, render=view == "world")) as env:
+    fine = view == "fine"
+    with closing(catalogue.make(spec, render=view != "policy")) as env:
         rate = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
-        stride = math.ceil(rate / (_MOST_FPS_WITH_GL if needs_gl else _MOST_FPS))
-        draw = camera(env)
+        stride = math.ceil(rate / (_MOST_FPS_WITH_GL if needs_gl and not fine else _MOST_FPS))
+        draw = camera(env, fine=fine)
 
         def frames() -> Iterator[np.ndarray]:
             for step, observation in enumerate(replay(env, episode)):
                 # Counted from the end, so that the outcome is always shown.
                 if (episode.length - step) % stride == 0:
-                    yield draw() if view == "world" else observation_picture(observation[0])
+                    yield observation_picture(observation[0]) if view == "policy" else draw()
                     bench.progress(step / max(episode.length, 1))
 
-        write_video(frames(), rate / stride, target)
+        write_video(frames(), rate / stride, target, fine=fine)
     return rate
 
 

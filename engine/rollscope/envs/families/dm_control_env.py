@@ -15,7 +15,7 @@ from rollscope.errors import BadInput
 
 _ACTION_REPEAT = 2
 _PIXEL_SIDE, _PIXEL_FRAMES = 64, 3
-_VIDEO_SIDE = 384
+_VIDEO_SIDE, _FINE_SIDE = 384, 480
 
 
 def _forget_removed_fields() -> None:
@@ -30,6 +30,8 @@ _forget_removed_fields()
 
 
 class ControlTask(gym.Env[np.ndarray, np.ndarray]):
+    draws_finely = False
+
     def __init__(self, domain: str, task: str, *, render: bool, obs: str = "state") -> None:
         if obs not in ("state", "rgb"):
             raise BadInput(f"obs cannot be {obs!r}. Use state or rgb.")
@@ -45,8 +47,6 @@ class ControlTask(gym.Env[np.ndarray, np.ndarray]):
         else:
             width = sum(int(np.prod(part.shape)) for part in self._env.observation_spec().values())
             self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), np.float32)
-            # Only videos are drawn, so multisampling can go. A pixel policy must keep the picture it knows.
-            self._physics.model.vis.quality.offsamples = 0
         controls = self._env.action_spec()
         self._lowest, self._scale = controls.minimum, (controls.maximum - controls.minimum) / 2
         self.action_space = gym.spaces.Box(-1, 1, controls.shape, np.float32)
@@ -81,6 +81,11 @@ class ControlTask(gym.Env[np.ndarray, np.ndarray]):
         return self._observe(), float(reward), False, False, {}
 
     def render(self) -> Any:
+        if self.draws_finely:
+            return self._physics.render(_FINE_SIDE, _FINE_SIDE, self._camera)
+        # Multisampling can go too, unless a pixel policy must keep the picture that it knows.
+        if self._frames is None:
+            self._physics.model.vis.quality.offsamples = 0
         cheap = {"shadow": False, "reflection": False}
         return self._physics.render(_VIDEO_SIDE, _VIDEO_SIDE, self._camera, render_flag_overrides=cheap)
 

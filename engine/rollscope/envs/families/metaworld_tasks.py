@@ -47,9 +47,7 @@ class _SawyerTask(gym.Wrapper[Any, Any, Any, Any]):
         sawyer._set_task_called = sawyer.seeded_rand_vec = True
         del sawyer.sawyer_observation_space
         sawyer.max_path_length = sys.maxsize
-        model = sawyer.model
-        model.camera(_CAMERA).pos = _CAMERA_POSITION
-        model.vis.quality.offsamples = model.light_castshadow[:] = model.mat_reflectance[:] = 0
+        sawyer.model.camera(_CAMERA).pos = _CAMERA_POSITION
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, sawyer.observation_space.shape, np.float32)
         self.metadata = {**sawyer.metadata, "render_fps": 1 / (_ACTION_REPEAT * sawyer.dt)}
 

@@ -22,7 +22,7 @@ _STRIDES = (4, 2, 1)
 
 
 def build(agent: Agent, between: str, normalisation: str, setup: Setup) -> Policy:
-    backend = backend_for(setup.device, convolutions=bool(agent.convolutions))
+    backend = backend_for(setup.device)
     layers = list(agent.layers)
     if agent.output == "squashed" and setup.stochastic:
         weight, bias = layers.pop()
@@ -38,7 +38,7 @@ def build(agent: Agent, between: str, normalisation: str, setup: Setup) -> Polic
             for layer, stride in zip(agent.convolutions, _STRIDES, strict=True)
             for step in (convolution(backend, *layer, stride), activation(backend, between))
         ]
-        network = chain(*steps, lambda x: x.flatten(1), network)
+        network = chain(*steps, lambda x: x.reshape(len(x), -1), network)
         return _Atari(backend, network, head, agent.convolutions[0][0].shape[1], setup.stochastic)
     if normalisation == "running":
         return _Renormalising(backend, network, head, setup)
@@ -105,7 +105,9 @@ class _Atari:
     ) -> tuple[np.ndarray, tuple[Streams | None, Tensor]]:
         streams, frames = state
         frame = self._backend.put(observations[:, None, :, :, 0]) / 255.0
-        frames = self._backend.xp.cat([frame] * self._depth if frames is None else [frames[:, 1:], frame], 1)
+        frames = self._backend.xp.concatenate(
+            [frame] * self._depth if frames is None else [frames[:, 1:], frame], 1
+        )
         return self._head(self._backend.get(self._network(frames)), streams), (streams, frames)
 
 

@@ -98,8 +98,9 @@ def _encoder(
 ) -> Encoder:
     if isinstance(part.space, spaces.Discrete | spaces.MultiDiscrete):
         return _one_hot(part, backend)
-    layers: list[Layer] = [lambda x: x.transpose(0, 3, 1, 2)] if part.transposed else []
-    layers.append(backend.put)
+    layers: list[Layer] = [backend.put]
+    # As a view: the channels stay last in memory, where the convolutions want them.
+    layers += [lambda x: x.swapaxes(1, 3).swapaxes(2, 3)] if part.transposed else []
     layers += [lambda x: x / 255] if part.is_image and scale_images else []
     layers.append(_nature_cnn(cnn, backend) if cnn else _flatten)
     forward = chain(*layers)

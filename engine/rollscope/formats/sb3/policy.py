@@ -32,7 +32,7 @@ class ModelPolicy:
     ) -> None:
         self._model, self._architecture = model, architecture
         self._parts, self._statistics = parts, statistics
-        self._backend = backend_for(setup.device, convolutions=bool(architecture.actor.convolutions))
+        self._backend = backend_for(setup.device)
         self._actor = self._runner(architecture.actor)
         self._choose = chooser(model, architecture, self._backend, setup.stochastic)
         self._rescale = fit_bounds(model, setup.action_space, bounds)

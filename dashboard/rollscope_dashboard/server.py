@@ -38,6 +38,7 @@ class Settings:
     roots: tuple[Path, ...] = ()
     data_dir: str | None = None
     workers: int | None = None
+    ray: str | None = None
     auth: str | None = None
     share: bool = False
     hosted: bool = False
@@ -64,7 +65,9 @@ class Settings:
 
 def _site(settings: Settings) -> Site:
     if not settings.hosted:
-        return Site(Workspace(settings.data_dir, settings.workers), settings.roots)
+        return Site(Workspace(settings.data_dir, settings.workers, ray=settings.ray), settings.roots)
+    if settings.ray is not None:
+        raise BadInput("--ray would open the cluster to strangers. Leave it out, or leave out --hosted.")
     if settings.roots:
         raise BadInput(
             "--root would open this machine's files to strangers. Leave it out, or leave out --hosted."

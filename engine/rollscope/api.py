@@ -27,7 +27,7 @@ from rollscope.store.folder import data_folder
 from rollscope.workspace import Workspace
 
 _Path = str | os.PathLike[str]
-_workspaces: dict[tuple[Path, int | None, bool], Workspace] = {}
+_workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,13 +116,15 @@ def evaluate(
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
     workers: int | None = None,
+    ray: str | None = None,
     name: str | None = None,
     data_dir: _Path | None = None,
 ) -> Evaluation:
     """Plays seeded episodes, and stores the run.
 
     `policy` is a checkpoint or its path, a function from an observation to an action, or an object with
-    `predict` or `act`. `env` is an id, an environment, or a function that makes one.
+    `predict` or `act`. `env` is an id, an environment, or a function that makes one. `ray` is the
+    address of a Ray cluster to play on.
     """
     load_plugins()
     if isinstance(policy, str | os.PathLike):
@@ -130,7 +132,7 @@ def evaluate(
     subject = policy if isinstance(policy, Checkpoint) else LivePolicy(policy)
     env_id = env if env is None or isinstance(env, str) else _register_live_env(env)
     live = subject if isinstance(subject, LivePolicy) else None
-    workspace = _workspace(data_dir, workers, inline=bool(live) or _needs_this_process(subject, env_id))
+    workspace = _workspace(data_dir, workers, bool(live) or _needs_this_process(subject, env_id), ray)
     request = Request(env_id, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device)
     run = workspace.start(subject, request, name)
     workspace.jobs.play(run.id, policy=live)
@@ -147,11 +149,13 @@ def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> Compariso
     return Comparison(comparing.compare(results))
 
 
-def _workspace(data_dir: _Path | None, workers: int | None = None, inline: bool = False) -> Workspace:
+def _workspace(
+    data_dir: _Path | None, workers: int | None = None, inline: bool = False, ray: str | None = None
+) -> Workspace:
     """Kept until the program ends, so that a second call finds its workers warm."""
-    key = data_folder(data_dir), workers, inline
+    key = data_folder(data_dir), workers, inline, ray
     if key not in _workspaces:
-        _workspaces[key] = Workspace(key[0], workers, inline)
+        _workspaces[key] = Workspace(key[0], workers, inline, ray=ray)
         atexit.register(_workspaces[key].close)
     return _workspaces[key]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from rollscope.analysis.result import Result
 from rollscope.envs.catalogue import task_arguments
@@ -16,6 +17,7 @@ from rollscope.formats import baselines
 from rollscope.formats.checkpoint import Checkpoint, baseline
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.admission import Admission
+from rollscope.jobs.cluster.connecting import connect
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.jobs import Jobs
 from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, worker_count
@@ -27,6 +29,9 @@ from rollscope.rollout.executor import Inline
 from rollscope.store.folder import Store
 from rollscope.store.runs import Gate, Run, Skipped
 
+if TYPE_CHECKING:
+    from rollscope.jobs.cluster.actors import Cluster
+
 
 class Workspace:
     def __init__(
@@ -35,18 +40,25 @@ class Workspace:
         workers: int | None = None,
         inline: bool = False,
         *,
+        ray: str | None = None,
         executors: Executors | None = None,
         admission: Callable[[Store], Admission] | None = None,
         on_queued: Callable[[], None] = lambda: None,
     ) -> None:
-        """With `inline`, all work is done in the calling thread.
+        """With `inline`, all work is done in the calling thread. With `ray`, runs play on that cluster.
 
-        The keywords are for a server with many workspaces, which owns their workers and their queue.
+        The other keywords are for a server with many workspaces, which owns their workers and their queue.
         """
+        if inline and ray is not None:
+            raise BadInput(
+                "Objects of the running script cannot be sent to a Ray cluster. Give a checkpoint and an "
+                "environment's id, with your own code in an installed plugin, or leave out ray."
+            )
+        self._cluster = None if ray is None else _join(ray, workers)
         self.executors, self._owns_executors = executors or Executors(worker_count(workers)), not executors
         self.store = Store(data_dir)
         rules = admission(self.store) if admission else None
-        self.jobs = Jobs(self.store, self.executors, Inline() if inline else None, rules)
+        self.jobs = Jobs(self.store, self.executors, Inline() if inline else None, rules, self._cluster)
         self.library = Library(self.store)
         self.recorder = Recorder(self.store, self.jobs, self.executors, Inline() if inline else None)
         self.wake = on_queued
@@ -134,6 +146,8 @@ class Workspace:
     def close(self) -> None:
         if self._queue:
             self._queue.close()
+        if self._cluster:
+            self._cluster.close()
         if self._owns_executors:
             self.executors.close()
         self.jobs.holder.release()
@@ -143,6 +157,14 @@ class Workspace:
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
+
+
+def _join(address: str, workers: int | None) -> Cluster:
+    most_lanes = None if workers is None else worker_count(workers)
+    connect(address)
+    from rollscope.jobs.cluster.actors import Cluster
+
+    return Cluster(most_lanes)
 
 
 def _baseline_requests(plans: Sequence[Plan], request: Request, envs: Sequence[str]) -> list[Request]:

@@ -157,3 +157,38 @@ def test_a_run_deleted_while_it_plays_frees_the_queue(workspace, tmp_path):
     workspace.store.delete_run(doomed.id)
     wait_until(lambda: workspace.result(after.id).complete)
     assert [run.id for run in workspace.store.runs.all()] == [after.id]
+
+
+def test_finishing_a_run_plays_its_lost_shard_again(workspace, tmp_path):
+    go = tmp_path / "go"
+    request = Request("Counter", {"wait_for": str(go), "at": 25}, episodes=30)
+    run = workspace.start(load(["baseline:random"]), request)
+    pool = workspace.executors.playing
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pool, "confinement", replace(pool.confinement, patience_s=1.5))
+        workspace.jobs.play(run.id)
+    assert workspace.jobs.lost_seeds(run) == [*range(25, 30)]
+    go.touch()
+    workspace.jobs.extend(run.id)
+    workspace.jobs.play(run.id)
+    assert bits(workspace, run) == bits(workspace, played(workspace, "baseline:random", episodes=30).run)
+
+
+def test_a_killed_command_is_listed_as_interrupted(command, stalled):
+    assert command("runs", "--json").json["runs"][0]["status"] == "running"
+    stalled[0].kill()
+    stalled[0].wait()
+    assert command("runs", "--json").json["runs"][0]["status"] == "interrupted"
+    assert "25 of 60, interrupted" in command("runs").out
+
+
+def test_a_failed_video_is_among_the_warnings(command, monkeypatch):
+    def fail(*_):
+        raise RunFailed("There is no encoder.")
+
+    monkeypatch.setattr("rollscope.recorder.Recorder.video", fail)
+    ended = command("eval", "baseline:zero", "--env", "Counter", "--episodes", 2, "--videos", 1, "--json")
+    assert ended.status == 0
+    assert ended.json["warnings"] == [
+        {"code": "video-failed", "message": "No video of seed 0: There is no encoder."}
+    ]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +16,7 @@ from rollscope_dashboard.cli.options import RunOptions, as_json, everywhere, run
 if TYPE_CHECKING:
     from rollscope.analysis.result import Result
     from rollscope.workspace import Workspace
+    from rollscope_dashboard.cli.progress import Videos
 
 _LOOK_EVERY_S = 1.0
 
@@ -22,8 +24,8 @@ _LOOK_EVERY_S = 1.0
 def _open(data_dir: str | None, options: RunOptions) -> Workspace:
     from rollscope.workspace import Workspace
 
-    workspace = Workspace(data_dir, options.workers)
-    workspace.executors.playing.warm(min(workspace.executors.playing.lanes, 2))
+    workspace = Workspace(data_dir, options.workers, ray=options.ray)
+    workspace.executors.playing.warm(1 if options.ray else min(workspace.executors.playing.lanes, 2))
     return workspace
 
 
@@ -33,6 +35,11 @@ def _status(results: Sequence[Result], gated: Result | None) -> int:
     if gated is None or not all(result.complete for result in results):
         return status.FAILED
     return status.DONE if all(check.passed for check in checks(gated)) else status.GATE_MISSED
+
+
+def _with_failures(document: dict[str, Any], videos: Videos) -> dict[str, Any]:
+    """They are this command's and not the run's, so they are not stored with it."""
+    return {**document, "warnings": [*document.get("warnings", ()), *map(asdict, videos.failures)]}
 
 
 @click.command("eval")
@@ -60,13 +67,13 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
             if not len(workspace.result(run).outcomes.seeds):
                 workspace.store.delete_run(run.id)
             raise
-        result = workspace.result(run.id)
-        videos = progress.record(workspace, result.run, options.videos)
+        result, videos = workspace.result(run.id), progress.Videos()
+        videos.record(workspace, result.run, options.videos)
     if as_json:
-        output.print_json(run_document(result, videos))
+        output.print_json(_with_failures(run_document(result, videos.paths), videos))
     else:
         reports.show_result(result)
-        for video in videos:
+        for video in videos.paths:
             output.say(f"Video: {video}")
     return _status([result], result)
 
@@ -94,7 +101,7 @@ def sweep(
         swept = sweep_of(workspace, batch)
     judged = swept.confirmation or swept.best
     if as_json:
-        output.print_json(sweep_document(swept, batch, videos))
+        output.print_json(_with_failures(sweep_document(swept, batch, videos.paths), videos))
     else:
         reports.show_sweep(swept)
         if judged:
@@ -108,7 +115,7 @@ def sweep(
 
 def _sweep_once(
     workspace: Workspace, folder: str, every: int | None, options: RunOptions
-) -> tuple[str, list[Path]]:
+) -> tuple[str, Videos]:
     from rollscope.envs.arguments import parse_pairs
     from rollscope.formats.checkpoint import find, gather_with_companions
     from rollscope.loading import local_path
@@ -126,11 +133,11 @@ def _sweep_once(
         [*findings.problems, *(f"{one.name}: {one.reason}" for one in stored.skipped)] if stored else []
     ):
         output.remark(f"Skipped. {problem}")
-    videos, runs = [], workspace.store.runs.of_batch(batch)
+    videos, runs = progress.Videos(), workspace.store.runs.of_batch(batch)
     try:
         for run in runs:
             progress.play(workspace, run)
-            videos += progress.record(workspace, run, options.videos)
+            videos.record(workspace, run, options.videos)
     except BaseException:
         workspace.jobs.cancel([run.id for run in runs])
         raise
@@ -139,9 +146,7 @@ def _sweep_once(
     return batch, videos
 
 
-def _watch(
-    workspace: Workspace, folder: str, every: int | None, options: RunOptions
-) -> tuple[str, list[Path]]:
+def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOptions) -> tuple[str, Videos]:
     import signal
 
     from rollscope.envs.arguments import parse_pairs
@@ -152,7 +157,7 @@ def _watch(
     watcher = Watcher(workspace, Path(folder), options.request(), parse_pairs(options.answers), every)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.remark(f"Watching {folder}. The curve grows in the dashboard's Results tab; Ctrl-C ends it.")
-    videos: list[Path] = []
+    videos = progress.Videos()
     told: set[str] = set()
     waiting = watcher.unfinished()
     try:
@@ -163,7 +168,7 @@ def _watch(
                 except BadInput as error:
                     # One checkpoint that cannot be built must not end a watch that lasts for days.
                     output.remark(f"{run.name} failed. {error}")
-                videos += progress.record(workspace, run, max(options.videos, 1))
+                videos.record(workspace, run, max(options.videos, 1))
                 output.remark("  ".join(reports.sweep_row(workspace.result(run.id))))
             for problem in set(watcher.problems) - told:
                 output.remark(f"Waiting: {problem}")

@@ -23,6 +23,7 @@ settings = click.option(
     help="Answer what the files leave open; see inspect.",
 )
 workers = click.option("--workers", type=int, metavar="W", help="Worker processes. [default: one per core]")
+ray = click.option("--ray", metavar="ADDRESS", help="Play on this Ray cluster: HOST:PORT or auto.")
 
 
 def everywhere(command: Command) -> Command:
@@ -53,6 +54,7 @@ class RunOptions:
     success: str | None
     stochastic: bool
     workers: int | None
+    ray: str | None
     device: str
     videos: int
     min_return: float | None
@@ -94,6 +96,7 @@ _RUN_OPTIONS = (
     click.option("--success", metavar="RULE", help="final, any, steps:N, return:X or none."),
     click.option("--stochastic", is_flag=True, help="Sample actions instead of taking the likeliest."),
     workers,
+    ray,
     click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="[default: auto]"),
     click.option(
         "--videos", type=click.IntRange(0), default=0, metavar="K", help="Record the first K episodes."

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from rollscope.errors import RollscopeError, RunFailed
+from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.store.runs import Run
 from rollscope.workspace import Workspace
 from rollscope_dashboard.cli.output import printable, remark
@@ -41,13 +42,17 @@ def play(workspace: Workspace, run: Run) -> None:
                 raise
 
 
-def record(workspace: Workspace, run: Run, count: int) -> list[Path]:
-    """The first `count` episodes. A video that cannot be made never costs the numbers."""
-    paths = []
-    for seed in workspace.result(run).seeds[:count].tolist():
-        try:
-            paths.append(workspace.recorder.video(run, seed).path)
-        except RollscopeError as error:
-            remark(f"No video of seed {seed}: {error}")
-            break
-    return paths
+@dataclass
+class Videos:
+    paths: list[Path] = field(default_factory=list)
+    failures: list[Notice] = field(default_factory=list)
+
+    def record(self, workspace: Workspace, run: Run, count: int) -> None:
+        """Adds the first `count` episodes. A video that cannot be made never costs the numbers."""
+        for seed in workspace.result(run).seeds[:count].tolist():
+            try:
+                self.paths.append(workspace.recorder.video(run, seed).path)
+            except RollscopeError as error:
+                remark(message := f"No video of seed {seed}: {error}")
+                self.failures.append(Notice("video-failed", message))
+                break

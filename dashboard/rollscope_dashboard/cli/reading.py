@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import click
 
 from rollscope_dashboard.cli import status
@@ -38,7 +41,12 @@ def runs(as_json: bool, data_dir: str | None) -> int:
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:
-        results = [workspace.result(run) for run in reversed(workspace.store.runs.all())]
+        # The store never holds this status: a process that is killed cannot write it.
+        interrupted: Any = "interrupted"
+        results = [
+            workspace.result(replace(run, status=interrupted) if workspace.jobs.is_interrupted(run) else run)
+            for run in reversed(workspace.store.runs.all())
+        ]
     if as_json:
         output.print_json({"format_version": FORMAT_VERSION, "runs": list(map(overview_document, results))})
     elif results:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rollscope_dashboard.cli import status
-from rollscope_dashboard.cli.options import everywhere, workers
+from rollscope_dashboard.cli.options import everywhere, ray, workers
 
 
 @click.command()
@@ -32,6 +32,7 @@ from rollscope_dashboard.cli.options import everywhere, workers
 @click.option("--hosted", is_flag=True, help="Keep visitors apart and limit them; automatic on a Space.")
 @click.option("--open", "open_browser", is_flag=True, help="Open the page in a browser.")
 @workers
+@ray
 @everywhere
 def serve(host: str | None, hosted: bool, **settings: Any) -> int:
     """Start the dashboard."""

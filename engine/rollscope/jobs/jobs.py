@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rollscope.envs import catalogue
 from rollscope.envs.families import plugged
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.formats import live
+from rollscope.formats.card import Workload
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.admission import Admission
-from rollscope.jobs.executors import Executors
+from rollscope.jobs.executors import Executors, must_draw
 from rollscope.jobs.holder import Holder
+from rollscope.jobs.placement import cluster_device, local_device
 from rollscope.jobs.planning import MOST_EPISODES, Plan, Request, plan, whole_number
 from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
 from rollscope.plugins import loaded_plugins
-from rollscope.rollout.executor import Executor, Inline, Watch
+from rollscope.rollout.executor import LOST, Executor, Inline, Watch
+from rollscope.rollout.gpus import on_device
 from rollscope.rollout.playing import Job, seconds_per_step, spaces_of
+from rollscope.rollout.spec import RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
+
+if TYPE_CHECKING:
+    from rollscope.jobs.cluster.actors import Cluster
+
+_ESTIMATE_WAIT_S = 20
 
 
 class Jobs:
@@ -35,21 +45,37 @@ class Jobs:
         executors: Executors,
         inline: Executor | None = None,
         admission: Admission | None = None,
+        cluster: Cluster | None = None,
     ) -> None:
-        """With `inline`, everything is played there instead of in the workers."""
+        """With `inline`, everything is played there instead of in the workers. `cluster` plays the runs."""
+        self._cluster = cluster
         self._store, self._executors, self._inline = store, executors, inline
         self.admission = admission or Admission()
         self.holder = Holder(store.holders)
         self._spaces: dict[str, tuple[Layout, Layout]] = {}
 
     def executor_for(self, env: EnvSpec) -> Executor:
+        """For work beside the runs, which stays on this machine."""
         return self._inline or self._executors.for_env(env, catalogue.match(env.id).task.needs_gl)
+
+    def _player_of(self, spec: RunSpec) -> Executor:
+        draws = must_draw(spec.env, catalogue.match(spec.env.id).task.needs_gl)
+        if self._cluster:
+            return self._cluster.executor(spec.device != "cpu", draws)
+        if self._inline or spec.device == "cpu":
+            return self.executor_for(spec.env)
+        return self._executors.for_gpus(spec.device, draws)
+
+    def _device_for(self, asked: str, workload: Workload) -> str:
+        if self._cluster:
+            return cluster_device(asked, workload, self._cluster.count_gpus)
+        return local_device(asked, workload, self._executors.count_gpus)
 
     def plan(self, checkpoint: Checkpoint | LivePolicy, request: Request) -> Plan:
         if isinstance(self._inline, Inline):
             # The caller's objects may have changed since they were last used, under the same names.
             self._inline.close()
-        planned = plan(checkpoint, request, self._spaces_of)
+        planned = plan(checkpoint, request, self._spaces_of, self._device_for)
         self.admission.check_run(planned.spec)
         return planned
 
@@ -85,8 +111,8 @@ class Jobs:
             return
         run = self._store.runs.get(id)
         try:
-            job = Job(policy, run.spec, self._store.cache) if policy else self.job_of(run)
-            runner = Runner(self._store, run, job, self.executor_for(run.spec.env), listener)
+            job = Job(policy, run.spec, self._store.cache) if policy else self._job_as_stored(run)
+            runner = Runner(self._store, run, job, self._player_of(run.spec), listener)
         except BadInput as error:
             self._store.runs.update(id, status="failed", error=str(error))
             raise
@@ -96,6 +122,12 @@ class Jobs:
             self._store.free_space()
 
     def job_of(self, run: Run) -> Job:
+        """For work beside the run. It uses the CPU if the run's GPU is on another machine."""
+        job, device = self._job_as_stored(run), run.spec.device
+        is_here = device == "cpu" or int(device.partition(":")[2] or 0) < self._executors.count_gpus()
+        return job if is_here else on_device(job, "cpu")
+
+    def _job_as_stored(self, run: Run) -> Job:
         if run.source.format == live.FORMAT_NAME:
             raise BadInput(
                 f"{run.name} was a Python object, which is not stored. Evaluate it again from Python."
@@ -109,18 +141,32 @@ class Jobs:
                 self._store.runs.ask_to_stop(id)
 
     def extend(self, id: str, episodes: int | None = None) -> None:
-        """Queues a run again, to finish it or to reach `episodes` in all. Played episodes are kept."""
+        """Queues a run again, to finish it or to reach `episodes` in all.
+
+        Played episodes are kept, and those that were lost with their worker are played again.
+        """
         run = self._store.runs.get(id)
         if run.active:
             raise BadInput(f"{run.name} is still running. Wait for it, or cancel it first.")
-        self.job_of(run)
+        self._job_as_stored(run)
         total = whole_number("The number of episodes", episodes or run.spec.episodes, 1, MOST_EPISODES)
         spec = replace(run.spec, episodes=max(total, run.spec.episodes))
         self.admission.check_run(spec)
         self.admission.check_room(1)
         with self._store.database.transaction():
             if self._store.runs.requeue(run, self.holder.id):
-                self._store.runs.update(id, spec=spec)
+                self._store.runs.update(run.id, spec=spec)
+                self._store.episodes.remove(run.id, self.lost_seeds(run))
+
+    def lost_seeds(self, run: Run) -> list[int]:
+        """Of the episodes that failed because their worker crashed, hung or left."""
+        outcomes = self._store.episodes.outcomes(run.id)
+        errors = zip(outcomes.seeds.tolist(), outcomes.errors, strict=True)
+        return [seed for seed, error in errors if error and error.startswith(LOST)]
+
+    def is_interrupted(self, run: Run) -> bool:
+        """Whether its process died before it ended. The next server takes it up."""
+        return run.active and not self.holder.is_alive(run.holder)
 
     def waiting(self) -> list[Run]:
         """This process's runs, oldest first, with those of dead processes. Asked while none is playing."""
@@ -144,12 +190,13 @@ class Jobs:
 
     def estimate_seconds(self, planned: Plan) -> float:
         """The run's time if every episode lasts the whole horizon, from timing a step."""
-        spec, executor = planned.spec, self.executor_for(planned.spec.env)
+        spec, executor = planned.spec, self._player_of(planned.spec)
         job = Job(replace(planned.checkpoint), spec, self._store.cache)
+        deadline = time.monotonic() + _ESTIMATE_WAIT_S
+        watch = Watch(patience_s=BUILD_PATIENCE_S, worth_waiting=lambda: time.monotonic() < deadline)
         with self._executors.errands, executor.lane() as lane:
-            step_s = lane.call(Watch(patience_s=BUILD_PATIENCE_S), seconds_per_step, job)
-        lanes = executor.lanes if spec.device == "cpu" else 1
-        return step_s * spec.horizon * -(-len(spec.shards()) // lanes)
+            step_s = lane.call(watch, seconds_per_step, job)
+        return step_s * spec.horizon * -(-len(spec.shards()) // executor.lanes)
 
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
         self.admission.check_env(env)

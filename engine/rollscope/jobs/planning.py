@@ -16,7 +16,7 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.envs.task import Task
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Card
+from rollscope.formats.card import Card, Workload
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.choosing import choose_env, offer
@@ -86,6 +86,7 @@ def plan(
     checkpoint: Checkpoint | LivePolicy,
     request: Request,
     spaces_of: Callable[[EnvSpec], tuple[Layout, Layout]],
+    device_for: Callable[[str, Workload], str] = choose_device,
 ) -> Plan:
     """`spaces_of` builds the environment, in a worker, and returns its observations and actions."""
     checkpoint.require_ready()
@@ -102,7 +103,7 @@ def plan(
     seed = whole_number("The seed", request.seed, 0, _MOST_SEED - episodes)
     success = task.success if request.success is None else _checked_rule(request.success, task)
     check_gate(request.gate, success, episodes)
-    device = choose_device(request.device, card.workload)
+    device = device_for(request.device, card.workload)
     _check_arguments(choice.spec)
     _check_spaces(card, choice.spec, *spaces_of(choice.spec))
 

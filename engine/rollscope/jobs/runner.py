@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
-from rollscope.errors import Notice, RollscopeError
+from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.executor import Cancelled, Executor, Lane, Watch, WorkerLost
+from rollscope.rollout.executor import Cancelled, Executor, Lane, NoWorkerFree, Watch, WorkerLost
+from rollscope.rollout.gpus import is_out_of_memory
 from rollscope.rollout.playing import Job, play_shard, prepare
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
@@ -24,23 +27,33 @@ Listener = Callable[[float, str], None]
 """Gets the episodes done so far, and what is happening besides."""
 
 
+class _TooWide(Exception):
+    """A shard did not fit in the GPU's memory."""
+
+
 class Runner:
     def __init__(
         self, store: Store, run: Run, job: Job, executor: Executor, listener: Listener | None = None
     ) -> None:
         self._store, self._run, self._job, self._executor = store, run, job, executor
         self._listener = listener
-        stored = set(store.episodes.outcomes(run.id).seeds.tolist())
+        self._lock = threading.RLock()
+        self._stop = threading.Event()
+        self._saved = 0.0
+        self._begin()
+
+    def _begin(self) -> None:
+        run = self._run
+        stored = set(self._store.episodes.outcomes(run.id).seeds.tolist())
         # A shard is replayed whole, so that its episodes keep their places in the batch.
         self._waiting = deque(shard for shard in run.spec.shards() if not stored.issuperset(shard))
         self._stored = run.spec.episodes - sum(map(len, self._waiting))
         self._under_way: dict[int, float] = {}
         self._activity = "Loading the policy"
-        self._lock = threading.RLock()
-        self._stop = threading.Event()
+        self._losses: Counter[range] = Counter()
+        self._versions: dict[str, str] = {}
         self._started = time.perf_counter()
         self._first_reset: float | None = None
-        self._saved = 0.0
 
     def stop(self) -> None:
         self._stop.set()
@@ -48,7 +61,7 @@ class Runner:
     def play(self) -> None:
         """Leaves the run done, cancelled or failed. A failure or an interrupt is also raised."""
         try:
-            self._play_on_lanes()
+            self._play_at_a_width_that_fits()
         except Cancelled:
             self._finish("cancelled")
         except KeyboardInterrupt:
@@ -62,9 +75,38 @@ class Runner:
         else:
             self._finish("done")
 
+    def _play_at_a_width_that_fits(self) -> None:
+        while True:
+            try:
+                return self._play_on_lanes()
+            except _TooWide:
+                self._narrow()
+
+    def _narrow(self) -> None:
+        """Starts again from nothing, since a batch's width decides the last bits of its episodes."""
+        store, width = self._store, self._run.spec.width
+        if width == 1:
+            raise _no_room("with one episode at a time")
+        if store.runs.should_stop(self._run.id):
+            raise Cancelled
+        run = store.runs.get(self._run.id)
+        message = (
+            f"The GPU ran out of memory, so the run started again with shards of {width // 2}. "
+            "Its episodes can differ from those of a run with wider shards."
+        )
+        others = (notice for notice in run.warnings if notice.code != "shards-narrowed")
+        warnings = (*others, Notice("shards-narrowed", message))
+        spec = replace(run.spec, width=width // 2)
+        with store.database.transaction():
+            store.episodes.remove(run.id, store.episodes.outcomes(run.id).seeds.tolist())
+            store.runs.update(run.id, spec=spec, warnings=warnings, progress=0, rollout_s=0)
+        shutil.rmtree(store.videos / run.id, ignore_errors=True)
+        self._run, self._job = store.runs.get(run.id), replace(self._job, spec=spec)
+        self._stop.clear()
+        self._begin()
+
     def _play_on_lanes(self) -> None:
-        # One worker drives a GPU: several would only take turns on it.
-        lanes = min(self._executor.lanes if self._run.spec.device == "cpu" else 1, len(self._waiting))
+        lanes = min(self._executor.lanes, len(self._waiting))
         if lanes <= 1:
             self._drive()
             return
@@ -82,8 +124,8 @@ class Runner:
             with self._executor.lane() as lane:
                 ready = False
                 while self._waiting:
-                    if not ready:
-                        self._prepare(lane)
+                    if not ready and not self._prepare(lane):
+                        return
                     with self._lock:
                         if not self._waiting:
                             return
@@ -93,27 +135,56 @@ class Runner:
             self._stop.set()
             raise
 
-    def _prepare(self, lane: Lane) -> None:
-        watch = Watch(report=self._report, cancelled=self._cancelled, patience_s=BUILD_PATIENCE_S)
-        versions = lane.call(watch, prepare, self._job)
-        with self._lock:
-            if self._first_reset is None:
-                self._first_reset, self._activity = time.perf_counter(), ""
-                self._record_start(versions, self._first_reset - self._started)
+    def _prepare(self, lane: Lane) -> bool:
+        """Whether this lane is to play: it is not if the others finish while it waits for a worker."""
 
-    def _record_start(self, versions: dict[str, str], load_s: float) -> None:
-        run, warnings = self._run, self._run.warnings
-        changed = [
-            f"{name} {old} → {versions.get(name)}"
-            for name, old in run.versions.items()
-            if versions.get(name) != old
-        ]
-        if changed:
-            message = f"Later episodes were played with other libraries: {', '.join(changed)}."
-            warnings = tuple(dict.fromkeys([*warnings, Notice("versions-changed", message)]))
-        self._store.runs.update(
-            run.id, versions=run.versions or versions, warnings=warnings, load_s=run.load_s + load_s
+        def report(message: str) -> None:
+            if not self._under_way:
+                self._report(message)
+
+        watch = Watch(
+            report=report,
+            cancelled=self._cancelled,
+            patience_s=BUILD_PATIENCE_S,
+            worth_waiting=lambda: bool(self._waiting),
         )
+        for attempts_left in reversed(range(self._executor.attempts)):
+            try:
+                versions = lane.call(watch, prepare, self._job)
+                break
+            except NoWorkerFree:
+                if self._waiting and not self._under_way:
+                    raise
+                return False
+            except RollscopeError as error:
+                if self._lacks_memory(str(error)):
+                    raise _no_room("while the policy was loaded") from error
+                if not (attempts_left and isinstance(error, WorkerLost)):
+                    raise
+        with self._lock:
+            self._activity = ""
+            if self._first_reset is None:
+                self._first_reset, self._versions = time.perf_counter(), versions
+                load_s = self._run.load_s + self._first_reset - self._started
+                self._store.runs.update(self._run.id, versions=self._run.versions or versions, load_s=load_s)
+                if changed := _differences(self._run.versions, versions, "→"):
+                    self._warn(
+                        "versions-changed", f"Later episodes were played with other libraries: {changed}."
+                    )
+            elif changed := _differences(self._versions, versions, "and"):
+                message = (
+                    f"The nodes have different libraries ({changed}), so the run may not repeat exactly."
+                )
+                self._warn("versions-differ", message)
+        return True
+
+    def _warn(self, code: str, message: str) -> None:
+        warnings = tuple(dict.fromkeys([*self._run.warnings, Notice(code, message)]))
+        self._run = replace(self._run, warnings=warnings)
+        self._store.runs.update(self._run.id, warnings=warnings)
+
+    def _lacks_memory(self, error: str | None) -> bool:
+        return self._run.spec.device != "cpu" and is_out_of_memory(error)
 
     def _play(self, lane: Lane, shard: range) -> bool:
         """Whether the worker survived."""
@@ -121,11 +192,24 @@ class Runner:
         def progress(done: float) -> None:
             self._under_way[shard.start] = done
 
+        progress(0)
         watch = Watch(progress, self._report, self._cancelled)
         try:
             episodes, survived = lane.call(watch, play_shard, self._job, shard), True
         except WorkerLost as error:
             episodes, survived = [Episode(seed, error=str(error)) for seed in shard], False
+            with self._lock:
+                self._losses[shard] += 1
+                if self._losses[shard] < self._executor.attempts:
+                    del self._under_way[shard.start]
+                    self._waiting.appendleft(shard)
+                    return False
+        except RollscopeError as error:
+            if self._lacks_memory(str(error)):
+                raise _TooWide from error
+            raise
+        if any(self._lacks_memory(episode.error) for episode in episodes):
+            raise _TooWide
         # Only whole shards are stored: short episodes end first, and would bias a run that is cut short.
         with self._lock, self._store.database.transaction():
             self._store.episodes.add(self._run.id, episodes)
@@ -156,3 +240,18 @@ class Runner:
 
     def _finish(self, status: str, error: str | None = None) -> None:
         self._store.runs.update(self._run.id, status=status, error=error, progress=self._stored, activity="")
+
+
+def _no_room(when: str) -> RunFailed:
+    return RunFailed(
+        f"The GPU ran out of memory {when}. Stop other programs that use it, choose a larger one "
+        "(--device cuda:N), or use --device cpu."
+    )
+
+
+def _differences(first: Mapping[str, str], second: Mapping[str, str], between: str) -> str:
+    return ", ".join(
+        f"{name} {version} {between} {second.get(name, 'none')}"
+        for name, version in first.items()
+        if second.get(name) != version
+    )

@@ -12,6 +12,9 @@ from rollscope.errors import RunFailed
 P = ParamSpec("P")
 T = TypeVar("T")
 
+LOST = "The worker"
+"""How the message of every `WorkerLost` starts, by which its episodes are known once they are stored."""
+
 
 class Cancelled(Exception):
     """The work was stopped on request."""
@@ -19,6 +22,10 @@ class Cancelled(Exception):
 
 class WorkerLost(RunFailed):
     """The worker crashed, hung or outgrew its memory, and was replaced."""
+
+
+class NoWorkerFree(RunFailed):
+    """Others hold the GPUs or the cluster, and the caller would wait no longer."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Watch:
     cancelled: Callable[[], bool] = lambda: False
     patience_s: float | None = None
     """How long the work may stay silent before it counts as hung; None for the executor's own limit."""
+    worth_waiting: Callable[[], bool] = lambda: True
+    """Asked while no worker is free."""
 
 
 @dataclass
@@ -59,6 +68,8 @@ class Lane(Protocol):
 class Executor(Protocol):
     lanes: int
     """How many lanes one run may use at once."""
+    attempts: int
+    """How often work is tried when its worker is lost. A crash would repeat, but a node may have left."""
 
     def lane(self) -> AbstractContextManager[Lane]: ...
 
@@ -68,7 +79,7 @@ class Executor(Protocol):
 class Inline:
     """Works in the calling thread, for objects that cannot be sent to another process."""
 
-    lanes = 1
+    lanes = attempts = 1
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[object, Any]] = {}

@@ -18,7 +18,7 @@ import psutil
 
 from rollscope.plugins import loaded_plugins
 from rollscope.rollout.confinement import Confinement
-from rollscope.rollout.executor import Bench, Cancelled, Lane, P, T, Watch, WorkerLost
+from rollscope.rollout.executor import LOST, Bench, Cancelled, Lane, P, T, Watch, WorkerLost
 
 _POLL_S = 0.1
 _MOST_DEFAULT_WORKERS = 16
@@ -33,6 +33,8 @@ _WORKER_ENVIRONMENT = {
     "SDL_AUDIODRIVER": "dummy",
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
 }
+# MuJoCo binds its GL library on import, and evaluation must work on a machine without one.
+WITHOUT_GL = {"MUJOCO_GL": "disable"}
 
 
 def default_workers() -> int:
@@ -129,7 +131,7 @@ class _Lane:
             if kind in ("result", "error"):
                 return kind, value
             if kind == "exit":
-                raise WorkerLost(f"The worker process crashed ({process.cause_of_exit()}).")
+                raise WorkerLost(f"{LOST} process crashed ({process.cause_of_exit()}).")
             if kind != "silence":
                 heard = time.monotonic()
                 (watch.progress if kind == "progress" else watch.report)(value)
@@ -141,6 +143,8 @@ class _Lane:
 
 class WorkerPool:
     """When no worker is idle another starts, up to a cap, and the surplus ends afterwards."""
+
+    attempts = 1
 
     def __init__(
         self, lanes: int, environment: Mapping[str, str], confinement: Confinement | None = None

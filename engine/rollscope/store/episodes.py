@@ -58,6 +58,13 @@ class Episodes:
                 self._database.insert_many("episodes", outcomes)
                 self._database.insert_many("traces", traces)
 
+    def remove(self, run: str, seeds: Sequence[int]) -> None:
+        """So that they can be played again."""
+        with self._database.transaction():
+            for seed in seeds:
+                self._database.change("DELETE FROM episodes WHERE run = ? AND seed = ?", run, seed)
+                self._database.change("DELETE FROM traces WHERE run = ? AND seed = ?", run, seed)
+
     def outcomes(self, run: str) -> Outcomes:
         rows = self._database.rows(
             "SELECT seed, total_reward, length, terminated, truncated, ifnull(final_flag, 0), "

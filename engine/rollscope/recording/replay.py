@@ -9,8 +9,8 @@ from rollscope.errors import RollscopeError
 from rollscope.policy import Batch
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.global_random import seeded_globals
-from rollscope.rollout.steppers import step_arguments
 from rollscope.rollout.observations import Observations
+from rollscope.rollout.steppers import step_arguments
 
 if TYPE_CHECKING:
     import gymnasium as gym

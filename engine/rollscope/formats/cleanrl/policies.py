@@ -8,11 +8,11 @@ import numpy as np
 
 from rollscope.formats.cleanrl.agents import Agent
 from rollscope.formats.flattening import flattener
-from rollscope.formats.networks.activations import activation
 from rollscope.formats.networks.backend import Backend, Layer, Tensor, backend_for
 from rollscope.formats.networks.choices import pick
+from rollscope.formats.networks.convolutions import convolutions
 from rollscope.formats.networks.feedforward import FeedForward, Head, gaussian, perceptron
-from rollscope.formats.networks.layers import chain, convolution
+from rollscope.formats.networks.layers import chain
 from rollscope.policy import Batch, Policy, Setup, Streams
 
 _EPSILON = 0.05
@@ -22,7 +22,7 @@ _STRIDES = (4, 2, 1)
 
 
 def build(agent: Agent, between: str, normalisation: str, setup: Setup) -> Policy:
-    backend = backend_for(setup.device)
+    backend = backend_for(setup.device, convolutions=bool(agent.convolutions) and between != "relu")
     layers = list(agent.layers)
     if agent.output == "squashed" and setup.stochastic:
         weight, bias = layers.pop()
@@ -33,12 +33,8 @@ def build(agent: Agent, between: str, normalisation: str, setup: Setup) -> Polic
         )
     network, head = perceptron(backend, layers, between), _head(agent, setup)
     if agent.convolutions:
-        steps = [
-            step
-            for layer, stride in zip(agent.convolutions, _STRIDES, strict=True)
-            for step in (convolution(backend, *layer, stride), activation(backend, between))
-        ]
-        network = chain(*steps, lambda x: x.reshape(len(x), -1), network)
+        stack = [(*layer, stride) for layer, stride in zip(agent.convolutions, _STRIDES, strict=True)]
+        network = chain(convolutions(backend, stack, between), lambda x: x.reshape(len(x), -1), network)
         return _Atari(backend, network, head, agent.convolutions[0][0].shape[1], setup.stochastic)
     if normalisation == "running":
         return _Renormalising(backend, network, head, setup)

@@ -91,5 +91,5 @@ class TorchBackend(Backend):
 
 
 def backend_for(device: str, *, convolutions: bool = False) -> Backend:
-    """`convolutions` asks for torch on the CPU too, for vision stacks larger than the Nature network."""
+    """`convolutions` asks for torch on the CPU too, which `layers.convolution` needs."""
     return Backend() if device == "cpu" and not convolutions else TorchBackend(device)

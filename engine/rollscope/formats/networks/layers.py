@@ -41,42 +41,12 @@ def convolution(
     stride: int | tuple[int, int],
     padding: tuple[int, int, int, int] = (0, 0, 0, 0),
 ) -> Layer:
-    """On [batch, channels, height, width], zero-padded by (left, right, top, bottom)."""
-    if backend.xp is np:
-        return _convolution_by_patches(backend, weight, bias, stride, padding)
+    """On [batch, channels, height, width], zero-padded by (left, right, top, bottom). Needs torch."""
     functional = backend.xp.nn.functional
     kernel, offset = backend.put(weight), None if bias is None else backend.put(bias)
     if any(padding):
         return lambda x: functional.conv2d(functional.pad(x, padding), kernel, offset, stride)
     return lambda x: functional.conv2d(x, kernel, offset, stride)
-
-
-def _convolution_by_patches(
-    backend: Backend,
-    weight: np.ndarray,
-    bias: np.ndarray | None,
-    stride: int | tuple[int, int],
-    padding: tuple[int, int, int, int],
-) -> Layer:
-    """One matrix product of the picture's patches, which for one small picture beats torch's dispatch.
-
-    Memory is kept with the channels last, so that each row of a patch is copied in one piece.
-    """
-    filters, _, height, width = weight.shape
-    down, across = (stride, stride) if isinstance(stride, int) else stride
-    product = linear(backend, weight.transpose(0, 2, 3, 1).reshape(filters, -1), bias)
-    margins = ((0, 0), padding[2:], padding[:2], (0, 0))
-
-    def forward(x: Tensor) -> Tensor:
-        x = x.transpose(0, 2, 3, 1)
-        x = np.ascontiguousarray(np.pad(x, margins) if any(padding) else x)
-        grid = (len(x), (x.shape[1] - height) // down + 1, (x.shape[2] - width) // across + 1)
-        run, row = width * x.shape[3], x.shape[2] * x.shape[3]
-        steps = (x.shape[1] * row, row * down, x.shape[3] * across, row, 1)
-        patches = np.ndarray((*grid, height, run), x.dtype, x, strides=[step * x.itemsize for step in steps])
-        return product(patches.reshape(-1, height * run)).reshape(*grid, filters).transpose(0, 3, 1, 2)
-
-    return forward
 
 
 class LSTMCell:

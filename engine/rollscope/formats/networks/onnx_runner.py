@@ -68,7 +68,7 @@ class OnnxRunner:
                 raise BadInput(f"{name} has the input {port}, which is too large. Export a smaller batch.")
         self._fed = [key for key in self._ports if key not in self._carried and key not in self._fixed]
         self._noises = expose_noise(model, name)
-        self._session = _open(model, name, device)
+        self._session = open_session(model, name, device)
         self._layouts: dict[int, tuple[dict[str, tuple[int, ...]], Arrays]] = {}
         self._rows = rows or 1
         try:
@@ -189,7 +189,7 @@ class OnnxRunner:
             return False
 
 
-def _open(model: ModelProto, name: object, device: str) -> Any:
+def open_session(model: ModelProto, name: object, device: str) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

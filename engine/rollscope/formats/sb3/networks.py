@@ -10,7 +10,8 @@ from gymnasium import spaces
 
 from rollscope.formats.networks.activations import activation
 from rollscope.formats.networks.backend import Backend, Layer, Tensor
-from rollscope.formats.networks.layers import LSTMCell, chain, convolution, linear
+from rollscope.formats.networks.convolutions import convolutions
+from rollscope.formats.networks.layers import LSTMCell, chain, linear
 from rollscope.formats.sb3.architecture import NATURE_STRIDES, Dense, Layers, Network, Rescale
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.observations import Part
@@ -82,15 +83,9 @@ def _flatten(x: Tensor) -> Tensor:
 
 
 def _nature_cnn(weights: Weights, backend: Backend) -> Layer:
-    layers: list[Layer] = []
-    for name, stride in NATURE_STRIDES.items():
-        layers += [
-            convolution(backend, weights[f"{name}.weight"], weights[f"{name}.bias"], stride),
-            backend.relu,
-        ]
-    return chain(
-        *layers, _flatten, linear(backend, weights["linear.0.weight"], weights["linear.0.bias"]), backend.relu
-    )
+    layers = [(weights[f"{n}.weight"], weights[f"{n}.bias"], stride) for n, stride in NATURE_STRIDES.items()]
+    dense = linear(backend, weights["linear.0.weight"], weights["linear.0.bias"])
+    return chain(convolutions(backend, layers), _flatten, dense, backend.relu)
 
 
 def _encoder(
@@ -98,9 +93,8 @@ def _encoder(
 ) -> Encoder:
     if isinstance(part.space, spaces.Discrete | spaces.MultiDiscrete):
         return _one_hot(part, backend)
-    layers: list[Layer] = [backend.put]
-    # As a view: the channels stay last in memory, where the convolutions want them.
-    layers += [lambda x: x.swapaxes(1, 3).swapaxes(2, 3)] if part.transposed else []
+    layers: list[Layer] = [lambda x: x.transpose(0, 3, 1, 2)] if part.transposed else []
+    layers.append(backend.put)
     layers += [lambda x: x / 255] if part.is_image and scale_images else []
     layers.append(_nature_cnn(cnn, backend) if cnn else _flatten)
     forward = chain(*layers)

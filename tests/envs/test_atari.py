@@ -78,6 +78,16 @@ def test_a_used_game_plays_like_a_fresh_one(name):
     assert trace(used, 2) == trace(catalogue.make(EnvSpec(name), render=True), 2)
 
 
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [("Breakout-v4", {}), ("Berzerk-v4", {}), ("Qbert-v4", {}), ("Freeway-v4", {"mode": 3, "difficulty": 1})],
+)
+def test_a_game_restored_to_its_start_plays_like_one_loaded_again(name, args):
+    used = catalogue.make(EnvSpec(name, args))
+    trace(used, 1, steps=600)
+    assert trace(used, 2, steps=300) == trace(gym.make(name, **args), 2, steps=300)
+
+
 def test_a_misspelt_game_gets_a_suggestion():
     with pytest.raises(BadInput, match="Did you mean ALE/Breakout-v5"):
         catalogue.match("ALE/Brakeout-v5")

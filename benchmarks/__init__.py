@@ -1,0 +1,1 @@
+"""Rollscope beside its peers. docs/performance.md gives the method and the figures."""

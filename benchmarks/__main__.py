@@ -1,0 +1,3 @@
+from benchmarks.running import main
+
+main(prog_name="python -m benchmarks")

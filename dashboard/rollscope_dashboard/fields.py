@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollscope.errors import BadInput
+from rollscope.store.runs import Gate
 
 _LONGEST = 20_000
 
@@ -59,3 +60,14 @@ class Fields:
             else self.number("amount", "The return")
         )
         return f"{kind}:{amount}"
+
+    def gate(self) -> Gate | None:
+        """From the fields `min_return`, `min_success` (in percent), `last` and `judge`."""
+        least_return = self.number("min_return", "The minimum return")
+        percent = self.number("min_success", "The minimum success rate")
+        if percent is not None and not 0 <= percent <= 100:
+            raise BadInput("The minimum success rate is a percentage, from 0 to 100.")
+        if least_return is None and percent is None:
+            return None
+        last = self.whole("last", "The number of last episodes")
+        return Gate(least_return, percent and percent / 100, last, self.text("judge") == "lower")

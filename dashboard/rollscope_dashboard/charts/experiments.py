@@ -17,6 +17,7 @@ def aggregate_intervals(experiment: Experiment, statistic: str) -> Figure:
     traces = []
     for row, method in enumerate(experiment.methods):
         estimate, shade = getattr(method.aggregates, statistic), style.colour(row)
+        value = number(estimate.value, estimate.interval)
         between = f" ({span(estimate.interval)})" if estimate.interval else ""
         traces.append(
             {
@@ -26,7 +27,7 @@ def aggregate_intervals(experiment: Experiment, statistic: str) -> Figure:
                 "y": [row],
                 "marker": {"color": shade, "size": 11},
                 "error_x": style.whiskers([estimate.value], [estimate.interval], shade) | {"thickness": 2.5},
-                "hovertext": f"{style.text(method.name)}: {number(estimate.value, estimate.interval)}{between}",
+                "hovertext": f"{style.text(method.name)}: {value}{between}",
                 "hoverinfo": "text",
             }
         )

@@ -60,6 +60,7 @@ window.rollscope = window.rollscope || {};
       clearTimeout(this.timer);
       if (currentTab() !== this.name) return;
       const turn = ++this.turn;
+      const began = performance.now();
       const sections = [...this.root.querySelectorAll("[data-section]")];
       const stamps = Object.fromEntries(sections.map(({ dataset }) => [dataset.section, dataset.stamp]));
       const slow = poll || setTimeout(() => this.root.classList.add("waiting"), 300);
@@ -67,11 +68,14 @@ window.rollscope = window.rollscope || {};
       clearTimeout(slow);
       if (turn !== this.turn) return;
       this.root.classList.remove("waiting");
+      if (currentTab() !== this.name) return;
       if (this.offline && !reply.offline) clearProblems();
       this.offline = reply.offline;
       reply.problems?.forEach((problem) => toast(problem, "bad"));
       if (reply.sections) this.revision = this.place(reply.sections, poll) ? reply.revision : null;
-      this.timer = setTimeout(() => this.refresh(true), reply.busy ? POLL_MS.busy : POLL_MS.idle);
+      // Drawing a very long run takes a while, and must not take the server's time away from playing it.
+      const wait = Math.max(reply.busy ? POLL_MS.busy : POLL_MS.idle, poll ? 3 * (performance.now() - began) : 0);
+      this.timer = setTimeout(() => this.refresh(true), wait);
     }
 
     /* Returns whether every section is now up to date. */

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ from rollscope.formats.checkpoint import gather_with_companions
 from rollscope.formats.registry import formats
 from rollscope.jobs.planning import Request
 from rollscope.library import Added
-from rollscope.naming import suggest_method
+from rollscope.naming import step_in, suggest_method
 from rollscope.store.shelf import Entry, Log
 from rollscope.sweeps import start_sweep
 from rollscope_dashboard import roots
@@ -60,7 +61,8 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
     ]
     log = next((one for one in all_logs if one.id == visit.place.get("id")), None)
     chosen = next((one for one in entries if one.id == visit.place.get("id")), None)
-    chosen = chosen or (None if log else next(iter(entries), None))
+    if chosen is None and log is None:
+        chosen, log = next(iter(entries), None), next(iter(all_logs), None)
     matching = sorted((one for one in entries if _matches(one, fields.text("search"))), key=_by_name)
     rows = [(entry, card.lacks(entry)) for entry in matching[:_MOST_LISTED]]
     sections = [
@@ -80,14 +82,21 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
     if "browse" in visit.place and visit.site.roots:
         sections.append(Section("browser", _browser(visit), "top"))
     if len(added) > 1:
+        waiting = sum(bool(card.lacks(one)) for one in added)
         sections.append(
-            Section("added", render("checkpoints.added", added, sum(bool(card.lacks(one)) for one in added)))
+            Section("added", render("checkpoints.added", added, waiting, _look_like_steps(added)))
         )
     if chosen:
         sections.append(Section("card", card.card(visit, chosen)))
     elif log:
         sections.append(Section("card", _log_card(visit, log, all_logs)))
     return sections
+
+
+def _look_like_steps(entries: Sequence[Entry]) -> bool:
+    """Whether their names end in different numbers, too large for seeds."""
+    steps = {step_in(entry.name) for entry in entries}
+    return len(steps) == len(entries) and None not in steps and max(filter(None, steps)) > 2 * len(entries)
 
 
 def _browser(visit: Visit) -> str:
@@ -237,12 +246,17 @@ def run(visit: Visit, fields: Fields) -> Reply:
 
 
 def sweep(visit: Visit, fields: Fields) -> Reply:
+    return start_sweep_of(visit, fields.text("id").split(","), Request())
+
+
+def start_sweep_of(visit: Visit, ids: Sequence[str], request: Request) -> Reply:
+    """On the first entry's remembered environment, unless the request names another."""
     workspace = visit.workspace
-    entries = [workspace.store.shelf.get(id) for id in fields.text("id").split(",")]
-    env = entries[0].env
-    request = Request(env.id, env.args) if env else Request()
-    checkpoints = [workspace.library.checkpoint(entry.id) for entry in entries]
-    return Reply(go=link("results", id=start_sweep(workspace, checkpoints, request, name=entries[0].name)))
+    first = workspace.store.shelf.get(ids[0])
+    if first.env and request.env in (None, first.env.id):
+        request = replace(request, env=first.env.id, env_args={**first.env.args, **request.env_args})
+    checkpoints = [workspace.library.checkpoint(id) for id in ids]
+    return Reply(go=link("results", id=start_sweep(workspace, checkpoints, request, name=first.name)))
 
 
 def run_examples(visit: Visit, fields: Fields) -> Reply:

@@ -4,46 +4,37 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gradio as gr
 
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import parse_argument_line
-from rollscope.errors import BadInput
+from rollscope.errors import BadInput, Notice
 from rollscope.formats import baselines
-from rollscope.jobs.planning import Plan, Request
+from rollscope.jobs.planning import Request
 from rollscope.rollout.devices import count_gpus
-from rollscope.store.runs import Gate
+from rollscope.rollout.spec import RunSpec
 from rollscope.store.shelf import Entry
-from rollscope.sweeps import start_sweep
+from rollscope.workspace import Workspace
 from rollscope_dashboard import wording
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply, Tab, panel
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.site import Site
+from rollscope_dashboard.tabs.checkpoints import start_sweep_of
 from rollscope_dashboard.tabs.results import cancel
 from rollscope_dashboard.views import card
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.visit import Visit, link
 
 _MOST_PREVIEWED = 24
+_MOST_REMEMBERED = 1000
+_previews: dict[str, _Previewed] = {}
 
 
 def _request(fields: Fields) -> Request:
-    least_return, least_percent = (
-        fields.number("min_return", "The minimum return"),
-        fields.number("min_success", "The minimum success"),
-    )
-    if least_percent is not None and not 0 <= least_percent <= 100:
-        raise BadInput("The minimum success rate is a percentage, from 0 to 100.")
-    gate = Gate(
-        least_return,
-        None if least_percent is None else least_percent / 100,
-        fields.whole("last", "The number of last episodes"),
-        fields.text("judge") == "lower",
-    )
     return Request(
         env_args=parse_argument_line(fields.text("arguments")),
         episodes=fields.whole("episodes", "The number of episodes"),
@@ -52,7 +43,7 @@ def _request(fields: Fields) -> Request:
         success=fields.success_rule(),
         stochastic=fields.text("actions") == "sampled",
         device=fields.text("device") or "auto",
-        gate=None if least_return is None and least_percent is None else gate,
+        gate=fields.gate(),
     )
 
 
@@ -61,18 +52,40 @@ def _entries(visit: Visit, fields: Fields) -> list[Entry]:
     return [known[id] for id in fields.texts("checkpoints") if id in known]
 
 
+@dataclass(frozen=True)
+class _Previewed:
+    entry: Entry
+    env: str | None
+    spec: RunSpec | None = None
+    success: str | None = None
+    warnings: tuple[Notice, ...] = ()
+    problem: str = ""
+
+
+def _preview(workspace: Workspace, entry: Entry, request: Request) -> _Previewed:
+    """Planning reads the checkpoint's files, and the tab is drawn twice a second while a run is under way."""
+    key = f"{entry!r} {request!r}"
+    if (found := _previews.get(key)) is None:
+        try:
+            plan = workspace.plan_entry(entry.id, request)
+            found = _Previewed(entry, request.env, plan.spec, plan.success, plan.warnings)
+        except BadInput as error:
+            found = _Previewed(entry, request.env, problem=str(error))
+        if len(_previews) > _MOST_REMEMBERED:
+            _previews.clear()
+        _previews[key] = found
+    return found
+
+
 def show(visit: Visit, fields: Fields) -> list[Section]:
-    workspace, entries, envs = visit.workspace, _entries(visit, fields), fields.texts("envs")
+    workspace, envs = visit.workspace, fields.texts("envs")
     crossed: Sequence[str | None] = envs if envs else (None,)
-    pairs = [(entry, env) for entry in entries for env in crossed]
-    rows: list[tuple[Entry, str | None, Plan | None, str]] = []
+    pairs = [(entry, env) for entry in _entries(visit, fields) for env in crossed]
     try:
         request = _request(fields)
-        for entry, env in pairs[:_MOST_PREVIEWED]:
-            try:
-                rows.append((entry, env, workspace.plan_entry(entry.id, replace(request, env=env)), ""))
-            except BadInput as error:
-                rows.append((entry, env, None, str(error)))
+        rows = [
+            _preview(workspace, entry, replace(request, env=env)) for entry, env in pairs[:_MOST_PREVIEWED]
+        ]
         preview = render("evaluate.preview", rows, len(pairs) - len(rows), fields.texts("baselines"), envs)
     except BadInput as error:
         preview = render("parts.problem", str(error))
@@ -88,14 +101,11 @@ def start(visit: Visit, fields: Fields) -> Reply:
 
 
 def sweep(visit: Visit, fields: Fields) -> Reply:
-    workspace, entries, envs = visit.workspace, _entries(visit, fields), fields.texts("envs")
+    entries, envs = _entries(visit, fields), fields.texts("envs")
     if not entries or len(envs) > 1:
         raise BadInput("A sweep takes the checkpoints of one training run, on one environment.")
-    request, remembered = replace(_request(fields), env=next(iter(envs), None)), entries[0].env
-    if remembered and request.env in (None, remembered.id):
-        request = replace(request, env=remembered.id, env_args={**remembered.args, **request.env_args})
-    checkpoints = [workspace.library.checkpoint(entry.id) for entry in entries]
-    return Reply(go=link("results", id=start_sweep(workspace, checkpoints, request, name=entries[0].name)))
+    request = replace(_request(fields), env=next(iter(envs), None))
+    return start_sweep_of(visit, [entry.id for entry in entries], request)
 
 
 TAB = Tab("evaluate", show, {"start": start, "sweep": sweep, "cancel": cancel, **card.ACTIONS})
@@ -125,7 +135,7 @@ def _form() -> dict[str, Any]:
     with gr.Row():
         rules = [("The environment's own", ""), *((label, key) for key, label in wording.RULES.items())]
         form["rule"] = gr.Dropdown(rules, value="", label="Success", filterable=False, scale=2, min_width=200)
-        box("amount", "N or X", "if the rule needs one")
+        box("amount", "N or X", "for the rule")
     with gr.Row():
         form["actions"] = gr.Radio(["deterministic", "sampled"], value="deterministic", label="Actions")
         names = [(kind, baselines.PREFIX + kind) for kind in baselines.KINDS]
@@ -157,7 +167,7 @@ def build(site: Site) -> None:
             preview = panel(site, TAB)
 
     def offer_checkpoints(chosen: list[str] | None, event: gr.EventData, request: gr.Request) -> gr.Dropdown:
-        entries = site.visit(request).workspace.store.shelf.entries()
+        entries = site.visit(request, writes=False).workspace.store.shelf.entries()
         known = [entry.id for entry in entries]
         wanted = [id for id in str(event.pick).split(",") if id in known]
         kept = wanted or [id for id in chosen or [] if id in known] or known[:1]

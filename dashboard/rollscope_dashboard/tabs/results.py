@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rollscope.errors import BadInput
 from rollscope.jobs.planning import settings_of
-from rollscope.store.runs import Gate
 from rollscope.sweeps import confirm_best
 from rollscope_dashboard import downloads
 from rollscope_dashboard.fields import Fields
@@ -59,18 +58,8 @@ def rejudge(visit: Visit, fields: Fields) -> Reply:
 
 
 def set_gate(visit: Visit, fields: Fields) -> Reply:
-    least_return, percent = (
-        fields.number("min_return", "The minimum return"),
-        fields.number("min_success", "The minimum success"),
-    )
-    gate = Gate(
-        least_return,
-        percent and percent / 100,
-        fields.whole("last", "The number of episodes"),
-        fields.text("judge") == "lower",
-    )
     for id in visit.own_runs(fields.text("id")):
-        visit.workspace.set_gate(id, None if least_return is None and percent is None else gate)
+        visit.workspace.set_gate(id, fields.gate())
     return Reply()
 
 

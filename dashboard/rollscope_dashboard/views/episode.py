@@ -10,12 +10,26 @@ from rollscope.analysis.result import Result
 from rollscope.errors import RollscopeError
 from rollscope.recorder import Video, sees_images
 from rollscope.recording.replay import ReplayMismatch
+from rollscope.recording.work import View
 from rollscope.store.runs import Run
 from rollscope_dashboard.charts import traces
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
+
+_VIEWS: dict[View, str] = {
+    "world": "Show the usual video",
+    "fine": "High quality",
+    "policy": "Show what the policy sees",
+}
+
+
+def _view(run: Run, asked: str) -> View:
+    """The view that was asked for, if this run has it."""
+    if asked == "policy" and sees_images(run):
+        return "policy"
+    return "fine" if asked == "fine" and "mujoco" in run.versions else "world"
 
 
 def _source(run: Run, video: Video) -> str:
@@ -38,7 +52,7 @@ def load_video(visit: Visit, fields: Fields) -> Reply:
         if fields.text("view") == "again":
             video = recorder.new_recording(run, seed)
             return Reply(html=render("episode.other_episode", video, _source(run, video)))
-        video = recorder.video(run, seed, "policy" if fields.text("view") == "policy" else "world")
+        video = recorder.video(run, seed, _view(run, fields.text("view")))
     except ReplayMismatch as error:
         return Reply(html=render("episode.mismatch", run, seed, str(error)))
     except RollscopeError as error:
@@ -94,7 +108,7 @@ def viewer(visit: Visit, result: Result, seed: int) -> Markup:
     run, workspace = result.run, visit.holder(result.run.id)
     episode = workspace.store.episodes.get(run.id, seed)
     diagnostics = workspace.recorder.stored_diagnostics(run, seed)
-    view = "policy" if visit.place.get("view") == "policy" and sees_images(run) else "world"
+    view = _view(run, visit.place.get("view", ""))
     return render(
         "episode.viewer",
         visit=visit,
@@ -104,7 +118,7 @@ def viewer(visit: Visit, result: Result, seed: int) -> Markup:
         screen=screen(visit, run, seed, view),
         chart=traces.episode_traces(episode, diagnostics or {}) if episode.length else None,
         offers_diagnostics=run.card.diagnostics and diagnostics is None and episode.length,
-        view=view if sees_images(run) else None,
+        other_views=[(key, label) for key, label in _VIEWS.items() if key != view and _view(run, key) == key],
     )
 
 

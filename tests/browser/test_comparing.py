@@ -1,0 +1,72 @@
+"""The Compare tab, on the examples."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.using import add, choose, figure, finished, open_tab, press, shown
+from tests.serving import EXAMPLES
+
+
+def start(page, example, expected, **boxes):
+    add(page, EXAMPLES / example)
+    expect(shown(page, "article h2")).to_have_text(example)
+    page.get_by_role("link", name="Choose settings").click()
+    for label, value in boxes.items():
+        page.get_by_label(label.replace("_", " ").capitalize(), exact=True).fill(value)
+    expect(shown(page, ".planned")).to_contain_text(re.compile(f"{example}.*{expected}", re.S))
+    with page.expect_navigation():
+        press(page, "Run")
+    expect(shown(page, "[data-section=heading] h2")).to_have_text(example)
+    finished(page)
+
+
+def tick_newest_two(page):
+    open_tab(page, "Compare")
+    for index in range(2):
+        shown(page, ".list input").nth(index).click()
+        expect(shown(page, ".list input[checked]")).to_have_count(index + 1)
+
+
+def test_too_few_episodes_say_so_and_can_be_added(page):
+    start(page, "cartpole-weak", "from seed 0", episodes="3")
+    start(page, "cartpole-weak", "from seed 500", episodes="3", first_seed="500")
+    tick_newest_two(page)
+    expect(shown(page, ".verdict")).to_contain_text("cannot tell")
+    expect(shown(page, ".note")).to_contain_text("not paired, because their seeds differ")
+    extend = page.get_by_role("button", name=re.compile("Extend both"))
+    total = re.search(r"[\d,]+", extend.inner_text())[0]
+    extend.click()
+    expect(shown(page, "[data-section=verdict]")).to_contain_text(
+        f"seeds 0–{int(total.replace(',', '')) - 1}"
+    )
+
+
+def test_different_horizons_are_named_and_not_ranked(page):
+    start(page, "cartpole-weak", "horizon 500")
+    start(page, "cartpole-strong", "horizon 300", horizon="300")
+    tick_newest_two(page)
+    expect(shown(page, ".verdict")).to_contain_text("not ranked, because their horizons differ (300 and 500)")
+    press(page, re.compile("with the other's settings"))
+    expect(shown(page, ".verdict")).to_contain_text("cartpole-strong is better than cartpole-weak")
+
+
+def test_transfer_leaves_a_misfit_empty_with_its_reason(page):
+    open_tab(page, "Evaluate")
+    choose(page, "Checkpoints", "cartpole-weak")
+    for env in ("CartPole-v1", "CartPole-v0", "Pendulum-v1"):
+        choose(page, "Environments", env)
+    expect(shown(page, ".planned")).to_have_count(6)
+    press(page, "Run")
+    finished(page)
+    page.get_by_role("link", name="Compare").click()
+    chart = figure(page, "Transfer")
+    heat, rows, columns = (
+        chart["data"][0],
+        chart["layout"]["yaxis"]["ticktext"],
+        chart["layout"]["xaxis"]["ticktext"],
+    )
+    row, column = rows.index("cartpole-weak"), columns.index("Pendulum-v1")
+    assert heat["z"][row][column] is None
+    assert "Pendulum-v1 gives Box(3)" in heat["hovertext"][row][column]
+    assert heat["z"][rows.index("gp-pendulum")][column] is not None

@@ -1,0 +1,128 @@
+"""Bringing files in, and keeping them."""
+
+import base64
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.using import add, expect_card, figure, finished, press, run_from_card, shown
+from tests.serving import EXAMPLES, Server
+
+HOSTILE = "<img src=x onerror=alert(1)>${alert(2)}{{7*7}}"
+
+
+def model_of(example):
+    return next((EXAMPLES / example).glob("*.zip"))
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("root")
+    shutil.copytree(EXAMPLES / "fetch-reach", folder / "training" / "arm")
+    (folder / "way-out").symlink_to(EXAMPLES)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, root):
+    with Server(tmp_path_factory.mktemp("server"), "--root", root) as running:
+        yield running
+
+
+@pytest.fixture
+def page(page):
+    """With an empty library."""
+    expect(page.locator("[data-section=list]")).to_be_attached()
+    while count := page.locator(".list a").count():
+        shown(page, "[data-section=card] button.danger").click()
+        expect(page.locator(".list a")).to_have_count(count - 1)
+    return page
+
+
+def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):
+    for name in ("weak", "strong"):
+        (tmp_path / "runs" / name).mkdir(parents=True)
+        shutil.copy(model_of(f"cartpole-{name}"), tmp_path / "runs" / name / "model.zip")
+    add(page, tmp_path / "runs")
+    expect(shown(page, ".list a b")).to_have_text(["strong", "weak"])
+    expect(shown(page, ".list .pill.warn")).to_have_text(["needs environment"] * 2)
+    page.get_by_role("combobox", name="Environment").select_option("CartPole-v1")
+    expect(shown(page, ".list .pill.warn")).to_have_count(0)
+    press(page, "Evaluate all")
+    finished(page)
+    expect(page.get_by_role("row", name="strong")).to_contain_text("500")
+    expect(page.get_by_role("row", name="weak")).not_to_contain_text("500")
+
+
+def test_a_drop_adds_a_file_once(page):
+    content = base64.b64encode(model_of("cartpole-weak").read_bytes()).decode()
+    for name, message in (("mine.zip", "Added mine"), ("mine (2).zip", "in the library already")):
+        transfer = page.evaluate_handle(
+            """([name, content]) => {
+                const transfer = new DataTransfer();
+                transfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
+                return transfer;
+            }""",
+            [name, content],
+        )
+        page.dispatch_event(".drop", "drop", {"dataTransfer": transfer})
+        expect(page.locator(".toast").last).to_contain_text(message)
+    expect(shown(page, ".list a")).to_have_count(1)
+
+
+def test_bad_input_gets_a_message_and_loses_nothing(page, tmp_path):
+    add(page, EXAMPLES / "cartpole-weak")
+    (tmp_path / "model.pt").write_text("<!DOCTYPE html><html>Not found</html>")
+    add(page, tmp_path / "model.pt")
+    expect(page.locator(".toast.bad")).to_contain_text("model.pt")
+    page.get_by_role("combobox", name="Environment").select_option("Pendulum-v1")
+    expect(page.locator(".toast.bad")).to_contain_text("Pendulum-v1 gives Box(3)")
+    expect(page.get_by_role("combobox", name="Environment")).to_have_value("CartPole-v1")
+
+
+def test_names_and_tags_stay_text(page):
+    add(page, EXAMPLES / "cartpole-weak")
+    expect_card(page, "cartpole-weak")
+    page.get_by_role("textbox", name="Name").fill(HOSTILE)
+    page.get_by_label("Tags").fill("<b>bold</b>, pole")
+    press(page, "Save")
+    expect_card(page, HOSTILE)
+    expect(shown(page, ".list a .pill")).to_have_text(["<b>bold</b>", "pole"])
+    run_from_card(page)
+    page.get_by_label("Same settings").select_option("baseline:zero")
+    press(page, "Run and compare")
+    expect(shown(page, ".verdict")).to_contain_text(f"{HOSTILE} is better")
+    figure(page, "Returns")
+    expect(shown(page, ".plot").first).to_contain_text("<img src=x")
+    assert page.locator(".rs img").count() == 0
+
+
+def test_server_paths_stay_inside_the_roots(page, root):
+    page.get_by_role("link", name="Browse the server").click()
+    expect(shown(page, ".files a")).to_have_text(["training/"])
+    for outside in (EXAMPLES / "cartpole-weak", root / "way-out" / "cartpole-weak", root / ".."):
+        page.get_by_label("Path on the server").fill(str(outside))
+        page.get_by_label("Path on the server").press("Enter")
+        expect(page.locator(".toast.bad")).to_contain_text(f"{outside} is outside")
+    page.get_by_role("link", name="training/").click()
+    shown(page, ".files li").filter(has_text="arm").get_by_role("button").click()
+    expect_card(page, "arm")
+
+
+def test_logs_alone_are_drawn_with_their_mean(page, tmp_path):
+    for seed in range(3):
+        (tmp_path / f"ppo_s{seed}.txt").write_text("".join(f"{100 * i}:{i + seed}\n" for i in range(1, 21)))
+    add(page, *sorted(tmp_path.glob("*.txt")))
+    mean = figure(page, "Return")["data"][-1]
+    assert mean["name"] == "ppo (mean of 3)"
+    assert (mean["y"][0], mean["y"][-1]) == (2, 21)
+
+
+def test_missing_statistics_are_asked_for(page, fixtures):
+    folder = fixtures / "sb3" / "ppo-Acrobot-v1"
+    add(page, folder / "Acrobot-v1.zip")
+    expect(shown(page, ".need")).to_contain_text("vecnormalize")
+    page.locator("[data-pick=missing]").set_input_files(folder / "Acrobot-v1" / "vecnormalize.pkl")
+    run_from_card(page)
+    assert float(shown(page, ".tile strong").first.inner_text().replace("−", "-")) > -100

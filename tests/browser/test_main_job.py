@@ -1,0 +1,175 @@
+"""Upload, run, read the chart, watch an episode."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.using import (
+    add,
+    choose,
+    expect_card,
+    expect_playing,
+    figure,
+    finished,
+    open_tab,
+    press,
+    run_from_card,
+    shown,
+    tile,
+)
+from tests.serving import EXAMPLES, Server
+
+
+def test_one_click_evaluates_the_examples(page):
+    press(page, "Evaluate the examples")
+    finished(page)
+    expect(page.get_by_role("row", name="cartpole-strong")).to_contain_text("500")
+    assert 0.5 < figure(page, "Success rate")["data"][0]["x"][0] < 1
+    expect_playing(shown(page, "video").first)
+
+
+def test_a_row_plays_its_episode_and_the_table_sorts(page):
+    add(page, EXAMPLES / "cartpole-weak")
+    run_from_card(page)
+    expect(tile(page, "Success rate")).to_have_count(0)
+    assert sum(figure(page, "Returns")["data"][0]["y"]) == 100
+    expect(shown(page, "[data-section=showcase] video")).to_have_count(3)
+
+    page.get_by_role("link", name="Return", exact=True).click()
+    expect(shown(page, "th[aria-sort=ascending]")).to_have_text("Return")
+    returns = [float(text) for text in shown(page, ".episodes tbody td:nth-child(2)").all_inner_texts()]
+    assert returns == sorted(returns)
+    shown(page, ".episodes tbody td:nth-child(3)").first.click()
+    expect_playing(shown(page, "[data-section=episode] video"))
+    assert sum(figure(page, "The episode, step by step")["data"][0]["y"]) == returns[0]
+
+
+def test_a_threshold_and_a_gate_need_no_new_episodes(page):
+    add(page, EXAMPLES / "cartpole-strong")
+    run_from_card(page)
+    press(page, "Count a return of 475 as success")
+    expect(tile(page, "Success rate")).to_have_text("100%")
+
+    page.get_by_text("Pass or fail").click()
+    page.get_by_label("Minimum success").fill("99")
+    page.get_by_role("combobox", name="Judge").select_option("lower")
+    press(page, "Set the gate")
+    expect(shown(page, ".note.bad")).to_contain_text("misses the minimum of 99%")
+    assert figure(page, "Success rate")["layout"]["shapes"][0]["x0"] == 0.99
+
+
+def test_a_long_run_survives_a_reload_and_can_be_cancelled(page):
+    open_tab(page, "Evaluate")
+    page.get_by_label("Episodes", exact=True).fill("900000")
+    expect(shown(page, ".planned")).to_contain_text("900,000 episodes")
+    press(page, "Run")
+    expect(shown(page, ".running")).to_contain_text(re.compile("left · so far"))
+    page.reload()
+    press(page, "Cancel")
+    expect(shown(page, ".note.warn")).to_contain_text(re.compile(r"was cancelled after [\d,]+ of 900,000"))
+    expect(tile(page, "Mean return")).to_be_visible()
+    press(page, "Delete")
+    expect(page.locator(".toast").last).to_have_text("Deleted.")
+
+
+def test_crossed_environments_with_a_baseline(page):
+    add(page, EXAMPLES / "cartpole-weak")
+    expect_card(page, "cartpole-weak")
+    page.get_by_role("link", name="Choose settings").click()
+    expect(shown(page, ".planned")).to_contain_text("cartpole-weak")
+    for env in ("CartPole-v1", "Acrobot-v1"):
+        choose(page, "Environments", env)
+    page.get_by_label("random").check()
+    expect(shown(page, ".planned").last).to_contain_text("baseline:random")
+    expect(shown(page, ".note.bad")).to_contain_text("Acrobot-v1 gives Box(6)")
+    press(page, "Run")
+    finished(page)
+    assert figure(page, "Returns")["layout"]["annotations"][0]["text"] == "random"
+    expect(shown(page, "[data-section=skipped]")).to_contain_text("cartpole-weak on Acrobot-v1")
+
+
+def test_notes_are_kept_and_searched(page):
+    add(page, EXAMPLES / "gp-pendulum")
+    run_from_card(page)
+    page.get_by_label("Notes").fill("swings up late")
+    press(page, "Save notes")
+    expect(page.locator(".toast").last).to_have_text("Saved.")
+    page.reload()
+    page.get_by_label("Search runs").fill("SWINGS")
+    expect(shown(page, ".list li")).to_have_count(1)
+
+    shown(page, ".episodes tbody tr").first.click()
+    press(page, "Show its uncertainty")
+    expect(shown(page, "[data-section=episode] .annotation")).to_have_count(3)
+
+
+def test_it_fits_a_phone_in_the_dark(visit, server):
+    page = visit(server.url, viewport={"width": 375, "height": 740}, color_scheme="dark")
+    add(page, EXAMPLES / "fetch-reach")
+    run_from_card(page)
+    figure(page, "Success during an episode")
+    for tab in ("Results", "Compare", "Evaluate", "Checkpoints"):
+        open_tab(page, tab)
+        expect(shown(page, "[data-section]").last).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.evaluate("document.body.classList.contains('dark')")
+
+
+def test_a_killed_server_resumes_and_the_page_carries_on(visit, tmp_path):
+    with Server(tmp_path, "--workers", 1) as server:
+        page = visit(server.url + "?tab=evaluate")
+        page.get_by_label("Episodes", exact=True).fill("600")
+        expect(shown(page, ".planned")).to_contain_text("600 episodes")
+        press(page, "Run")
+        expect(shown(page, "progress")).to_be_visible()
+        server.process.kill()
+        expect(page.locator(".toast.bad")).to_contain_text("does not answer")
+        server.start()
+        expect(shown(page, ".tile").last).to_contain_text("600 truncated")
+        expect(page.locator(".toast.bad")).to_have_count(0)
+
+
+def test_the_door_gp_and_its_comparison_with_mjrl(page, fixtures, tmp_path):
+    """Under N-PPAC's own file name, which names no kernel, and with the demonstrations second."""
+    door = fixtures / "gp" / "door"
+    add(page, shutil.copy(door / "gp_door_matern12_rank1.pt", tmp_path / "gp_door_multitask_1000.pt"))
+    expect(shown(page, ".need")).to_contain_text("demonstrations")
+    add(page, door / "door-v0_demos.pickle")
+    expect(shown(page, ".need")).to_have_count(0)
+    expect(page.get_by_role("button", name="Run 100 episodes")).to_have_count(0)
+    page.get_by_role("combobox", name="kernel").select_option("matern12")
+    press(page, "Yes, it is door-binary-v0")
+    expect(shown(page, ".note.warn")).to_have_count(0)
+    run_from_card(page)
+    assert float(tile(page, "Success rate").inner_text().rstrip("%")) == pytest.approx(53, abs=4)
+    expect(shown(page, ".tile").first).to_contain_text("95% interval")
+    shown(page, "tr:has(.pill.bad)").first.click()
+    expect_playing(shown(page, "[data-section=episode] video"))
+
+    add(page, fixtures / "dapg" / "door-v0.pickle")
+    open_tab(page, "Results")
+    page.get_by_label("Same settings").select_option(label="door-v0")
+    press(page, "Run and compare")
+    expect(shown(page, ".protocol")).to_contain_text("paired by seed")
+    expect(shown(page, "progress")).to_have_count(0)
+    expect(shown(page, ".verdict")).to_have_text(
+        re.compile(
+            r"door-v0 is better than gp_door.*: "
+            r"its success rate is \d+ points higher \(95% interval \d+ to \d+\)\."
+        )
+    )
+    seed = shown(page, ".seeds a").nth(1)
+    number = seed.inner_text()
+    seed.click()
+    expect(shown(page, "[data-together] h3")).to_have_text(f"Seed {number}, side by side")
+    expect(shown(page, "[data-together] .pill")).to_have_text(["succeeded", "failed"])
+    videos = shown(page, "[data-together] video")
+    expect(videos).to_have_count(2)
+    expect_playing(videos.first)
+    page.get_by_role("slider", name="Step").fill("150")
+    page.wait_for_function(
+        """() => [...document.querySelectorAll('[data-together] video')]
+            .every((video) => video.paused && Math.abs(video.currentTime / video.duration - 0.75) < 0.02)"""
+    )

@@ -1,0 +1,118 @@
+"""Links, reports, downloads and the login."""
+
+import csv
+import re
+
+import httpx
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.using import (
+    add,
+    expect_playing,
+    figure,
+    open_share,
+    press,
+    run_from_card,
+    save,
+    shown,
+    tile,
+)
+from tests.serving import EXAMPLES, Server
+
+
+@pytest.fixture
+def page(visit, server):
+    """On a finished run."""
+    page = visit(server.url, permissions=["clipboard-read", "clipboard-write"])
+    add(page, EXAMPLES / "cartpole-weak")
+    run_from_card(page)
+    return page
+
+
+def test_a_link_opens_exactly_that_episode(page, visit):
+    shown(page, ".episodes tbody tr").nth(7).click()
+    expect(shown(page, "[data-section=episode] h3")).to_have_text("Seed 7")
+    open_share(page)
+    expect(shown(page, ".menu")).to_contain_text("works only on this machine", use_inner_text=True)
+    shown(page, ".menu [data-copy]").click()
+    expect(page.locator(".toast").last).to_contain_text("Copied")
+    link = page.evaluate("navigator.clipboard.readText()")
+    assert re.search(r"id=[0-9a-f]{20}", link)
+
+    other = visit(link)
+    expect(shown(other, "[data-section=episode] h3")).to_have_text("Seed 7")
+    expect(tile(other, "Mean return")).to_have_text(tile(page, "Mean return").inner_text())
+    page.go_back()
+    expect(shown(page, "[data-section=episode]")).to_have_count(0)
+
+
+def test_a_report_works_offline(page, visit, tmp_path):
+    expect(shown(page, "video")).to_have_count(3)
+    open_share(page)
+    path = save(page, "Download the report", tmp_path)
+    assert path.stat().st_size < 15e6
+
+    report = visit("about:blank", offline=True)
+    requests = []
+    report.on("request", lambda request: requests.append(request.url))
+    report.goto(path.as_uri())
+    expect(tile(report, "Mean return")).to_have_text(tile(page, "Mean return").inner_text())
+    assert sum(figure(report, "Returns")["data"][0]["y"]) == 100
+    expect_playing(report.locator("video").first)
+    expect(report.locator("pre")).to_contain_text("--env CartPole-v1 --episodes 100 --seed 0")
+    expect(report.locator("main")).to_contain_text("gymnasium")
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+
+
+def test_a_comparison_has_a_link_and_a_report(page, visit, tmp_path):
+    page.get_by_label("Same settings").select_option(label="cartpole-strong")
+    press(page, "Run and compare")
+    expect(shown(page, "[data-together] video")).to_have_count(2)
+    verdict = shown(page, ".verdict").inner_text()
+    expect(shown(visit(page.url), ".verdict")).to_have_text(verdict)
+    open_share(page)
+    report = visit(save(page, "Download the report", tmp_path).as_uri(), offline=True)
+    expect(report.locator(".verdict")).to_have_text(verdict)
+    expect_playing(report.locator("[data-together] video").first)
+    expect(report.locator("pre")).to_have_count(2)
+
+
+def test_downloads_hold_the_run_and_the_zip_opens_elsewhere(page, visit, tmp_path):
+    mean = tile(page, "Mean return").inner_text()
+    open_share(page)
+    with save(page, "Episodes as CSV", tmp_path).open(encoding="utf-8-sig") as table:
+        returns = [float(row["return"]) for row in csv.DictReader(table)]
+    assert np.mean(returns) == pytest.approx(float(mean), abs=0.5)
+    open_share(page)
+    assert np.load(save(page, "Trajectories as NPZ", tmp_path))["rewards"].sum() == sum(returns)
+    open_share(page)
+    assert "mean_reward" in save(page, "Model card for Hugging Face", tmp_path).read_text()
+    open_share(page)
+    archive = save(page, "Everything as ZIP, for another Rollscope", tmp_path)
+    page.get_by_role("heading", name="cartpole-weak").click()
+    shown(page, ".episodes tbody tr").first.click()
+    assert save(page, "GIF", tmp_path).read_bytes().startswith(b"GIF8")
+
+    with Server(tmp_path) as elsewhere:
+        other = visit(elsewhere.url)
+        add(other, archive)
+        expect(tile(other, "Mean return")).to_have_text(mean)
+
+
+def test_a_login_guards_the_page_and_its_routes(visit, tmp_path):
+    with Server(tmp_path, env={"ROLLSCOPE_AUTH": "ada:correct horse"}) as server:
+        for method, route in (
+            ("PUT", f"rollscope/upload/{'0' * 32}"),
+            ("GET", "rollscope/video/a/seed-0.mp4"),
+        ):
+            assert httpx.request(method, server.url + route).status_code == 401
+        assert httpx.post(server.url + "gradio_api/component_server", json={}).status_code == 401
+        page = visit(server.url)
+        page.get_by_label("username").fill("ada")
+        page.get_by_label("password").fill("correct horse")
+        press(page, "Login")
+        add(page, EXAMPLES / "cartpole-weak")
+        run_from_card(page)
+        expect_playing(shown(page, "video").first)

@@ -1,0 +1,62 @@
+"""The examples in the README and the manual run as they are written, and their links lead somewhere."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.serving import CHECKOUT, EXAMPLES, Server
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+# The other pages' examples need files of their own, and run in the tests of their subjects.
+SELF_CONTAINED = ["README.md", "docs/command-line.md", "docs/comparing.md"]
+
+
+def blocks(language):
+    texts = [(CHECKOUT / page).read_text() for page in SELF_CONTAINED]
+    return [block for text in texts for block in re.findall(rf"```{language}\n(.*?)```", text, re.S)]
+
+
+COMMANDS = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("rollscope ")]
+
+
+def run(folder, *words):
+    (folder / "checkpoints").symlink_to(EXAMPLES)
+    ended = subprocess.run(
+        [sys.executable, *words], cwd=folder, capture_output=True, text=True, env=os.environ
+    )
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_commands(line, tmp_path):
+    assert run(tmp_path, "-m", "rollscope_dashboard", *shlex.split(line)[1:]).strip()
+
+
+@pytest.mark.parametrize("code", [code for code in blocks("python") if "rollscope.compare" in code], ids=len)
+def test_python(code, tmp_path):
+    assert " is better than " in run(tmp_path, "-c", code)
+
+
+def test_the_client(tmp_path):
+    (code,) = [code for code in blocks("python") if "gradio_client" in code]
+    with Server(tmp_path) as server:
+        printed = run(tmp_path, "-c", code.replace("http://127.0.0.1:7860/", server.url))
+    assert 80 < float(printed.split()[-1]) < 200
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", page.read_text(), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"

@@ -51,6 +51,7 @@ class Runner:
         self._under_way: dict[int, float] = {}
         self._activity = "Loading the policy"
         self._losses: Counter[range] = Counter()
+        self._turned_away: NoWorkerFree | None = None
         self._versions: dict[str, str] = {}
         self._started = time.perf_counter()
         self._first_reset: float | None = None
@@ -78,9 +79,12 @@ class Runner:
     def _play_at_a_width_that_fits(self) -> None:
         while True:
             try:
-                return self._play_on_lanes()
+                self._play_on_lanes()
+                break
             except _TooWide:
                 self._narrow()
+        if self._waiting and self._turned_away:
+            raise self._turned_away
 
     def _narrow(self) -> None:
         """Starts again from nothing, since a batch's width decides the last bits of its episodes."""
@@ -152,9 +156,8 @@ class Runner:
             try:
                 versions = lane.call(watch, prepare, self._job)
                 break
-            except NoWorkerFree:
-                if self._waiting and not self._under_way:
-                    raise
+            except NoWorkerFree as error:
+                self._turned_away = error
                 return False
             except RollscopeError as error:
                 if self._lacks_memory(str(error)):
@@ -162,7 +165,6 @@ class Runner:
                 if not (attempts_left and isinstance(error, WorkerLost)):
                     raise
         with self._lock:
-            self._activity = ""
             if self._first_reset is None:
                 self._first_reset, self._versions = time.perf_counter(), versions
                 load_s = self._run.load_s + self._first_reset - self._started
@@ -193,6 +195,7 @@ class Runner:
             self._under_way[shard.start] = done
 
         progress(0)
+        self._activity = ""
         watch = Watch(progress, self._report, self._cancelled)
         try:
             episodes, survived = lane.call(watch, play_shard, self._job, shard), True

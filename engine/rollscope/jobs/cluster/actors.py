@@ -27,7 +27,7 @@ _POLL_S = 0.2
 _ATTEMPTS = 3
 # Long enough for a sweep's next run to find its workers warm. Then the cluster is for others again.
 _IDLE_S = 20
-_CLOSE_S = 2
+_ANSWER_S = 2
 _PLACEMENT_PATIENCE_S = 3600
 _MOST_LANES = 256
 
@@ -111,13 +111,19 @@ class Cluster:
     def _take_idle(self, kind: _Kind) -> Any:
         # Those of another kind may hold the very CPUs that are needed.
         self._dismiss(lambda other, _: other != kind)
-        with self._lock:
-            for index, (other, actor, timer) in enumerate(self._idle):
-                if other == kind:
-                    del self._idle[index]
-                    timer.cancel()
-                    return actor
-        return None
+        while True:
+            with self._lock:
+                entry = next((entry for entry in self._idle if entry[0] == kind), None)
+                self._idle = [other for other in self._idle if other is not entry]
+            if entry is None:
+                return None
+            _, actor, timer = entry
+            timer.cancel()
+            # Its node may have left meanwhile, which must not use up a shard's attempts.
+            with contextlib.suppress(RayError):
+                ray.get(actor.news.remote(), timeout=_ANSWER_S)
+                return actor
+            ray.kill(actor)
 
     def _dismiss(self, chosen: Callable[[_Kind, Any], bool]) -> None:
         with self._lock:
@@ -132,7 +138,7 @@ def _end(actors: Sequence[Any]) -> None:
     # Any call to Ray after its shutdown would start a cluster of its own.
     if actors and ray.is_initialized():
         with contextlib.suppress(RayError):
-            ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=_CLOSE_S)
+            ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=_ANSWER_S)
             for actor in actors:
                 ray.kill(actor)
 

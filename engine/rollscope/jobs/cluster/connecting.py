@@ -48,7 +48,7 @@ def connect(address: str) -> None:
         raise BadInput(
             f"The Ray cluster at {address} could not be joined ({cause!s:.300}). Check that this is the "
             "address of its head, that this machine is one of its nodes (if not, use ray://HOST:10001), "
-            "and that both have the same versions of Ray and Python."
+            "that it has the cluster's token, and that both have the same versions of Ray and Python."
         )
     _joined.append(address)
 

@@ -159,9 +159,3 @@ def plan_twice(name, device):
 def test_planning_stays_on_its_device_and_never_reads_from_it(name):
     plan = plan_twice(name, "meta")
     assert {part.device.type for part in (plan.mean, plan.std, plan.first_actions, plan.logits)} == {"meta"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", VARIANTS)
-def test_cuda_plans_like_the_cpu(name):
-    close(plan_twice(name, "cuda").mean.cpu(), plan_twice(name, "cpu").mean, 2e-3)

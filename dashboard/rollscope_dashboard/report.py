@@ -13,6 +13,7 @@ from markupsafe import Markup
 from rollscope.analysis.comparison import compare
 from rollscope.analysis.documents import command
 from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import headline
 from rollscope.errors import BadInput, RollscopeError
 from rollscope.workspace import Workspace
 from rollscope_dashboard import assets
@@ -52,8 +53,10 @@ def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: 
     else:
         batch = visit.batch(ids[0])
         title, sections = batch.name if batch else results[0].run.name, result_sections(visit, ids[0])
-    if len(results) > 1 or any(section.name == "verdict" for section in sections):
+    if len(results) != 1 or any(section.name == "verdict" for section in sections):
         sections += _appendix(replace(visit, place={}), results)
+    else:
+        sections.insert(1, Section("verdict", render("report.verdict", results[0].run, headline(results[0]))))
     script = assets.PLOTLY.read_text(encoding="utf-8") + ";\n" + assets.read("charts.js", "player.js")
     return visit.site.public(
         render(

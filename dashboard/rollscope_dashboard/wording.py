@@ -35,6 +35,10 @@ class Tile:
     alarming: bool = False
 
 
+def kind(card: Card) -> str:
+    return " · ".join(dict.fromkeys([card.framework, card.algorithm]))
+
+
 def card_rows(card: Card) -> list[tuple[str, str]]:
     env = "not named in the files"
     if card.env:

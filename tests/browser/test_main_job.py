@@ -145,6 +145,9 @@ def test_the_door_gp_and_its_comparison_with_mjrl(page, fixtures, tmp_path):
     run_from_card(page)
     assert float(tile(page, "Success rate").inner_text().rstrip("%")) == pytest.approx(53, abs=4)
     expect(shown(page, ".tile").first).to_contain_text("95% interval")
+    expect(page.locator("pre")).to_contain_text(
+        "gp_door_multitask_1000.pt door-v0_demos.pickle --env door-binary-v0"
+    )
     shown(page, "tr:has(.pill.bad)").first.click()
     expect_playing(shown(page, "[data-section=episode] video"))
 

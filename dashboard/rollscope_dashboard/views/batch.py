@@ -17,7 +17,7 @@ from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
-from rollscope_dashboard.views.run import STEPS_NOTE, Titled, run_sections, timeline_of
+from rollscope_dashboard.views.run import Titled, run_sections, timeline_of
 from rollscope_dashboard.visit import Visit
 
 _MOST_CHARTED = 40
@@ -45,9 +45,7 @@ def task_charts(visit: Visit, results: Sequence[Result]) -> list[Titled]:
         charts.insert(0, ("Success rate", "", outcomes.success_rates(policies, names, baselines)))
     if policies[0].outcomes.has_flag and len(policies) <= _MOST_TIMELINES:
         timelines = [timeline_of(visit, result) for result in policies]
-        charts.append(
-            ("Success during an episode", STEPS_NOTE, outcomes.success_over_steps(timelines, names))
-        )
+        charts.append(("Success during an episode", "", outcomes.success_over_steps(timelines, names)))
     return charts
 
 

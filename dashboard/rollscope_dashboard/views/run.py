@@ -19,7 +19,6 @@ from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.table import episode_table
 from rollscope_dashboard.visit import Visit
 
-STEPS_NOTE = "at that step, or by then"
 Titled = tuple[str, str, Figure]
 """A chart with its title and a note."""
 
@@ -44,7 +43,7 @@ def _charts(visit: Visit, result: Result) -> list[Titled]:
         charts.insert(0, ("Success rate", "", outcomes.success_rates([result], [result.run.name], baselines)))
     if result.outcomes.has_flag:
         over_steps = outcomes.success_over_steps([timeline_of(visit, result)], [result.run.name])
-        charts.append(("Success during an episode", STEPS_NOTE, over_steps))
+        charts.append(("Success during an episode", "", over_steps))
     if curves := logs.logged(visit, [result], "return"):
         chart = training.against_training("return", {"": curves}, {"": [result]})
         chart["layout"]["height"] = 260

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rollscope.analysis.comparison import Comparison
@@ -19,9 +20,11 @@ from rollscope.formats.checkpoint import Checkpoint
 from rollscope.jobs.choosing import suitable_tasks
 from rollscope.stats.differences import Difference
 from rollscope.stats.intervals import Interval
+from rollscope.store.blobs import Source
 from rollscope.store.runs import Run
 
 FORMAT_VERSION = 1
+_INSIDE_ARCHIVE = re.compile(r"(?:(?<=\.zip)|(?<=\.tar)|(?<=\.tgz)|(?<=\.tar\.gz))/.*", re.I)
 Document = dict[str, Any]
 
 
@@ -29,12 +32,21 @@ def _ends(interval: Interval | None) -> list[float] | None:
     return None if interval is None else [interval.low, interval.high]
 
 
+def _uploaded_paths(source: Source) -> list[str]:
+    """The checkpoint and its companions elsewhere, each named no deeper than the archive that holds it."""
+    names = [
+        source.path,
+        *(name for name in source.files if not PurePosixPath(name).is_relative_to(source.path)),
+    ]
+    return list(dict.fromkeys(_INSIDE_ARCHIVE.sub("", name) for name in names))
+
+
 def command(run: Run) -> str:
     """The command that plays this run again."""
     spec, source = run.spec, run.source
     if source.format == live.FORMAT_NAME:
         return ""
-    words = ["rollscope", "eval", *(source.given or [source.path]), "--env", spec.env.id]
+    words = ["rollscope", "eval", *(source.given or _uploaded_paths(source)), "--env", spec.env.id]
     for key, value in spec.env.args.items():
         words += ["--env-arg", f"{key}={argument_text(value)}"]
     for key, value in source.answers.items() if source.files else ():

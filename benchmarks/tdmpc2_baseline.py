@@ -78,7 +78,8 @@ class Baseline:
             value += _DISCOUNT**step * self._decode(_network(self._reward, joined))
             z = _simnorm(_network(self._dynamics, joined))
         members = torch.vmap(_network, (0, None))(self._qs, torch.cat([z, self._prior(z)], -1))
-        return value + _DISCOUNT**_HORIZON * self._decode(members[torch.randperm(len(members))[:2]]).mean(0)
+        drawn = torch.randperm(len(members), device=z.device)[:2]
+        return value + _DISCOUNT**_HORIZON * self._decode(members[drawn]).mean(0)
 
     def _prior(self, z: Tensor) -> Tensor:
         mean, raw_std = _network(self._pi, z).chunk(2, -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     import gymnasium as gym
 
 
-def families() -> list[Family]:
-    return [import_module(f"rollscope.envs.families.{module}").FAMILY for module in MODULES]
+@cache
+def families() -> tuple[Family, ...]:
+    return tuple(import_module(f"rollscope.envs.families.{module}").FAMILY for module in MODULES)
 
 
 def tasks() -> list[Task]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import os
 import signal
+import sys
 import tempfile
 import threading
 import webbrowser
@@ -121,6 +122,11 @@ def running(settings: Settings) -> Iterator[tuple[Site, str]]:
         site.close()
 
 
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser in this very terminal."""
+    return sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+
+
 def serve(settings: Settings) -> None:
     """Until Ctrl-C. Runs under way are taken up again at the next start."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -133,6 +139,6 @@ def serve(settings: Settings) -> None:
         say(f"Rollscope is at {address}", "bold")
         if settings.share:
             say(f"Its public link is {site.tunnel}" if site.tunnel else "No public link could be opened.")
-        if settings.open_browser:
+        if settings.open_browser and _has_screen():
             webbrowser.open(address)
         threading.Event().wait()

@@ -75,6 +75,13 @@ class Visit:
         runs = workspace.store.runs
         return [workspace.result(run) for run in (runs.of_batch(id) if runs.batch(id) else [runs.get(id)])]
 
+    def can_finish(self, run: Run) -> bool:
+        """Whether the visitor's own run lacks episodes that playing it again would bring."""
+        stopped = run.status in ("cancelled", "failed")
+        return self.owns(run.id) and (
+            stopped or (not run.active and bool(self.workspace.jobs.lost_seeds(run)))
+        )
+
     def whole(self, key: str) -> int | None:
         value = self.place.get(key, "")
         return int(value) if value.isascii() and value.isdigit() and len(value) < 12 else None

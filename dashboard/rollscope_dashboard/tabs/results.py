@@ -68,7 +68,7 @@ def extend(visit: Visit, fields: Fields) -> Reply:
     total = fields.whole("episodes", "The number of episodes")
     for id in fields.text("id").split(","):
         for run in visit.own_runs(id):
-            if total or visit.run(run).status in ("cancelled", "failed"):
+            if total or visit.can_finish(visit.run(run)):
                 visit.workspace.jobs.extend(run, total)
     visit.workspace.wake()
     return Reply()

@@ -11,6 +11,7 @@ from rollscope.rollout.confinement import Confinement
 from rollscope.rollout.devices import count_gpus
 from rollscope.rollout.gpus import ANY_GPU, Gpus
 from rollscope.rollout.pool import WITHOUT_GL, WorkerPool
+from rollscope.spaces import Layout
 
 
 def must_draw(env: EnvSpec, needs_gl: bool) -> bool:
@@ -24,6 +25,8 @@ class Executors:
         self.playing = WorkerPool(workers, WITHOUT_GL, confinement)
         self.errands = threading.Semaphore(workers)
         """Held during slow work beside the runs, such as a video, so that it cannot crowd them out."""
+        self.known_spaces: dict[str, tuple[Layout, Layout]] = {}
+        """The observations and actions of the environments that a worker has built, by their spec."""
         self._drawing: WorkerPool | None = None
         self.count_gpus = count_gpus
         self._gpu_locks: dict[int, threading.Lock] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rollscope.envs import catalogue
@@ -24,7 +25,7 @@ from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
 from rollscope.plugins import loaded_plugins
 from rollscope.rollout.executor import LOST, Executor, Inline, Watch
 from rollscope.rollout.gpus import on_device
-from rollscope.rollout.playing import Job, seconds_per_step, spaces_of
+from rollscope.rollout.playing import Job, seconds_per_step, spaces_of, versions
 from rollscope.rollout.spec import RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.blobs import Source
@@ -52,7 +53,6 @@ class Jobs:
         self._store, self._executors, self._inline = store, executors, inline
         self.admission = admission or Admission()
         self.holder = Holder(store.holders)
-        self._spaces: dict[str, tuple[Layout, Layout]] = {}
 
     def executor_for(self, env: EnvSpec) -> Executor:
         """For work beside the runs, which stays on this machine."""
@@ -200,7 +200,18 @@ class Jobs:
 
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
         self.admission.check_env(env)
-        if repr(env) not in self._spaces or catalogue.match(env.id).task.family == plugged.NAME:
+        task = catalogue.match(env.id).task
+        if task.variants and not env.args and not env.preprocessing and _installed(task.simulators):
+            # The catalogue's test holds these equal to the built ones, and a busy server is spared a worker.
+            return task.variants[0].observations, task.variants[0].actions
+        known = self._executors.known_spaces
+        if repr(env) not in known or task.family == plugged.NAME:
             with self.executor_for(env).lane() as lane:
-                self._spaces[repr(env)] = lane.call(Watch(), spaces_of, env)
-        return self._spaces[repr(env)]
+                known[repr(env)] = lane.call(Watch(), spaces_of, env)
+        return known[repr(env)]
+
+
+@cache
+def _installed(distributions: tuple[str, ...]) -> bool:
+    """An optional simulator that is missing must be reported now, not when its run comes up."""
+    return set(distributions) <= set(versions(distributions))

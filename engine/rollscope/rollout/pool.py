@@ -203,5 +203,8 @@ class WorkerPool:
         if self._closed:
             raise Cancelled
         process = _Process({**self.confinement.variables(), **_WORKER_ENVIRONMENT, **self._environment})
+        if self.confinement.for_strangers and os.name == "posix":
+            # Everyone's page comes before anyone's run.
+            os.setpriority(os.PRIO_PROCESS, process.child.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
         self._all.add(process)
         return process

@@ -46,12 +46,15 @@ def _run_cartpole(site: Dashboard, page: Page, episodes: int) -> float:
     return _click(page, page.get_by_role("button", name="Run", exact=True))
 
 
-def _open_by_tab(site: Dashboard, tab: str) -> float:
+def _open_results(site: Dashboard, run: str) -> float:
+    """The tab opens on the latest run."""
     with site.visitor() as page:
         page.goto(site.address)
-        clicked = _click(page, page.get_by_role("tab", name=tab))
+        clicked = _click(page, page.get_by_role("tab", name="Results"))
         wait_for_charts(page)
-        return time.perf_counter() - clicked
+        seconds = time.perf_counter() - clicked
+        page.get_by_text(run).first.wait_for(state="attached")
+        return seconds
 
 
 def _open_by_link(site: Dashboard, query: str) -> float:
@@ -98,7 +101,7 @@ def long_run(setting: Setting) -> Iterator[Figure]:
                     page.wait_for_timeout(_GLANCE_MS)
                 milliseconds[episodes] = run.rollout_s / episodes * 1e3
                 megabytes[episodes] = memory.peak_bytes / 1e6
-        by_tab = [_open_by_tab(site, "Results") for _ in range(setting.repeats)]
+        by_tab = [_open_results(site, run.id) for _ in range(setting.repeats)]
         by_link = [_open_by_link(site, f"?tab=results&id={run.id}") for _ in range(setting.repeats)]
     for label, values, unit in (("time per episode", milliseconds, "ms"), ("server memory", megabytes, "MB")):
         yield from (Figure(f"{label}, {count:,} episodes", [value], unit) for count, value in values.items())

@@ -6,6 +6,9 @@ import numpy as np
 
 from rollscope.formats.networks.backend import Backend, Layer, Tensor
 
+# A larger matrix outgrows a core's cache. BLAS then applies it to one row faster in torch's layout.
+_CACHED_WEIGHTS = 2**20
+
 
 def chain(*layers: Layer) -> Layer:
     def forward(x: Tensor) -> Tensor:
@@ -17,7 +20,7 @@ def chain(*layers: Layer) -> Layer:
 
 
 def linear(backend: Backend, weight: np.ndarray, bias: np.ndarray | None = None) -> Layer:
-    matrix = backend.put(weight.T)
+    matrix = backend.put(weight).T if weight.size > _CACHED_WEIGHTS else backend.put(weight.T)
     if bias is None:
         return lambda x: x @ matrix
     offset = backend.put(bias)

@@ -74,9 +74,16 @@ def member_names(path: Path) -> list[str]:
     """The names in a zip file, or none if it is damaged."""
     try:
         with zipfile.ZipFile(path) as archive:
+            _require_outermost(archive)
             return archive.namelist()
     except (*DAMAGED, OSError):
         return []
+
+
+def _require_outermost(archive: zipfile.ZipFile) -> None:
+    """In a zip that is cut off, zipfile may find the directory of a zip that was stored inside it."""
+    if min((member.header_offset for member in archive.infolist()), default=0):
+        raise zipfile.BadZipFile
 
 
 def read_member(archive: zipfile.ZipFile, name: str, count: int | None = None) -> bytes:
@@ -128,6 +135,7 @@ class Unpacker:
             head = stream.read(512)
         if head.startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(path) as archive:
+                _require_outermost(archive)
                 if is_torch_zip(archive.namelist()) or is_npz(name, archive.namelist()):
                     return None
                 return self._write(name, self._zip_members(name, archive), depth)

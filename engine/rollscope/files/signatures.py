@@ -6,6 +6,7 @@ import codecs
 import re
 from typing import Literal
 
+from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 
 Kind = Literal[
@@ -54,6 +55,19 @@ _TEXTS: dict[Kind, str] = {
     "settings": r"\s*[{\[]|(?m:(#.*\n)*[\w.-]+: ?.*\n\s*[\w.-]+:)",
     "table": r"(#.*\n)*[^\n,;\t]*([,;\t]).*\n[-\d.]+\2",
 }
+# What is left under a file's name when its content never arrived.
+PLACEHOLDERS: dict[Kind, str] = {
+    "empty": "is empty (0 bytes). Copy it again, or wait until training has written it.",
+    "lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`, or download it.",
+    "link": "only points to a file that DVC or git-annex keeps. Fetch the file itself.",
+    "html": "is a web page (HTML), probably an error or sign-in page that was saved in place of the "
+    "download. Download the raw file again.",
+}
+
+
+def refuse_placeholder(file: File) -> None:
+    if cause := PLACEHOLDERS.get(kind_of(file)):
+        raise BadInput(f"{file} {cause}")
 
 
 def kind_of(file: File) -> Kind:

@@ -97,6 +97,8 @@ def _python_object(loader: _Loader, tag: str, node: yaml.Node) -> Any:
     if not name:
         return content
     if name == "collections.OrderedDict" and isinstance(content, list):
+        if content and any(isinstance(pair, list) and len(pair) < 2 for pair in content[0]):
+            raise EOFError
         return dict(content[0]) if content else {}
     return Record(name, tuple(content)) if isinstance(content, list) else Record(name, state=content)
 

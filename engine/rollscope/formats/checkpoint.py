@@ -13,7 +13,7 @@ from rollscope.files.bundle import Bundle, gather
 from rollscope.files.damage import reading
 from rollscope.formats import baselines
 from rollscope.formats.card import Card, Companion
-from rollscope.formats.diagnosis import explain_unrecognised
+from rollscope.formats.diagnosis import damaged_checkpoints, explain_unrecognised
 from rollscope.formats.format import Reading
 from rollscope.formats.questions import Questions
 from rollscope.formats.registry import format_named, formats
@@ -72,7 +72,9 @@ class Findings:
     loose: tuple[tuple[str, Companion], ...] = ()
     """Shareable files with their format's name, looked for only where there is no checkpoint."""
     problems: tuple[str, ...] = ()
-    """Why a format gave up on files that it recognised."""
+    """Why a format gave up on files that it recognised, and which of the other files are damaged."""
+    rivals: tuple[str, ...] = ()
+    """The problems of files that, if sound, might have been the checkpoint that was meant."""
 
 
 def find(bundle: Bundle) -> Findings:
@@ -90,13 +92,21 @@ def find(bundle: Bundle) -> Findings:
         checkpoints += [Checkpoint(format.name, str(one.path), bundle.only(one.files)) for one in found]
         claimed = {file for one in found for file in one.files}
         remaining = remaining.only(file for file in remaining if file not in claimed)
+    damaged = damaged_checkpoints(remaining)
+    # A damaged file comes first: it is often why a format found only companions.
+    problems = [*damaged.values(), *problems]
     if checkpoints:
-        return Findings(tuple(sorted(checkpoints, key=lambda one: one.path)), problems=tuple(problems))
-    if problems:
+        names = (file.name for one in checkpoints for file in one.bundle)
+        suffixes = {part.suffix.lower() for name in names for part in (name, name.parent)}
+        rivals = tuple(text for file, text in damaged.items() if file.name.suffix.lower() in suffixes)
+        return Findings(tuple(sorted(checkpoints, key=lambda one: one.path)), (), tuple(problems), rivals)
+    if len(problems) > len(damaged):
         raise BadInput(problems[0])
     loose = tuple((format.name, companion) for format in formats() for companion in format.loose(bundle))
     if not loose:
         raise BadInput(explain_unrecognised(bundle, formats()))
+    if problems:
+        raise BadInput(problems[0])
     return Findings((), loose)
 
 
@@ -137,6 +147,8 @@ def load(paths: Sequence[str | os.PathLike[str]], answers: Mapping[str, str] | N
         )
     if len(findings.checkpoints) > 1:
         raise BadInput(_too_many(findings.checkpoints))
+    if findings.rivals:
+        raise BadInput(f"{findings.rivals[0]} To use the sound checkpoint instead, give only its own files.")
     typed = tuple(str(Path(path).expanduser().absolute()) for path in given)
     return replace(findings.checkpoints[0], answers=dict(answers or {}), given=typed)
 

@@ -16,7 +16,7 @@ from rollscope.files import arrays, onnx_models, pickles, safetensor_files, tens
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
 from rollscope.files.records import Record
-from rollscope.files.signatures import Kind, kind_of
+from rollscope.files.signatures import PLACEHOLDERS, Kind, kind_of
 from rollscope.formats.format import Format
 from rollscope.formats.weights import as_weights, list_shapes
 
@@ -61,15 +61,8 @@ _JAX = Verdict(
     Concern.FOREIGN, f"holds JAX or Flax parameters, without the network that uses them. {_EXPORT}"
 )
 _BY_KIND: dict[Kind, tuple[Concern, str]] = {
-    "empty": (Concern.BROKEN, "is empty (0 bytes). Copy it again, or wait until training has written it."),
+    **{kind: (Concern.BROKEN, text) for kind, text in PLACEHOLDERS.items()},
     "zeros": (Concern.BROKEN, "starts with nothing but zeros, as an interrupted copy does. Copy it again."),
-    "lfs": (Concern.BROKEN, "is a Git LFS pointer, not the file itself. Run `git lfs pull`, or download it."),
-    "link": (Concern.BROKEN, "only points to a file that DVC or git-annex keeps. Fetch the file itself."),
-    "html": (
-        Concern.BROKEN,
-        "is a web page (HTML), probably an error or sign-in page that was saved in place of the download. "
-        "Download the raw file again.",
-    ),
     "zip": (Concern.BROKEN, f"is a zip archive that {_CUT_OFF}"),
     "torch": (Concern.BROKEN, f"is a torch file that {_CUT_OFF}"),
     "tar": (Concern.BROKEN, f"is a tar archive that {_CUT_OFF}"),
@@ -132,6 +125,20 @@ def explain_unrecognised(bundle: Bundle, formats: Sequence[Format]) -> str:
     among = f"None of the {len(bundle):,} files is a checkpoint that can be read. " if len(bundle) > 1 else ""
     # Whoever has a damaged file needs a sound copy, not another format.
     return f"{among}{file} {verdict.text}" + ("" if verdict.concern == Concern.BROKEN else f"\n\n{offer}")
+
+
+def damaged_checkpoints(bundle: Bundle) -> dict[File, str]:
+    """The files that are named like a checkpoint but plainly broken, each with its message."""
+    damaged = {}
+    for file in bundle:
+        name = file.name.name.lower()
+        if not _CHECKPOINT_NAME.search(name) or re.search("buffer|optim", name) or _holds_data(file):
+            continue
+        if onnx_models.is_cut_off_onnx(file):
+            damaged[file] = f"{file} is an ONNX model that {_CUT_OFF}"
+        elif (kind := kind_of(file)) in (*PLACEHOLDERS, "zip", "torch"):
+            damaged[file] = f"{file} {_BY_KIND[kind][1]}"
+    return damaged
 
 
 def _verdicts(bundle: Bundle) -> Iterator[tuple[File, Verdict]]:

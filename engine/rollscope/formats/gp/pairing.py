@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from rollscope.errors import BadInput
+from rollscope.files.archives import member_names
 from rollscope.files.bundle import File, nearest
+from rollscope.files.damage import reading
+from rollscope.files.signatures import kind_of, refuse_placeholder
 from rollscope.formats.card import Companion, Need
 from rollscope.formats.gp.demonstrations import Demonstrations, read_demonstrations
 from rollscope.formats.gp.model import Model
@@ -45,6 +48,11 @@ def candidates(files: Iterable[File]) -> list[Candidate]:
                 found.append(Candidate(file, data))
             elif file.name.name.lower() == SUBSET:
                 found.append(Candidate(file, None, f"{file} holds no observations and actions. Remove it."))
+            elif file.name.suffix.lower() in _USUAL_SUFFIXES:
+                refuse_placeholder(file)
+                with reading(file.name):
+                    if kind_of(file) == "zip" and not member_names(file.location):
+                        raise EOFError
         except BadInput as error:
             if file.name.suffix.lower() in _USUAL_SUFFIXES:
                 found.append(Candidate(file, None, str(error)))

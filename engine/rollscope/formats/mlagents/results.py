@@ -16,6 +16,9 @@ from pathlib import Path, PurePosixPath
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
+from rollscope.files.damage import reading
+from rollscope.files.signatures import refuse_placeholder
+from rollscope.files.tensorflow_checkpoints import is_index
 from rollscope.formats.format import Found
 from rollscope.formats.mlagents.records import is_configuration, is_status
 from rollscope.formats.mlagents.saved_files import Saved, identify, is_barracuda, parse_name
@@ -107,6 +110,7 @@ def _companions(run: Run, listing: Mapping[PurePosixPath, Sequence[File]]) -> It
                 or (
                     name.lower().endswith(".csv") and file.name.stem.endswith(run.behaviour) and _is_log(file)
                 )
+                or (name == "raw_graph_def.pb" and folder == run.folder)
                 or is_configuration(file)
                 or is_status(file)
                 or is_named_as_policy(file, run.behaviour, nameless=folder == run.folder)
@@ -137,6 +141,11 @@ def _explain(bundle: Bundle, graphs_only: Sequence[Run]) -> None:
             f"{behaviour}/frozen_graph_def.pb from the same results folder in its place, or the whole folder."
         )
     for run in graphs_only:
+        for index in bundle.under(run.folder).named("model-*.ckpt.index"):
+            refuse_placeholder(index)
+            with reading(index.name):
+                if not is_index(index):
+                    raise EOFError
         raise BadInput(
             f"{run.saved[0].file} is an ML-Agents graph without its weights. Upload frozen_graph_def.pb, "
             "or add a model-N.ckpt.index with its .data file."

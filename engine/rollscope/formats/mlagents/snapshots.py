@@ -13,6 +13,7 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
 from rollscope.files.damage import reading
 from rollscope.files.onnx_models import read_onnx
+from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_state
 from rollscope.formats.mlagents.network import Network
@@ -87,6 +88,8 @@ def _network(saved: Saved, run: Run, bundle: Bundle) -> Network:
         return tensorflow_graph.read_network(saved.file)
     graphs = [one.file for kind in ("frozen", "graph") for one in run.saved if one.kind == kind]
     if not graphs:
+        for file in bundle.named("*_graph_def.pb"):
+            refuse_placeholder(file)
         raise BadInput(
             f"{saved.file} holds an ML-Agents policy's weights but not its graph. Add frozen_graph_def.pb "
             "or raw_graph_def.pb from the same folder."
@@ -104,7 +107,10 @@ def _weights(saved: Saved, bundle: Bundle) -> Weights:
         case "frozen":
             return tensorflow_graph.read_network(saved.file).weights
     prefix = f"{saved.file.name.with_suffix('')}.data-".lower()
-    return read_variables(saved.file, [file for file in bundle if str(file).lower().startswith(prefix)])
+    shards = [file for file in bundle if str(file).lower().startswith(prefix)]
+    for shard in shards:
+        refuse_placeholder(shard)
+    return read_variables(saved.file, shards)
 
 
 def _matrices(saved: Saved, bundle: Bundle) -> set[bytes]:

@@ -77,7 +77,8 @@ def _refuse_other_randomness(model: ModelProto, name: object) -> None:
                 "them. Export its logits or its mean action instead."
             )
         dropping = node.op_type == "Dropout" and len(node.input) > 2 and node.input[2]
-        if (dropping and constants_of(model).get(node.input[2], True)) or (
+        switch = constants_of(model).get(node.input[2]) if dropping else None
+        if (dropping and (switch is None or switch.any())) or (
             node.op_type == "BatchNormalization" and attributes_of(node).get("training_mode")
         ):
             raise BadInput(

@@ -91,7 +91,9 @@ def _saves(roles: Mapping[File, Role | None]) -> list[Save]:
 
     members: dict[PurePosixPath, dict[File, Role | None]] = {root: {} for root in roots}
     for file, role in roles.items():
-        if role in (Role.PARAMS, Role.LOG) or (role is None and file.name.name not in _COMPONENT_FILES):
+        if role in (Role.PARAMS, Role.LOG) or (
+            role is None and file.name.name.lower() not in _COMPONENT_FILES
+        ):
             continue
         root = next((one for one in (file.name, *file.name.parents) if one in roots), None)
         # A bare checkpoint-N has its metadata beside it.

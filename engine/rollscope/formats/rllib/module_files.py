@@ -134,7 +134,7 @@ def _described(save: Save, weights: File) -> _Made | None:
 
 
 def _file(save: Save, name: PurePosixPath) -> File | None:
-    return next((file for file in save.files if file.name == name), None)
+    return next((file for file in save.files if str(file).lower() == str(name).lower()), None)
 
 
 def _pipeline(save: Save, name: str) -> _Made | None:

@@ -14,12 +14,11 @@ from gymnasium import Space, spaces
 from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.arrays import parse_npy
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import File
 from rollscope.files.pickles import read_pickle
 from rollscope.files.records import Global, Record
-from rollscope.files.signatures import kind_of
+from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
-from rollscope.formats.diagnosis import explain_unrecognised
 from rollscope.formats.pickled_spaces import rebuild_space
 from rollscope.formats.rllib.inputs import Normalise
 from rollscope.formats.rllib.layout import Save
@@ -66,8 +65,8 @@ def read_state(file: File) -> dict[str, Any]:
             f"{file} is a msgpack checkpoint, which is not supported. "
             "Use the pickle checkpoint that it was made from."
         )
-    if kind_of(file) in ("lfs", "link", "html"):
-        raise BadInput(explain_unrecognised(Bundle((file,)), ()))
+    if file.size:  # An empty one is half written, and lets the run offer its other checkpoints.
+        refuse_placeholder(file)
     state = read_pickle(file)
     if not isinstance(state, dict):
         raise BadInput(f"{file} does not hold what RLlib saves under that name. Copy it again.")
@@ -92,6 +91,7 @@ def read_params(files: Iterable[File]) -> dict[str, Any] | None:
     problem = None
     for file in sorted(files, key=lambda one: one.name.suffix.lower() != ".pkl"):
         try:
+            refuse_placeholder(file)
             return as_dict(read_pickle(file) if file.name.suffix.lower() == ".pkl" else read_json(file))
         except BadInput as error:
             problem = problem or error

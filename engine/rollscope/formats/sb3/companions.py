@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from rollscope.files.bundle import File
+from rollscope.files.signatures import PLACEHOLDERS, kind_of
 
 ZOO_FILES = ("config.yml", "args.yml", "env_kwargs.yml")
 _LOG = re.compile(r".*monitor\.csv|progress\.csv|evaluations\.npz|events\.out\.tfevents\..*")
@@ -42,7 +43,8 @@ def is_statistics(file: File) -> bool:
 def zoo_role(file: File) -> str | None:
     """Which of `ZOO_FILES` the file is, whatever it is called now."""
     name = file.name.name.lower()
-    if name == "env_kwargs.yml":
+    # Without its content a file is known by name, so that the run does not go on without its settings.
+    if name == "env_kwargs.yml" or (name in ZOO_FILES and kind_of(file) in PLACEHOLDERS):
         return name
     if not name.endswith((".yml", ".yaml")) and _ORDERED_YAML not in file.head(64):
         return None

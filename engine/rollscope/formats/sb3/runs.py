@@ -139,9 +139,11 @@ def _share_out(bundle: Bundle, runs: Sequence[Sequence[Zip]]) -> list[list[File]
             below[folder].append(index)
     labels = [{one.numbering[0].strip("_-") if one.numbering else one.label for one in run} for run in runs]
     shares: list[list[File]] = [[] for _ in runs]
+    # A run whose only model is damaged keeps its statistics and settings to itself.
+    ruined = {file.name.parent for file in bundle if companions.is_broken_snapshot(file)} - below.keys()
     for file in bundle:
         is_log = companions.is_log(file)
-        if not (is_log or companions.is_companion(file)):
+        if not (is_log or companions.is_companion(file)) or not ruined.isdisjoint(file.name.parents):
             continue
         folder = next(folder for folder in file.name.parents if folder in below)
         rest, owners = file.name.relative_to(folder), below[folder]

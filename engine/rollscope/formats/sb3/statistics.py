@@ -14,6 +14,7 @@ from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import File, nearest
 from rollscope.files.pickles import is_pickle, read_pickle
 from rollscope.files.records import Record
+from rollscope.files.signatures import refuse_placeholder
 from rollscope.formats.card import Need
 from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.model import Model
@@ -60,12 +61,11 @@ class Normalisation:
 
 
 def read_statistics(file: File) -> Statistics:
+    refuse_placeholder(file)
     record = read_pickle(file) if is_pickle(file) else None
     state = record.attributes if isinstance(record, Record) else {}
     if "norm_obs" not in state:
-        raise BadInput(
-            f"{file} is not a saved VecNormalize. If it is empty or a Git LFS pointer, download it again."
-        )
+        raise BadInput(f"{file} is not a saved VecNormalize. Add the file that VecNormalize.save() wrote.")
     running = state["obs_rms"] if state["norm_obs"] else {}
     running = running if isinstance(running, dict) else {None: running}
     keys = state.get("norm_obs_keys") if None not in running else None

@@ -11,6 +11,7 @@ from typing import Any
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File, nearest
 from rollscope.files.records import Global, Record
+from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_yaml
 from rollscope.formats.sb3.companions import ZOO_FILES, zoo_role
 from rollscope.formats.sb3.model import Family, Model
@@ -52,6 +53,8 @@ class ZooSettings:
 def read_zoo(bundle: Bundle, saved: Zip) -> ZooSettings:
     roles = {file: zoo_role(file) for file in bundle}
     files = [_one([file for file in bundle if roles[file] == role], saved) for role in ZOO_FILES]
+    for file in filter(None, files[:2]):
+        refuse_placeholder(file)
     config, args, extra = (_mapping(file) for file in files)
     if files[0] and "policy" not in config:
         # Zoo sorts the keys, so this one comes after all that decide the preprocessing.

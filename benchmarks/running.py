@@ -22,7 +22,6 @@ BENCHMARKS = {
     "cartpole": "mlps:cartpole",
     "halfcheetah": "mlps:halfcheetah",
     "door": "door:rollout",
-    "door-job": "door:whole_job",
     "tdmpc2": "tdmpc2:planning",
     "atari": "atari:pong",
     "workers": "waiting:two_workers",
@@ -32,6 +31,7 @@ BENCHMARKS = {
     "click": "dashboard:first_episode",
     "long-run": "dashboard:long_run",
     "compare": "dashboard:compare_tab",
+    "door-job": "door:whole_job",
 }
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 

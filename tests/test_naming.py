@@ -30,6 +30,7 @@ TREES = [
     {
         "e/ppo_width_64/model.zip": ("ppo_width_64", "ppo_width_64"),
         "e/ppo_width_256/model.zip": ("ppo_width_256", "ppo_width_256"),
+        "e/ppo_lr_1e-3/model.zip": ("ppo_lr_1e-3", "ppo_lr_1e-3"),
     },
 ]
 

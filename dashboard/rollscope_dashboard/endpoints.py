@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import shutil
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +19,34 @@ from rollscope.errors import BadInput, RollscopeError
 from rollscope.files.bundle import bundle_of
 from rollscope.jobs.planning import Request
 from rollscope_dashboard.site import Site
-from rollscope_dashboard.uploads import too_large
+from rollscope_dashboard.uploads import by_name, too_large
+
+_GRACE_S = 10
 
 
 @contextmanager
 def _received(files: list[Any]) -> Iterator[dict[str, Path]]:
-    """The uploaded files by name. They leave Gradio's cache as soon as they are read."""
-    cache, named = Path(get_upload_folder()).resolve(), {}
+    """The uploaded files by name. They leave Gradio's cache soon after they are read."""
+    cache = Path(get_upload_folder()).resolve()
+    paths = [Path(str(file.get("path") if isinstance(file, dict) else "")).resolve() for file in files]
+    if not all(path.parent.parent == cache and path.is_file() for path in paths):
+        raise BadInput("Give each file as gradio_client.handle_file(path).")
     try:
-        for file in files:
-            path = Path(str(file.get("path") if isinstance(file, dict) else "")).resolve()
-            if path.parent.parent != cache or not path.is_file():
-                raise BadInput("Give each file as gradio_client.handle_file(path).")
-            named[str(file.get("orig_name") or path.name)] = path
-        yield named
+        yield by_name(
+            (str(file.get("orig_name") or path.name), path) for file, path in zip(files, paths, strict=True)
+        )
     finally:
-        for path in named.values():
-            shutil.rmtree(path.parent, ignore_errors=True)
+        # Not at once: the cache goes by content, so another client may just have sent the same file.
+        later = threading.Timer(_GRACE_S + 1, _forget, [paths])
+        later.daemon = True
+        later.start()
+
+
+def _forget(paths: list[Path]) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if time.time() - path.parent.stat().st_mtime > _GRACE_S:
+                shutil.rmtree(path.parent)
 
 
 def add_endpoints(site: Site) -> None:
@@ -87,7 +101,7 @@ def add_endpoints(site: Site) -> None:
             result = visit.result(run)
             ahead = site.runs_ahead(result.run) if result.run.status == "queued" else 0
             waiting = {"progress": result.run.progress, "runs_ahead": ahead}
-            return _visible(overview_document(result), visit.owns(run)) | waiting
+            return _visible(site, overview_document(result), visit.owns(run)) | waiting
 
     def cancel_run(request: gr.Request, run: str) -> dict:
         """Asks a run to stop, and returns its status. The episodes that are complete are kept."""
@@ -101,12 +115,13 @@ def add_endpoints(site: Site) -> None:
         """A run with its episodes, as `rollscope eval --json` prints it."""
         with explained():
             visit = site.visit(request, writes=False)
-            return _visible(run_document(visit.result(run)), visit.owns(run))
+            return _visible(site, run_document(visit.result(run)), visit.owns(run))
 
     for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run):
         gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=4)
 
 
-def _visible(document: dict[str, Any], owned: bool) -> dict[str, Any]:
+def _visible(site: Site, document: dict[str, Any], owned: bool) -> dict[str, Any]:
     """A batch's id would open its other runs, which a link to one run does not share."""
-    return document if owned else {**document, "batch": None}
+    shown = document if owned else {**document, "batch": None}
+    return json.loads(site.public(json.dumps(shown)))

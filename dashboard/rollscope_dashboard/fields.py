@@ -9,7 +9,7 @@ from typing import Any
 from rollscope.errors import BadInput
 from rollscope.store.runs import Gate
 
-_LONGEST = 20_000
+_LONGEST = 100_000
 
 
 class Fields:

@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rollscope_dashboard.uploads import too_large
+from rollscope_dashboard.uploads import clear_older_than, too_large
 
 # Gradio's other routes serve its upload cache to anyone, fetch other hosts, or are for its developers.
 _OPEN = re.compile(
@@ -23,6 +23,7 @@ _CALLS = re.compile(r"(component_server|queue/join|(run|call)/.+)/?")
 _MOST_CALL_BYTES = 4 << 20
 _FORM_BYTES = 1 << 16
 _WAITING_UPLOADS = 8
+_UNCLAIMED_AFTER_S = 120
 
 
 def _names_a_url(value: Any) -> bool:
@@ -38,11 +39,15 @@ class Gate:
     def __init__(self, app: ASGIApp, most_upload_bytes: int) -> None:
         self._app, self._most_upload_bytes = app, most_upload_bytes
 
-    def _has_room(self, length: str) -> bool:
-        """Gradio limits each file, but neither their number nor what waits in its cache."""
-        waiting = sum(path.stat().st_size for path in Path(get_upload_folder()).glob("*/*"))
-        most = self._most_upload_bytes
-        return length.isdigit() and int(length) <= most + _FORM_BYTES and waiting <= _WAITING_UPLOADS * most
+    def _refuse_upload(self, length: str) -> tuple[int, str] | None:
+        """Gradio limits each file, but neither their number nor what waits unclaimed in its cache."""
+        cache, most = Path(get_upload_folder()), self._most_upload_bytes
+        if not length.isdigit() or int(length) > most + _FORM_BYTES:
+            return 413, too_large(most)
+        clear_older_than(cache, _UNCLAIMED_AFTER_S)
+        if sum(path.stat().st_size for path in cache.glob("*/*")) > _WAITING_UPLOADS * most:
+            return 503, "Too many uploads are waiting. Try again in two minutes, or upload on the page."
+        return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,13 +55,13 @@ class Gate:
             return
         headers, (_, marker, route) = Headers(scope=scope), scope["path"].partition("/gradio_api/")
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        refusal = None
+        refusal: tuple[int, str] | None = None
         if foreign and (scope["method"] != "GET" or headers.get("sec-fetch-mode") != "navigate"):
             refusal = 403, "Another site may link to this page, but not act in it."
         elif marker and not _OPEN.fullmatch(route):
             refusal = 404, "Not found."
-        elif route.startswith("upload") and not self._has_room(headers.get("content-length", "")):
-            refusal = 413, too_large(self._most_upload_bytes)
+        elif route.startswith("upload"):
+            refusal = self._refuse_upload(headers.get("content-length", ""))
         elif scope["method"] == "POST" and _CALLS.fullmatch(route):
             refusal, receive = await _checked_call(receive)
         if refusal:

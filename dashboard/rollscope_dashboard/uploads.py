@@ -10,7 +10,7 @@ import json
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -81,6 +81,14 @@ def _split(folder: Path) -> None:
     (folder / _NAMES).write_text(json.dumps([name for name, _ in listed]))
 
 
+def by_name(files: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    """Two loose files can have one name, when they were picked from different folders."""
+    named: dict[str, Path] = {}
+    for index, (name, path) in enumerate(files):
+        named[f"{index}/{name}" if name in named else name] = path
+    return named
+
+
 @contextmanager
 def uploaded(visit: Visit, upload: str) -> Iterator[dict[str, Path]]:
     """The files under their relative names. They are deleted afterwards."""
@@ -88,11 +96,8 @@ def uploaded(visit: Visit, upload: str) -> Iterator[dict[str, Path]]:
     if not (folder / _NAMES).exists():
         raise BadInput("That upload is unknown. Drop the files again.")
     try:
-        named: dict[str, Path] = {}
-        for index, name in enumerate(json.loads((folder / _NAMES).read_text())):
-            # Two loose files can have one name, when they were picked from different folders.
-            named[f"{index}/{name}" if name in named else name] = folder / str(index)
-        yield named
+        names = json.loads((folder / _NAMES).read_text())
+        yield by_name((name, folder / str(index)) for index, name in enumerate(names))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
+from rollscope.formats import live
 from rollscope.store.runs import Batch, Run
 from rollscope.workspace import Workspace
 
@@ -46,6 +47,9 @@ class Visit:
             raise BadInput(GONE)
         return found
 
+    def exists(self, id: str) -> bool:
+        return self.workspace.store.runs.has(id) or self.site.linked(id) is not None
+
     def owns(self, id: str) -> bool:
         return not self.offline and self.workspace.store.runs.has(id)
 
@@ -74,6 +78,10 @@ class Visit:
         workspace = self.holder(id)
         runs = workspace.store.runs
         return [workspace.result(run) for run in (runs.of_batch(id) if runs.batch(id) else [runs.get(id)])]
+
+    def has_checkpoint(self, run: Run) -> bool:
+        """Whether the run's policy can still be built, for a new episode or its diagnostics."""
+        return run.source.format != live.FORMAT_NAME and self.holder(run.id).store.blobs.has(run.source)
 
     def can_finish(self, run: Run) -> bool:
         """Whether the visitor's own run lacks episodes that playing it again would bring."""

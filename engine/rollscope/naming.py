@@ -22,7 +22,7 @@ _SEED = re.compile(
             _NAMED_SEED,
             r"(?<=/)\d+(?=/|$)",
             # A longer number at the end is more often a setting, as in `ppo_width_64`.
-            r"(?<=[-_ ])(\d|42)$|(?<=-v\d_)\d+$",
+            r"(?<=[-_ ])(?<!\de-)(\d|42)$|(?<=-v\d_)\d+$",
             r"__\d+__\d{10}(?!\d)",  # CleanRL's seed and time
             r"_[0-9a-f]{5}_\d{5}_\d+(?=_)|_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d\w*",  # Tune's trial and time
         ]

@@ -61,16 +61,17 @@ class Recorder:
         """Raises `ReplayMismatch`, with the likely cause, if the episode cannot be replayed here."""
         if view == "policy" and not sees_images(run):
             raise BadInput("This policy does not see images.")
+        episode = self._store.episodes.get(run.id, seed)
         with self._making(run, seed, view):
-            return self.stored_video(run, seed, view) or self._film(
-                run, self._store.episodes.get(run.id, seed), view, view
-            )
+            return self.stored_video(run, seed, view) or self._film(run, episode, view, view)
 
     def new_recording(self, run: Run, seed: int) -> Video:
         """The policy plays the seed again with today's libraries: a different episode from the stored one."""
+        self._store.episodes.get(run.id, seed)  # only a seed of the run
         with self._making(run, seed, "again"):
             if stored := self.stored_video(run, seed, "again"):
                 return stored
+            self._jobs.admission.check_recording()
             with self._executors.errands, self._jobs.executor_for(run.spec.env).lane() as lane:
                 watch = Watch(patience_s=BUILD_PATIENCE_S)
                 episode = lane.call(watch, work.play_again, self._jobs.job_of(run), seed)
@@ -86,6 +87,7 @@ class Recorder:
         """Per-step traces by label, such as a GP's standard deviation."""
         if (stored := self.stored_diagnostics(run, seed)) is not None:
             return stored
+        self._jobs.admission.check_recording()
         episode, job = self._store.episodes.get(run.id, seed), self._jobs.job_of(run)
         with (
             self.explaining_mismatch(run),
@@ -99,6 +101,7 @@ class Recorder:
     def _film(self, run: Run, episode: Episode, view: work.View, label: str) -> Video:
         if not episode.length:
             raise BadInput(f"This episode has no steps to show. {episode.error}")
+        self._jobs.admission.check_recording()
         path = self._path(run, episode.seed, label, ".mp4")
         task = catalogue.match(run.spec.env.id).task
         # A plugin's environment may well be built on MuJoCo.

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from rollscope.analysis.sweep import Sweep
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import Checkpoint
+from rollscope.formats.checkpoint import Checkpoint, baseline
 from rollscope.jobs.planning import Plan, Request, hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name, step_in
 from rollscope.store.runs import Run, Skipped
@@ -99,6 +99,7 @@ def start_sweep(
     answers: Mapping[str, str] | None = None,
     every: int | None = None,
     name: str | None = None,
+    baselines: Sequence[str] = (),
 ) -> str:
     """Queues the runs, and returns their batch."""
     points, unreadable = points_of(workspace, [one.answering(answers or {}) for one in checkpoints])
@@ -115,8 +116,13 @@ def start_sweep(
             "training run. Sweep one run's folder, or choose the environment."
         )
     name = name or short_name(hint_path(checkpoints[0]))
-    workspace.jobs.admission.check_room(len(planned))
+    env, episodes = planned[0][1].spec.env, planned[0][1].spec.episodes
+    alike = replace(request, env=env.id, env_args=env.args, episodes=episodes, gate=None)
+    references = [(id, workspace.jobs.plan(baseline(id), alike)) for id in baselines]
+    workspace.jobs.admission.check_room(len(planned) + len(references))
     batch = workspace.store.runs.add_batch(f"Sweep of {name}", "sweep", skipped)
+    for id, plan in references:
+        workspace.jobs.submit(plan, id, batch)
     for point, plan in planned:
         submit_point(workspace, batch, point, plan)
     workspace.wake()

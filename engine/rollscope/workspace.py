@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from rollscope.analysis.result import Result
 from rollscope.envs.catalogue import task_arguments
+from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.errors import BadInput
 from rollscope.formats import baselines
@@ -20,7 +21,7 @@ from rollscope.jobs.admission import Admission
 from rollscope.jobs.cluster.connecting import connect
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.jobs import Jobs
-from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, worker_count
+from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, settings_of, worker_count
 from rollscope.jobs.queue import Queue, Turn
 from rollscope.library import Library
 from rollscope.naming import short_name
@@ -130,6 +131,21 @@ class Workspace:
             self.jobs.submit(plan, label, batch, entry_id)
         self.wake()
         return batch
+
+    def start_alike(
+        self, model: Run, checkpoint: Checkpoint, name: str, entry: str | None, usual_env: EnvSpec | None
+    ) -> Run:
+        """Queues a checkpoint under a run's settings. Of its usual environment it keeps only its spaces."""
+        request = settings_of(model)
+        if usual_env and usual_env.id == request.env:
+            of_task = task_arguments(usual_env)
+            spaces = {key: value for key, value in usual_env.args.items() if key not in of_task}
+            request = replace(request, env_args={**spaces, **request.env_args})
+        planned = self.jobs.plan(checkpoint, request)
+        self.jobs.admission.check_room(1)
+        run = self.jobs.submit(planned, name, self.store.runs.add_batch(name), entry)
+        self.wake()
+        return run
 
     def rejudge(self, id: str, rule: str) -> None:
         """Changes a run's success rule. Nothing is played again."""

@@ -9,6 +9,7 @@ from rollscope.analysis.experiment import experiment, has_groups, training_runs
 from rollscope.analysis.gates import checks
 from rollscope.analysis.numbers import number, percent
 from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import Sweep
 from rollscope.analysis.timeline import timeline
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
@@ -174,3 +175,20 @@ def test_success_at_and_by_each_step():
 def test_only_all_or_none_is_written_as_such():
     assert [percent(rate) for rate in (0, 0.002, 0.53, 0.998, 1)] == ["0%", "0.2%", "53%", "99.8%", "100%"]
     assert number(-1234.567, Interval(-1236, -1233)) == "−1,234.6"
+
+
+def test_the_best_method_must_beat_every_other_and_not_only_the_runner_up():
+    scores = {"steady": range(100, 110), "second": range(90, 100), "erratic": [0] * 4 + list(range(130, 136))}
+    runs = [
+        result(f"{name}_s{seed}", [score]) for name, own in scores.items() for seed, score in enumerate(own)
+    ]
+    assert experiment(runs).verdict.startswith(
+        "steady scores highest, but the data cannot tell it from erratic:"
+    )
+    assert experiment(runs[:20]).verdict.startswith("steady is the best method")
+
+
+def test_a_sweep_names_the_points_that_it_cannot_rank():
+    points = [result("early", [1, 2], step=1), result("late", [9, np.nan], step=2)]
+    verdict = Sweep.of(points).verdict
+    assert verdict.startswith("The best of 1 is early") and verdict.endswith("missing: late.")

@@ -145,10 +145,13 @@ def test_gradio_serves_no_files(server, archive):
 
 def test_an_added_file_leaves_the_upload_cache(connect, server, archive):
     cache = Path(httpx.post(f"{server.url}gradio_api/upload", files={"files": b"x"}).json()[0]).parents[1]
-    before = set(cache.rglob("other.zip"))
     other = shutil.make_archive(Path(archive).with_name("other"), "zip", EXAMPLES / "cartpole-strong")
-    assert add(connect(), other)
-    assert set(cache.rglob("other.zip")) == before == set()
+    assert add(connect(), other) != add(connect(), other)
+    assert list(cache.rglob("other.zip"))
+    deadline = time.monotonic() + 120
+    while list(cache.rglob("other.zip")):
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
 
 
 def test_no_address_is_fetched_and_no_other_site_may_act(server):

@@ -110,3 +110,19 @@ def test_a_limit_that_is_no_positive_number_is_refused(monkeypatch, value):
 )
 def test_who_gets_the_warning(settings, exposed):
     assert settings.is_exposed == exposed
+
+
+def test_recordings_stop_before_the_owner_is_locked_out(hosting):
+    with hosting(disk_mib=1) as site:
+        run, workspace = play(site).run, site.visit(ADA).workspace
+        (workspace.store.videos / "earlier").write_bytes(bytes(750_000))
+        with pytest.raises(BadInput, match="too little space"):
+            workspace.recorder.video(run, 0)
+        assert play(site).complete
+
+
+def test_server_paths_are_hidden_and_lookalikes_are_not(hosting, tmp_path):
+    with hosting() as site:
+        assert site.public(f"cannot open '{tmp_path}/visitors/a'") == "cannot open '…/visitors/a'"
+        for innocent in (f"AAA{tmp_path}/AAA", "see /tmp/my-runs"):
+            assert site.public(innocent) == innocent

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rollscope.analysis.numbers import percent
+from rollscope.analysis.gates import exactly
 from rollscope.analysis.result import Result
 from rollscope.analysis.timeline import Timeline
 from rollscope.stats.intervals import wilson_band
@@ -29,7 +29,7 @@ def add_references(
     gates = [result.run.gate for result in results if result.run.gate]
     thresholds = {gate.min_success if metric == "success" else gate.min_return for gate in gates}
     for threshold in sorted(one for one in thresholds if one is not None):
-        shown = percent(threshold) if metric == "success" else f"{threshold:g}"
+        shown = exactly(threshold, metric)
         style.add_reference(chart, along, threshold, f"minimum {shown}", style.FAILURE)
     return chart
 

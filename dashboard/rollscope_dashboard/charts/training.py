@@ -19,6 +19,11 @@ def _step(result: Result) -> int | None:
     return result.run.step if result.run.step is not None else result.run.card.step
 
 
+def _can_place(result: Result, metric: str) -> bool:
+    value = result.summary.success_rate if metric == "success" else result.summary.mean_return
+    return _step(result) is not None and value is not None
+
+
 def _logged(curves: Sequence[Curve], name: str, shade: str) -> list[Trace]:
     """One log as it is; several as their mean with a band."""
     average = average_curves([(one.steps, one.values) for one in curves]) if len(curves) > 1 else None
@@ -65,6 +70,7 @@ def against_training(
     *,
     joined: bool = False,
     marked: Mapping[str, Result] | None = None,
+    baselines: Sequence[Result] = (),
 ) -> Figure:
     """`logs` and `measured` are by series, and share its colour. `joined` draws a series as one line."""
     series = list(dict.fromkeys([*measured, *logs]))
@@ -74,14 +80,14 @@ def against_training(
         shade = style.NEUTRAL if alone else style.colour(series.index(name))
         traces += _logged(curves, "logged in training" if alone else name, shade) if curves else []
     for name, results in measured.items():
-        placed = [one for one in results if _step(one) is not None and one.summary.played]
+        placed = [one for one in results if _can_place(one, metric)]
         if placed and metric != "length":
             drawn = _measured(
                 placed, metric, "measured" if alone else name, style.colour(series.index(name)), joined
             )
             traces += [one | {"showlegend": False} if logs.get(name) and not alone else one for one in drawn]
     for (label, result), symbol in zip((marked or {}).items(), ("star", "diamond"), strict=False):
-        if _step(result) is not None and result.summary.played:
+        if _can_place(result, metric):
             shade = style.colour(1) if symbol == "star" else style.SUCCESS
             point = _measured([result], metric, label, shade, joined=False)[0]
             traces.append(
@@ -91,4 +97,4 @@ def against_training(
     chart = style.figure(traces, style.axis("Training step", rangemode="tozero"), up, 320)
     every = [result for results in measured.values() for result in results]
     unplaced = [one for one in every if joined and _step(one) is None]
-    return add_references(chart, "y", metric, every, unplaced) if metric != "length" else chart
+    return add_references(chart, "y", metric, every, [*baselines, *unplaced]) if metric != "length" else chart

@@ -54,6 +54,7 @@ SAFE_ARGUMENTS = frozenset(
     ]
 )
 _WORD = re.compile(r"[\w-]{1,32}", re.ASCII)
+_RECORDINGS_SHARE = 0.75
 _RESERVE_BYTES = 1024 * MIB
 _ELSEWHERE = "On your own machine Rollscope has no such limit."
 
@@ -104,6 +105,11 @@ class VisitorAdmission(Admission):
                 "Start fewer, or wait for some to finish."
             )
         self.free_bytes()
+
+    def check_recording(self) -> None:
+        """Stops well short of the allowance, so that readers of a link cannot lock its owner out."""
+        if disk_used(self._store.folder) > _RECORDINGS_SHARE * self._limits.disk_mib * MIB:
+            raise BadInput("The owner of this run has too little space left here for more recordings.")
 
     def free_bytes(self) -> int:
         """What is left of the visitor's disk. Raises when that is nothing."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import sys
 import tempfile
 import threading
@@ -14,10 +15,12 @@ from typing import Any
 from gradio.utils import get_upload_folder
 
 import rollscope
+from rollscope.analysis.sweep import headline
 from rollscope.errors import BadInput
 from rollscope.examples import showcase_archive
 from rollscope.exports.archive import import_runs
 from rollscope.files import limits as file_limits
+from rollscope.formats.registry import formats
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.queue import Queue
 from rollscope.rollout.confinement import Confinement
@@ -59,9 +62,11 @@ class HostedSite(Site):
         self._turns = Turns(self._visitors.open_workspaces, limits.run_seconds, confirm_when_done)
         self._queue: Queue | None = None
         self._closing = threading.Event()
-        places = (folder, Path(rollscope.__file__).parents[2], Path(sys.prefix), Path(tempfile.gettempdir()))
-        self._private = sorted(
-            {f"{place}/" for place in places if len(place.parts) > 1}, key=len, reverse=True
+        places = (folder, Path(rollscope.__file__).parents[2], Path(sys.prefix))
+        starts = [f"{place}/" for place in places if place.name] + [f"{tempfile.gettempdir()}/rollscope-"]
+        # Only at the start of a word: base64 and users' own paths hold the same letters.
+        self._private = re.compile(
+            rf"(?<![\w+/])(?:{'|'.join(map(re.escape, sorted(starts, key=len, reverse=True)))})"
         )
 
     def start(self) -> None:
@@ -69,7 +74,10 @@ class HostedSite(Site):
             _UNPACKED_PER_UPLOADED * self.limits.upload_mib * MIB
         )
         self._executors.playing.warm()
-        import_runs(self.workspace, showcase_archive())
+        examples = import_runs(self.workspace, showcase_archive())
+        # So that the first visitor does not wait for the imports behind these.
+        formats()
+        headline(self.workspace.result(examples[0]))
         self._visitors.tidy()
         self._queue = Queue(self._turns.next)
         threading.Thread(target=self._keep_tidy, name="rollscope-tidy", daemon=True).start()
@@ -125,9 +133,7 @@ class HostedSite(Site):
         )
 
     def public(self, text: str) -> str:
-        for place in self._private:
-            text = str.replace(text, place, "…/")
-        return text
+        return self._private.sub("…/", text)
 
     def _wake(self) -> None:
         self._turns.changed()

@@ -15,6 +15,7 @@ from rollscope_dashboard.hosting.limits import Limits
 from rollscope_dashboard.uploads import clear_older_than
 
 _IDLE_AFTER_S = 1800
+_LOCKS = 256
 
 
 class Visitors:
@@ -24,7 +25,7 @@ class Visitors:
         self._used: dict[str, float] = {}
         self._owners: dict[str, str] = {}
         """The visitor behind each run and batch of a workspace that is not open."""
-        self._lock = threading.RLock()
+        self._locks = [threading.Lock() for _ in range(_LOCKS)]
         folder.mkdir(exist_ok=True)
 
     def workspace_at(self, folder: Path) -> Workspace:
@@ -39,15 +40,14 @@ class Visitors:
         return visitor in self._open or (self._folder / visitor).is_dir()
 
     def workspace(self, visitor: str) -> Workspace:
-        with self._lock:
+        with self._lock_of(visitor):
             if visitor not in self._open:
                 self._open[visitor] = self.workspace_at(self._folder / visitor)
             self._used[visitor] = time.monotonic()
             return self._open[visitor]
 
     def open_workspaces(self) -> dict[str, Workspace]:
-        with self._lock:
-            return dict(self._open)
+        return self._open.copy()
 
     def holding(self, id: str) -> Workspace | None:
         if id not in self._owners:
@@ -63,16 +63,20 @@ class Visitors:
     def tidy(self) -> None:
         """Deletes what has expired, closes idle workspaces, and opens those with unfinished runs."""
         for folder in list(self._folder.iterdir()):
-            with self._lock:
+            with self._lock_of(folder.name):
                 self._tidy_one(folder)
 
     def close(self) -> None:
         for workspace in self.open_workspaces().values():
             workspace.close()
 
+    def _lock_of(self, visitor: str) -> threading.Lock:
+        """Not one for all: opening or tidying a folder waits on the disk."""
+        return self._locks[hash(visitor) % _LOCKS]
+
     def _tidy_one(self, folder: Path) -> None:
         visitor = folder.name
-        workspace = self._open.pop(visitor, None) or self.workspace_at(folder)
+        workspace = self._open.get(visitor) or self.workspace_at(folder)
         store, cutoff = workspace.store, time.time() - self._limits.expiry_days * 86400
         store.delete_older_than(cutoff)
         for scratch in ("uploads", "downloads"):
@@ -87,6 +91,7 @@ class Visitors:
         self._owners |= {id: visitor for run in runs for id in (run.id, run.batch)}
         empty = not (runs or shelf.entries() or shelf.shared_files() or shelf.logs())
         self._used.pop(visitor, None)
+        self._open.pop(visitor, None)
         workspace.close()
         if empty:
             shutil.rmtree(folder, ignore_errors=True)

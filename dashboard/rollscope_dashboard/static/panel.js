@@ -183,6 +183,7 @@ window.rollscope = window.rollscope || {};
     changed({ target }) {
       if (target.dataset.tick) {
         const ids = new Set((place().ids ?? "").split(",").filter(Boolean));
+        this.root.querySelector("[data-gone]").dataset.gone.split(",").forEach((id) => ids.delete(id));
         const within = target.dataset.within && JSON.parse(target.dataset.within);
         if (within && ids.delete(within.batch)) within.runs.forEach((id) => ids.add(id));
         ids[target.checked ? "add" : "delete"](target.dataset.tick);

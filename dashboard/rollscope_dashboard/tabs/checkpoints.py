@@ -61,7 +61,8 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
     ]
     log = next((one for one in all_logs if one.id == visit.place.get("id")), None)
     chosen = next((one for one in entries if one.id == visit.place.get("id")), None)
-    if chosen is None and log is None:
+    stale = chosen is None and log is None and bool(visit.place.get("id"))
+    if not visit.place.get("id"):
         chosen, log = next(iter(entries), None), next(iter(all_logs), None)
     matching = sorted((one for one in entries if _matches(one, fields.text("search"))), key=_by_name)
     rows = [(entry, card.lacks(entry)) for entry in matching[:_MOST_LISTED]]
@@ -86,7 +87,16 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
         sections.append(
             Section("added", render("checkpoints.added", added, waiting, _look_like_steps(added)))
         )
-    if chosen:
+    if stale:
+        sections.append(
+            Section(
+                "card",
+                render(
+                    "parts.problem", "That checkpoint is not in the library. It was deleted or has expired."
+                ),
+            )
+        )
+    elif chosen:
         sections.append(Section("card", card.card(visit, chosen)))
     elif log:
         sections.append(Section("card", _log_card(visit, log, all_logs)))
@@ -111,7 +121,12 @@ def _browser(visit: Visit) -> str:
 def _log_card(visit: Visit, log: Log, every: list[Log]) -> str:
     """With the logs of the method's other seeds, as their mean."""
     method = suggest_method(log.name, "")
-    seeds = [one for one in every if suggest_method(one.name, "") == method]
+    # Only names with a seed in them: any two experiments may each have a `progress.csv`.
+    seeds = (
+        [one for one in every if suggest_method(one.name, "") == method != one.name]
+        if method != log.name
+        else [log]
+    )
     read = {one.id: logs.curves_in(visit.workspace.library, one.files) for one in seeds}
     charts = []
     metrics: tuple[Metric, ...] = ("return", "success", "length")
@@ -249,14 +264,27 @@ def sweep(visit: Visit, fields: Fields) -> Reply:
     return start_sweep_of(visit, fields.text("id").split(","), Request())
 
 
-def start_sweep_of(visit: Visit, ids: Sequence[str], request: Request) -> Reply:
+def start_sweep_of(
+    visit: Visit,
+    ids: Sequence[str],
+    request: Request,
+    every: int | None = None,
+    baselines: Sequence[str] = (),
+) -> Reply:
     """On the first entry's remembered environment, unless the request names another."""
     workspace = visit.workspace
     first = workspace.store.shelf.get(ids[0])
     if first.env and request.env in (None, first.env.id):
         request = replace(request, env=first.env.id, env_args={**first.env.args, **request.env_args})
     checkpoints = [workspace.library.checkpoint(id) for id in ids]
-    return Reply(go=link("results", id=start_sweep(workspace, checkpoints, request, name=first.name)))
+    return Reply(
+        go=link(
+            "results",
+            id=start_sweep(
+                workspace, checkpoints, request, every=every, name=first.name, baselines=baselines
+            ),
+        )
+    )
 
 
 def run_examples(visit: Visit, fields: Fields) -> Reply:

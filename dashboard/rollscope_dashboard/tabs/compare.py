@@ -19,7 +19,8 @@ _UNFOLDED = 6
 def show(visit: Visit, fields: Fields) -> list[Section]:
     ids = list(dict.fromkeys(filter(None, visit.place.get("ids", "").split(","))))
     listed, more = listed_batches(visit, fields.text("search"), ids, _UNFOLDED)
-    side = Section("list", render("compare.picker", listed, more, ids), "side")
+    gone = [id for id in ids if not visit.exists(id)]
+    side = Section("list", render("compare.picker", listed, more, ids, gone), "side")
     try:
         return [side, *comparison_of(visit, ids)]
     except BadInput as error:

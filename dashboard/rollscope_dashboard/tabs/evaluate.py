@@ -105,7 +105,10 @@ def sweep(visit: Visit, fields: Fields) -> Reply:
     if not entries or len(envs) > 1:
         raise BadInput("A sweep takes the checkpoints of one training run, on one environment.")
     request = replace(_request(fields), env=next(iter(envs), None))
-    return start_sweep_of(visit, [entry.id for entry in entries], request)
+    every = fields.whole("every", "The steps between checkpoints")
+    if every is not None and every < 1:
+        raise BadInput("The steps between checkpoints must be at least 1.")
+    return start_sweep_of(visit, [entry.id for entry in entries], request, every, fields.texts("baselines"))
 
 
 TAB = Tab("evaluate", show, {"start": start, "sweep": sweep, "cancel": cancel, **card.ACTIONS})
@@ -140,7 +143,7 @@ def _form() -> dict[str, Any]:
         form["actions"] = gr.Radio(["deterministic", "sampled"], value="deterministic", label="Actions")
         names = [(kind, baselines.PREFIX + kind) for kind in baselines.KINDS]
         form["baselines"] = gr.CheckboxGroup(names, label="Baselines, as reference lines")
-    with gr.Accordion("Device, environment arguments and gates", open=False):
+    with gr.Accordion("Device, environment arguments, gates and sweeps", open=False):
         with gr.Row():
             devices = ["auto", "cpu", *(f"cuda:{index}" for index in range(count_gpus()))]
             form["device"] = gr.Dropdown(
@@ -156,6 +159,7 @@ def _form() -> dict[str, Any]:
             form["judge"] = gr.Dropdown(
                 judged, value="estimate", label="Judge", filterable=False, min_width=130
             )
+        box("every", "In a sweep, one checkpoint per … training steps", "every checkpoint")
     return form
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rollscope.errors import BadInput
-from rollscope.jobs.planning import settings_of
+from rollscope.formats import baselines
+from rollscope.formats.checkpoint import baseline
 from rollscope.sweeps import confirm_best
 from rollscope_dashboard import downloads
 from rollscope_dashboard.fields import Fields
@@ -30,6 +31,10 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
         return [side, Section("empty", render("parts.problem", str(error)))]
 
 
+def _named_runs(visit: Visit, fields: Fields) -> list[str]:
+    return [run for id in fields.text("id").split(",") for run in visit.own_runs(id)]
+
+
 def cancel(visit: Visit, fields: Fields) -> Reply:
     visit.workspace.jobs.cancel(visit.own_runs(fields.text("id")))
     visit.workspace.wake()
@@ -52,8 +57,9 @@ def annotate(visit: Visit, fields: Fields) -> Reply:
 
 
 def rejudge(visit: Visit, fields: Fields) -> Reply:
-    for id in visit.own_runs(fields.text("id")):
-        visit.workspace.rejudge(id, fields.success_rule() or "none")
+    with visit.workspace.store.database.transaction():
+        for id in _named_runs(visit, fields):
+            visit.workspace.rejudge(id, fields.success_rule() or "none")
     return Reply()
 
 
@@ -66,10 +72,11 @@ def set_gate(visit: Visit, fields: Fields) -> Reply:
 def extend(visit: Visit, fields: Fields) -> Reply:
     """Finishes runs, or adds episodes to them."""
     total = fields.whole("episodes", "The number of episodes")
-    for id in fields.text("id").split(","):
-        for run in visit.own_runs(id):
-            if total or visit.can_finish(visit.run(run)):
-                visit.workspace.jobs.extend(run, total)
+    # All or none, so that two runs that are compared keep the same seeds.
+    with visit.workspace.store.database.transaction():
+        for id in _named_runs(visit, fields):
+            if total or visit.can_finish(visit.run(id)):
+                visit.workspace.jobs.extend(id, total)
     visit.workspace.wake()
     return Reply()
 
@@ -77,10 +84,24 @@ def extend(visit: Visit, fields: Fields) -> Reply:
 def run_alike(visit: Visit, fields: Fields) -> Reply:
     """Another checkpoint under a run's settings, which opens as a comparison with it."""
     model = visit.run(fields.text("id"))
-    if not fields.text("checkpoint"):
+    workspace = visit.workspace
+    if fields.text("like"):
+        # The very policy of that run: its entry in the library may have other settings by now.
+        other = workspace.store.runs.get(visit.own_runs(fields.text("like"))[0])
+        checkpoint, env = workspace.store.blobs.checkpoint(other.source), other.spec.env
+        run = workspace.start_alike(model, checkpoint, other.name, other.checkpoint, env)
+    elif fields.text("checkpoint").startswith(baselines.PREFIX):
+        run = workspace.start_alike(
+            model, baseline(fields.text("checkpoint")), fields.text("checkpoint"), None, model.spec.env
+        )
+    elif fields.text("checkpoint"):
+        entry = workspace.store.shelf.get(fields.text("checkpoint"))
+        run = workspace.start_alike(
+            model, workspace.library.checkpoint(entry.id), entry.name, entry.id, entry.env
+        )
+    else:
         raise BadInput("Choose the checkpoint to run.")
-    batch = visit.workspace.start_batch([fields.text("checkpoint")], settings_of(model), [model.spec.env.id])
-    return Reply(go=link("compare", ids=f"{model.id},{visit.workspace.store.runs.ids_of_batch(batch)[0]}"))
+    return Reply(go=link("compare", ids=f"{model.id},{run.id}"))
 
 
 def confirm(visit: Visit, fields: Fields) -> Reply:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from rollscope.analysis.comparison import labels
-from rollscope.analysis.experiment import by_task, is_baseline
+from rollscope.analysis.experiment import by_task
 from rollscope.analysis.gates import checks
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
@@ -17,7 +17,7 @@ from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
-from rollscope_dashboard.views.run import Titled, run_sections, timeline_of
+from rollscope_dashboard.views.run import Titled, rule_form, run_sections, timeline_of
 from rollscope_dashboard.visit import Visit
 
 _MOST_CHARTED = 40
@@ -28,11 +28,11 @@ _MOST_TASKS_WITH_VIDEOS = 4
 def task_charts(visit: Visit, results: Sequence[Result]) -> list[Titled]:
     """For runs on one task. Baselines are drawn as lines, unless there is nothing else."""
     played = [result for result in results if result.summary.played]
-    policies = [result for result in played if not is_baseline(result)][:_MOST_CHARTED] or played
+    policies = [result for result in played if not result.is_baseline][:_MOST_CHARTED] or played
     if not policies:
         return []
     baselines, names = (
-        [result for result in played if result not in policies and is_baseline(result)],
+        [result for result in played if result not in policies and result.is_baseline],
         labels(policies),
     )
     returns = (
@@ -40,9 +40,11 @@ def task_charts(visit: Visit, results: Sequence[Result]) -> list[Titled]:
         if len(policies) > 1
         else outcomes.return_histogram(policies[0], baselines)
     )
-    charts = [("Returns", "", returns)]
+    total = sum(not result.is_baseline for result in played)
+    note = f"The first {len(policies)} of {total} runs." if total > len(policies) else ""
+    charts = [("Returns", note, returns)]
     if policies[0].successes is not None:
-        charts.insert(0, ("Success rate", "", outcomes.success_rates(policies, names, baselines)))
+        charts.insert(0, ("Success rate", note, outcomes.success_rates(policies, names, baselines)))
     if policies[0].outcomes.has_flag and len(policies) <= _MOST_TIMELINES:
         timelines = [timeline_of(visit, result) for result in policies]
         charts.append(("Success during an episode", "", outcomes.success_over_steps(timelines, names)))
@@ -84,12 +86,13 @@ def _tasks(visit: Visit, results: Sequence[Result]) -> list[Section]:
         table = render("results.task", task, members, leaderboard(visit, members))
         sections += [
             Section(f"task {task}", table),
+            Section(f"rule {task}", rule_form(visit, members)),
             Section(f"charts {task}", render("parts.charts", task_charts(visit, members))),
         ]
         if finished and len(tasks) <= _MOST_TASKS_WITH_VIDEOS:
             sections.append(
                 Section(
-                    f"videos {task}", episode.typical(visit, [one for one in members if not is_baseline(one)])
+                    f"videos {task}", episode.typical(visit, [one for one in members if not one.is_baseline])
                 )
             )
     return sections
@@ -110,7 +113,9 @@ def _sweep(visit: Visit, batch: Batch, sweep: Sweep) -> list[Section]:
         # The newest run of a watched folder has the longest log.
         newest = {name: max(points, key=lambda one: one.run.created) for name, points in series.items()}
         logged = {name: logs.logged(visit, [one], metric) for name, one in newest.items()}
-        chart = training.against_training(metric, logged, series, joined=True, marked=marked)
+        chart = training.against_training(
+            metric, logged, series, joined=True, marked=marked, baselines=sweep.baselines
+        )
         charts.append(
             (
                 f"{'Success' if metric == 'success' else 'Return'} during training",
@@ -123,7 +128,10 @@ def _sweep(visit: Visit, batch: Batch, sweep: Sweep) -> list[Section]:
         rows.append(
             (sweep.confirmation.run.name, sweep.confirmation, checks(sweep.confirmation), "confirmation")
         )
+    rows += [(one.run.name, one, [], "") for one in sweep.baselines]
     sections = [Section("verdict", render("results.sweep_verdict", visit, batch, sweep))]
+    everything = [*sweep.points, *sweep.baselines, *filter(None, [sweep.confirmation])]
+    sections.append(Section("rule", rule_form(visit, everything)))
     if any(point.summary.played for point in sweep.points):
         sections.append(Section("charts", render("parts.charts", charts)))
     if rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rollscope.analysis.comparison import Comparison, Pair, compare, labels
-from rollscope.analysis.experiment import by_task, has_groups, is_baseline, method_of
+from rollscope.analysis.experiment import by_task, has_groups, method_of
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
 from rollscope.store.runs import Skipped
@@ -15,7 +15,7 @@ from rollscope_dashboard.views import episode
 from rollscope_dashboard.views.batch import leaderboard, task_charts
 from rollscope_dashboard.views.experiment import experiment_sections, transfer_section
 from rollscope_dashboard.views.progress import progress
-from rollscope_dashboard.visit import Visit
+from rollscope_dashboard.visit import GONE, Visit
 
 # Beyond this many runs on a task, a table of every pair is too long to read.
 _MOST_PAIRED = 8
@@ -24,12 +24,20 @@ _MOST_SEEDS = 60
 
 def comparison_of(visit: Visit, ids: Sequence[str]) -> list[Section]:
     """`ids` are of runs or of batches."""
-    results = {result.run.id: result for id in ids for result in visit.results(id)}
+    found = [id for id in ids if visit.exists(id)]
+    gone = [Section("gone", render("parts.problem", GONE))] if len(found) < len(ids) else []
+    results = {
+        result.run.id: result
+        for id in found
+        for result in visit.results(id)
+        # A sweep's confirmation is the same policy as its best point.
+        if result.run.confirms is None or result.run.id == id
+    }
     if len(results) < 2:
-        return [Section("empty", render("compare.empty", len(results)))]
-    skipped = [one for id in ids if (batch := visit.batch(id)) for one in batch.skipped]
-    heading = Section("heading", render("compare.heading", visit, ids, len(results)))
-    return [heading, *_sections(visit, list(results.values()), skipped)]
+        return [*gone, Section("empty", render("compare.empty", len(results)))]
+    skipped = [one for id in found if (batch := visit.batch(id)) for one in batch.skipped]
+    heading = Section("heading", render("compare.heading", visit, found, len(results)))
+    return [heading, *gone, *_sections(visit, list(results.values()), skipped)]
 
 
 def _sections(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped] = ()) -> list[Section]:
@@ -89,13 +97,14 @@ def _leader(pair: Pair, successes: tuple[bool, bool] | None, returns: tuple[floa
 
 def _many(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped]) -> list[Section]:
     tasks, grouped = by_task(results), has_groups(results)
+    one_method = len({method_of(result) for result in results if not result.is_baseline}) == 1
     sections = experiment_sections(visit, results) if grouped else []
     sections += transfer_section(tasks, skipped)
     if len(tasks) > 1 and not grouped:
         sections.insert(0, Section("apart", render("compare.apart", list(tasks))))
     for task, members in tasks.items():
         compared: Comparison | None = None
-        if not grouped and 2 <= len(members) <= _MOST_PAIRED:
+        if (not grouped or one_method) and 2 <= len(members) <= _MOST_PAIRED:
             compared = compare(members)
             sections.append(Section(f"verdict {task}", render("compare.group_verdict", compared)))
         board = render(
@@ -107,7 +116,10 @@ def _many(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped]) -
         if compared:
             sections.append(Section(f"pairs {task}", render("compare.pairs", visit, compared)))
     if not visit.offline and all(visit.owns(result.run.id) for result in (results[0], results[-1])):
-        sections.append(Section("methods", render("compare.methods", _groupable(results))))
+        # In a sweep, the method is the training run that a point belongs to.
+        sweeps = {batch.id for batch in visit.workspace.store.runs.batches() if batch.kind == "sweep"}
+        if groups := _groupable([result for result in results if result.run.batch not in sweeps]):
+            sections.append(Section("methods", render("compare.methods", groups)))
     return sections
 
 
@@ -115,6 +127,6 @@ def _groupable(results: Sequence[Result]) -> list[tuple[str, list[tuple[str, str
     """Each method with its runs' ids and names."""
     methods: dict[str, list[tuple[str, str]]] = {}
     for name, result in zip(labels(results), results, strict=True):
-        if not is_baseline(result):
+        if not result.is_baseline:
             methods.setdefault(method_of(result), []).append((result.run.id, name))
     return list(methods.items())

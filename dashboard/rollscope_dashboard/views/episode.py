@@ -18,6 +18,7 @@ from rollscope_dashboard.panel import Reply
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
 
+_MOST_TYPICAL = 3
 _VIEWS: dict[View, str] = {
     "world": "Show the usual video",
     "fine": "High quality",
@@ -54,7 +55,7 @@ def load_video(visit: Visit, fields: Fields) -> Reply:
             return Reply(html=render("episode.other_episode", video, _source(run, video)))
         video = recorder.video(run, seed, _view(run, fields.text("view")))
     except ReplayMismatch as error:
-        return Reply(html=render("episode.mismatch", run, seed, str(error)))
+        return Reply(html=render("episode.mismatch", run, seed, str(error), visit.has_checkpoint(run)))
     except RollscopeError as error:
         return Reply(html=render("episode.unavailable", str(error)))
     return Reply(html=render("episode.video", video, _source(run, video)))
@@ -91,9 +92,13 @@ def typical(visit: Visit, results: Sequence[Result]) -> Markup:
     played = [result for result in results if result.summary.played]
     if len(played) == 1:
         return showcase(visit, played[0])
-    seeds = [(result, result.showcase()) for result in played[:3]]
-    picks = [(result.run.name, result, shown.get("median", shown["best"])) for result, shown in seeds]
-    return _gallery(visit, "The median episode of each", picks)
+    seeds = [(result, result.showcase()) for result in played[:_MOST_TYPICAL]]
+    # Of two episodes, the lower median.
+    picks = [
+        (one.run.name, one, shown.get("median", shown.get("worst", shown["best"]))) for one, shown in seeds
+    ]
+    whose = "each" if len(played) <= _MOST_TYPICAL else f"the first {_MOST_TYPICAL} of {len(played)}"
+    return _gallery(visit, f"The median episode of {whose}", picks)
 
 
 def _gallery(visit: Visit, title: str, picks: Sequence[tuple[str, Result, int]]) -> Markup:
@@ -117,7 +122,10 @@ def viewer(visit: Visit, result: Result, seed: int) -> Markup:
         success=outcome(result, seed)[1],
         screen=screen(visit, run, seed, view),
         chart=traces.episode_traces(episode, diagnostics or {}) if episode.length else None,
-        offers_diagnostics=run.card.diagnostics and diagnostics is None and episode.length,
+        offers_diagnostics=run.card.diagnostics
+        and diagnostics is None
+        and episode.length
+        and visit.has_checkpoint(run),
         other_views=[(key, label) for key, label in _VIEWS.items() if key != view and _view(run, key) == key],
     )
 

@@ -9,11 +9,11 @@ from rollscope.analysis.experiment import (
     Experiment,
     by_task,
     experiment,
-    is_baseline,
     method_of,
     training_runs,
 )
 from rollscope.analysis.result import Result
+from rollscope.naming import distinct_labels
 from rollscope.store.runs import Skipped
 from rollscope_dashboard.charts import experiments, training
 from rollscope_dashboard.rendering import Section, render
@@ -36,7 +36,7 @@ def experiment_sections(visit: Visit, results: Sequence[Result]) -> list[Section
     ]
     further = [("Performance profiles", "Higher is better everywhere.", experiments.profiles(found))]
     if len(found.methods) > 1:
-        note = "For one training run of each, on a task drawn at random."
+        note = f"For one training run of each; {100 * found.pair_confidence:.4g}% intervals."
         further.insert(0, ("Probability of improvement", note, experiments.improvements(found)))
     sections = [
         Section("experiment", render("compare.experiment", visit, found, has_success)),
@@ -50,7 +50,7 @@ def experiment_sections(visit: Visit, results: Sequence[Result]) -> list[Section
 
 def _training(visit: Visit, found: Experiment, results: Sequence[Result]) -> list[Titled]:
     charts = []
-    for task, members in by_task([result for result in results if not is_baseline(result)]).items():
+    for task, members in by_task([result for result in results if not result.is_baseline]).items():
         units = training_runs(members)
         runs = {one.name: [unit for unit in units if method_of(unit) == one.name] for one in found.methods}
         logged = {name: logs.logged(visit, own, "return") for name, own in runs.items()}
@@ -62,8 +62,23 @@ def _training(visit: Visit, found: Experiment, results: Sequence[Result]) -> lis
 
 def transfer_section(tasks: Mapping[str, Sequence[Result]], skipped: Sequence[Skipped]) -> list[Section]:
     """Only where some checkpoint was tried on more than one environment."""
+    rows = {
+        result: (
+            result.run.name,
+            "sampled" if result.run.spec.stochastic else "deterministic",
+            ", ".join(f"{key}={value}" for key, value in result.run.source.answers.items()),
+            result.run.source.hash[:6],
+        )
+        for members in tasks.values()
+        for result in members
+    }
+    policies = list(dict.fromkeys(rows.values()))
+    label = dict(zip(policies, distinct_labels(policies), strict=True))
     cells: dict[tuple[str, str], Result | str] = {
-        (result.run.name, task): result for task, members in tasks.items() for result in members
+        (label[rows[result]], task): result
+        for task, members in tasks.items()
+        # Of one policy's runs on a task, the longest.
+        for result in sorted(members, key=lambda one: one.summary.played)
     }
     tried = Counter(
         result.run.checkpoint for members in tasks.values() for result in members if result.run.checkpoint
@@ -72,7 +87,8 @@ def transfer_section(tasks: Mapping[str, Sequence[Result]], skipped: Sequence[Sk
     for one in crossed:
         columns = [task for task, members in tasks.items() if members[0].run.spec.env.id == one.env]
         for task in columns or [one.env]:
-            cells.setdefault((one.name, task), one.reason)
+            for name in [label[policy] for policy in policies if policy[0] == one.name] or [one.name]:
+                cells.setdefault((name, task), one.reason)
     names, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
     if len(columns) < 2 or not (crossed or max(tried.values(), default=0) > 1):
         return []

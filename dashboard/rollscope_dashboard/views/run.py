@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from markupsafe import Markup
+
 from rollscope.analysis.documents import command
-from rollscope.analysis.experiment import by_task, is_baseline
+from rollscope.analysis.experiment import by_task
 from rollscope.analysis.gates import checks
 from rollscope.analysis.result import Result
 from rollscope.analysis.timeline import Timeline, timeline
@@ -33,7 +35,7 @@ def _baselines(visit: Visit, result: Result) -> list[Result]:
     workspace = visit.holder(result.run.id)
     found = [workspace.result(run) for run in workspace.store.runs.baselines_of(result.run.batch)]
     group = next(group for group in by_task([result, *found]).values() if result in group)
-    return [one for one in group if is_baseline(one) and one.run.id != result.run.id and one.summary.played]
+    return [one for one in group if one.is_baseline and one.run.id != result.run.id and one.summary.played]
 
 
 def _charts(visit: Visit, result: Result) -> list[Titled]:
@@ -59,6 +61,14 @@ def _threshold(result: Result) -> float | None:
         return None
 
 
+def rule_form(visit: Visit, results: Sequence[Result]) -> Markup:
+    """Changes the success rule of runs on one task, all at once."""
+    played = [result for result in results if result.summary.played]
+    if not played or any(result.run.active for result in results) or not visit.owns(played[0].run.id):
+        return Markup()
+    return render("results.rule", played[0], ",".join(one.run.id for one in results), _threshold(played[0]))
+
+
 def run_sections(visit: Visit, result: Result) -> list[Section]:
     run, played = result.run, result.summary.played > 0
     mine = visit.owns(run.id)
@@ -71,8 +81,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
             "results.headline", visit, result, checks(result), batch if len(siblings) == 1 else None
         ),
     }
-    if played and mine and not run.active:
-        parts["rule"] = render("results.rule", result, _threshold(result))
+    parts["rule"] = rule_form(visit, [result])
     if played:
         parts["charts"] = render("parts.charts", _charts(visit, result))
     if played and not run.active:

@@ -14,7 +14,6 @@ from rollscope.analysis.numbers import percent, percent_span
 from rollscope.analysis.result import Result
 from rollscope.envs.catalogue import task_arguments
 from rollscope.envs.spec import EnvSpec
-from rollscope.formats import baselines
 from rollscope.naming import distinct_labels, suggest_method
 from rollscope.stats.aggregates import (
     Aggregates,
@@ -34,10 +33,6 @@ _THRESHOLDS = 51
 def method_of(result: Result) -> str:
     run = result.run
     return run.method or suggest_method(run.name, run.spec.env.id)
-
-
-def is_baseline(result: Result) -> bool:
-    return result.run.source.format == baselines.FORMAT.name
 
 
 def by_task(results: Sequence[Result]) -> dict[str, list[Result]]:
@@ -96,16 +91,26 @@ class Experiment:
         level = [method.name for method in self.methods if math.isclose(method.aggregates.iqm.value, top)]
         if len(level) > 1:
             return f"{', '.join(level[:-1])} and {level[-1]} share the highest score."
-        improvement = self.improvements[first, second]
-        chance = (
-            f"one of its training runs beats one of {second}'s {percent(improvement.probability)} of the time"
-        )
+        against = {method.name: self.improvements[first, method.name] for method in self.methods[1:]}
+        unbeaten = [name for name, one in against.items() if not (one.decided and one.probability > 0.5)]
+        rival = unbeaten[0] if unbeaten else second
+        improvement = against[rival]
         if improvement.interval is None:
-            return f"{first} scores highest, but there are too few training runs to tell it from {second}."
-        chance += f" (interval {percent_span(improvement.interval)})"
-        if improvement.decided and improvement.probability > 0.5:
-            return f"{first} is the best method: {chance}."
-        return f"{first} scores highest, but the data cannot tell it from {second}: {chance}."
+            return f"{first} scores highest, but there are too few training runs to tell it from {rival}."
+        chance = (
+            f"one of its training runs beats one of {rival}'s {percent(improvement.probability)} of the time "
+            f"({100 * self.pair_confidence:.4g}% interval {percent_span(improvement.interval)})"
+        )
+        if unbeaten:
+            return (
+                f"{first} scores highest, but the data cannot tell it from {' or '.join(unbeaten)}: {chance}."
+            )
+        return f"{first} is the best method: {chance}."
+
+    @property
+    def pair_confidence(self) -> float:
+        """Of each interval in `improvements`."""
+        return corrected_confidence(max(len(self.improvements), 1))
 
 
 def has_groups(results: Sequence[Result]) -> bool:
@@ -114,14 +119,14 @@ def has_groups(results: Sequence[Result]) -> bool:
         method_of(result)
         for task in by_task(results).values()
         for result in training_runs(task)
-        if not is_baseline(result)
+        if not result.is_baseline
     ]
     return len(results) > 2 and len(set(units)) < len(units)
 
 
 def experiment(results: Sequence[Result], metric: str = "return") -> Experiment | None:
     """None if no task has a run of every method. `metric` is "return" or "success"."""
-    played = [result for result in results if result.summary.played and not is_baseline(result)]
+    played = [result for result in results if result.summary.played and not result.is_baseline]
     if any(result.successes is None for result in played):
         metric = "return"
     scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))

@@ -18,6 +18,11 @@ class Check:
     message: str
 
 
+def exactly(value: float, metric: str) -> str:
+    text = f"{100 * value:.8g}%" if metric == "success" else f"{value:,.8g}"
+    return text.replace("-", "−")
+
+
 def checks(result: Result) -> list[Check]:
     """One per threshold. None passes unless every episode was played, so survivors cannot carry a gate."""
     gate = result.run.gate
@@ -36,12 +41,11 @@ def checks(result: Result) -> list[Check]:
             return Check(metric, threshold, value, False, f"{subject} is not judged: episodes are missing.")
         if value is None:
             return Check(metric, threshold, None, False, f"{subject} cannot be computed for this run.")
-        passed, shown = value >= threshold, show(value)
-        if not passed and shown == show(threshold):
-            shown = f"{value:.8g}"
-        message = (
-            f"{subject} is {shown}, which {'meets' if passed else 'misses'} the minimum of {show(threshold)}."
-        )
+        passed, least = value >= threshold, exactly(threshold, metric)
+        # Rounding must not make the sentence contradict its verdict.
+        close = abs(value - threshold) < 0.01 * max(abs(threshold), 1)
+        shown = exactly(value, metric) if close else show(value)
+        message = f"{subject} is {shown}, which {'meets' if passed else 'misses'} the minimum of {least}."
         return Check(metric, threshold, value, passed, message)
 
     found = []

@@ -10,6 +10,7 @@ import numpy as np
 from rollscope.analysis.numbers import counted
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
 from rollscope.errors import Notice
+from rollscope.formats import baselines
 from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
 from rollscope.store.episodes import Outcomes
@@ -116,6 +117,10 @@ class Result:
             message = f"The environment never reported {' or '.join(FLAG_KEYS)}, so there is no success rate."
             found.append(Notice("no-success-flag", message))
         return tuple(found)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.run.source.format == baselines.FORMAT.name
 
     @property
     def complete(self) -> bool:

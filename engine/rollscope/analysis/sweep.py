@@ -26,26 +26,45 @@ class Sweep:
     best: Result | None
     """Among those that played all their episodes. Of equals, the latest."""
     confirmation: Result | None
+    """Only on seeds that had no part in choosing the best."""
+    baselines: tuple[Result, ...] = ()
 
     @staticmethod
     def of(results: Sequence[Result]) -> Sweep:
         points = sorted(
-            (result for result in results if result.run.confirms is None),
+            (result for result in results if result.run.confirms is None and not result.is_baseline),
             key=lambda result: (result.run.method, result.run.step is None, result.run.step or 0),
         )
-        best = max((one for one in reversed(points) if one.complete), key=lambda one: one.score, default=None)
-        confirming = (result for result in results if best and result.run.confirms == best.run.id)
-        return Sweep(tuple(points), best, next(confirming, None))
+        ranked = [one for one in reversed(points) if one.complete]
+        # Success rates under different rules are not comparable, but returns still are.
+        first = 0 if len({one.rule for one in ranked}) == 1 else 1
+        best = max(ranked, key=lambda one: one.score[first:], default=None)
+        unused = max((one.run.spec.seeds.stop for one in points), default=0)
+        confirming = [
+            one for one in results if best and one.run.confirms == best.run.id and one.run.spec.seed >= unused
+        ]
+        baselines = tuple(one for one in results if one.is_baseline)
+        return Sweep(tuple(points), best, next(reversed(confirming), None), baselines)
 
     @property
     def verdict(self) -> str:
-        if self.best is None:
-            return "No checkpoint has played all its episodes yet."
-        lead = f"The best of {len(self.points)} is {self.best.run.name}, with {headline(self.best)}."
-        if self.confirmation is None or not self.confirmation.complete:
-            return f"{lead} Picking the maximum flatters it; it is not yet confirmed on other seeds."
-        seeds = self.confirmation.run.spec.seeds
-        return (
-            f"{lead} On fresh seeds ({seeds[0]}–{seeds[-1]}) it has {headline(self.confirmation)}, "
-            "which is the figure to report."
+        ranked = [one for one in self.points if one.complete]
+        left_out = [one.run.name for one in self.points if not one.complete and not one.run.active]
+        note = (
+            f" Not ranked, since episodes failed or are missing: {', '.join(left_out)}." if left_out else ""
         )
+        if self.best is None:
+            return f"No checkpoint has played all its episodes{'' if left_out else ' yet'}.{note}"
+        if len({one.rule for one in ranked}) > 1:
+            note += " Their success rules differ, so they are ranked by return."
+        lead = f"The best of {len(ranked)} is {self.best.run.name}, with {headline(self.best)}."
+        if self.confirmation is None or self.confirmation.run.active:
+            return f"{lead} Picking the maximum flatters it; it is not yet confirmed on other seeds.{note}"
+        seeds = self.confirmation.run.spec.seeds
+        worth = (
+            "which is the figure to report"
+            if self.confirmation.complete
+            else "but episodes failed or are missing"
+        )
+        fresh = f"On fresh seeds ({seeds[0]}–{seeds[-1]}) it has {headline(self.confirmation)}"
+        return f"{lead} {fresh}, {worth}.{note}"

@@ -17,3 +17,6 @@ class Admission:
 
     def check_room(self, runs: int) -> None:
         """Before that many runs join the queue."""
+
+    def check_recording(self) -> None:
+        """Before a video or traces are made, which anyone with a link can ask for."""

@@ -49,6 +49,11 @@ class Log:
     files: Mapping[str, str]
 
 
+def _unique(name: str, taken: set[str]) -> str:
+    numbered = (f"{name} ({number})" for number in range(2, len(taken) + 2))
+    return next(one for one in (name, *numbered) if one not in taken)
+
+
 def _entry(row: sqlite3.Row) -> Entry:
     return Entry(
         id=row["id"],
@@ -86,13 +91,12 @@ class Shelf:
             if known:
                 return _entry(known[0]), False
             taken = {row[0] for row in self._database.rows("SELECT name FROM checkpoints")}
-            numbered = (f"{name} ({number})" for number in range(2, len(taken) + 2))
             id = new_id()
             self._database.insert(
                 "checkpoints",
                 id=id,
                 identity=identity,
-                name=next(one for one in numbered if one not in taken) if name in taken else name,
+                name=_unique(name, taken),
                 tags=json.dumps(list(tags)),
                 source=to_json(source),
                 card=to_json(card),
@@ -135,6 +139,7 @@ class Shelf:
 
     def add_log(self, name: str, files: Mapping[str, str]) -> Log:
         id = Source("", "", files).hash
+        name = _unique(name, {log.name for log in self.logs() if log.id != id})
         self._database.insert_many("logs", [(id, name, json.dumps(files), time.time())])
         return Log(id, name, files)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -14,6 +13,7 @@ from filelock import FileLock
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.checkpoint import Checkpoint
+from rollscope.store.database import new_id
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,14 @@ class Blobs:
         digest = file.sha256()
         if (self._folder / digest).exists():
             return digest
+        copy = File(file.name, self._folder / f".{new_id()}")
         try:
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                copy = File(file.name, Path(shutil.copyfile(file.location, Path(scratch, "copy"))))
-                # Hashed again, since training may have written to the original meanwhile.
-                digest = copy.sha256()
-                copy.location.replace(self._folder / digest)
+            shutil.copyfile(file.location, copy.location)
+            # Hashed again, since training may have written to the original meanwhile.
+            digest = copy.sha256()
+            copy.location.replace(self._folder / digest)
         except OSError as error:
+            copy.location.unlink(missing_ok=True)
             raise RunFailed(
                 f"{file} could not be stored: {error.strerror}. Free some space or choose another --data-dir."
             ) from error

@@ -14,6 +14,7 @@ from rollscope.errors import BadInput, RunFailed
 from rollscope.store import schema
 
 _BUSY_TIMEOUT_S = 60
+_KEPT_JOURNAL_BYTES = 1 << 18
 
 
 def new_id() -> str:
@@ -71,6 +72,9 @@ class Database:
             connection = sqlite3.connect(self._path, _BUSY_TIMEOUT_S, isolation_level=None)
             connection.row_factory = sqlite3.Row
             connection.execute("PRAGMA foreign_keys = ON")
+            # Creating and deleting the journal would be most of the cost of a small commit.
+            connection.execute("PRAGMA journal_mode = PERSIST")
+            connection.execute(f"PRAGMA journal_size_limit = {_KEPT_JOURNAL_BYTES}")
             self._local.connection = connection
         return self._local.connection
 

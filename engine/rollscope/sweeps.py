@@ -47,16 +47,41 @@ def points_of(
         # From the store, since training may delete or overwrite the originals.
         with workspace.store.blobs.lock:
             stored = workspace.store.blobs.checkpoint(workspace.store.blobs.store(checkpoint))
-        card, series = checkpoint.card, name if len(checkpoints) > 1 else ""
-        for snapshot in card.snapshots:
-            step = snapshot.step if snapshot.step is not None else step_in(snapshot.value)
-            one = stored.answering({"checkpoint": snapshot.value})
-            points.append(Point(one, f"{name} @ {snapshot.value}", step, series, entry.id))
-        if not card.snapshots:
-            step = card.step if card.step is not None else step_in(PurePosixPath(checkpoint.path).name)
-            points.append(Point(stored, name, step, "", entry.id))
+        trials = _trials(stored, name)
+        for label, trial in trials.items():
+            try:
+                points += _snapshots(
+                    trial, label, label if len(checkpoints) * len(trials) > 1 else "", entry.id
+                )
+            except BadInput as error:
+                skipped.append(Skipped(label, "", str(error)))
     points.sort(key=lambda point: (point.series, point.step is None, point.step or 0))
     return points, skipped
+
+
+def _trials(checkpoint: Checkpoint, name: str) -> dict[str, Checkpoint]:
+    """The training runs of an experiment by name, unless the user chose one."""
+    choices = next((one.choices for one in checkpoint.card.settings if one.key == "trial"), ())
+    if len(choices) < 2 or "trial" in checkpoint.answers:
+        return {name: checkpoint}
+    return {f"{name}/{trial}": checkpoint.answering({"trial": trial}) for trial in choices}
+
+
+def _snapshots(checkpoint: Checkpoint, name: str, series: str, entry: str) -> list[Point]:
+    card = checkpoint.card
+    if not card.snapshots:
+        step = card.step if card.step is not None else step_in(PurePosixPath(checkpoint.path).name)
+        return [Point(checkpoint, name, step, "", entry)]
+    return [
+        Point(
+            checkpoint.answering({"checkpoint": one.value}),
+            f"{name} @ {one.value}",
+            one.step if one.step is not None else step_in(one.value),
+            series,
+            entry,
+        )
+        for one in card.snapshots
+    ]
 
 
 def found_on_disk(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:

@@ -162,5 +162,18 @@ def test_the_watch_command_records_and_outlasts_a_broken_checkpoint(training):
         finally:
             process.send_signal(signal.SIGTERM)
         ended = finish(process)
-    assert "The best of 4 is model_200" in ended.out and ended.status == 3
+    assert "The best of 3 is model_200" in ended.out and ended.status == 3
+    assert "Not ranked, since episodes failed or are missing: model_1" in ended.out
     assert "model_1.toy could not be loaded as toy" in ended.err
+
+
+def test_every_trial_of_an_experiment_is_swept_unless_one_is_chosen(command, fixtures, tmp_path):
+    for trial in ("ray2.0-lstm-tf", "ray2.0-lstm-torch"):
+        shutil.copytree(fixtures / "rllib" / trial, tmp_path / "tune" / trial, copy_function=shutil.copyfile)
+    words = ("sweep", tmp_path / "tune", "--episodes", 2, "--horizon", 5, "--json")
+    settings = [run["checkpoint"]["settings"] for run in command(*words).json["runs"]]
+    assert [(one["trial"][12:], one["checkpoint"]) for one in settings] == [
+        *(("tf", number) for number in ("2", "12", "18")),
+        *(("torch", number) for number in ("2", "7", "11")),
+    ]
+    assert len(command(*words, "--set", "trial=torch").json["runs"]) == 3

@@ -5,32 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from rollscope import hub
 from rollscope.analysis.numbers import counted
-from rollscope.curves import Metric, main_curve
 from rollscope.envs.arguments import parse_argument_line
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.examples import add_examples
-from rollscope.exports.archive import import_runs, is_run_archive
-from rollscope.files.bundle import bundle_of
-from rollscope.formats.checkpoint import gather_with_companions
 from rollscope.formats.registry import formats
 from rollscope.jobs.planning import Request
 from rollscope.library import Added
-from rollscope.naming import step_in, suggest_method
-from rollscope.store.shelf import Entry, Log
+from rollscope.naming import step_in
+from rollscope.store.shelf import Entry
 from rollscope.sweeps import start_sweep
-from rollscope_dashboard import roots
-from rollscope_dashboard.charts.training import against_training
+from rollscope_dashboard import intake
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply, Tab, panel
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.site import Site
-from rollscope_dashboard.uploads import uploaded
 from rollscope_dashboard.views import card, episode, logs
 from rollscope_dashboard.views.welcome import welcome
 from rollscope_dashboard.visit import Visit, link
@@ -81,7 +72,7 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
     if not visit.workspace.store.runs.batches() and not (visit.site.hosted and entries):
         sections.insert(0, Section("welcome", welcome(visit), "top"))
     if "browse" in visit.place and visit.site.roots:
-        sections.append(Section("browser", _browser(visit), "top"))
+        sections.append(Section("browser", intake.browser(visit), "top"))
     if len(added) > 1:
         waiting = sum(bool(card.lacks(one)) for one in added)
         sections.append(
@@ -99,7 +90,7 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
     elif chosen:
         sections.append(Section("card", card.card(visit, chosen)))
     elif log:
-        sections.append(Section("card", _log_card(visit, log, all_logs)))
+        sections.append(Section("card", logs.log_card(visit, log, all_logs)))
     return sections
 
 
@@ -107,100 +98,6 @@ def _look_like_steps(entries: Sequence[Entry]) -> bool:
     """Whether their names end in different numbers, too large for seeds."""
     steps = {step_in(entry.name) for entry in entries}
     return len(steps) == len(entries) and None not in steps and max(filter(None, steps)) > 2 * len(entries)
-
-
-def _browser(visit: Visit) -> str:
-    try:
-        return render(
-            "checkpoints.browser", visit, roots.listing(visit.place["browse"].strip(), visit.site.roots)
-        )
-    except BadInput as error:
-        return render("parts.problem", str(error))
-
-
-def _log_card(visit: Visit, log: Log, every: list[Log]) -> str:
-    """With the logs of the method's other seeds, as their mean."""
-    method = suggest_method(log.name, "")
-    # Only names with a seed in them: any two experiments may each have a `progress.csv`.
-    seeds = (
-        [one for one in every if suggest_method(one.name, "") == method != one.name]
-        if method != log.name
-        else [log]
-    )
-    read = {one.id: logs.curves_in(visit.workspace.library, one.files) for one in seeds}
-    charts = []
-    metrics: tuple[Metric, ...] = ("return", "success", "length")
-    for metric in metrics:
-        if own := main_curve(read[log.id], metric):
-            series = {log.name: [own]}
-            if len(seeds) > 1:
-                series[method] = [curve for curves in read.values() if (curve := main_curve(curves, metric))]
-            charts.append((metric.title(), own.label, against_training(metric, series, {})))
-    return render("checkpoints.log", log, read[log.id].problems) + render("parts.charts", charts)
-
-
-def announce(added: Added) -> Reply:
-    new, parts = len(added.entries) - added.known, []
-    if new:
-        parts.append(
-            f"Added {added.entries[0].name if len(added.entries) == 1 else counted(new, 'checkpoint')}."
-        )
-    if added.known:
-        one = added.entries[0].name + " is" if len(added.entries) == 1 else f"{added.known} of them were"
-        parts.append(f"{one} in the library already.")
-    if added.shared:
-        parts.append(
-            f"Stored {', '.join(added.shared)}"
-            + ("." if added.completed else "; now add a checkpoint that uses it.")
-        )
-    if added.completed:
-        parts.append(f"That completes {', '.join(entry.name for entry in added.completed)}.")
-    if added.logs:
-        parts.append(f"Added {counted(len(added.logs), 'training log')}.")
-    ids = [entry.id for entry in (*added.entries, *added.completed)]
-    first = next(iter([*ids, *(log.id for log in added.logs)]), None)
-    return Reply(
-        " ".join(parts),
-        added.problems,
-        link("checkpoints", id=first, added=",".join(ids) if len(ids) > 1 else None),
-    )
-
-
-def add_upload(visit: Visit, fields: Fields) -> Reply:
-    library = visit.workspace.library
-    with uploaded(visit, fields.text("upload")) as named:
-        if fields.text("id"):
-            return Reply(f"Added the files to {library.attach(fields.text('id'), bundle_of(named)).name}.")
-        if len(named) == 1 and is_run_archive(*named.values()):
-            return _import(visit, *named.values())
-        return announce(library.add(bundle_of(named)))
-
-
-def _import(visit: Visit, archive: Path) -> Reply:
-    if visit.site.hosted:
-        raise BadInput(
-            "This is an exported run, and a public server shows only what it played itself. "
-            "Import it on your own machine."
-        )
-    runs = import_runs(visit.workspace, archive)
-    return Reply(
-        f"Imported {counted(len(runs), 'run')}.", go=link("results", id=runs[0].batch if runs else None)
-    )
-
-
-def add_from_hub(visit: Visit, fields: Fields) -> Reply:
-    """A host's own token must not open its private repositories to strangers."""
-    site, name = visit.site, "hf://" + fields.text("repo").removeprefix("hf://")
-    with TemporaryDirectory(dir=visit.workspace.store.cache) as scratch:
-        folder = hub.download(name, Path(scratch), site.upload_allowance(visit), anonymous=site.hosted)
-        return announce(
-            visit.workspace.library.add(replace(gather_with_companions([folder]), origin=""), given=(name,))
-        )
-
-
-def add_path(visit: Visit, fields: Fields) -> Reply:
-    path = roots.allowed_path(fields.text("path"), visit.site.roots)
-    return announce(visit.workspace.library.add(roots.bundle_at(path, visit.site.roots), given=(str(path),)))
 
 
 def answer(visit: Visit, fields: Fields) -> Reply:
@@ -253,7 +150,7 @@ def use_shared(visit: Visit, fields: Fields) -> Reply:
 
 
 def split(visit: Visit, fields: Fields) -> Reply:
-    return announce(Added(tuple(visit.workspace.library.split(fields.text("id"), fields.text("key")))))
+    return intake.announce(Added(tuple(visit.workspace.library.split(fields.text("id"), fields.text("key")))))
 
 
 def run(visit: Visit, fields: Fields) -> Reply:
@@ -298,9 +195,7 @@ TAB = Tab(
     "checkpoints",
     show,
     {
-        "upload": add_upload,
-        "path": add_path,
-        "hub": add_from_hub,
+        **intake.ACTIONS,
         "answer": answer,
         "env": set_env,
         "label": label,

@@ -9,6 +9,10 @@ from pathlib import PurePosixPath
 from rollscope.analysis.result import Result
 from rollscope.curves import Curve, Curves, Metric, main_curve
 from rollscope.library import Library
+from rollscope.naming import suggest_method
+from rollscope.store.shelf import Log
+from rollscope_dashboard.charts.training import against_training
+from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
 
 
@@ -41,3 +45,24 @@ def curves_of(visit: Visit, result: Result) -> Curves:
 def logged(visit: Visit, results: Sequence[Result], metric: Metric) -> list[Curve]:
     """One curve per result that has a log."""
     return [curve for result in results if (curve := main_curve(curves_of(visit, result), metric))]
+
+
+def log_card(visit: Visit, log: Log, every: list[Log]) -> str:
+    """With the logs of the method's other seeds, as their mean."""
+    method = suggest_method(log.name, "")
+    # Only names with a seed in them: any two experiments may each have a `progress.csv`.
+    seeds = (
+        [one for one in every if suggest_method(one.name, "") == method != one.name]
+        if method != log.name
+        else [log]
+    )
+    read = {one.id: curves_in(visit.workspace.library, one.files) for one in seeds}
+    charts = []
+    metrics: tuple[Metric, ...] = ("return", "success", "length")
+    for metric in metrics:
+        if own := main_curve(read[log.id], metric):
+            series = {log.name: [own]}
+            if len(seeds) > 1:
+                series[method] = [curve for curves in read.values() if (curve := main_curve(curves, metric))]
+            charts.append((metric.title(), own.label, against_training(metric, series, {})))
+    return render("checkpoints.log", log, read[log.id].problems) + render("parts.charts", charts)

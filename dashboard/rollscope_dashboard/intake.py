@@ -1,0 +1,97 @@
+"""The ways in which files enter the library from the page: an upload, the Hub, a path on the server."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rollscope import hub
+from rollscope.analysis.numbers import counted
+from rollscope.errors import BadInput
+from rollscope.exports.archive import import_runs, is_run_archive
+from rollscope.files.bundle import bundle_of
+from rollscope.formats.checkpoint import gather_with_companions
+from rollscope.library import Added
+from rollscope_dashboard import roots
+from rollscope_dashboard.fields import Fields
+from rollscope_dashboard.panel import Reply
+from rollscope_dashboard.rendering import render
+from rollscope_dashboard.uploads import uploaded
+from rollscope_dashboard.visit import Visit, link
+
+
+def browser(visit: Visit) -> str:
+    try:
+        return render(
+            "checkpoints.browser", visit, roots.listing(visit.place["browse"].strip(), visit.site.roots)
+        )
+    except BadInput as error:
+        return render("parts.problem", str(error))
+
+
+def announce(added: Added) -> Reply:
+    new, parts = len(added.entries) - added.known, []
+    if new:
+        parts.append(
+            f"Added {added.entries[0].name if len(added.entries) == 1 else counted(new, 'checkpoint')}."
+        )
+    if added.known:
+        one = added.entries[0].name + " is" if len(added.entries) == 1 else f"{added.known} of them were"
+        parts.append(f"{one} in the library already.")
+    if added.shared:
+        parts.append(
+            f"Stored {', '.join(added.shared)}"
+            + ("." if added.completed else "; now add a checkpoint that uses it.")
+        )
+    if added.completed:
+        parts.append(f"That completes {', '.join(entry.name for entry in added.completed)}.")
+    if added.logs:
+        parts.append(f"Added {counted(len(added.logs), 'training log')}.")
+    ids = [entry.id for entry in (*added.entries, *added.completed)]
+    first = next(iter([*ids, *(log.id for log in added.logs)]), None)
+    return Reply(
+        " ".join(parts),
+        added.problems,
+        link("checkpoints", id=first, added=",".join(ids) if len(ids) > 1 else None),
+    )
+
+
+def add_upload(visit: Visit, fields: Fields) -> Reply:
+    library = visit.workspace.library
+    with uploaded(visit, fields.text("upload")) as named:
+        if fields.text("id"):
+            return Reply(f"Added the files to {library.attach(fields.text('id'), bundle_of(named)).name}.")
+        if len(named) == 1 and is_run_archive(*named.values()):
+            return _import(visit, *named.values())
+        return announce(library.add(bundle_of(named)))
+
+
+def _import(visit: Visit, archive: Path) -> Reply:
+    if visit.site.hosted:
+        raise BadInput(
+            "This is an exported run, and a public server shows only what it played itself. "
+            "Import it on your own machine."
+        )
+    runs = import_runs(visit.workspace, archive)
+    return Reply(
+        f"Imported {counted(len(runs), 'run')}.", go=link("results", id=runs[0].batch if runs else None)
+    )
+
+
+def add_from_hub(visit: Visit, fields: Fields) -> Reply:
+    """A host's own token must not open its private repositories to strangers."""
+    site, name = visit.site, "hf://" + fields.text("repo").removeprefix("hf://")
+    with TemporaryDirectory(dir=visit.workspace.store.cache) as scratch:
+        folder = hub.download(name, Path(scratch), site.upload_allowance(visit), anonymous=site.hosted)
+        return announce(
+            visit.workspace.library.add(replace(gather_with_companions([folder]), origin=""), given=(name,))
+        )
+
+
+def add_path(visit: Visit, fields: Fields) -> Reply:
+    path = roots.allowed_path(fields.text("path"), visit.site.roots)
+    return announce(visit.workspace.library.add(roots.bundle_at(path, visit.site.roots), given=(str(path),)))
+
+
+ACTIONS = {"upload": add_upload, "path": add_path, "hub": add_from_hub}

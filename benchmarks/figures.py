@@ -43,7 +43,7 @@ class Figure:
     def __str__(self) -> str:
         low, high = _rounded(min(self.samples)), _rounded(max(self.samples))
         spread = f"({low} to {high})" if len(self.samples) > 1 else ""
-        line = f"{self.label:<56}{_rounded(self.value):>7} {self.unit:<8}{spread:<20}"
+        line = f"{self.label:<56}{_rounded(self.value):>7} {self.unit:<8}{spread:<19} "
         for sign, goal in (("≥", self.at_least), ("≤", self.at_most)):
             if goal is not None:
                 line += f"goal {sign} {goal:g}: {'MISSED' if self.missed else 'met'}"

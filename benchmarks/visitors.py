@@ -67,7 +67,7 @@ class Visitor:
         self._client.put(f"/rollscope/upload/{upload}", content=names + b"\n" + sample).raise_for_status()
         card = self.act("checkpoints", "upload", upload=upload)
         run = self.act("checkpoints", "run", id=card["id"])
-        examples = self.call({"tab": "results", "id": "none"})["sections"][0]["html"].split("id=")[-1][:20]
+        examples = self.call({"tab": "results"})["sections"][0]["html"].split("id=")[-1][:20]
         views = [card, run, {**run, "sort": "-return"}, {"tab": "results", "id": examples}]
         views += [{"tab": "compare", "ids": f"{run['id']},{examples}"}, {"tab": "evaluate"}]
         while time.monotonic() < end:

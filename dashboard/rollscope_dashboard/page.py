@@ -6,7 +6,7 @@ import gradio as gr
 
 from rollscope_dashboard import assets
 from rollscope_dashboard.endpoints import add_endpoints
-from rollscope_dashboard.rendering import render
+from rollscope_dashboard.rendering import compile_templates, render
 from rollscope_dashboard.site import Site
 from rollscope_dashboard.tabs import checkpoints, compare, evaluate, results
 
@@ -44,6 +44,7 @@ def theme() -> gr.themes.Base:
 
 
 def build_page(site: Site) -> gr.Blocks:
+    compile_templates()
     with gr.Blocks(title="Rollscope", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(html_template=str(render("frames.masthead")), js_on_load=None, apply_default_css=False)
         with gr.Tabs(elem_id="tabs"):

@@ -27,6 +27,12 @@ _templates.filters["when"] = lambda seconds: f"{datetime.fromtimestamp(seconds):
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
+def compile_templates() -> None:
+    """Before the first request: otherwise each of the first visitors would compile them, all at once."""
+    for name in _templates.list_templates():
+        _ = _templates.get_template(name).module
+
+
 def render(name: str, /, *args: Any, **kwargs: Any) -> Markup:
     """Calls the macro `file.macro` of templates/."""
     file, macro = name.split(".")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from rollscope.formats.checkpoint import load
@@ -39,6 +40,7 @@ def showcase_archive() -> Path:
     return _folder() / "showcase.zip"
 
 
+@cache
 def sample_archive() -> bytes:
     """One example as a zip, for trying an upload."""
     content = io.BytesIO()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import PurePosixPath
 
@@ -84,6 +85,7 @@ def distinct_labels(descriptions: Sequence[Sequence[str]]) -> list[str]:
     return labels
 
 
+@lru_cache(maxsize=4096)
 def suggest_method(name: str, env_id: str) -> str:
     """The name without its seed and its task: `ppo_rich1_s3` gives `ppo_rich1`."""
     task = re.escape(re.sub(r"-v\d+$", "", env_id))

@@ -51,6 +51,20 @@ def test_different_horizons_are_named_and_not_ranked(page):
     expect(shown(page, ".verdict")).to_contain_text("cartpole-strong is better than cartpole-weak")
 
 
+def test_one_run_can_be_taken_out_of_a_ticked_batch(page):
+    open_tab(page, "Evaluate")
+    expect(shown(page, ".planned")).to_contain_text("gp-pendulum")
+    for baseline in ("random", "zero"):
+        page.get_by_label(baseline).check()
+    expect(shown(page, ".planned").last).to_contain_text("baseline:zero")
+    press(page, "Run")
+    finished(page)
+    page.get_by_role("link", name="Compare").click()
+    expect(shown(page, ".verdict")).to_contain_text("gp-pendulum is better than each of the other 2")
+    page.get_by_role("checkbox", name="baseline:zero").click()
+    expect(shown(page, ".verdict")).to_contain_text("gp-pendulum is better than baseline:random:")
+
+
 def test_transfer_leaves_a_misfit_empty_with_its_reason(page):
     open_tab(page, "Evaluate")
     choose(page, "Checkpoints", "cartpole-weak")

@@ -108,7 +108,7 @@ class HostedSite(Site):
 
     def revision(self, visit: Visit) -> tuple[str, bool]:
         ids = [visit.place.get("id", ""), *visit.place.get("ids", "").split(",")[:8]]
-        shown = {visit.workspace, *(self.linked(id) for id in ids if id and not visit.owns(id))}
+        shown = {visit.workspace, *(self._visitors.known_holder(id) for id in ids if id)}
         runs = [workspace.store.runs for workspace in shown if workspace]
         busy = any(one.any_active() for one in runs)
         return f"{sorted(one.revision() for one in runs)} {hash(self._turns.state) if busy else ''}", busy

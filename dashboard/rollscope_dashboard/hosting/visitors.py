@@ -49,11 +49,16 @@ class Visitors:
     def open_workspaces(self) -> dict[str, Workspace]:
         return self._open.copy()
 
+    def known_holder(self, id: str) -> Workspace | None:
+        """Without asking any database, as every poll does. It knows the ids that `holding` has found."""
+        return self._open.get(self._owners.get(id, ""))
+
     def holding(self, id: str) -> Workspace | None:
         if id not in self._owners:
             for visitor, workspace in self.open_workspaces().items():
                 if workspace.store.runs.has(id):
                     self._owners[id] = visitor
+                    break
         owner = self._owners.get(id)
         if owner is None or not self.exists(owner):
             return None

@@ -1,7 +1,7 @@
 /* The browser's half of panel.py. The address bar holds the view; the server turns it into sections. */
 window.rollscope = window.rollscope || {};
 (() => {
-  const POLL_MS = { busy: 500, idle: 3000 };
+  const POLL_MS = { justStarted: 150, busy: 500, idle: 3000 };
   const OFFLINE = "The server does not answer. This page carries on by itself when it is back.";
   const panels = new Map();
   const lastPlaces = new Map();
@@ -74,7 +74,7 @@ window.rollscope = window.rollscope || {};
       reply.problems?.forEach((problem) => toast(problem, "bad"));
       if (reply.sections) this.revision = this.place(reply.sections, poll) ? reply.revision : null;
       // Drawing a very long run takes a while, and must not take the server's time away from playing it.
-      const wait = Math.max(reply.busy ? POLL_MS.busy : POLL_MS.idle, poll ? 3 * (performance.now() - began) : 0);
+      const wait = Math.max(reply.busy ? (poll ? POLL_MS.busy : POLL_MS.justStarted) : POLL_MS.idle, poll ? 3 * (performance.now() - began) : 0);
       this.timer = setTimeout(() => this.refresh(true), wait);
     }
 
@@ -184,8 +184,9 @@ window.rollscope = window.rollscope || {};
       if (target.dataset.tick) {
         const ids = new Set((place().ids ?? "").split(",").filter(Boolean));
         this.root.querySelector("[data-gone]").dataset.gone.split(",").forEach((id) => ids.delete(id));
-        const within = target.dataset.within && JSON.parse(target.dataset.within);
-        if (within && ids.delete(within.batch)) within.runs.forEach((id) => ids.add(id));
+        // Unticking one run of a ticked batch leaves the batch's other runs.
+        const batch = target.dataset.within && this.root.querySelector(`[data-tick="${target.dataset.within}"]`);
+        if (batch && ids.delete(batch.dataset.tick)) batch.dataset.runs.split(",").forEach((id) => ids.add(id));
         ids[target.checked ? "add" : "delete"](target.dataset.tick);
         go(address({ tab: this.name, ids: [...ids].join(",") }));
       } else if (target.form && "auto" in target.form.dataset && !("passive" in target.dataset)) {
@@ -222,6 +223,8 @@ window.rollscope = window.rollscope || {};
     if (name && !switching && name !== currentTab()) setTimeout(() => go(lastPlaces.get(name) ?? `?tab=${name}`));
     if (target.closest("[data-theme]")) localStorage.setItem("rollscope-theme", document.body.classList.toggle("dark") ? "dark" : "light");
   });
+  // A link to a result needs charts at once, so their library loads beside Gradio's own scripts.
+  if (["results", "compare"].includes(place().tab)) rollscope.preparePlots();
   addEventListener("popstate", () => show());
 
   Object.assign(rollscope, {

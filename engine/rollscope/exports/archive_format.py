@@ -30,7 +30,7 @@ from rollscope.store.runs import Batch, Run
 
 VERSION = 1
 MANIFEST = "rollscope-runs.json"
-RECORDING = re.compile(r"seed-([0-9]{1,10})(?:(?:-policy|-again)?\.(?:mp4|json)|-traces\.json)")
+RECORDING = re.compile(r"seed-([0-9]{1,10})(?:(?:-policy|-again|-fine)?\.(?:mp4|json)|-traces\.json)")
 RECORD_BYTES = 16 * 1024**2
 _EPISODE_BYTES = 512 * 1024**2
 _LARGEST_RETURN = 1e150  # as in the episode loop

@@ -8,9 +8,13 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from huggingface_hub import constants
 
+import rollscope
 from rollscope.errors import BadInput, RunFailed
 from rollscope.formats.checkpoint import load
 from rollscope.hub import download, is_hub_path
+from rollscope.workspace import Workspace
+from rollscope_dashboard.site import Site
+from rollscope_dashboard.tabs import checkpoints
 from tests.working import EXAMPLES
 
 MIB = 2**20
@@ -190,3 +194,20 @@ def test_offline(hub, tmp_path, monkeypatch):
 
 def test_what_counts_as_a_hub_path():
     assert is_hub_path(" HF://ada/x") and not is_hub_path("ada/x") and not is_hub_path("runs/hf://x")
+
+
+def test_a_hub_path_is_evaluated_and_named_in_the_command(hub):
+    hub.files = example("cartpole-strong")
+    result = rollscope.evaluate("hf://ada/ppo-CartPole-v1", episodes=2, workers=1)
+    assert result.summary.mean_return == 500
+    assert result.to_dict()["command"].startswith("rollscope eval hf://ada/ppo-CartPole-v1 ")
+
+
+def test_the_page_fetches_a_model_with_its_companions(hub):
+    hub.files = example("fetch-reach")
+    with Workspace(inline=True) as workspace:
+        call = {"action": "hub", "fields": {"repo": "ada/arm/model.zip"}}
+        assert not checkpoints.TAB.respond(Site(workspace), None, call)["problems"]
+        (entry,) = workspace.store.shelf.entries()
+        card = workspace.library.checkpoint(entry.id).card
+    assert (card.env.id, card.blockers) == ("FetchReach-v4", [])

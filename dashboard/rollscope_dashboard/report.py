@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 from markupsafe import Markup
@@ -15,6 +14,7 @@ from rollscope.analysis.documents import command
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import headline
 from rollscope.errors import BadInput, RollscopeError
+from rollscope.version import VERSION
 from rollscope.workspace import Workspace
 from rollscope_dashboard import assets
 from rollscope_dashboard.attachments import Attachments
@@ -64,7 +64,7 @@ def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: 
             title=title,
             sections=sections,
             left_out=attachments.left_out,
-            version=version("rollscope"),
+            version=VERSION,
             styles=Markup(assets.read("content.css", "report.css")),
             script=Markup(script.replace("</script", "<\\/script")),
         )

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from rollscope.envs.spec import EnvSpec
-from rollscope.files.bundle import gather
+from rollscope.files.bundle import bundle_of, gather
 from rollscope.formats.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
@@ -166,3 +166,16 @@ def test_logs_that_only_share_a_file_name_are_not_averaged(user, tmp_path):
 def test_only_a_seed_of_the_run_is_recorded_again(user):
     run = user.run("cartpole-weak")
     assert "no episode with seed 99" in user.do(results, "video", run=run.id, seed=99, view="again")["html"]
+
+
+def test_two_observation_types_that_fit_are_asked_for(user, fixtures, tmp_path):
+    shutil.copyfile(fixtures / "mlagents" / "ppo_rich1_s0" / "Simple.onnx", tmp_path / "Simple.onnx")
+    (entry,) = user.workspace.library.add(bundle_of({"Simple.onnx": tmp_path / "Simple.onnx"})).entries
+    user.do(checkpoints, "env", id=entry.id, env="PointGoal-v0")
+    card = user.see(checkpoints, id=entry.id)["card"]
+    assert re.findall(r'value="(obs=\w+)"', card) == ["obs=rich1", "obs=rich2"]
+    assert "Run 100 episodes" not in card
+    user.do(checkpoints, "env", id=entry.id, env="PointGoal-v0", choice="obs=rich1")
+    user.do(checkpoints, "run", id=entry.id)
+    (run,) = user.workspace.store.runs.all()
+    assert user.workspace.result(run).summary.success_rate == 1

@@ -7,6 +7,7 @@ import sys
 import click
 
 from rollscope.errors import BadInput, RollscopeError
+from rollscope.version import VERSION
 from rollscope_dashboard.cli import evaluating, exporting, reading, serving
 from rollscope_dashboard.cli.status import BAD_INPUT, FAILED, INTERRUPTED
 
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-@click.version_option(package_name="rollscope")
+@click.version_option(VERSION)
 def rollscope() -> None:
     """How good is this checkpoint, and where does it fail?
 

@@ -25,6 +25,7 @@ from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
 from rollscope.rollout.steppers import describe_error
 from rollscope.spaces import Layout
+from rollscope.version import VERSION
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -54,7 +55,8 @@ def prepare(bench: Bench, job: Job) -> dict[str, str]:
 
 def versions(distributions: tuple[str, ...]) -> dict[str, str]:
     found = {"python": platform.python_version(), "platform": f"{sys.platform}-{platform.machine()}"}
-    for name in ("rollscope", "numpy", *distributions):
+    found["rollscope"] = VERSION
+    for name in ("numpy", *distributions):
         try:
             found[name] = metadata.version(name)
         except metadata.PackageNotFoundError:

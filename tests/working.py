@@ -5,6 +5,7 @@ Tests import it before pytest loads it as a plugin, hence PYTEST_DONT_REWRITE.
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -106,6 +107,8 @@ def is_gone(process):
 def start_command(*words, env=None, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     variables = {**os.environ, **ONE_THREAD, **(env or {})}
+    # A shell starts background jobs with SIGINT ignored, and children inherit that unless it has a handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen([*COMMAND, *map(str, words)], env=variables, **pipes, **options)
 
 

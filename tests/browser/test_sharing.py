@@ -113,6 +113,7 @@ def test_a_login_guards_the_page_and_its_routes(visit, tmp_path):
         page.get_by_label("username").fill("ada")
         page.get_by_label("password").fill("correct horse")
         press(page, "Login")
+        expect(page.locator(".drop")).to_be_visible()
         add(page, EXAMPLES / "cartpole-weak")
         run_from_card(page)
         expect_playing(shown(page, "video").first)

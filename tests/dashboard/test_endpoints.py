@@ -29,7 +29,7 @@ def connect(server):
 
     def new_client(**options):
         clients.append(
-            Client(server.url, verbose=False, analytics_enabled=False, download_files=False, **options)
+            Client(server.url, verbose=False, analytics_enabled=False, **options)
         )
         return clients[-1]
 

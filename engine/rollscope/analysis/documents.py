@@ -182,7 +182,8 @@ def checkpoint_document(checkpoint: Checkpoint) -> Document:
     return {
         "format_version": FORMAT_VERSION,
         "format": checkpoint.format,
-        "path": checkpoint.path,
+        # Not "path": gradio_client takes any object with that key for a file, and tries to download it.
+        "location": checkpoint.path,
         "framework": card.framework,
         "algorithm": card.algorithm,
         "observation_space": card.observations and str(card.observations),

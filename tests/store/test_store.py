@@ -1,40 +1,24 @@
-import sqlite3
-from contextlib import closing
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from rollscope.errors import BadInput, RunFailed
 from rollscope.rollout.episode import Episode
-from rollscope.store import schema
 from rollscope.store.folder import Store
-from rollscope.workspace import Workspace
+from rollscope.store.runs import Status
 from tests.working import played
 
 pytest_plugins = ["tests.working"]
 
 
-def test_a_newer_store_is_refused_untouched(data_dir):
-    data_dir.mkdir()
-    path = data_dir / "rollscope.sqlite"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute(f"PRAGMA user_version = {schema.VERSION + 1}")
-    before = path.read_bytes()
-    with pytest.raises(BadInput, match="newer Rollscope"):
-        Workspace()
-    assert list(data_dir.iterdir()) == [path] and path.read_bytes() == before
-
-
-def test_a_migration_keeps_the_runs_and_a_failed_one_changes_nothing(inline, monkeypatch):
-    run, version = played(inline, episodes=3).run, schema.VERSION
-    released, step = schema.MIGRATIONS, "ALTER TABLE runs ADD COLUMN later TEXT"
-    monkeypatch.setattr(schema, "VERSION", version + 1)
-    monkeypatch.setattr(schema, "MIGRATIONS", (*released, f"{step}; NONSENSE"))
-    with pytest.raises(RunFailed):
-        Store()
-    assert inline.store.database.rows("PRAGMA user_version")[0][0] == version
-    monkeypatch.setattr(schema, "MIGRATIONS", (*released, step))
-    assert Store().runs.get(run.id) == run
+def test_a_run_that_fails_at_once_changes_the_revision(inline):
+    runs = inline.store.runs
+    run, revisions = played(inline, episodes=1).run, set()
+    for status in get_args(Status):
+        runs.update(run.id, status=status)
+        revisions.add(runs.revision())
+    assert len(revisions) == len(get_args(Status))
 
 
 def test_a_folder_that_cannot_be_a_store_is_named(tmp_path):

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +22,27 @@ def new_id() -> str:
     return secrets.token_hex(10)
 
 
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit the transaction that a migration runs in."""
+    statement = ""
+    for part in script.split(";"):
+        statement += f"{part};"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement
+
+
 class Database:
     """Keeps SQLite's rollback journal: WAL needs shared memory, which a mounted volume may not give."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._local = threading.local()
-        if self._version() != schema.VERSION:
-            self._migrate()
+        # On a connection without this version's settings, which would change a newer store's journal.
+        with self._errors(), closing(self._connect()) as connection:
+            if self._version(connection) < schema.VERSION:
+                self._migrate(connection)
 
     def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         with self._errors():
@@ -65,11 +78,16 @@ class Database:
                 return
             connection.execute("BEGIN IMMEDIATE")
             with connection:
+                # A newer Rollscope may have migrated the store since this process opened it.
+                self._version(connection)
                 yield connection
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._path, _BUSY_TIMEOUT_S, isolation_level=None)
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self._path, _BUSY_TIMEOUT_S, isolation_level=None)
+            connection = self._connect()
             connection.row_factory = sqlite3.Row
             connection.execute("PRAGMA foreign_keys = ON")
             # Creating and deleting the journal would be most of the cost of a small commit.
@@ -78,8 +96,9 @@ class Database:
             self._local.connection = connection
         return self._local.connection
 
-    def _version(self) -> int:
-        version = self.rows("PRAGMA user_version")[0][0]
+    def _version(self, connection: sqlite3.Connection) -> int:
+        """Refuses a version that is newer than this one."""
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > schema.VERSION:
             raise BadInput(
                 f"{self._path.parent} was written by a newer Rollscope (store version {version}; this one "
@@ -87,12 +106,18 @@ class Database:
             )
         return version
 
-    def _migrate(self) -> None:
-        with self.transaction() as connection:
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        """All the way or not at all."""
+        # SQLite changes a table by copying and dropping it, and dropping `runs` would delete every episode.
+        connection.execute("PRAGMA foreign_keys = OFF")
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
             # Read again under the lock: another process may have just done it.
-            for script in schema.MIGRATIONS[self._version() :]:
-                for statement in script.split(";"):
+            for script in schema.MIGRATIONS[self._version(connection) :]:
+                for statement in _statements(script):
                     connection.execute(statement)
+            if connection.execute("PRAGMA foreign_key_check").fetchone():
+                raise sqlite3.DatabaseError("a migration would leave rows without their run or batch")
             connection.execute(f"PRAGMA user_version = {schema.VERSION}")
 
     @contextmanager

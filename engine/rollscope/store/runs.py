@@ -167,10 +167,9 @@ class Runs:
 
     def revision(self) -> str:
         """Changes whenever a list of runs would look different, and is cheap enough to poll."""
-        runs = (
-            "SELECT count(*), total(created), total(progress), total(length(status)), max(activity) FROM runs"
-        )
-        return str(tuple(self._database.rows(runs)[0]))
+        # Every status starts with a letter of its own.
+        totals = "count(*), total(created), total(progress), total(unicode(status)), max(activity)"
+        return str(tuple(self._database.rows(f"SELECT {totals} FROM runs")[0]))
 
     def ask_to_stop(self, id: str) -> None:
         with self._database.transaction():

@@ -1,4 +1,5 @@
 import random
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -41,6 +42,30 @@ def test_load_evaluate_and_compare():
     assert pair["better"] == strong.id and "cartpole-strong on CartPole-v1" in repr(strong)
     with Workspace() as workspace:
         assert [run.id for run in workspace.store.runs.all()] == [strong.id, weak.id]
+
+
+def test_a_loaded_checkpoint_says_what_it_is_and_needs():
+    (weights,) = (EXAMPLES / "gp-pendulum").glob("*.pt")
+    checkpoint = rollscope.load(weights, kernel="rbf")
+    (kernel,) = [one for one in checkpoint.to_dict()["settings"] if one["key"] == "kernel"]
+    assert kernel["value"] == "rbf" and re.search("Needed: .*demonstrations", repr(checkpoint))
+    with pytest.raises(rollscope.BadInput, match="argument of its own"):
+        rollscope.load([weights])
+
+
+def test_an_interval_unpacks(toys):
+    low, high = rollscope.evaluate(lambda _: [0], "Counter", episodes=4).summary.return_ci
+    assert (low, high) == pytest.approx((0.4457, 4.5543), abs=1e-4)
+
+
+def test_functions_that_make_different_tasks_are_not_ranked():
+    def on(env_id):
+        return rollscope.evaluate(lambda _: 0, lambda: gym.make(env_id), episodes=6, horizon=20)
+
+    cartpole = on("CartPole-v1")
+    assert cartpole.to_dict()["env"] == "CartPole-v1 (Python)"
+    assert not rollscope.compare(cartpole, on("Acrobot-v1")).pairs[0]["ranked"]
+    assert rollscope.compare(cartpole, on("CartPole-v1")).pairs[0]["ranked"]
 
 
 def test_a_recurrent_model_carries_its_state():
@@ -133,9 +158,15 @@ def test_a_policy_that_raises_is_reported_with_its_own_error(toys):
         (3, "CartPole-v1", "not a policy"),
         (abs, None, "names no environment"),
         (abs, 3, "not an environment"),
+        (abs, lambda: gym.make("Nothing-v0"), "could not be built"),
         (abs, gym.make_vec("CartPole-v1"), "single environment"),
     ],
 )
 def test_bad_input(policy, env, message):
     with pytest.raises(rollscope.BadInput, match=message):
         rollscope.evaluate(policy, env)
+
+
+def test_a_number_is_no_success_rule():
+    with pytest.raises(rollscope.BadInput, match="return:X"):
+        rollscope.evaluate(abs, "CartPole-v1", success=475)

@@ -109,6 +109,21 @@ def test_a_script_that_exits_is_bad_input(registries):
         load_plugins(["train.py"])
 
 
+@pytest.mark.parametrize(
+    ("register", "message"),
+    [
+        (lambda: rollscope.register_env("Made", gym.make("CartPole-v1")), "cannot be called"),
+        (lambda: rollscope.register_env(gym.Env, "Swapped"), "name first"),
+        (lambda: rollscope.register_env("Brief", gym.Env, horizon=0), "whole number"),
+        (lambda: rollscope.register_wrapper("Scale", "my_lab.Scale"), "cannot be called"),
+        (lambda: rollscope.register_format("Gain", "*.gain", None), "cannot be called"),
+    ],
+)
+def test_a_wrong_registration_is_refused_at_once(registries, register, message):
+    with pytest.raises(rollscope.BadInput, match=message):
+        register()
+
+
 def test_an_id_from_gymnasium_s_registry(inline, toys, monkeypatch):
     spec = gym.envs.registration.EnvSpec("Listed-v0", toys.Counter, max_episode_steps=3)
     monkeypatch.setitem(gym.registry, spec.id, spec)

@@ -29,13 +29,17 @@ __all__ = [
     "register_format",
     "register_wrapper",
 ]
+_HOMES = {
+    **dict.fromkeys(("compare", "evaluate", "load"), "api"),
+    **dict.fromkeys(("BadInput", "RollscopeError", "RunFailed"), "errors"),
+    **dict.fromkeys(("register_env", "register_format", "register_wrapper"), "registration"),
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'rollscope' has no attribute {name!r}")
-    home = "registration" if name.startswith("register_") else "errors" if name[0].isupper() else "api"
-    return getattr(import_module(f"rollscope.{home}"), name)
+    return getattr(import_module(f"rollscope.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

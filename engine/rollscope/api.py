@@ -1,10 +1,11 @@
-"""The Python API."""
+"""The Python API. What it returns wraps the engine's own objects, so that those stay free to change."""
 
 from __future__ import annotations
 
 import atexit
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ import numpy as np
 
 from rollscope import loading, registration
 from rollscope.analysis import comparison as comparing
-from rollscope.analysis.documents import comparison_document, episode_rows, run_document
+from rollscope.analysis.documents import checkpoint_document, comparison_document, episode_rows, run_document
 from rollscope.analysis.result import Result, Summary
 from rollscope.analysis.sweep import headline
 from rollscope.envs import catalogue
 from rollscope.envs.families import plugged
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.checkpoint import Checkpoint
+from rollscope.formats import checkpoint as checkpoints
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
 from rollscope.plugins import load_plugins
@@ -28,6 +29,23 @@ from rollscope.workspace import Workspace
 
 _Path = str | os.PathLike[str]
 _workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Checkpoint:
+    """A checkpoint that has been read, for `evaluate`."""
+
+    _checkpoint: checkpoints.Checkpoint
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `rollscope inspect --json` prints."""
+        return checkpoint_document(self._checkpoint)
+
+    def __repr__(self) -> str:
+        card = self._checkpoint.card
+        lead = f"{self._checkpoint.path}: {card.framework} {card.algorithm}"
+        lead += f" for {card.env.id}" if card.env else ""
+        return "\n".join([lead, *(f"Needed: {blocker}" for blocker in card.blockers)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,9 +117,9 @@ def load(*paths: _Path, **settings: Any) -> Checkpoint:
     `settings` are those of `--set`, such as `kernel="matern12"`.
     """
     load_plugins()
-    checkpoint = loading.load(paths, {key: str(value) for key, value in settings.items()})
-    _ = checkpoint.card  # so that a file that cannot be read is reported here
-    return checkpoint
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise BadInput("load takes paths, each as an argument of its own: rollscope.load(model, companion).")
+    return Checkpoint(_read(paths, {key: str(value) for key, value in settings.items()}))
 
 
 def evaluate(
@@ -128,12 +146,14 @@ def evaluate(
     """
     load_plugins()
     if isinstance(policy, str | os.PathLike):
-        policy = load(policy)
-    subject = policy if isinstance(policy, Checkpoint) else LivePolicy(policy)
-    env_id = env if env is None or isinstance(env, str) else _register_live_env(env)
+        policy = Checkpoint(_read([policy], {}, data_dir))
+    subject = policy._checkpoint if isinstance(policy, Checkpoint) else LivePolicy(policy)
+    arguments = dict(env_args or {})
+    env_id = env if env is None or isinstance(env, str) else _register_live_env(env, arguments)
     live = subject if isinstance(subject, LivePolicy) else None
     workspace = _workspace(data_dir, workers, bool(live) or _needs_this_process(subject, env_id), ray)
-    request = Request(env_id, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device)
+    rule = None if success is None else str(success)
+    request = Request(env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device))
     run = workspace.start(subject, request, name)
     workspace.jobs.play(run.id, policy=live)
     return Evaluation(workspace.result(run.id), workspace)
@@ -149,6 +169,14 @@ def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> Compariso
     return Comparison(comparing.compare(results))
 
 
+def _read(
+    paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None = None
+) -> checkpoints.Checkpoint:
+    checkpoint = loading.load(paths, answers, data_dir)
+    _ = checkpoint.card  # so that a file that cannot be read is reported here
+    return checkpoint
+
+
 def _workspace(
     data_dir: _Path | None, workers: int | None = None, inline: bool = False, ray: str | None = None
 ) -> Workspace:
@@ -160,7 +188,7 @@ def _workspace(
     return _workspaces[key]
 
 
-def _needs_this_process(subject: Checkpoint | LivePolicy, env_id: str | None) -> bool:
+def _needs_this_process(subject: checkpoints.Checkpoint | LivePolicy, env_id: str | None) -> bool:
     """What was registered by the running script, and not by a plugin, does not exist in a worker."""
     hint = subject.card.env
     try:
@@ -170,7 +198,7 @@ def _needs_this_process(subject: Checkpoint | LivePolicy, env_id: str | None) ->
     return family == plugged.NAME or registration.extends_checkpoints()
 
 
-def _register_live_env(env: Any) -> str:
+def _register_live_env(env: Any, arguments: Mapping[str, Any]) -> str:
     is_instance = hasattr(env, "step") and not isinstance(env, type)
     if not is_instance and not callable(env):
         raise BadInput(
@@ -180,9 +208,26 @@ def _register_live_env(env: Any) -> str:
         raise BadInput(
             "Give a single environment, or a function that makes one: Rollscope batches them itself."
         )
-    spec = getattr(env, "spec", None) if is_instance else None
-    label = spec.id if spec else getattr(env, "__name__", type(env).__name__).strip("<>")
+    label, horizon = _label_and_horizon(env) if is_instance else _label_and_horizon_made_by(env, arguments)
     # Not the bare id: the object may be wrapped, and so differ from what that id builds.
     env_id = f"{label} (Python)"
-    plugged.register_live_env(env_id, env, is_instance, getattr(spec, "max_episode_steps", None))
+    plugged.register_live_env(env_id, env, is_instance, horizon)
     return env_id
+
+
+def _label_and_horizon(env: Any) -> tuple[str, int | None]:
+    spec = getattr(env, "spec", None)
+    label = getattr(spec, "id", None) or type(getattr(env, "unwrapped", env)).__name__
+    return label, getattr(spec, "max_episode_steps", None)
+
+
+def _label_and_horizon_made_by(make: Any, arguments: Mapping[str, Any]) -> tuple[str, int | None]:
+    """Runs are ranked if their labels agree, and a function's own name may be `lambda` for any task."""
+    try:
+        sample = make(**arguments)
+    except Exception:
+        # Planning builds it again, and reports the failure.
+        return getattr(make, "__name__", type(make).__name__).strip("<>"), None
+    with suppress(Exception):
+        sample.close()
+    return _label_and_horizon(sample)

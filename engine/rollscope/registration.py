@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from rollscope.envs.families.plugged import register_env
+from rollscope.envs.families import plugged
 from rollscope.envs.preprocessing import registry as wrappers
+from rollscope.errors import BadInput
 from rollscope.formats import registry as formats
 from rollscope.formats.plugged import PluggedFormat
 from rollscope.plugins import is_loading_plugin
 
-__all__ = ["extends_checkpoints", "register_env", "register_format", "register_wrapper"]
 _outside_plugins: set[str] = set()
+
+
+def register_env(
+    env_id: str, make: Callable[..., Any], *, horizon: int | None = None, success: str | None = None
+) -> None:
+    """Adds an environment. `make` gets the environment's arguments, and `render_mode` if it takes one.
+
+    `success` is its default rule. Without one, a success flag is read at the last step if there is one.
+    """
+    _check(env_id, make)
+    if horizon is not None and not (isinstance(horizon, Integral) and horizon >= 1):
+        raise BadInput(f"The horizon of {env_id} cannot be {horizon!r}. Give a whole number from 1.")
+    plugged.register_env(env_id, make, horizon=horizon and int(horizon), success=success)
 
 
 def register_wrapper(name: str, wrapper: Callable[..., Any]) -> None:
     """Supplies `wrapper(env, **args)` for checkpoints whose configuration names `name`."""
+    _check(name, wrapper)
     wrappers.register_wrapper(name, wrapper)
     _note(name)
 
@@ -27,6 +42,7 @@ def register_format(name: str, pattern: str, load: Callable[[Path], Any], *, env
 
     `load(path)` returns a policy as `evaluate` takes one. It is called in the workers.
     """
+    _check(name, load)
     formats.register_format(PluggedFormat(name, pattern, load, env))
     _note(name)
 
@@ -34,6 +50,16 @@ def register_format(name: str, pattern: str, load: Callable[[Path], Any], *, env
 def extends_checkpoints() -> bool:
     """Whether a wrapper or format was registered that workers, which only load plugins, would lack."""
     return bool(_outside_plugins)
+
+
+def _check(name: object, function: object) -> None:
+    if not isinstance(name, str) or not name.strip():
+        raise BadInput(f"{name!r} cannot be registered as a name. Give the name first, as text.")
+    if not callable(function):
+        raise BadInput(
+            f"{name} is registered with a {type(function).__name__}, which cannot be called. "
+            "Give the class or function itself."
+        )
 
 
 def _note(name: str) -> None:

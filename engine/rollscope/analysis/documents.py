@@ -29,7 +29,7 @@ Document = dict[str, Any]
 
 
 def _ends(interval: Interval | None) -> list[float] | None:
-    return None if interval is None else [interval.low, interval.high]
+    return None if interval is None else list(interval)
 
 
 def _uploaded_paths(source: Source) -> list[str]:
@@ -93,6 +93,7 @@ def overview_document(result: Result) -> Document:
         "batch": run.batch,
         "name": run.name,
         "notes": run.notes,
+        "step": run.step,
         "created": datetime.fromtimestamp(run.created, UTC).isoformat(timespec="seconds"),
         "status": run.status,
         "error": run.error,
@@ -132,7 +133,7 @@ def sweep_document(sweep: Sweep, batch: str, videos: Sequence[Path] = ()) -> Doc
         "format_version": FORMAT_VERSION,
         "sweep": batch,
         "verdict": sweep.verdict,
-        "runs": [{**run_document(point), "step": point.run.step} for point in sweep.points],
+        "runs": [run_document(point) for point in sweep.points],
         "best": sweep.best and sweep.best.run.id,
         "confirmation": sweep.confirmation and run_document(sweep.confirmation),
         "videos": list(map(str, videos)),

@@ -4,6 +4,7 @@ Every command imports this module, so SciPy is imported only when an interval is
 only `scipy.special`: `scipy.stats` takes about a second to import.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,9 @@ class Interval:
 
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.low, self.high))
 
 
 def mean_interval(values: ArrayLike, confidence: float = 0.95) -> Interval | None:

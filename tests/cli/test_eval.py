@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.working import EXAMPLES, TOYS, run_command, toy_file
+from tests.working import EXAMPLES, TOYS, run_command, start_command, toy_file
 
 pytest_plugins = ["tests.working"]
 COUNTER = ("eval", "baseline:zero", "--env", "Counter", "--episodes", 5)
@@ -88,6 +88,20 @@ def test_bad_input_gets_a_message_and_stores_no_run(command, words, message):
     ended = command(*(paths.get(word, word) for word in shlex.split(words)), "--json")
     assert (ended.status, ended.out) == (2, "") and message in ended.err
     assert command("runs", "--json").json["runs"] == []
+
+
+def test_options_may_come_first_with_values_that_read_like_commands(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert command("--data-dir", "export", "--json", "runs").json["runs"] == []
+    assert (tmp_path / "export" / "rollscope.sqlite").is_file()
+    assert "Directory 'runs' does not exist" in command("--root", "runs").err
+
+
+def test_a_reader_that_stops_early_is_no_missed_gate():
+    process = start_command(*COUNTER, "--plugin", TOYS, "--workers", 1, "--min-return", 0)
+    process.stdout.close()
+    with process:
+        assert "Error" not in process.stderr.read() and process.wait() == 0
 
 
 def test_the_stored_command_repeats_the_run(command, tmp_path, monkeypatch):

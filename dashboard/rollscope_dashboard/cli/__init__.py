@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from itertools import pairwise
 
 import click
 
@@ -16,10 +17,19 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Without a command, `serve` is meant."""
         if not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")):
-            named = next((index for index, word in enumerate(args) if word in self.commands), None)
+            named = self._place_of_command(args)
             # `rollscope --data-dir D runs` reads as `rollscope runs --data-dir D`.
             args = ["serve", *args] if named is None else [args[named], *args[:named], *args[named + 1 :]]
         return super().parse_args(ctx, args)
+
+    def _place_of_command(self, args: list[str]) -> int | None:
+        """An option's value is no command, though it may read like one: `rollscope --root runs`."""
+        options = (one for command in self.commands.values() for one in command.params)
+        valued = {name for one in options if not getattr(one, "is_flag", True) for name in one.opts}
+        for index, (before, word) in enumerate(pairwise(["", *args])):
+            if word in self.commands and before not in valued:
+                return index
+        return None
 
 
 @click.group(

@@ -8,9 +8,10 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -45,12 +46,28 @@ def _console() -> Console:
     return Console(file=_results[-1], width=None if _results[-1].isatty() else 400, highlight=False)
 
 
+def _rendered(what: RenderableType, **options: Any) -> str:
+    console = _console()
+    with console.capture() as captured:
+        console.print(what, **options)
+    return captured.get()
+
+
+def _write(text: str) -> None:
+    try:
+        print(text, end="", file=_results[-1], flush=True)
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. click would exit with 1, which here means a missed gate.
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), _results[-1].fileno())
+
+
 def print_json(document: Any) -> None:
-    print(json.dumps(document, allow_nan=False, ensure_ascii=False), file=_results[-1], flush=True)
+    _write(json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
 
 
 def say(text: str, style: str = "") -> None:
-    _console().print(Text(printable(text), style), soft_wrap=True)
+    _write(_rendered(Text(printable(text), style), soft_wrap=True))
 
 
 def remark(text: str) -> None:
@@ -68,7 +85,4 @@ def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> No
         table.add_row(*(Text(printable(cell)) for cell in row))
     for column in table.columns:
         column.overflow = "fold"
-    console = _console()
-    with console.capture() as captured:
-        console.print(table)
-    print(re.sub(r" +$", "", captured.get(), flags=re.M), end="", file=_results[-1], flush=True)
+    _write(re.sub(r" +$", "", _rendered(table), flags=re.M))

@@ -1,0 +1,270 @@
+"""Sound files to start from. A seed is {name: bytes}. The real checkpoints join in where they are present."""
+
+import bz2
+import gzip
+import io
+import lzma
+import pickle
+import tarfile
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from rollscope.exports.writing import export
+from rollscope.formats.checkpoint import load
+from rollscope.jobs.planning import Request
+from rollscope.workspace import Workspace
+from tests.conftest import FIXTURES
+from tests.files.test_any_bytes import samples, written
+from tests.fuzz.mutations import ARRAYS, unzipped, zipped
+
+DATA = Path(__file__).parents[1] / "data"
+EXAMPLES = DATA.parents[1] / "checkpoints"
+_LARGEST = 700_000
+
+
+def each(root, *patterns):
+    """A seed for each file."""
+    paths = sorted(path for pattern in patterns for path in root.glob(pattern))
+    return [{path.name: path.read_bytes()} for path in paths if path.stat().st_size < _LARGEST]
+
+
+def folders(root, pattern, *members):
+    """A seed for each folder that has such members."""
+    seeds = [
+        {
+            path.relative_to(folder.parent).as_posix(): path.read_bytes()
+            for member in members
+            for path in sorted(folder.glob(member))
+            if path.is_file()
+        }
+        for folder in sorted(root.glob(pattern))
+    ]
+    return [seed for seed in seeds if 0 < sum(map(len, seed.values())) < _LARGEST]
+
+
+def _samples(*kinds):
+    return [{"upload.pkl" if "pickle" in kind else "upload": samples()[kind]} for kind in kinds]
+
+
+def _saved(value, **options):
+    return written(lambda to: torch.save(value, to, **options))
+
+
+def _network(*sizes):
+    layers = [part for layer in map(nn.Linear, sizes, sizes[1:]) for part in (layer, nn.Tanh())]
+    return nn.Sequential(*layers[:-1])
+
+
+def _tensors():
+    kinds = (torch.bfloat16, torch.half, torch.bool, torch.uint16, torch.int64, torch.float32)
+    return {str(kind): torch.ones(2, 2, dtype=kind) for kind in kinds}
+
+
+def tarred(files, format):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w", format=format) as archive:
+        for name, data in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            if name == "sparse":
+                info.pax_headers = {"GNU.sparse.map": "0,2,8,2", "GNU.sparse.size": "10"}
+            archive.addfile(info, io.BytesIO(data))
+    return stream.getvalue().rstrip(b"\0") + bytes(1536)
+
+
+def archives():
+    files = {"run/é.pkl": pickle.dumps([1]), f"{'long/' * 25}a.yml": b"a: 1\nb: 2\n", "sparse": b"abcd"}
+    tars = [tarred(files, format) for format in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)]
+    packed = [
+        *tars,
+        *(module.compress(tars[1]) for module in (gzip, bz2, lzma)),
+        zipped(files),
+        zipped({**files, "page": b"<!-- a --><html>", "t": b"#\na,b\n1,2\n"}, zipfile.ZIP_DEFLATED),
+        zipped({"a/data.pkl": b"N.", "a/version": b"3"}),
+        (DATA / "gp/demos.npz").read_bytes(),
+    ]
+    nested = [
+        zipped({"a.tgz": packed[2], "b.zip": zipped({"c.zip": packed[5]})}),
+        tarred({"a": packed[6]}, 1),
+    ]
+    return [{"upload": data} for data in packed + nested]
+
+
+def pickles():
+    plain = [*ARRAYS, {(1, (2,)): {3}}, frozenset("a"), bytearray(2), np.arange(4, dtype=">i4"), np.str_("a")]
+    saved = [
+        *(pickle.dumps(plain, protocol) for protocol in range(6)),
+        *(_saved(_network(2, 2, 1), _use_new_zipfile_serialization=new) for new in (False, True)),
+        _saved(_tensors()),
+    ]
+    return [
+        *({"upload.pkl": data} for data in saved),
+        *_samples("pickle 0", "pickle 5", "torch zip", "torch legacy"),
+        *each(DATA, "gp/*batch*.pt"),
+        *each(EXAMPLES, "*/*.pkl"),
+        *each(FIXTURES, "dapg/door*", "rllib/ray2.0-lstm-tf/*.pkl"),
+    ]
+
+
+def arrays():
+    return [
+        *({"a.npy": written(lambda to, array=array: np.save(to, array))} for array in ARRAYS[5:]),
+        {"a.npy": written(lambda to: np.save(to, np.ones((2, 2), "i2,2f4").T))},
+        *_samples("npy", "npz"),
+        *each(DATA, "gp/*.npz"),
+        *({"a.safetensors": safetensors.torch.save({name: one})} for name, one in _tensors().items()),
+        {"a.safetensors": safetensors.torch.save(_tensors(), {"format": "pt"})},
+    ]
+
+
+def text():
+    logs = [
+        {name: b"".join(data.splitlines(True)[:4])}
+        for seed in each(FIXTURES, "rllib/ray1*/progress.csv", "rllib/ray1*/result.json", "tdmpc2/*/eval.csv")
+        for name, data in seed.items()
+    ]
+    monitor = samples()["monitor"]
+    return [
+        *_samples("yaml", "json lines", "table", "pairs", "npz"),
+        {"0.monitor.csv": monitor, "1.monitor.csv": monitor, "eval.csv": b"step,episode_reward\n99,1\n"},
+        {"run-tag-rollout_ep_rew_mean.csv": "Wall time\tStep\tValue\r\n1\t2\t3,5\r\n".encode("utf-16")},
+        *folders(DATA, "curves", "first.events", "resumed.events"),
+        *each(DATA, "curves/*.events"),
+        *each(EXAMPLES, "fetch-reach/*.yml"),
+        *each(
+            FIXTURES,
+            "sb3/tqc*/*/*.yml",
+            "sb3/tqc*/eval*",
+            "mlagents/ppo_lstm_s0/*.yaml",
+            "rllib/ray1*/p*.json",
+        ),
+        *logs,
+    ]
+
+
+def graphs():
+    return [
+        *each(DATA, "mlagents/*/*.onnx", "mlagents/*/*/frozen*.pb"),
+        *folders(DATA, "mlagents/*/Simple", "model-900*") * 4,
+        *folders(DATA, "mlagents/*/Simple", "policy*", "latent*") * 4,
+    ]
+
+
+def runs():
+    small = (DATA / "exports/cartpole-format-1.zip").read_bytes()
+    members = unzipped(small)
+    video = next(name for name in members if name.endswith(".mp4"))
+    members[video.replace(".mp4", "-traces.json")] = b'{"value": [1.0, 2.5]}'
+    rezipped = zipped({f"unpacked/{name}": data for name, data in members.items()})
+    return [{"runs.zip": data} for data in (small, rezipped, _sweep())]
+
+
+def _sweep():
+    """Two short runs that carry their checkpoint."""
+    with tempfile.TemporaryDirectory() as scratch, Workspace(scratch, inline=True) as workspace:
+        checkpoint = load([EXAMPLES / "cartpole-weak"])
+        first, second = (workspace.start(checkpoint, Request(episodes=3, seed=seed)) for seed in (0, 3))
+        workspace.store.runs.update(
+            second.id, batch=first.batch, step=10, confirms=first.id, success="return:9"
+        )
+        for run in (first, second):
+            workspace.jobs.play(run.id)
+        export([(workspace, run) for run in workspace.store.runs.all()], Path(scratch, "runs.zip"))
+        return Path(scratch, "runs.zip").read_bytes()
+
+
+def sb3_rllib_gp():
+    sb3 = [
+        *each(DATA, "sb3/*.zip"),
+        *folders(EXAMPLES, "[cf]*", "*.zip", "*.yml", "*.pkl"),
+        *folders(FIXTURES, "sb3/*", "*.zip", "*/*", "evaluations.npz"),
+    ]
+    gp = [
+        *({**model, **each(DATA, "gp/demos.npz")[0]} for model in each(DATA, "gp/*.pt")),
+        *folders(EXAMPLES, "gp-*", "*"),
+    ]
+    rllib = [seed for seed in each(DATA, "rllib/*/*.zip") if sum(map(len, seed.values())) < 60_000]
+    return [*sb3 * 6, *gp * 16, *rllib]
+
+
+def other_formats():
+    torch.manual_seed(0)
+    mlagents = [
+        *folders(DATA, "mlagents/*", "*.onnx"),
+        *folders(DATA, "mlagents/*", "*.pt"),
+        *folders(DATA, "mlagents/*", "*/frozen*"),
+        *folders(DATA, "mlagents/tf_transfer", "*/model-900*", "*/raw*"),
+        *folders(FIXTURES, "mlagents/*_[ld]*_s0", "*.onnx", "*.yaml", "run_logs/*", "*/checkpoint.pt") * 4,
+    ]
+    hydra = b"task: cartpole-balance\nhorizon: 3\nmpc: true\nnum_samples: 8\nvmin: -10\nvmax: 10\n"
+    tdmpc2 = [
+        {"models/0.pt": data, ".hydra/config.yaml": hydra}
+        for [data] in map(dict.values, each(DATA, "tdmpc2/*.pt"))
+    ]
+    tdmpc2 += each(FIXTURES, "tdmpc2/*/final.pt")
+    others = [*tdmpc2, *each(FIXTURES, "dapg/*") * 3, *_cleanrl(), *_mlps(), *_onnx()]
+    return [*others * 3, *mlagents]
+
+
+def _cleanrl():
+    def state(**parts):
+        return nn.ModuleDict(parts).state_dict()
+
+    actor = state(fc1=nn.Linear(3, 256), fc2=nn.Linear(256, 256), fc_mu=nn.Linear(256, 1))
+    actor |= {"action_scale": torch.ones(1), "action_bias": torch.zeros(1)}
+    critic, layers = _network(4, 64, 64, 1), _network(4, 64, 64, 2)
+    c51 = {"atoms": torch.linspace(-1, 1, 5), **state(network=_network(4, 120, 84, 10))}
+    saved = {
+        "ppo": state(critic=critic, actor=layers),
+        "ppo_continuous_action": {
+            "actor_logstd": torch.zeros(1, 2),
+            **state(critic=critic, actor_mean=layers),
+        },
+        "dqn": state(network=_network(4, 120, 84, 2)),
+        "c51": {"model_weights": c51, "args": {"env_id": "CartPole-v1", "n_atoms": 5}},
+        "ddpg_continuous_action": (actor, critic.state_dict()),
+    }
+    return [{f"Task-v0__{name}__1__17/{name}.cleanrl_model": _saved(one)} for name, one in saved.items()]
+
+
+def _mlps():
+    network = _network(4, 8, 2)
+    heads = nn.ModuleDict({"fc1": nn.Linear(4, 8), "mean": nn.Linear(8, 2), "log_std": nn.Linear(8, 2)})
+    return [
+        {"dqn-CartPole-v1.pt": _saved(network.state_dict())},
+        {"whole.pt": _saved(network)},
+        {"agent.pt": _saved({"actor": heads.state_dict(), "critic": network.state_dict(), "step": 3})},
+        {"actor.safetensors": safetensors.torch.save(network.state_dict())},
+    ]
+
+
+def _onnx():
+    vector = (torch.zeros(1, 4),)
+    exports = [
+        (_network(4, 8, 2), vector, ["obs"], ["action"]),
+        (_network(4, 8, 2).append(nn.Softmax(1)), vector, ["input"], ["output"]),
+        (nn.GRUCell(4, 3), (*vector, torch.zeros(1, 3)), ["obs", "state_in"], ["state_out"]),
+        (nn.RNN(4, 3), (*vector, torch.zeros(1, 3)), ["obs", "h_in"], ["logits", "h_out"]),
+        (
+            nn.Sequential(nn.Conv2d(3, 1, 3), nn.Flatten()),
+            (torch.zeros(1, 3, 4, 4),),
+            ["image"],
+            ["q_values"],
+        ),
+    ]
+    seeds = []
+    for module, examples, inputs, outputs in exports:
+        with warnings.catch_warnings(action="ignore"):
+            stream = io.BytesIO()
+            torch.onnx.export(
+                module, examples, stream, input_names=inputs, output_names=outputs, dynamo=False
+            )
+        seeds.append({"policy.onnx": stream.getvalue()})
+    return seeds

@@ -20,6 +20,7 @@ from rollscope.files import limits
 from rollscope.files.arrays import read_npy
 from rollscope.files.bundle import bundle_of, gather
 from rollscope.files.pickles import unpickle
+from rollscope.files.rebuilders import REBUILDERS
 from rollscope.files.text import read_text, read_yaml
 
 READER = """
@@ -106,12 +107,38 @@ def tar_of_zeros(kind, size):
     return gzip.compress(info.tobuf(tarfile.GNU_FORMAT)) + gzip.compress(bytes(1 << 20)) * 400
 
 
+def tar_entry(kind, content=b""):
+    info = tarfile.TarInfo("x")
+    info.type, info.size = kind, len(content)
+    return info.tobuf(tarfile.GNU_FORMAT) + content + bytes(-len(content) % 512)
+
+
+def pax(fields):
+    """The extended header alone."""
+    info = tarfile.TarInfo("x")
+    info.pax_headers = fields
+    return info.tobuf(tarfile.PAX_FORMAT)[:-512]
+
+
+def tar_gz(*entries, times=1):
+    return gzip.compress(b"".join(entries), 1) * times + gzip.compress(bytes(1024))
+
+
+FOLDER = tar_entry(tarfile.DIRTYPE)
+SPARSE = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0"}
+DOUBLED_FROZENSET = b"(\x91" + b"q\x000(h\x00K\x01\x86h\x00K\x02\x86\x91" * 60
+
 CASES = {
     "deep-list.pkl": (lambda: b"]" * 100_000 + b"a" * 99_999 + b".", "nested more than"),
     "deep-key.pkl": (lambda: b"}" + DEEP_TUPLE + b"Ns.", "a key of more than"),
     "deep-set.pkl": (lambda: b"(" + DEEP_TUPLE + pickle.FROZENSET + b".", "a key of more than"),
     "doubled-key.pkl": (lambda: b"(" + DOUBLED_TUPLE + b"Nd.", "a key of more than"),
     "doubled-set.pkl": (lambda: b"cbuiltins\nset\n]" + DOUBLED_TUPLE + b"a\x85R.", "a key of more than"),
+    "doubled-frozenset.pkl": (lambda: b"(" + (DOUBLED_FROZENSET + b"N") * 2 + b"d.", "a key of more than"),
+    "long-key.pkl": (
+        lambda: b"(" + pickle.dumps(1 << 8_000_000, 2)[2:-1] + b"q\x00N" + b"h\x00N" * 100_000 + b"d.",
+        "a key of more than",
+    ),
     "doubled.pkl": (lambda: DOUBLED_TUPLE + b".", "repeats its own parts"),
     "doubled-records.pkl": (lambda: b"cm\nC\nq\x00Nq\x01" + b"h\x00h\x012\x86Rq\x01" * 80 + b".", "repeats"),
     "doubled-entry.pkl": (lambda: BYTE_ARRAY + b"K\x00" + DOUBLED_TUPLE + b"s.", "not a dictionary"),
@@ -146,6 +173,20 @@ CASES = {
     "nested.zip": (lambda: zips_in_zips(20), "4 archives deep"),
     "large.tar.gz": (lambda: tar_of_zeros(tarfile.REGTYPE, 9 * limits.GIB), "more than 8 GiB"),
     "long-header.tar.gz": (lambda: tar_of_zeros(tarfile.GNUTYPE_LONGNAME, 400 << 20), "damaged"),
+    "long-number.tar.gz": (lambda: tar_gz(pax({"a": "1" * 500_000}), FOLDER), "damaged"),
+    "overlap.tar.gz": (lambda: tar_gz(tar_entry(tarfile.XHDTYPE, b"2 " * 400_000 + b"="), FOLDER), "damaged"),
+    "many-headers.tar.gz": (lambda: tar_gz(pax({"a": "b" * 1_000_000}), FOLDER, times=400), "damaged"),
+    "global-header.tar.gz": (
+        lambda: tar_gz(
+            tarfile.TarInfo.create_pax_global_header(dict.fromkeys(map(str, range(50_000)), "")),
+            FOLDER * 5000,
+        ),
+        "damaged",
+    ),
+    "sparse-map.tar.gz": (
+        lambda: tar_gz(pax(SPARSE), tar_entry(tarfile.REGTYPE, b"9999999999\n" + b"999\n" * 9_000_000)),
+        "damaged",
+    ),
 }
 
 
@@ -164,6 +205,26 @@ def test_a_pickle_of_too_many_objects(monkeypatch):
     assert unpickle(pickle.dumps([None] * 900), "f") == [None] * 900
     with pytest.raises(BadInput, match="too many"):
         unpickle(pickle.dumps([None] * 1100), "f")
+
+
+@pytest.mark.parametrize("build", [dict.fromkeys, frozenset])
+def test_colliding_keys_use_up_a_pickles_time(build, monkeypatch):
+    compared = []
+
+    class Key(bytes):
+        def __hash__(self):
+            return 0
+
+        def __eq__(self, other):
+            compared.append(None)
+            return self is other
+
+    # A clock on which only comparing keys takes time.
+    monkeypatch.setattr("time.thread_time", lambda: len(compared) / 1000)
+    monkeypatch.setitem(REBUILDERS, "builtins.complex", lambda *_: Key())
+    with pytest.raises(BadInput, match="more than 120 s"):
+        unpickle(pickle.dumps(build(complex(n) for n in range(5000))), "f")
+    assert len(compared) < 1500**2
 
 
 @pytest.mark.parametrize("protocol", [0, 2, 5])

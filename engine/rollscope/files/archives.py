@@ -19,6 +19,7 @@ from typing import IO, Any
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
+from rollscope.files.tars import tar_members
 
 _CLUTTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", "__pycache__"}
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {
@@ -144,8 +145,8 @@ class Unpacker:
             opener = open
         if opener is None:
             return None
-        with opener(path, "rb") as stream, tarfile.open(fileobj=_SmallReads(stream), mode="r:") as tar:  # type: ignore[call-overload]
-            members = self._write(name, self._tar_members(name, tar), depth)
+        with opener(path, "rb") as stream:
+            members = self._write(name, self._tar_members(name, stream), depth)
             # The checksum of a compressed tar follows its last member, and is checked only when reached.
             while padding := stream.read(_CHUNK):
                 self._admit(name, 0, len(padding))
@@ -198,26 +199,11 @@ class Unpacker:
             if not member.filename.endswith(("/", "\\")) and not stat.S_ISLNK(member.external_attr >> 16):
                 yield _zip_name(member), archive.open(member)
 
-    def _tar_members(self, name: PurePosixPath, tar: tarfile.TarFile) -> Iterator[tuple[str, IO[bytes]]]:
-        for member in tar:
-            if member.size < 0:
-                raise tarfile.ReadError("a member has a negative size")
-            self._admit(name, 1, member.size + max(0, member.offset_data - member.offset))
-            if member.isreg() and (source := tar.extractfile(member)):
-                yield member.name, source
-
-
-class _SmallReads:
-    """tarfile reads an extended header in one piece, however many gigabytes it claims to have."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
-
-    def read(self, count: int) -> bytes:
-        if not 0 <= count <= _CHUNK:
-            raise tarfile.ReadError("a header is too long")
-        return self._stream.read(count)
+    def _tar_members(self, name: PurePosixPath, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+        for member, size, source in tar_members(stream):
+            self._admit(name, 1, size)
+            if source:
+                yield member, source
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:

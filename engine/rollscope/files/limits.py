@@ -16,5 +16,7 @@ NAME_LENGTH = 2048
 STRUCTURE_DEPTH = 200
 REPEATED_VALUES = 10_000_000
 PICKLE_OPERATIONS = 20_000_000
+# Keys can be chosen to collide in Python's dictionaries, which no count of operations shows.
+PICKLE_CPU_SECONDS = 120
 # What a pickle may have copied or expanded, beyond a few times its own size.
 COPIED_BYTES = 64 * 1024**2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -11,6 +12,8 @@ from rollscope.files import limits
 from rollscope.files.records import Record
 
 _KEY_PARTS = 1000
+# As many entries as pickle itself adds to a container at a time.
+_BATCH = 1000
 _CONTAINERS = frozenset((dict, list, tuple, set, frozenset, Record, np.ndarray))
 
 
@@ -64,13 +67,32 @@ def require_walkable(root: Any, parts: Callable[[Any], Collection[Any]] = parts_
 
 
 def require_keys(keys: Collection[Any]) -> None:
-    """Python hashes a tuple by unchecked recursion, so a deep one crashes it and a shared one never ends."""
+    """Python compares keys by unchecked recursion: a deep one crashes it, and a shared one never ends."""
     for key in keys:
-        if type(key) is tuple:
-            pending, seen = [key], 0
-            while pending:
-                parts = pending.pop()
-                seen += len(parts)
-                if seen > _KEY_PARTS:
-                    raise ValueError(f"it has a key of more than {_KEY_PARTS:,} parts")
-                pending += [part for part in parts if type(part) is tuple]
+        if type(key) is not str:
+            _require_small(key)
+    if len(keys) > _BATCH:
+        # A set is built in one step that nothing interrupts, so it is first tried in pieces.
+        listed, trial, started = list(keys), set(), time.thread_time()
+        for start in range(0, len(listed), _BATCH):
+            trial.update(listed[start : start + _BATCH])
+            require_in_time(started)
+
+
+def _require_small(key: Any) -> None:
+    pending, seen = [key], 0
+    while pending:
+        part = pending.pop()
+        if type(part) is int:
+            seen += part.bit_length() // 64
+        elif type(part) in (tuple, frozenset):
+            seen += len(part)
+            pending += part
+        if seen > _KEY_PARTS:
+            raise ValueError(f"it has a key of more than {_KEY_PARTS:,} parts")
+
+
+def require_in_time(started: float) -> None:
+    """`started` is a reading of `time.thread_time`, which a busy machine does not advance."""
+    if time.thread_time() - started > limits.PICKLE_CPU_SECONDS:
+        raise ValueError(f"it takes more than {limits.PICKLE_CPU_SECONDS} s to read")

@@ -8,6 +8,7 @@ that call and mutate objects be replaced.
 from __future__ import annotations
 
 import pickle
+import time
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
@@ -15,11 +16,13 @@ import numpy as np
 
 from rollscope.files import limits, rebuilders
 from rollscope.files.records import Global, Record
-from rollscope.files.structure import parts_of, require_keys
+from rollscope.files.structure import parts_of, require_in_time, require_keys
 
 _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 # An honest pickle has each byte copied at most a few times, on its way from text to bytes to an array.
 _COPIES = 8
+# Reading the clock costs more than an operation.
+_OPERATIONS_PER_LOOK = 1000
 
 
 class Allowance:
@@ -27,6 +30,7 @@ class Allowance:
 
     def __init__(self) -> None:
         self.operations = limits.PICKLE_OPERATIONS
+        self.started = time.thread_time()
         self._bytes = limits.COPIED_BYTES
 
     def grant(self, size: int) -> None:
@@ -74,12 +78,16 @@ class _Dispatch:
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
+        self._next_look = allowance.operations
 
     def __getitem__(self, opcode: int) -> Callable[[Any], None]:
         # An empty set takes 216 bytes, several times what any other opcode can build from one byte.
         self._allowance.operations -= 4 if opcode == pickle.EMPTY_SET[0] else 1
         if self._allowance.operations < 0:
             raise ValueError("it holds too many separate Python objects; save its numbers as arrays")
+        if self._allowance.operations < self._next_look:
+            self._next_look -= _OPERATIONS_PER_LOOK
+            require_in_time(self._allowance.started)
         if opcode not in _OPCODES:
             raise ValueError("it is not a pickle, or is damaged")
         return _OPCODES[opcode]

@@ -28,9 +28,7 @@ def connect(server):
     clients = []
 
     def new_client(**options):
-        clients.append(
-            Client(server.url, verbose=False, analytics_enabled=False, **options)
-        )
+        clients.append(Client(server.url, verbose=False, analytics_enabled=False, **options))
         return clients[-1]
 
     yield new_client

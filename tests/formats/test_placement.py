@@ -16,7 +16,7 @@ from rollscope.envs import catalogue
 from rollscope.formats.checkpoint import load
 from rollscope.formats.gp import posterior
 from rollscope.policy import Setup, Streams
-from tests.driving import env_spec
+from tests.driving import env_spec, space_of
 from tests.formats.gp.gpytorch_models import Independent, Multitask, Variational, save, setup_for, steps
 
 DATA = Path(__file__).parents[1] / "data"
@@ -55,12 +55,6 @@ def crossings(checkpoint, observations, actions, cache, stochastic=False):
             chosen, state = policy.act(batch, create_empty_array(actions, ROWS), np.zeros(ROWS), state)
     assert isinstance(chosen, np.ndarray) and len(chosen) == ROWS
     return seen.count["up"], seen.count["down"]
-
-
-def space_of(layout):
-    if layout.kind == "box":
-        return spaces.Box(-1, 1, layout.sizes)
-    return spaces.Discrete(*layout.sizes) if layout.kind == "discrete" else spaces.MultiDiscrete(layout.sizes)
 
 
 def by_card(checkpoint, cache, **options):

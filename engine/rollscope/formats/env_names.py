@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from rollscope.envs import catalogue
+from rollscope.envs.spec import Step
+from rollscope.envs.task import Task
 from rollscope.errors import BadInput
 from rollscope.formats.card import EnvHint
+from rollscope.formats.fitting import any_may_fit
 from rollscope.spaces import Layout
-
-_VERSIONED = re.compile(r"[A-Za-z0-9-]+?-v\d+")
 
 
 def guess_env(
@@ -19,8 +20,29 @@ def guess_env(
     observations: Layout | None,
     actions: Layout | None,
     words: Mapping[str, str] | None = None,
+    steps: Sequence[Step] = (),
 ) -> EnvHint | None:
-    """The first environment with these spaces that a path names, looking from the file outwards.
+    """The first environment that a path names and that has these spaces behind the preprocessing `steps`."""
+    for part, env_id, task in named_tasks(paths, words):
+        # A plugin's spaces are unknown until it is built.
+        if not task.variants or any_may_fit([task], observations, actions, steps):
+            return EnvHint(env_id, f"the name {part}", guessed=True)
+    return None
+
+
+def guess_env_by_sizes(
+    env_ids: Iterable[str], observations: Layout | None, actions: Layout
+) -> EnvHint | None:
+    """Among a framework's usual environments, the only one with these spaces."""
+    fitting = [env_id for env_id, task in _known(env_ids) if any_may_fit([task], observations, actions)]
+    origin = "the sizes of its observations and actions"
+    return EnvHint(fitting[0], origin, guessed=True) if len(fitting) == 1 else None
+
+
+def named_tasks(
+    paths: Iterable[PurePosixPath], words: Mapping[str, str] | None = None
+) -> Iterator[tuple[str, str, Task]]:
+    """Each part of a path that names a task, from the file outwards, with the id as written and the task.
 
     `words` maps a framework's own short names, in lower case, to ids. They are tried before whole ids.
     """
@@ -30,30 +52,24 @@ def guess_env(
             for word, env_id in (words or {}).items()
             if re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", part.lower())
         ]
-        for env_id in (*short, *_ids(part)):
-            if _has_spaces(env_id, observations, actions):
-                return EnvHint(env_id, f"the name {part}", guessed=True)
-    return None
+        yield from ((part, env_id, task) for env_id, task in _known([*short, *_ids(part)]))
 
 
-def guess_env_by_sizes(
-    env_ids: Iterable[str], observations: Layout | None, actions: Layout
-) -> EnvHint | None:
-    """Among a framework's usual environments, the only one with these spaces."""
-    fitting = [env_id for env_id in env_ids if _has_spaces(env_id, observations, actions)]
-    origin = "the sizes of its observations and actions"
-    return EnvHint(fitting[0], origin, guessed=True) if len(fitting) == 1 else None
+def _known(env_ids: Iterable[str]) -> Iterator[tuple[str, Task]]:
+    for env_id in env_ids:
+        try:
+            yield env_id, catalogue.match(env_id).task
+        except BadInput:
+            continue
 
 
-def _has_spaces(env_id: str, observations: Layout | None, actions: Layout | None) -> bool:
-    try:
-        task = catalogue.match(env_id).task
-    except BadInput:
-        return False
-    return any(catalogue.fits(variant, observations, actions) for variant in task.variants)
-
-
-def _ids(name: str) -> list[str]:
-    """`ppo-Hopper-v4.pt` may mean ppo-Hopper-v4 or Hopper-v4."""
-    pieces = [found.split("-") for found in _VERSIONED.findall(name)]
-    return ["-".join(words[start:]) for words in pieces for start in range(len(words) - 1)]
+def _ids(name: str) -> Iterator[str]:
+    """`ppo-hopper_v4.pt` may mean ppo-hopper-v4 or Hopper-v4."""
+    for version in re.finditer(r"[-_]v(\d+)", name, re.IGNORECASE):
+        bases = (task.id.rpartition("-v")[0] for task in catalogue.tasks())
+        spelling = {base.lower(): base for base in bases}
+        before = name[: version.start()]
+        for word in re.finditer(r"(?<![A-Za-z\d])[A-Za-z]", before):
+            # RL Zoo writes the slash of `ALE/Pong-v5` as a hyphen.
+            base = re.sub(r"^ALE-", "ALE/", before[word.start() :])
+            yield f"{spelling.get(base.lower(), base)}-v{version[1]}"

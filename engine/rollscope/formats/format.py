@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.card import Card, Companion
 from rollscope.formats.questions import Questions
@@ -28,6 +29,17 @@ class Reading:
     card: Card
     build: Callable[[Setup], Policy]
     """Called in a worker, and only if the card has no blockers. Heavy imports and work belong here."""
+
+    @staticmethod
+    def blocked(card: Card) -> Reading:
+        """For files that cannot be read further until a question is answered or a need is met."""
+
+        def build(setup: Setup) -> Policy:
+            raise BadInput(
+                "The checkpoint has open settings or missing files. `rollscope inspect` lists them."
+            )
+
+        return Reading(card, build)
 
 
 class Format(ABC):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
+from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.records import Global, Record
+from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
 from rollscope.formats.card import Card, EnvHint
 from rollscope.formats.env_names import guess_env, guess_env_by_sizes
@@ -27,12 +30,21 @@ from rollscope.spaces import Layout
 
 # A job's folder holds job_config.json, iterations/{policy_N,best_policy}.pickle and logs/log.csv.
 _ITERATIONS = Series("policy")
-_BEST, _CONFIG, _LOG = "best_policy.pickle", "job_config.json", "logs/log.csv"
+_BEST, _LOG = "best_policy.pickle", "logs/log.csv"
+# The second is the model-based trainer's.
+_CONFIGS = ("job_config.json", "job_data.json")
 _POLICIES = {"MLP": "Gaussian MLP", "LinearPolicy": "Gaussian linear policy"}
 # Before FCNetwork, each policy had a network class of its own with the same arithmetic.
 _NETWORKS = ("FCNetwork", "MuNet", "LinearModel")
 _TRANSFORMS = ("in_shift", "in_scale", "out_shift", "out_scale")
 _HANDS = {name.lower(): f"AdroitHand{name}-v1" for name in ("Door", "Hammer", "Pen", "Relocate")}
+
+
+@dataclass(frozen=True)
+class _Job:
+    env: EnvHint | None = None
+    repeats: int = 1
+    """For how many of the environment's steps each action was held."""
 
 
 class Mjrl(Format):
@@ -50,7 +62,7 @@ class Mjrl(Format):
         folders = [path.parent for path in trainings]
         for path, files in trainings.items():
             job = path.parent.parent if path.parent.name == "iterations" else path.parent
-            records = [file for name in (_CONFIG, _LOG) if (file := bundle.get(job / name))]
+            records = [file for name in (*_CONFIGS, _LOG) if (file := bundle.get(job / name))]
             whole_job = len(files) > 1 and job.name and folders.count(path.parent) == 1
             found.append(Found(job if whole_job else path, (*files, *records)))
         return found
@@ -59,7 +71,7 @@ class Mjrl(Format):
         saved = [file for file in bundle if _is_policy(file)]
         best = next((file for file in saved if file.name.name == _BEST), None)
         file, snapshots = _ITERATIONS.choose(saved, questions, best)
-        policy = read_pickle(file)
+        policy, job = read_pickle(file), _read_job(bundle)
         network = _network(policy, file)
         layers = list(_layers(network, file))
         transforms = {name: network.attributes[name] for name in _TRANSFORMS}
@@ -94,8 +106,9 @@ class Mjrl(Format):
             observations,
             actions,
             count(weights),
-            _env(bundle, file, observations, actions),
+            job.env or _guess_env(bundle.full_path(file), observations, actions),
             normalisation="shift and scale, saved in the policy" if normalised else "none",
+            preprocessing=(Step("frame_skip", {"skip": job.repeats}),) if job.repeats > 1 else (),
             details=(("Hidden layers", f"{widths} ({between})" if widths else "none"),),
             snapshots=snapshots,
         )
@@ -103,7 +116,7 @@ class Mjrl(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         folder = path if path.is_dir() else path.parent
-        return [folder.parent / _CONFIG, folder.parent / _LOG] if folder.name == "iterations" else []
+        return [folder.parent / name for name in (*_CONFIGS, _LOG)] if folder.name == "iterations" else []
 
 
 def _is_policy(file: File) -> bool:
@@ -124,7 +137,9 @@ def _unsupported(file: File, what: str) -> BadInput:
 def _network(policy: Any, file: File) -> Record:
     if not isinstance(policy, Record) or policy.short_name not in _POLICIES:
         raise _unsupported(file, f"a {policy.short_name if isinstance(policy, Record) else 'container'}")
-    network = policy.attributes["model"]
+    network = policy.attributes.get("model")
+    if not isinstance(network, Record):
+        raise _unsupported(file, f"a fork's {policy.short_name}, with layers of its own")
     if network.short_name not in _NETWORKS:
         raise _unsupported(file, f"a {network.short_name}")
     return network
@@ -147,15 +162,21 @@ def _activation(function: Global | Record) -> str:
     return activation_name(function.short_name)
 
 
-def _env(bundle: Bundle, file: File, observations: Layout, actions: Layout) -> EnvHint | None:
-    for config in bundle.named(_CONFIG):
-        job = read_json(config)
-        if isinstance(job, dict) and isinstance(job.get("env"), str):
-            return EnvHint(job["env"], _CONFIG)
-    paths = [bundle.full_path(file)]
-    return guess_env(paths, observations, actions, _HANDS) or guess_env_by_sizes(
-        _HANDS.values(), observations, actions
-    )
+def _read_job(bundle: Bundle) -> _Job:
+    for file in bundle.named(*_CONFIGS):
+        refuse_placeholder(file)
+        settings = read_json(file)
+        settings = settings if isinstance(settings, dict) else {}
+        env, repeats = settings.get("env", settings.get("env_name")), settings.get("act_repeat", 1)
+        if not isinstance(repeats, int | float) or repeats < 1 or repeats % 1:
+            raise BadInput(f"{file} has act_repeat={repeats!r:.40}. Give it a whole number from 1.")
+        return _Job(EnvHint(env, file.name.name) if isinstance(env, str) else None, int(repeats))
+    return _Job()
+
+
+def _guess_env(path: PurePosixPath, observations: Layout, actions: Layout) -> EnvHint | None:
+    named = guess_env([path], observations, actions, _HANDS)
+    return named or guess_env_by_sizes(_HANDS.values(), observations, actions)
 
 
 FORMAT = Mjrl()

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from rollscope.files.bundle import File
 from rollscope.formats.card import Snapshot
 from rollscope.formats.questions import Questions
+from rollscope.formats.snapshots import choose_snapshot
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,9 @@ class Series:
         if len(files) == 1:
             return files[0], ()
         numbered = {str(self.number(file)): file for file in sorted(files, key=self.number) if file != best}
-        named = {"last": list(numbered.values())[-1], **({"best": best} if best else {}), **numbered}
-        answer = questions.choose(
-            "checkpoint", "Which of the saved policies to evaluate.", list(named), "last"
-        )
-        return named[answer], tuple(Snapshot(number, None) for number in numbered)
+        saved = {**({"best": best} if best else {}), **numbered}
+        chosen = choose_snapshot(questions, saved, best="best" if best else None)
+        return chosen, tuple(Snapshot(number, None) for number in numbered)
 
     def _match(self, file: File) -> re.Match[str] | None:
         return re.fullmatch(rf"(.*(?:{self.after}))[_-](\d+)(\.[a-z_]+)?", file.name.name, re.IGNORECASE)

@@ -20,6 +20,10 @@ class Questions:
     def settings(self) -> tuple[Setting, ...]:
         return tuple(self._asked.values())
 
+    def answered(self, key: str) -> bool:
+        """Whether the user gave the value, and not a default."""
+        return key in self._answers
+
     def ask(
         self,
         key: str,

@@ -12,6 +12,7 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.envs.task import Match, Task, Variant
 from rollscope.errors import BadInput, Notice
 from rollscope.formats.card import Card
+from rollscope.formats.fitting import may_fit
 
 _OFFERED = 8
 
@@ -87,11 +88,7 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
 
 
 def _may_fit(card: Card, variant: Variant) -> bool:
-    if not card.preprocessing or card.observations is None:
-        return catalogue.fits(variant, card.observations, card.actions)
-    # Wrappers change the sizes, but not vectors into images. Building the environment settles it.
-    is_image = [len(layout.sizes) >= 2 for layout in (card.observations, variant.observations)]
-    return is_image[0] == is_image[1] and catalogue.fits(variant, None, card.actions)
+    return may_fit(variant, card.observations, card.actions, card.preprocessing)
 
 
 def _fill_arguments(

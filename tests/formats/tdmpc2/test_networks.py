@@ -32,6 +32,7 @@ def tiny_world(name, device="cpu"):
 
 
 def close(actual, expected, tolerance):
+    actual = actual.cpu() if isinstance(actual, torch.Tensor) else actual
     np.testing.assert_allclose(actual, expected, atol=tolerance, rtol=0)
 
 
@@ -94,10 +95,9 @@ def replay(planner, reference):
         yield plan
 
 
-def test_the_planner_matches_the_recorded_calls(fixtures):
-    folder = fixtures / "tdmpc2/cartpole-balance"
+def check_recorded_calls(folder, device):
     reference = np.load(folder / "reference.npz")
-    planner = Planner(WorldModel(read(folder / "models/final.pt"), CODING, "cpu", None, 1), DEFAULT, 0.99)
+    planner = Planner(WorldModel(read(folder / "models/final.pt"), CODING, device, None, 1), DEFAULT, 0.99)
     for call, plan in enumerate(replay(planner, reference)):
         # Rounding can swap nearly equal elites, which moves the later iterations.
         close(torch.cat(plan.values), reference["plan_value"][call], 1e-2)
@@ -108,6 +108,10 @@ def test_the_planner_matches_the_recorded_calls(fixtures):
         close(plan.first_actions[0, rank], reference["plan_action"][call], 2e-3)
         if call == 0:
             close(plan.values[0][0], reference["plan_value"][0, 0], 2e-4)
+
+
+def test_the_planner_matches_the_recorded_calls(fixtures):
+    check_recorded_calls(fixtures / "tdmpc2/cartpole-balance", "cpu")
 
 
 @pytest.mark.parametrize("name", VARIANTS)

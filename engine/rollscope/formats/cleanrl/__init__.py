@@ -1,5 +1,5 @@
 """The models of CleanRL's PyTorch scripts."""
 
-from rollscope.formats.cleanrl.reader import CleanRL
+from rollscope.formats.cleanrl.format import CleanRL
 
 FORMAT = CleanRL()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from rollscope.formats.cleanrl.agents import Agent
 from rollscope.formats.flattening import flattener
 from rollscope.formats.networks.backend import Backend, Layer, Tensor, backend_for
-from rollscope.formats.networks.choices import pick
+from rollscope.formats.networks.choices import epsilon_greedy, pick
 from rollscope.formats.networks.convolutions import convolutions
 from rollscope.formats.networks.feedforward import FeedForward, Head, gaussian, perceptron
 from rollscope.formats.networks.layers import chain
@@ -53,11 +54,11 @@ def _head(agent: Agent, setup: Setup) -> Head:
         case "gaussian":
             return gaussian(setup, extras["actor_logstd"])
         case "values":
-            return _epsilon_greedy
+            return partial(epsilon_greedy, epsilon=_EPSILON)
         case "distributions":
             softmax = Backend().softmax
-            return lambda logits, streams: _epsilon_greedy(
-                softmax(logits.reshape(len(logits), actions, -1)) @ extras["atoms"], streams
+            return lambda logits, streams: epsilon_greedy(
+                softmax(logits.reshape(len(logits), actions, -1)) @ extras["atoms"], streams, _EPSILON
             )
     scale, bias = extras["action_scale"].ravel(), extras["action_bias"].ravel()
     if agent.output == "deterministic":
@@ -72,14 +73,6 @@ def _head(agent: Agent, setup: Setup) -> Head:
         return np.tanh(outputs) * scale + bias
 
     return squashed
-
-
-def _epsilon_greedy(values: np.ndarray, streams: Streams | None) -> np.ndarray:
-    greedy = pick(values, None)
-    if streams is None:
-        return greedy
-    explore, choice = streams.uniform(2).T
-    return np.where(explore < _EPSILON, (choice * values.shape[1]).astype(int), greedy)
 
 
 class _Atari:

@@ -20,6 +20,7 @@ from rollscope.formats.mlagents.results import Run
 from rollscope.formats.mlagents.saved_files import Saved
 from rollscope.formats.mlagents.snapshots import SavedPolicy, list_policies, read_first
 from rollscope.formats.questions import Questions
+from rollscope.formats.snapshots import choose_snapshot, highest
 from rollscope.formats.weights import count
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
@@ -85,14 +86,13 @@ def _only_run(bundle: Bundle) -> Run:
 def _choose(policies: Sequence[SavedPolicy], records: Records, questions: Questions) -> SavedPolicy:
     if len(policies) == 1:
         return policies[0]
-    offered = {"last": policies[-1]}
-    by_step = {one.step: one for one in policies}
-    rewarded = [(reward, step) for step, reward in records.rewards.items() if step in by_step]
-    if rewarded:
-        offered["best"] = by_step[max(rewarded)[1]]
-    offered |= {one.value: one for one in policies}
-    best = " The best is the one with the highest mean reward in training." if rewarded else ""
-    return offered[questions.choose("checkpoint", f"Which saved policy to run.{best}", list(offered), "last")]
+    return choose_snapshot(
+        questions,
+        {one.value: one for one in policies},
+        best=highest({one.value: records.rewards.get(one.step) for one in policies if one.step is not None}),
+        best_by="the mean reward in training",
+        best_needs="run_logs/training_status.json",
+    )
 
 
 def _ask_masks(signature: Signature, questions: Questions) -> bool:

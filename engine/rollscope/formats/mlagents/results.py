@@ -21,7 +21,7 @@ from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import is_index
 from rollscope.formats.format import Found
 from rollscope.formats.mlagents.records import is_configuration, is_status
-from rollscope.formats.mlagents.saved_files import Saved, identify, is_barracuda, parse_name
+from rollscope.formats.mlagents.saved_files import Saved, identify, is_barracuda, parse_name, shards_of
 
 _EVENTS = "events.out.tfevents."
 _POLICY_NAME = re.compile(r".*\.(onnx|pt|index)|frozen_graph_def\.pb", re.IGNORECASE)
@@ -77,7 +77,7 @@ def find_runs(bundle: Bundle) -> list[Found]:
     policies = {saved.file for run in every for saved in run.saved}
     found = []
     for run in runs:
-        companions = [file for file in _companions(run, listing) if file not in policies]
+        companions = [file for file in dict.fromkeys(_companions(run, listing)) if file not in policies]
         found.append((_paths(run, companions), (*(saved.file for saved in run.saved), *companions)))
     offered = Counter(path for paths, _ in found for path in set(paths))
     return [Found(next(path for path in paths if offered[path] == 1), files) for paths, files in found]
@@ -99,14 +99,17 @@ def _paths(run: Run, companions: Sequence[File]) -> list[PurePosixPath]:
 
 
 def _companions(run: Run, listing: Mapping[PurePosixPath, Sequence[File]]) -> Iterator[File]:
-    indexes = {saved.file.name.stem for saved in run.saved if saved.kind == "ckpt"}
+    indexes = [saved.file for saved in run.saved if saved.kind == "ckpt"]
+    for index in indexes:
+        yield from shards_of(index, listing[index.name.parent])
+    stems = {index.name.stem for index in indexes}
     for folder in dict.fromkeys([run.folder, run.root, run.root / "run_logs", run.root / run.behaviour]):
         for file in listing.get(folder, ()):
             name, inside = file.name.name, folder != run.root or run.root == run.folder
-            shard = _CHECKPOINT_PART.fullmatch(name)
+            part = _CHECKPOINT_PART.fullmatch(name)
             if (
                 (name.startswith(_EVENTS) and inside)
-                or (shard and shard[1] in indexes and folder == run.folder)
+                or (part and part[1] in stems and folder == run.folder)
                 or (
                     name.lower().endswith(".csv") and file.name.stem.endswith(run.behaviour) and _is_log(file)
                 )

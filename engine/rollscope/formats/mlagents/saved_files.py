@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
@@ -19,6 +23,7 @@ KINDS: tuple[Kind, ...] = ("frozen", "onnx", "torch", "ckpt", "graph")
 
 _EXTENSION = re.compile(r"(\.ckpt|\.cptk)?\.(onnx|pt|pth|pb|nn|index|meta|data-\d+-of-\d+)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.+)-(\d{1,15})")
+_CHECKPOINT = re.compile(r"(?<![a-z])model-(\d{1,15})\.(ckpt|cptk)", re.IGNORECASE)
 _NAMELESS = ("checkpoint", "frozen_graph_def", "raw_graph_def")
 # Below this, the number in a loose `seed-3.onnx` is likelier to count runs than steps.
 _LEAST_STEP = 100
@@ -36,21 +41,43 @@ class Saved:
 
 def identify(file: File) -> Saved | None:
     kind = _kind(file)
-    return None if kind is None else Saved(file, kind, *parse_name(file))
+    if kind is None:
+        return None
+    behaviour, step = parse_name(file)
+    # Under any name, a bare graph serves the checkpoints beside it. A `.meta` file serves its own.
+    is_shared = kind == "graph" and file.name.suffix.lower() != ".meta"
+    return Saved(file, kind, None if is_shared else behaviour, step)
 
 
 def parse_name(file: File) -> tuple[str | None, int | None]:
     """The behaviour and the step in names such as `Walker-499998.onnx` and `model-50000.ckpt.index`."""
+    if checkpoint := _CHECKPOINT.search(file.name.name):
+        return None, int(checkpoint[1])
     stem = _EXTENSION.sub("", file.name.name)
     if stem.lower() in _NAMELESS:
         return None, None
     if numbered := _NUMBERED.fullmatch(stem):
         behaviour, step = numbered[1], int(numbered[2])
-        if behaviour == "model" and re.search(r"\.(ckpt|cptk)", file.name.name.lower()):
-            return None, step
         if step >= _LEAST_STEP or behaviour == file.name.parent.name:
             return behaviour, step
     return stem, None
+
+
+def shards_of(index: File, files: Iterable[File]) -> list[File]:
+    """The `.data-*` files of a checkpoint. They bear no mark, so a renamed one is known by its size."""
+    neighbours = [file for file in files if file.name.parent == index.name.parent and file != index]
+    prefix = f"{index.name.stem}.data-".lower()
+    if named := [file for file in neighbours if file.name.name.lower().startswith(prefix)]:
+        return named
+    size = max(
+        one.offset + math.prod(one.shape) * np.dtype(one.dtype).itemsize for one in read_index(index).values()
+    )
+    # Every checkpoint of a run has this size, so the steps in the names must agree and leave no choice.
+    step = parse_name(index)[1]
+    alike = [file for file in neighbours if parse_name(file)[1] == step]
+    fitting = [file for file in alike if file.size == size]
+    has_rival = any(file.size == index.size and is_index(file) for file in alike)
+    return fitting if len(fitting) == 1 and not has_rival else []
 
 
 def is_barracuda(file: File) -> bool:

@@ -18,7 +18,7 @@ from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_state
 from rollscope.formats.mlagents.network import Network
 from rollscope.formats.mlagents.results import Run
-from rollscope.formats.mlagents.saved_files import KINDS, Saved
+from rollscope.formats.mlagents.saved_files import KINDS, Saved, shards_of
 from rollscope.formats.weights import Weights
 
 
@@ -56,16 +56,22 @@ def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
         )
         step = next(steps, None)
         (unmatched if step is None else numbered[step]).append(final)
-    for other in unmatched[1:]:
-        first, second = _matrices(unmatched[0], bundle), _matrices(other, bundle)
-        if first and second and first.isdisjoint(second):
-            raise BadInput(f"{unmatched[0].file} and {other.file} hold different policies. Give one of them.")
+    _require_one_policy(unmatched, bundle)
+    for files in numbered.values():
+        _require_one_policy([saved for saved in files if saved.kind == "ckpt"], bundle)
     groups: list[tuple[int | None, list[Saved]]] = [*sorted(numbered.items()), (None, unmatched)]
     return [
         SavedPolicy(step, tuple(sorted(files, key=lambda one: (KINDS.index(one.kind), one.step is None))))
         for step, files in groups
         if files
     ]
+
+
+def _require_one_policy(files: Sequence[Saved], bundle: Bundle) -> None:
+    for other in files[1:]:
+        first, second = _matrices(files[0], bundle), _matrices(other, bundle)
+        if first and second and first.isdisjoint(second):
+            raise BadInput(f"{files[0].file} and {other.file} hold different policies. Give one of them.")
 
 
 def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved, Network]:
@@ -106,8 +112,14 @@ def _weights(saved: Saved, bundle: Bundle) -> Weights:
             return torch_state.read_state(saved.file).weights
         case "frozen":
             return tensorflow_graph.read_network(saved.file).weights
-    prefix = f"{saved.file.name.with_suffix('')}.data-".lower()
-    shards = [file for file in bundle if str(file).lower().startswith(prefix)]
+    shards = shards_of(saved.file, bundle)
+    if not shards:
+        stem = saved.file.name.name.removesuffix(".index")
+        rename = "" if saved.file.name.suffix == ".index" else f", and rename this one to {stem}.index"
+        raise BadInput(
+            f"{saved.file} only lists the weights, which are in a file of the same name. "
+            f"Add {stem}.data-00000-of-00001{rename}."
+        )
     for shard in shards:
         refuse_placeholder(shard)
     return read_variables(saved.file, shards)

@@ -1,5 +1,5 @@
 """Any `state_dict` that is plainly a chain of linear layers."""
 
-from rollscope.formats.mlp.reader import PlainMLP
+from rollscope.formats.mlp.format import PlainMLP
 
 FORMAT = PlainMLP()

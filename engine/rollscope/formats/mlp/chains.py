@@ -23,7 +23,7 @@ _LOG_STD = re.compile(r"log_?(std|sigma)s?$", re.IGNORECASE)
 _NORMALISER = re.compile(r"rms|scaler|normali[sz]|(obs|state)\w*[._](mean|norm|stat)", re.IGNORECASE)
 # Stable-Baselines3, ML-Agents and RLlib keep in other files what their weights alone do not tell.
 _FRAMEWORKS = re.compile(
-    r"mlp_extractor\.|q_net\.q_net\.|actor\.(mu\.\d|latent_pi)|network_body\.|\._model\.\d"
+    r"mlp_extractor\.|q_net\.q_net\.|actor\.(mu\.\d|latent_pi)|network_body\.|\._model\.\d|encoder\.net\.mlp\."
 )
 
 

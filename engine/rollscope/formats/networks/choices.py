@@ -19,6 +19,15 @@ def pick(logits: np.ndarray, streams: Streams | None) -> np.ndarray:
     return np.where(broken, np.nan, indices) if broken.any() else indices
 
 
+def epsilon_greedy(values: np.ndarray, streams: Streams | None, epsilon: float) -> np.ndarray:
+    """The best index of each row or, given streams, with probability `epsilon` any."""
+    greedy = pick(values, None)
+    if streams is None or not epsilon:
+        return greedy
+    explore, which = streams.uniform(2).T
+    return np.where(explore < epsilon, (which * values.shape[1]).astype(int), greedy)
+
+
 def pick_branches(logits: np.ndarray, sizes: Sequence[int], streams: Streams | None) -> np.ndarray:
     """[episodes, branches], from the branches' logits laid side by side."""
     branches = np.split(logits, np.cumsum(sizes)[:-1], axis=1)

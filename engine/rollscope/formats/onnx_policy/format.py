@@ -21,7 +21,6 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.files.pickles import is_pickle, mentions
 from rollscope.formats.card import Card
 from rollscope.formats.env_names import guess_env
 from rollscope.formats.format import Format, Found, Reading
@@ -31,8 +30,8 @@ from rollscope.formats.onnx_policy.observations import is_image, layout_of, row_
 from rollscope.formats.onnx_policy.policy import OnnxPolicy, Plan
 from rollscope.formats.onnx_policy.roles import Role, ask_roles
 from rollscope.formats.questions import Questions
+from rollscope.formats.stray_statistics import statistics_in, unused_statistics
 from rollscope.formats.weights import Weights, count, require_finite
-from rollscope.policy import Policy, Setup
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -51,7 +50,7 @@ class OnnxFormat(Format):
 
     def find(self, bundle: Bundle) -> list[Found]:
         models = [file for file in bundle if is_onnx(file)]
-        statistics = list(filter(_is_vec_normalize, bundle)) if models else []
+        statistics = statistics_in(bundle) if models else []
         return [
             Found(file.name, (file, *(one for one in statistics if one.name.parent == file.name.parent)))
             for file in models
@@ -82,7 +81,7 @@ class OnnxFormat(Format):
 
         roles, notices = ask_roles(inputs, outputs, questions)
         if roles is None:
-            return Reading(card, _unanswered)
+            return Reading.blocked(card)
         observed = [role for role in roles if role.kind == "observation"]
         rows = _ask_rows(observed[0].port, file, questions)
         fed_back = {role.source for role in roles if role.kind == "state"}
@@ -93,7 +92,7 @@ class OnnxFormat(Format):
         observations = layout_of(observed, rows)
         atari = _ask_atari(observed, rows, questions)
         if head is None or pixel_scale is None or atari is None:
-            return Reading(replace(card, observations=observations), _unanswered)
+            return Reading.blocked(replace(card, observations=observations))
         card = replace(
             card,
             observations=observations,
@@ -104,27 +103,10 @@ class OnnxFormat(Format):
                 *notices,
                 *head.notices,
                 *_time_axis(observed[0].port, stateful=bool(fed_back)),
-                *_unused_statistics(bundle),
+                *unused_statistics(bundle, "onnx-statistics-unused"),
             ),
         )
         return Reading(card, partial(OnnxPolicy, model, Plan(str(file), roles, head, rows, pixel_scale)))
-
-
-def _is_vec_normalize(file: File) -> bool:
-    return is_pickle(file) and mentions(file, "VecNormalize", within=256)
-
-
-def _unused_statistics(bundle: Bundle) -> Iterator[Notice]:
-    for file in filter(_is_vec_normalize, bundle):
-        yield Notice(
-            "onnx-statistics-unused",
-            f"{file.name.name} is not applied to an ONNX policy. Unless the graph normalises observations "
-            "itself, the result is wrong: upload the Stable-Baselines3 .zip with it instead.",
-        )
-
-
-def _unanswered(setup: Setup) -> Policy:
-    raise BadInput("The ONNX policy has open settings. Answer them with --set.")
 
 
 def _ask_rows(port: Port, file: File, questions: Questions) -> int | None:

@@ -78,7 +78,7 @@ def ask_head(
         help = "How actions meet their bounds: clipped, rescaled from [-1, 1], or tanh and then rescaled."
         default = "rescale" if operation == "Tanh" else "clip"
         bounds = questions.choose("bounds", help, ("clip", "rescale", "tanh"), default, "its last operation")
-        if bounds == "rescale" and not _answered("bounds", questions):
+        if bounds == "rescale" and not questions.answered("bounds"):
             message = (
                 f"{port.name} ends in tanh, so it is rescaled from [-1, 1] to the environment's bounds, "
                 "if those differ. Set bounds=rescale to confirm, or bounds=clip if training did not rescale."
@@ -87,10 +87,6 @@ def ask_head(
     width = math.prod(row_shape(port, rows)) // (2 if kind == "gaussian" else 1)
     known = port.shape and isinstance(port.shape[-1], int) and kind != "actions"
     return Head(port, kind, bounds, Layout.flat(width) if known else None, False, notices)
-
-
-def _answered(key: str, questions: Questions) -> bool:
-    return any(setting.key == key and setting.origin == "you" for setting in questions.settings)
 
 
 def _ask_output(
@@ -109,7 +105,7 @@ def _ask_output(
         "output", help, names, default=guess.name if guess else None, origin="names and shapes"
     )
     port = None if answer is None else outputs[names.index(answer)]
-    if named or wider or _answered("output", questions):
+    if named or wider or questions.answered("output"):
         return port, ()
     message = (
         f"Each output is one number. The first, {answer}, is taken as the action: set output to confirm."

@@ -66,8 +66,9 @@ def ask_roles(
         raise BadInput(
             f"No input takes the observation. Set one, such as input.{inputs[0].name}=observation."
         )
-    chosen = {setting.key for setting in questions.settings if setting.origin == "you"}
-    unsure = [role for role in roles if role.port in by_order and f"input.{role.port.name}" not in chosen]
+    unsure = [
+        one for one in roles if one.port in by_order and not questions.answered(f"input.{one.port.name}")
+    ]
     pairs = ", ".join(f"{role.source} feeds {role.port.name}" for role in unsure)
     message = (
         f"The recurrent state was paired by shape and order: {pairs}. Set input.NAME to confirm or change it."

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.errors import BadInput
-from rollscope.formats.networks.choices import pick, pick_branches
+from rollscope.formats.networks.choices import epsilon_greedy, pick, pick_branches
 from rollscope.formats.rllib.network import Family
 from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict
@@ -106,12 +107,6 @@ def _epsilon(saved: SavedPolicy) -> float:
 
 
 def _q_chooser(saved: SavedPolicy) -> Chooser:
-    temperature, epsilon = _temperature(saved), _epsilon(saved)
-
-    def choose(values: np.ndarray, streams: Streams | None) -> np.ndarray:
-        if streams is None or temperature:
-            return pick(values / (temperature or 1), streams)
-        explores, random = streams.uniform(2).T
-        return np.where(explores < epsilon, (random * values.shape[1]).astype(int), pick(values, None))
-
-    return choose
+    if temperature := _temperature(saved):
+        return lambda values, streams: pick(values / temperature, streams)
+    return partial(epsilon_greedy, epsilon=_epsilon(saved))

@@ -11,8 +11,7 @@ from rollscope.formats.card import Snapshot
 from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.layout import Save, Trial
 from rollscope.formats.rllib.progress import Report, reports
-
-_HELP = "The checkpoint: the last, the best by training reward, or one by its number."
+from rollscope.formats.snapshots import KEY, choose_snapshot, highest
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,6 @@ class Choice:
     save: Save
     report: Report
     snapshots: tuple[Snapshot, ...]
-    by_default: bool
 
 
 def choose(trials: Sequence[Trial], questions: Questions) -> Choice | None:
@@ -31,44 +29,36 @@ def choose(trials: Sequence[Trial], questions: Questions) -> Choice | None:
         return None
     progress = reports(trial)
     if len(trials) == 1 and len(trial.saves) == 1:
-        return Choice(trial, trial.saves[0], progress[0], (), by_default=False)
+        return Choice(trial, trial.saves[0], progress[0], ())
 
-    numbers = [str(save.number or 0) for save in trial.saves]
-    choices = ("last", *(("best",) if _best(progress) is not None else ()), *numbers)
-    answer = questions.ask("checkpoint", _HELP, choices, default="last", free=True) or ""
-    if answer.lower() == "best":
-        index = _best(progress)
-        if index is None:
-            raise BadInput(
-                f"{trial.path} has no training reward for any checkpoint, so none is the best. "
-                f"Add its progress.csv, or set checkpoint to one of: {', '.join(choices)}."
-            )
-    else:
-        # Tune pads the numbers in its folder names.
-        number = numbers[-1] if answer == "last" else answer.removeprefix("checkpoint_").lstrip("0") or "0"
-        if not answer or number not in numbers:
-            raise BadInput(f"checkpoint cannot be {answer!r}. Choose one of: {', '.join(choices)}.")
-        index = numbers.index(number)
-    snapshots = tuple(Snapshot(number, one.steps) for number, one in zip(numbers, progress, strict=True))
-    by_default = any(one.key == "checkpoint" and one.origin == "default" for one in questions.settings)
-    return Choice(trial, trial.saves[index], progress[index], snapshots, by_default)
+    by_number = {_number(save): (save, report) for save, report in zip(trial.saves, progress, strict=True)}
+    save, report = choose_snapshot(
+        questions,
+        by_number,
+        best=highest({number: report.reward for number, (_, report) in by_number.items()}),
+        best_by="the training reward",
+        best_needs="progress.csv",
+    )
+    snapshots = tuple(Snapshot(number, one.steps) for number, (_, one) in by_number.items())
+    return Choice(trial, save, report, snapshots)
 
 
 def offer_others(choice: Choice, damage: BadInput, questions: Questions) -> None:
     """After the chosen checkpoint proved damaged: reopens the question if it was a default, else raises."""
-    others = [str(save.number or 0) for save in choice.trial.saves if save is not choice.save]
+    others = [_number(save) for save in choice.trial.saves if save is not choice.save]
     if not others:
         raise damage
-    if not choice.by_default:
+    if questions.answered(KEY):
         raise BadInput(f"{damage} Or set checkpoint to one of: {', '.join(others)}.") from damage
-    questions.ask("checkpoint", str(damage), others)
+    questions.ask(KEY, str(damage), others)
 
 
 def _choose_trial(trials: Sequence[Trial], questions: Questions) -> Trial | None:
     shared = os.path.commonpath([trial.path for trial in trials])
     named = {str(trial.path.relative_to(shared)): trial for trial in trials}
     # Trials are ranked by the checkpoint that would be used, so that "best" is the best of them all.
-    by_best = (questions.ask("checkpoint", _HELP, default="last") or "").lower() == "best"
+    help = "Which of the trial's saved policies to evaluate."
+    by_best = (questions.ask(KEY, help, default="last") or "").lower() == "best"
     scores = {}
     for label, trial in named.items():
         rewards = [report.reward for report in reports(trial) if report.reward is not None]
@@ -89,7 +79,5 @@ def _choose_trial(trials: Sequence[Trial], questions: Questions) -> Trial | None
     return named[fitting[0]]
 
 
-def _best(progress: Sequence[Report]) -> int | None:
-    """Of equals, the later."""
-    scored = [(report.reward, index) for index, report in enumerate(progress) if report.reward is not None]
-    return max(scored)[1] if scored else None
+def _number(save: Save) -> str:
+    return str(save.number or 0)

@@ -32,15 +32,18 @@ def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: 
     algorithm = algorithm_of(saved, choice.trial.path.name)
     network = recognise(saved, algorithm)
     environment = environment_of(saved, network, questions)
-    seen, done = environment.observation_space or saved.observation_space, saved.action_space
-    if done is not None:
-        outputs_for(done, saved)
+    observation_space, action_space = (
+        environment.observation_space or saved.observation_space,
+        saved.action_space,
+    )
+    if action_space is not None:
+        outputs_for(action_space, saved)
     is_filtered = any(isinstance(step, Normalise) for step in saved.inputs)
     card = Card(
         FRAMEWORK,
         algorithm or _BY_WEIGHTS[network.family],
-        Layout.of(seen) if seen is not None else _width(network),
-        Layout.of(done) if done is not None else None,
+        Layout.of(observation_space) if observation_space is not None else _width(network),
+        Layout.of(action_space) if action_space is not None else None,
         network.parameters,
         env=environment.hint,
         normalisation="MeanStdFilter, frozen" if is_filtered else "none",
@@ -53,8 +56,8 @@ def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: 
     )
 
     def build(setup: Setup) -> Policy:
-        observed = seen if seen is not None else setup.observation_space
-        acted = done if done is not None else setup.action_space
+        observed = observation_space if observation_space is not None else setup.observation_space
+        acted = action_space if action_space is not None else setup.action_space
         # Default strides, and the order of a network's branches, follow from the observation space.
         whole = replace(saved, observation_space=observed, action_space=acted)
         return RLlibPolicy(whole, recognise(whole, algorithm), observed, acted, setup)
@@ -112,6 +115,11 @@ def _doubts(saved: SavedPolicy, network: Network, algorithm: str | None) -> Iter
             "The attention network got its previous actions and rewards as in its training batches. With "
             "connectors, Ray 2.9's sampler gives them one step late, so RLlib's own returns may differ.",
         )
+    # Later versions mark the setting as removed with -1, and a soft horizon does not reset the environment.
+    horizon = saved.config.get("horizon")
+    if isinstance(horizon, int) and horizon > 0 and not saved.config.get("soft_horizon"):
+        message = f"Training cut episodes at {horizon} steps. A run does so only if that is its horizon."
+        yield Notice("training-horizon", message)
     if saved.algorithm and not algorithm:
         yield Notice(
             "algorithm-unknown",

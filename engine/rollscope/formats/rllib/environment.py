@@ -100,10 +100,12 @@ def _supersuit(game: str, settings: dict[str, Any], channels: int) -> Environmen
 
 def _deepmind(saved: SavedPolicy, channels: int, hint: EnvHint | None) -> tuple[Step, Space[Any]] | None:
     """The Policy API wraps every Atari game so, unless told otherwise."""
-    side, seen = saved.model.get("dim", 84), saved.observation_space
+    side, observation_space = saved.model.get("dim", 84), saved.observation_space
     if saved.config.get("preprocessor_pref", "deepmind") != "deepmind":
         return None
-    if seen is not None and (seen.dtype != np.uint8 or (seen.shape or ())[:2] != (side, side)):
+    if observation_space is not None and (
+        observation_space.dtype != np.uint8 or (observation_space.shape or ())[:2] != (side, side)
+    ):
         return None
     arguments = {"dim": side, "framestack": channels if channels > 1 else None}
     if hint and ATARI.match(hint.id):
@@ -117,21 +119,29 @@ def _deepmind(saved: SavedPolicy, channels: int, hint: EnvHint | None) -> tuple[
 
 def _new_stack_wrappers(saved: SavedPolicy) -> tuple[Step, Space[Any]] | None:
     """The training script applies these, and they show only in the observation space."""
-    seen = saved.observation_space
-    if not isinstance(seen, spaces.Box) or len(seen.shape) != 3 or seen.shape[0] != seen.shape[1]:
+    observation_space = saved.observation_space
+    if (
+        not isinstance(observation_space, spaces.Box)
+        or len(observation_space.shape) != 3
+        or observation_space.shape[0] != observation_space.shape[1]
+    ):
         return None
-    side, _, channels = seen.shape
-    if seen != spaces.Box(-1, 1, seen.shape, np.float32):
+    side, _, channels = observation_space.shape
+    if observation_space != spaces.Box(-1, 1, observation_space.shape, np.float32):
         return None
     arguments: dict[str, Any] = {"dim": side, "frameskip": 4, "framestack": None}
     if channels > 1:
         arguments |= {"grayscale": False} if channels == 3 else {"framestack": channels}
-    return Step("rllib_new_stack", arguments), seen
+    return Step("rllib_new_stack", arguments), observation_space
 
 
 def _could_be_atari(saved: SavedPolicy, hint: EnvHint | None) -> bool:
     """For a name that was registered only in the training script."""
-    seen, done = saved.observation_space, saved.action_space
-    if seen is None or not isinstance(done, spaces.Discrete) or done.n > _MOST_ATARI_ACTIONS:
+    observation_space, action_space = saved.observation_space, saved.action_space
+    if (
+        observation_space is None
+        or not isinstance(action_space, spaces.Discrete)
+        or action_space.n > _MOST_ATARI_ACTIONS
+    ):
         return False
-    return not (hint and _GYM_ID.fullmatch(hint.id)) and (seen.shape or ())[2:] in ((1,), (4,))
+    return not (hint and _GYM_ID.fullmatch(hint.id)) and (observation_space.shape or ())[2:] in ((1,), (4,))

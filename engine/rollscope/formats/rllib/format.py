@@ -15,22 +15,18 @@ from rollscope.files.damage import reading
 from rollscope.formats.card import Card
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.questions import Questions
+from rollscope.formats.rllib.beside import companions_on_disk
 from rollscope.formats.rllib.choosing import Choice, choose, offer_others
-from rollscope.formats.rllib.companions import companions
 from rollscope.formats.rllib.description import FRAMEWORK, describe
 from rollscope.formats.rllib.layout import Trial, trials_in
 from rollscope.formats.rllib.module_files import read_modules
 from rollscope.formats.rllib.policy_files import read_policies, read_worker
-from rollscope.formats.rllib.roles import Role
-from rollscope.formats.rllib.saved import Config, Contents
+from rollscope.formats.rllib.roles import SETTINGS, Role
+from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy, Spoilt
 from rollscope.formats.rllib.serialised import as_dict, class_name, read_params
 from rollscope.formats.weights import require_finite
-from rollscope.policy import Policy, Setup
 
 _EXPERIMENT_FILE = re.compile(r"(experiment_state|basic-variant-state)-.*\.json|tuner\.pkl")
-_RLLIB_SETTINGS = frozenset(
-    {"env_config", "num_workers", "num_env_runners", "framework", "multiagent", "train_batch_size"}
-)
 
 
 class RLlib(Format):
@@ -64,7 +60,7 @@ class RLlib(Format):
             raise BadInput("No RLlib checkpoint is among these files. Add its checkpoint folder.")
         choice = choose(trials, questions)
         if choice is None:
-            return _open(Card(FRAMEWORK, "several trials", None, None, 0))
+            return Reading.blocked(Card(FRAMEWORK, "several trials", None, None, 0))
         pending = Card(FRAMEWORK, "not read yet", None, None, 0, snapshots=choice.snapshots)
         params = read_params(choice.trial.params)
         try:
@@ -72,23 +68,17 @@ class RLlib(Format):
                 contents = _contents(choice, params, questions)
                 name = None if contents.needs else _choose_policy(contents, questions)
                 saved = contents.policies[name]() if name is not None else None
-        except BadInput as error:
-            # One with a cause is a file that could not be parsed. Any other holds for every checkpoint.
-            if error.__cause__ is None:
-                raise
+            if saved is not None:
+                _require_finite(saved)
+        except Spoilt as error:
             offer_others(choice, error, questions)
-            return _open(pending)
+            return Reading.blocked(pending)
         if saved is None or saved.needs or any(one.value is None for one in questions.settings):
-            return _open(replace(pending, needs=saved.needs if saved else contents.needs))
-        try:
-            require_finite(saved.named_weights, saved.file)
-        except BadInput as error:
-            offer_others(choice, error, questions)
-            return _open(pending)
+            return Reading.blocked(replace(pending, needs=saved.needs if saved else contents.needs))
         return describe(saved, contents, choice, questions)
 
     def beside(self, path: Path) -> Iterable[Path]:
-        return companions(path)
+        return companions_on_disk(path)
 
 
 def _contents(choice: Choice, params: Config | None, questions: Questions) -> Contents:
@@ -99,11 +89,19 @@ def _contents(choice: Choice, params: Config | None, questions: Questions) -> Co
         return read_policies(save, params)
     contents = read_modules(save, params, questions)
     if not contents.policies:
-        raise BadInput(
-            f"{save.path} holds no weights (checkpoint-N, policy_state.pkl or module_state.pkl). "
-            "Copy the whole folder, or wait until training has finished writing it."
-        ) from EOFError()
+        raise Spoilt(
+            f"{save.path if save.path.name else 'This RLlib checkpoint'} holds no weights (checkpoint-N, "
+            "policy_state.pkl or module_state.pkl). Give its whole folder or a zip of it, since loose files "
+            "of one name replace each other, or wait until training has finished writing it."
+        )
     return contents
+
+
+def _require_finite(saved: SavedPolicy) -> None:
+    try:
+        require_finite(saved.named_weights, saved.file)
+    except BadInput as error:
+        raise Spoilt(str(error)) from error
 
 
 def _choose_policy(contents: Contents, questions: Questions) -> str | None:
@@ -118,15 +116,6 @@ def _choose_policy(contents: Contents, questions: Questions) -> str | None:
     return questions.ask("policy", help, names, default=default, origin=origin)
 
 
-def _open(card: Card) -> Reading:
-    """A card with an open question or a missing file, from which nothing is ever built."""
-
-    def build(setup: Setup) -> Policy:
-        raise BadInput(" ".join(card.blockers))
-
-    return Reading(card, build)
-
-
 def _params(trial: Trial) -> Config:
     with suppress(BadInput):
         return read_params(trial.params) or {}
@@ -136,7 +125,7 @@ def _params(trial: Trial) -> Config:
 def _is_rllib(trial: Trial) -> bool:
     """Tune writes the same files for any kind of training."""
     params = _params(trial)
-    return "env" in params and bool(trial.logs or params.keys() & _RLLIB_SETTINGS)
+    return "env" in params and bool(trial.logs or params.keys() & SETTINGS)
 
 
 def _share_a_task(trials: Sequence[Trial]) -> bool:

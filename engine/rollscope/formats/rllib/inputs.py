@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.formats import flattening
 from rollscope.policy import Batch
 
 # (inputs, previous actions as numbers, previous rewards) -> inputs, each [episodes, width]. One serves one
@@ -27,20 +28,10 @@ def leaves(space: Space[Any], sort: bool) -> Iterator[tuple[tuple[Any, ...], Spa
 
 
 def flattener(space: Space[Any], sort: bool = False) -> Callable[[Batch], np.ndarray]:
-    """Gives [episodes, width], with discrete values one-hot. A lone box keeps its type and is not copied."""
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        offsets = np.cumsum(sizes) - sizes - np.ravel(space.start)
-
-        def one_hot(values: np.ndarray) -> np.ndarray:
-            rows = np.zeros((len(values), sizes.sum()), np.float32)
-            np.put_along_axis(rows, values.reshape(len(values), -1).astype(int) + offsets, 1, axis=1)
-            return rows
-
-        return one_hot
+    """As Gymnasium's, but a nested space gives float32, and with `sort` its keys are taken in order."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return lambda values: values.reshape(len(values), -1)
-    parts = [(path, flattener(leaf)) for path, leaf in leaves(space, sort)]
+        return flattening.flattener(space)
+    parts = [(path, flattening.flattener(leaf)) for path, leaf in leaves(space, sort)]
 
     def joined(batch: Batch) -> np.ndarray:
         return np.concatenate(

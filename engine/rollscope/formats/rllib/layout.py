@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from rollscope.files.bundle import Bundle, File, nearest
-from rollscope.formats.rllib.roles import WEIGHTS, Role, is_named_as_worker, role_of
+from rollscope.formats.rllib.roles import WEIGHTS, Role, holds_params, is_named_as_worker, role_of
 
 NUMBERED = re.compile(r"checkpoint[_-]?(\d+)", re.IGNORECASE)
 COMPONENTS = frozenset({"policies", "learner_group", "learner", "rl_module", "module_state", "env_runner"})
 """The folders between a checkpoint's own and a policy's."""
 
-_COMPONENT_FILES = ("state.pkl", "metadata.json", "rl_module_metadata.json")
+# Never read, but claimed, so that no other format takes a learner's state for a policy.
+_COMPONENT_FILES = ("state.pkl", "metadata.json")
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,19 @@ def trials_in(bundle: Bundle) -> list[Trial]:
         folders[file.name.parent][role].append(file)
     for file in filter(is_named_as_worker, bundle):
         # A file that is empty or cut short is known by its company.
-        if folders[file.name.parent][Role.MARKER] or folders[file.name.parent.parent][Role.PARAMS]:
+        in_company = folders[file.name.parent][Role.MARKER] or folders[file.name.parent.parent][Role.PARAMS]
+        if in_company and roles[file] is None:
             roles[file] = Role.WORKER
 
     trials = []
     for path, saves in _runs(_saves(roles)).items():
         homes = (saves[0].path, *saves[0].path.parents[:2])
         home = next((one for one in homes if folders[one][Role.PARAMS]), None)
+        if home is None and saves[0].having(Role.WORKER):
+            # Ray 1.x cannot do without params, so they are looked for under any name.
+            for one in homes:
+                folders[one][Role.PARAMS] = list(filter(holds_params, folders[one][None]))
+            home = next((one for one in homes if folders[one][Role.PARAMS]), None)
         home = home or next((one for one in homes[:2] if folders[one][Role.LOG]), path)
         trials.append(Trial(path, saves, tuple(folders[home][Role.PARAMS]), tuple(folders[home][Role.LOG])))
     taken = {file for trial in trials for file in trial.params}
@@ -114,8 +121,9 @@ def _root(file: File, role: Role | None, algorithms: set[PurePosixPath]) -> Pure
     folder = policy_folder(file)
     if role is Role.WORKER:
         return folder if NUMBERED.fullmatch(folder.name) else file.name
-    if file.name.stem.lower() != "policy_state" and role is Role.POLICY and folder not in algorithms:
-        # Renamed, and so no longer in a folder of its own.
+    is_renamed = role is Role.POLICY and file.name.stem.lower() != "policy_state"
+    if is_renamed and folder not in algorithms and folder.parent.name != "policies":
+        # It has left its own folder, and its neighbours may be unrelated.
         return file.name
     if above := next((one for one in file.name.parents[:5] if one in algorithms), None):
         return above

@@ -35,7 +35,12 @@ class State:
 
 class RLlibPolicy:
     def __init__(
-        self, saved: SavedPolicy, network: Network, seen: Space[Any], done: Space[Any], setup: Setup
+        self,
+        saved: SavedPolicy,
+        network: Network,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        setup: Setup,
     ) -> None:
         self._on = on = backend_for(setup.device, convolutions=any(network.visions))
         self._stochastic, self._reward_range, self._recall = (
@@ -43,29 +48,38 @@ class RLlibPolicy:
             saved.reward_range,
             network.recall,
         )
-        self._inputs = (*_preprocessor(saved, seen), *saved.inputs, *network.inputs)
+        self._inputs = (*_preprocessor(saved, observation_space), *saved.inputs, *network.inputs)
         # An RLModule's connectors sort a dictionary's keys. A Policy's preprocessor keeps the space's order.
-        self._flatten = flattener(seen, sort=bool(saved.module_class))
-        self._widths = [spaces.flatdim(leaf) for _, leaf in leaves(seen, sort=True)]
+        self._flatten = flattener(observation_space, sort=bool(saved.module_class))
+        self._widths = [spaces.flatdim(leaf) for _, leaf in leaves(observation_space, sort=True)]
         self._recalls = bool(network.recall) or any(isinstance(step, Recall) for step in self._inputs)
-        self._is_continuous, self._action_width = isinstance(done, spaces.Box), spaces.flatdim(done)
-        self._encode_actions = flattener(done)
+        self._is_continuous, self._action_width = (
+            isinstance(action_space, spaces.Box),
+            spaces.flatdim(action_space),
+        )
+        self._encode_actions = flattener(action_space)
         self._encoder, self._head = stages.build(network.encoder, on), stages.build(network.head, on)
         self._memory = network.memory.build(on) if network.memory else None
-        self._choose = chooser(done, saved, network.family)
-        self._convert = to_environment(done, saved, network.family)
+        self._choose = chooser(action_space, saved, network.family)
+        self._convert = to_environment(action_space, saved, network.family)
         try:
-            self._try_out(network, seen, done, outputs_for(done, saved))
+            self._try_out(network, observation_space, action_space, outputs_for(action_space, saved))
         except (ValueError, RuntimeError, IndexError) as error:
             raise BadInput(
-                f"The network in {saved.file} does not fit {Layout.of(seen)} observations and "
-                f"{Layout.of(done)} actions ({error!s:.160}). Choose the environment that it was trained on "
+                f"The network in {saved.file} does not fit {Layout.of(observation_space)} observations and "
+                f"{Layout.of(action_space)} actions ({error!s:.160}). Choose the environment that it was trained on "
                 "with --env, and check that its params belong to it."
             ) from error
 
-    def _try_out(self, network: Network, seen: Space[Any], done: Space[Any], outputs: int) -> None:
+    def _try_out(
+        self, network: Network, observation_space: Space[Any], action_space: Space[Any], outputs: int
+    ) -> None:
         """One step on zeros, which shows whether the shapes agree."""
-        blank = create_empty_array(seen, 1, np.zeros), np.zeros((1, *(done.shape or ()))), np.zeros(1)
+        blank = (
+            create_empty_array(observation_space, 1, np.zeros),
+            np.zeros((1, *(action_space.shape or ()))),
+            np.zeros(1),
+        )
         if network.memory and network.recall and not self._is_continuous:
             features = self._features(*blank, self.start(Streams([0])))[0].shape[1]
             room = network.memory.inputs - features - network.recall.rewards
@@ -119,12 +133,12 @@ class RLlibPolicy:
         return self._encoder(self._on.put(x)), past
 
 
-def _preprocessor(saved: SavedPolicy, seen: Space[Any]) -> tuple[Input, ...]:
+def _preprocessor(saved: SavedPolicy, observation_space: Space[Any]) -> tuple[Input, ...]:
     config = saved.config
     is_off = config.get("_disable_preprocessor_api") or config.get("preprocessor_pref", "deepmind") is None
-    if seen.shape != (128,) or is_off or saved.module_class:
+    if observation_space.shape != (128,) or is_off or saved.module_class:
         return ()
-    if saved.before_1_3 is None and seen.dtype == np.uint8:
+    if saved.before_1_3 is None and observation_space.dtype == np.uint8:
         raise BadInput(
             f"How {saved.file} scales an Atari's memory depends on the version of Ray. "
             "Add the .tune_metadata file that lay beside it."

@@ -11,7 +11,6 @@ import numpy as np
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
-from rollscope.files.pickles import unpickle
 from rollscope.files.records import Record
 from rollscope.formats.card import Need
 from rollscope.formats.rllib import serialised
@@ -29,9 +28,8 @@ _STOCK_ACTION_CONNECTORS = ("ConvertToNumpy", "NormalizeActions", "ClipActions",
 
 def read_worker(save: Save, params: Config | None) -> Contents:
     file = save.having(Role.WORKER)[0]
-    state = read_state(file)
+    state = read_state(file, "worker")
     worker = state["worker"]
-    worker = unpickle(worker, file) if isinstance(worker, bytes) else worker
     config = merged(params or {}, as_dict(worker.get("policy_config")))
     needs = []
     if params is None and not config:
@@ -63,7 +61,7 @@ def read_policies(save: Save, params: Config | None) -> Contents:
     listed = as_dict(state.get("worker")).get("policy_ids") or []
 
     def read(file: File, name: str) -> SavedPolicy:
-        saved = read_state(file)
+        saved = read_state(file, "weights")
         spec = _spec(saved.get("policy_spec"))
         spec["policy_class"] = state.get("algorithm_class") or spec.get("policy_class")
         inputs, needs = _connector_filter(saved, file), []

@@ -51,6 +51,8 @@ def recognise(saved: SavedPolicy, algorithm: str | None) -> Network:
     for key in ("custom_action_dist", "custom_preprocessor"):
         if saved.model.get(key):
             raise _refusal(saved, f"uses the {key} {class_name(saved.model[key])}, which is not in it")
+    if saved.config.get("observation_fn") or as_dict(saved.config.get("multiagent")).get("observation_fn"):
+        raise _refusal(saved, "was trained behind an observation_fn, whose code is never run")
     custom = _custom_model(saved)
     try:
         network = _frame_stack(saved) if custom else _stock(saved, family)

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from rollscope.errors import Notice
+from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import File
 from rollscope.formats.card import Need
 from rollscope.formats.rllib.inputs import Input
 from rollscope.formats.weights import Weights
 
 Config = Mapping[str, Any]
+
+
+class Spoilt(BadInput):
+    """A fault of one checkpoint, which the trial's others need not share."""
 
 
 @dataclass(frozen=True)

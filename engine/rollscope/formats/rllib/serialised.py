@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,7 @@ from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.arrays import parse_npy
 from rollscope.files.bundle import File
-from rollscope.files.pickles import read_pickle
+from rollscope.files.pickles import is_pickle, read_pickle, unpickle
 from rollscope.files.records import Global, Record
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
@@ -23,6 +23,7 @@ from rollscope.formats.pickled_spaces import rebuild_space
 from rollscope.formats.rllib.inputs import Normalise
 from rollscope.formats.rllib.layout import Save
 from rollscope.formats.rllib.roles import Role
+from rollscope.formats.rllib.saved import Spoilt
 
 _SMALL = 1 << 20
 _STEP_COUNTERS = ("num_env_steps_sampled_lifetime", "num_env_steps_sampled", "num_steps_sampled")
@@ -59,17 +60,23 @@ def _stored_name(part: Any) -> str | None:
     return class_name(part) if isinstance(part, str | Record) else None
 
 
-def read_state(file: File) -> dict[str, Any]:
+def read_state(file: File, *keys: str) -> dict[str, Any]:
+    """A pickled dictionary that has the keys."""
     if file.name.suffix.lower() in (".msgpck", ".msgpack"):
         raise BadInput(
             f"{file} is a msgpack checkpoint, which is not supported. "
             "Use the pickle checkpoint that it was made from."
         )
-    if file.size:  # An empty one is half written, and lets the run offer its other checkpoints.
+    try:
         refuse_placeholder(file)
-    state = read_pickle(file)
-    if not isinstance(state, dict):
-        raise BadInput(f"{file} does not hold what RLlib saves under that name. Copy it again.")
+        state = read_pickle(file)
+        # Up to Ray 2.0, the worker's state is a pickle within the pickle.
+        if isinstance(state, dict) and isinstance(state.get("worker"), bytes):
+            state["worker"] = unpickle(state["worker"], file)
+    except BadInput as error:
+        raise Spoilt(str(error)) from error
+    if not isinstance(state, dict) or not state.keys() >= set(keys):
+        raise Spoilt(f"{file} does not hold what RLlib saves under that name. Copy it again.")
     return state
 
 
@@ -82,19 +89,28 @@ def small_pickle(file: File) -> dict[str, Any]:
 
 
 def tune_metadata(save: Save) -> dict[str, Any]:
-    files = (file for file in save.having(Role.MARKER) if file.name.name.endswith(".tune_metadata"))
-    return next(map(small_pickle, files), {})
+    return next(filter(None, map(small_pickle, filter(is_pickle, save.having(Role.MARKER)))), {})
 
 
-def read_params(files: Iterable[File]) -> dict[str, Any] | None:
+def read_params(files: Sequence[File]) -> dict[str, Any] | None:
     """params.pkl if it can be read, since only it has the spaces. Otherwise params.json."""
+    pickled = [file for file in files if file.name.suffix.lower() == ".pkl" or is_pickle(file)]
     problem = None
-    for file in sorted(files, key=lambda one: one.name.suffix.lower() != ".pkl"):
-        try:
-            refuse_placeholder(file)
-            return as_dict(read_pickle(file) if file.name.suffix.lower() == ".pkl" else read_json(file))
-        except BadInput as error:
-            problem = problem or error
+    for alike, read in ((pickled, read_pickle), ([one for one in files if one not in pickled], read_json)):
+        if len(alike) > 1 and len({file.sha256() for file in alike}) > 1:
+            raise BadInput(
+                f"{alike[0]} and {alike[1]} are the params of different trials. Keep each trial's files in a "
+                "folder of their own."
+            )
+        for file in alike[:1]:
+            try:
+                refuse_placeholder(file)
+                params = as_dict(read(file))
+                if not params:
+                    raise BadInput(f"{file} holds no settings. Copy it again from the trial's folder.")
+                return params
+            except BadInput as error:
+                problem = problem or error
     if problem:
         raise problem
     return None
@@ -162,7 +178,7 @@ def mean_std_filter(saved: Any, file: File) -> Normalise:
         key = next(key for key in ("sum_sq_diff_array", "std_array", "_S") if key in running)
         squares = array(running[key], file).astype(float).ravel().clip(min=0)
         if not (np.isfinite(mean).all() and np.isfinite(squares).all()):
-            raise BadInput(f"{file} has NaN in its observation filter. Use an earlier checkpoint.")
+            raise Spoilt(f"{file} has NaN in its observation filter. Use an earlier checkpoint.")
         moments.append((mean, np.sqrt(squares / (count - 1))) if count > 1 else None)
     if not any(moments):
         raise BadInput(

@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 
 from rollscope.errors import BadInput
 from rollscope.formats.networks.backend import Backend, Tensor
-from rollscope.formats.networks.choices import pick, pick_branches
+from rollscope.formats.networks.choices import epsilon_greedy, pick, pick_branches
 from rollscope.formats.sb3.architecture import Architecture
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.networks import perceptron
@@ -41,7 +41,10 @@ def chooser(model: Model, architecture: Architecture, backend: Backend, stochast
         noise = _noise(model, architecture, backend) if stochastic else None
         return _continuous(model, architecture, space, noise)
     if model.family == "q-network":
-        return _greedy(model, model.data.get("exploration_rate", 0) if stochastic else 0)
+        epsilon = model.data.get("exploration_rate", 0) if stochastic else 0
+        return lambda output, _, __, state: epsilon_greedy(
+            action_values(output, space), state.streams, epsilon
+        )
     sample = stochastic and model.family != "search"
     if isinstance(space, spaces.Discrete):
         return lambda logits, _, __, state: pick(logits, state.streams if sample else None)
@@ -61,18 +64,6 @@ def action_values(output: np.ndarray, space: Space[Any]) -> np.ndarray:
     """[batch, actions]. QR-DQN's output is [quantiles, actions], flattened."""
     assert isinstance(space, spaces.Discrete)
     return output if output.shape[1] == space.n else output.reshape(len(output), -1, space.n).mean(axis=1)
-
-
-def _greedy(model: Model, epsilon: float) -> Chooser:
-    def choose(output: np.ndarray, features: Tensor, latent: Tensor, state: State) -> np.ndarray:
-        values = action_values(output, model.action_space)
-        actions = pick(values, None)
-        if not epsilon:
-            return actions
-        explore, which = state.streams.uniform(2).T
-        return np.where(explore < epsilon, (which * values.shape[1]).astype(int), actions)
-
-    return choose
 
 
 def _continuous(model: Model, architecture: Architecture, space: spaces.Box, noise: Noise | None) -> Chooser:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from gymnasium import spaces
 
@@ -14,6 +14,7 @@ from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle
 from rollscope.files.text import read_text
 from rollscope.formats.card import Card, EnvHint
+from rollscope.formats.env_names import guess_env, named_tasks
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.questions import Questions
 from rollscope.formats.sb3 import companions
@@ -21,16 +22,18 @@ from rollscope.formats.sb3.actions import BOUNDS
 from rollscope.formats.sb3.architecture import Architecture, Dense, architecture_of
 from rollscope.formats.sb3.beside import companions_on_disk
 from rollscope.formats.sb3.contacts import settle_contact_forces
-from rollscope.formats.sb3.environment import guess_env, infer_preprocessing, named_tasks, stack_step
+from rollscope.formats.sb3.inferred_wrappers import infer_preprocessing, stack_step
 from rollscope.formats.sb3.model import Model, read_model
 from rollscope.formats.sb3.observations import Part, layout_of, parts_of
 from rollscope.formats.sb3.policy import VALUE, ModelPolicy, ValuedPolicy
 from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
-from rollscope.formats.sb3.snapshots import choose_snapshot
+from rollscope.formats.sb3.snapshots import choose_zip
 from rollscope.formats.sb3.statistics import Statistics, settle_normalisation
 from rollscope.formats.sb3.wrappers import Preprocessing, translate
 from rollscope.formats.sb3.zoo import ZooSettings, read_zoo, require_same_algorithm
 from rollscope.spaces import Layout
+
+_FOLDERS_SEARCHED = 3
 
 
 class StableBaselines3(Format):
@@ -45,7 +48,7 @@ class StableBaselines3(Format):
         return companions_on_disk(path)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved, snapshots = choose_snapshot(zips_in(bundle), questions)
+        saved, snapshots = choose_zip(zips_in(bundle), questions)
         model = read_model(saved)
         parts = parts_of(model)
         architecture = architecture_of(model, parts)
@@ -95,18 +98,20 @@ def _environment(
     moments = [statistics.for_part(part) for part in parts] if statistics else []
     frames = max((one[2] for one in moments if one), default=1)
     if zoo.env_id:
-        named = [] if zoo.config else named_tasks(saved.path.parent / zoo.env_id)
+        paths = [PurePosixPath(zoo.env_id.replace("/", "-"))]
     else:
         # Zoo names the folder of its settings after the environment.
         folder = zoo.config.name.parent.name if zoo.config else ""
-        named = named_tasks(bundle.full_path(saved.data).parent) + named_tasks(saved.path.parent / folder)
+        whole = (bundle.full_path(saved.data).parent, saved.path.parent / folder)
+        paths = [PurePosixPath(*path.parts[-_FOLDERS_SEARCHED:]) for path in whole]
 
     if zoo.config:
         preprocessing = translate(zoo)
         if zoo.frame_stack > 1:
             preprocessing = replace(preprocessing, steps=(*preprocessing.steps, stack_step(zoo.frame_stack)))
     else:
-        preprocessing = infer_preprocessing(model.name, parts, actions, named, frames, questions)
+        tasks = [task for _, _, task in named_tasks(paths)]
+        preprocessing = infer_preprocessing(model.name, parts, actions, tasks, frames, questions)
     stacks = [step.args.get("n_stack") for step in preprocessing.steps if step.name == "frame_stack"]
     if statistics and frames > 1 and frames not in stacks:
         raise BadInput(
@@ -121,7 +126,7 @@ def _environment(
     args = {key: value for key, value in zoo.env_args.items() if key != "max_episode_steps"}
     if zoo.env_id:
         return EnvHint(zoo.env_id, "args.yml", args), preprocessing
-    guess = guess_env(named, layout_of(parts), actions, preprocessing.steps)
+    guess = guess_env(paths, layout_of(parts), actions, steps=preprocessing.steps)
     return guess and replace(guess, args=args), preprocessing
 
 

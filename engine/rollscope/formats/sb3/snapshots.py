@@ -7,19 +7,24 @@ from collections.abc import Sequence
 from rollscope.formats.card import Snapshot
 from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.runs import Zip
+from rollscope.formats.snapshots import choose_snapshot
 
 
-def choose_snapshot(zips: Sequence[Zip], questions: Questions) -> tuple[Zip, tuple[Snapshot, ...]]:
+def choose_zip(zips: Sequence[Zip], questions: Questions) -> tuple[Zip, tuple[Snapshot, ...]]:
     if len(zips) == 1:
         return zips[0], ()
     ordered = sorted(zips, key=lambda one: (_step(one) or 0, _value(one) == "last"))
     by_value = {_value(one): one for one in ordered}
     snapshots = tuple(Snapshot(value, _step(one)) for value, one in by_value.items())
     # A run that was interrupted has no final model.
-    by_value.setdefault("last", max(ordered, key=lambda one: (not one.is_best, _step(one) or 0)))
-    choices = sorted(by_value, key=lambda value: {"last": 0, "best": 1}.get(value, 2))
-    value = questions.choose("checkpoint", "Which of the run's saved models to use.", choices, "last")
-    return by_value[value], snapshots
+    last = (
+        "last"
+        if "last" in by_value
+        else _value(max(ordered, key=lambda one: (not one.is_best, _step(one) or 0)))
+    )
+    return choose_snapshot(
+        questions, by_value, last=last, best="best" if "best" in by_value else None
+    ), snapshots
 
 
 def _value(saved: Zip) -> str:

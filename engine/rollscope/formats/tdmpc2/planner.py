@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,16 @@ class Planner:
             streams.normal(search.iterations, search.samples, actions),
             streams.uniform(search.iterations, self._model.members).argsort(axis=-1)[..., :2],
         )
+
+    def plan_and_draw(
+        self, observations: np.ndarray, previous_mean: Tensor | None, draws: Draws, streams: Streams
+    ) -> tuple[Plan, Draws]:
+        """This step's plan and the next one's draws, which take as long as a GPU's plan and so overlap it."""
+        if self._model.backend.device.type == "cpu":
+            return self.plan(observations, previous_mean, draws), self.draw(streams)
+        with ThreadPoolExecutor(1) as thread:
+            following = thread.submit(self.draw, streams)
+            return self.plan(observations, previous_mean, draws), following.result()
 
     def plan(self, observations: np.ndarray, previous_mean: Tensor | None, draws: Draws) -> Plan:
         """Sends its inputs to the device in one piece, and never waits for the device."""

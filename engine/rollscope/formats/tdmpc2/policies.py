@@ -80,7 +80,7 @@ class PriorPolicy(_Agent):
 class _Planning:
     streams: Streams
     draws: Draws
-    """For the coming step. They are made while a GPU is still busy with the one before."""
+    """For the coming step."""
     mean: Tensor | None
 
 
@@ -105,15 +105,15 @@ class PlanningPolicy(_Agent):
         state: _Planning,
     ) -> tuple[np.ndarray, _Planning]:
         streams = state.streams
-        plan = self.planner.plan(self._inputs(observations, streams), state.mean, state.draws)
-        following = _Planning(streams, self.planner.draw(streams), plan.mean)
+        inputs = self._inputs(observations, streams)
+        plan, draws = self.planner.plan_and_draw(inputs, state.mean, state.draws, streams)
         parts = (plan.logits[..., None], plan.first_actions, plan.std[:, :1].expand_as(plan.first_actions))
         elites = self.model.backend.get(torch.cat(parts, dim=-1))
         chosen = elites[np.arange(len(elites)), streams.categorical(elites[..., 0]), 1:]
         actions, std = np.split(chosen, 2, axis=1)
         if self._stochastic:
             actions = actions + std * streams.normal(self.model.actions)
-        return self._outputs(actions), following
+        return self._outputs(actions), _Planning(streams, draws, plan.mean)
 
 
 def build_policy(model: Model, settings: Settings, task: str | None, setup: Setup) -> Policy:

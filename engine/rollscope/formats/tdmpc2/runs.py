@@ -17,6 +17,7 @@ from rollscope.files.tables import read_table
 from rollscope.formats.card import Snapshot
 from rollscope.formats.format import Found
 from rollscope.formats.questions import Questions
+from rollscope.formats.snapshots import choose_snapshot, highest
 
 _LOG, _MODELS, _FINAL = "eval.csv", "models", "final"
 
@@ -74,28 +75,16 @@ def choose_saved(bundle: Bundle, questions: Questions) -> tuple[File, int | None
     last_evaluated = max(rewards, default=-1)
     final_step = last_evaluated if last_evaluated >= max(map(int, steps), default=0) else None
     steps |= {name: final_step if name == _FINAL else None for name in files if name not in steps}
-    chosen = list(steps)[-1]
     if len(steps) == 1:
-        return files[chosen], steps[chosen], ()
-
-    answer = questions.choose(
-        "checkpoint",
-        "Which saved agent to evaluate; best goes by the reward in eval.csv.",
-        ("last", "best", *steps),
-        "last",
+        return agents[-1], next(iter(steps.values())), ()
+    file, step = choose_snapshot(
+        questions,
+        {name: (files[name], step) for name, step in steps.items()},
+        best=highest({name: rewards.get(step) for name, step in steps.items() if step is not None}),
+        best_by=f"the reward in {_LOG}",
+        best_needs=_LOG,
     )
-    if answer == "best":
-        scores = {name: rewards.get(step, math.nan) for name, step in steps.items() if step is not None}
-        scored = [name for name, score in scores.items() if math.isfinite(score)]
-        if not scored:
-            raise BadInput(
-                "checkpoint=best needs the run's eval.csv, with a reward at a step that was saved. "
-                f"Add it, or choose one of: last, {', '.join(steps)}."
-            )
-        chosen = max(reversed(scored), key=scores.__getitem__)
-    elif answer != "last":
-        chosen = answer
-    return files[chosen], steps[chosen], tuple(Snapshot(name, step) for name, step in steps.items())
+    return file, step, tuple(Snapshot(*pair) for pair in steps.items())
 
 
 def _evaluations(bundle: Bundle) -> dict[int, float]:

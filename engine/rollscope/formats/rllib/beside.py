@@ -16,7 +16,7 @@ _RUNNER_FILES = ("env_runner/state.pkl", "env_runner/*_connector/**/*.pkl", "*_c
 _PARTS = (*WEIGHTS, Role.ALGORITHM, Role.CONSTRUCTOR, Role.MARKER)
 
 
-def companions(path: Path) -> Iterator[Path]:
+def companions_on_disk(path: Path) -> Iterator[Path]:
     role = _role(path) if path.is_file() else None
     if role not in _PARTS and not (path.is_dir() and _is_inside_checkpoint(path)):
         return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -97,7 +97,7 @@ class GaussianProcesses(Format):
             details=_details(model, kernel, chosen),
             needs=(paired,) if isinstance(paired, Need) else (),
             companions=(chosen.companion,) if chosen else (),
-            warnings=_warnings(model, data),
+            warnings=tuple(_warnings(model, data)),
             snapshots=snapshots,
             workload="kernel",
             diagnostics="uncertainty",
@@ -164,25 +164,24 @@ def _felt_no_contact(data: Demonstrations | None) -> bool:
     return not data.observations[:, -CONTACT_FORCES:].any()
 
 
-def _warnings(model: Model, data: Demonstrations | None) -> tuple[Notice, ...]:
+def _warnings(model: Model, data: Demonstrations | None) -> Iterator[Notice]:
     if model.noise is None:
         message = (
             "The GP's likelihood was not saved, so sampled actions and the uncertainty leave out its noise "
             "(give it with --set noise=…). Deterministic actions are exact."
         )
-        return (Notice("noise-not-saved", message),)
+        yield Notice("noise-not-saved", message)
     if data is not None and data.joined:
         message = (
             f"The demonstrations' observations were joined in the order {', '.join(data.joined)}. "
             "If training joined them otherwise, the actions are wrong."
         )
-        return (Notice("observation-order-assumed", message),)
+        yield Notice("observation-order-assumed", message)
     if _felt_no_contact(data):
         message = (
             "The policy was shown zeros for the contact forces, since its demonstrations hold no others."
         )
-        return (Notice("contact-forces-zeroed", message),)
-    return ()
+        yield Notice("contact-forces-zeroed", message)
 
 
 def _build(model: Model, kernel: str, data: Demonstrations | None, source: str, setup: Setup) -> Policy:

@@ -16,6 +16,7 @@ from rollscope.formats.networks.feedforward import FeedForward, perceptron
 from rollscope.formats.numbered import COUNTED
 from rollscope.formats.questions import Questions
 from rollscope.formats.state_dicts import read_entries
+from rollscope.formats.stray_statistics import statistics_in, unused_statistics
 from rollscope.formats.weights import count, require_finite
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
@@ -32,9 +33,9 @@ class PlainMLP(Format):
         networks = [file for file in bundle if _holds_chains(file) and not _is_part_of_a_zip(bundle, file)]
         # A critic saved beside its actor is a chain of layers too.
         actors = [file for file in networks if not CRITIC.search(file.name.name)]
-        logs = bundle.named(*_LOGS)
+        companions = [*bundle.named(*_LOGS), *statistics_in(bundle)] if networks else []
         return [
-            Found(path, (*files, *(log for log in logs if log.name.parent == path.parent)))
+            Found(path, (*files, *(one for one in companions if one.name.parent == path.parent)))
             for path, files in COUNTED.trainings(actors or networks).items()
         ]
 
@@ -75,6 +76,7 @@ class PlainMLP(Format):
             guess_env([bundle.full_path(file)], observations, actions),
             normalisation="none in the file",
             details=tuple(details),
+            warnings=tuple(unused_statistics(bundle, "statistics-unused")),
             snapshots=snapshots,
         )
         return Reading(card, build)

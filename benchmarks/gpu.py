@@ -34,10 +34,12 @@ from rollscope.formats.tdmpc2.planner import Planner
 from rollscope.formats.tdmpc2.settings import Coding, Search
 from rollscope.formats.tdmpc2.world_model import WorldModel
 from rollscope.policy import Streams
+from rollscope.rollout.devices import shard_width
 
 _SEARCH, _CODING = Search(3, 6, 512, 64, 24, 0.5, 0.05, 2), Coding(8, -10, 10)
 _GP_INPUTS, _GP_ACTIONS = 39, 28
 _LEAST_S = 0.02
+_PLANNER_SHARD = shard_width("planner", "cuda")
 Step = Callable[[], object]
 
 
@@ -112,20 +114,28 @@ def _planning(device: str, sizes: Sizes) -> Iterator[Race]:
     baseline = Baseline({key: value.to(device) for key, value in state.items()})
     planner = Planner(WorldModel(model, _CODING, device, None, model.actions), _SEARCH, 0.99)
     observations = np.random.default_rng(0).standard_normal((episodes, OBSERVATIONS), np.float32)
-    streams = Streams(range(episodes))
+    shards = [
+        _planning_step(planner, observations[first : first + _PLANNER_SHARD])
+        for first in range(0, episodes, _PLANNER_SHARD)
+    ]
+    label = f"Planner, {episodes} episodes (rival: one at a time on {device}; goal 10×)"
+    yield Race(label, lambda: list(map(baseline.act, observations)), lambda: [step() for step in shards])
+
+
+def _planning_step(planner: Planner, observations: np.ndarray) -> Step:
+    """As `PlanningPolicy.act`, which needs Gymnasium."""
+    streams = Streams(range(len(observations)))
     draws, mean = planner.draw(streams), None
 
     @torch.inference_mode()
-    def together() -> object:
-        """As `PlanningPolicy.act`, which needs Gymnasium: the next draws are made while the GPU works."""
+    def step() -> object:
         nonlocal draws, mean
-        plan = planner.plan(observations, mean, draws)
-        draws, mean = planner.draw(streams), plan.mean
+        plan, draws = planner.plan_and_draw(observations, mean, draws, streams)
+        mean = plan.mean
         elites = torch.cat([plan.logits[..., None], plan.first_actions], dim=-1).cpu().numpy()
-        return elites[np.arange(episodes), streams.categorical(elites[..., 0]), 1:]
+        return elites[np.arange(len(elites)), streams.categorical(elites[..., 0]), 1:]
 
-    label = f"Planner, {episodes} episodes (rival: one at a time on {device}; goal 10×)"
-    yield Race(label, lambda: [baseline.act(row) for row in observations], together)
+    return step
 
 
 def main() -> None:

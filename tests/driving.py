@@ -1,11 +1,18 @@
 """Drives a checkpoint in the test's own process, without the store or the workers."""
 
 import numpy as np
+from gymnasium import spaces
 
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.policy import Setup, Streams
 from rollscope.rollout.loop import play
+
+
+def space_of(layout):
+    if layout.kind == "box":
+        return spaces.Box(-1, 1, layout.sizes)
+    return spaces.Discrete(*layout.sizes) if layout.kind == "discrete" else spaces.MultiDiscrete(layout.sizes)
 
 
 def env_spec(checkpoint, env=None, **args):

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-metaworld lint bench setup
+.PHONY: run test test-install test-metaworld lint bench setup
 
 ## Start the dashboard. Options go in ARGS: make run ARGS="--root ~/runs"
 run: .venv/run.stamp
@@ -10,6 +10,10 @@ run: .venv/run.stamp
 
 test: .venv/test.stamp
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+## Builds the wheel, installs it in a clean environment outside the checkout, and runs the examples from there.
+test-install: .venv/test.stamp
+	$(BIN)/pytest tests/install $(ARGS)
 
 ## Meta-World needs an older mujoco than everything else, so it is tested in an environment of its own.
 test-metaworld: .venv-metaworld/test.stamp

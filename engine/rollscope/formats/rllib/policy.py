@@ -67,8 +67,8 @@ class RLlibPolicy:
         except (ValueError, RuntimeError, IndexError) as error:
             raise BadInput(
                 f"The network in {saved.file} does not fit {Layout.of(observation_space)} observations and "
-                f"{Layout.of(action_space)} actions ({error!s:.160}). Choose the environment that it was trained on "
-                "with --env, and check that its params belong to it."
+                f"{Layout.of(action_space)} actions ({error!s:.160}). Choose the environment that it was "
+                "trained on with --env, and check that its params belong to it."
             ) from error
 
     def _try_out(

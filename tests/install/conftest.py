@@ -1,0 +1,51 @@
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.browser.conftest import browser, visit  # noqa: F401
+from tests.serving import CHECKOUT
+
+
+class Environment:
+    """A virtual environment in a folder of its own, from which the checkout cannot be imported."""
+
+    def __init__(self, folder):
+        self.folder, self.bin = folder, folder / "venv" / "bin"
+        self.run(sys.executable, "-m", "venv", "venv")
+
+    def run(self, *words):
+        ended = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stdout + ended.stderr
+        return ended.stdout
+
+    def python(self, *words):
+        return self.run(self.bin / "python", *words)
+
+    def install(self, source):
+        """Only what `source` asks for is installed. The pins spare pip a search, and add nothing."""
+        pins = re.sub(r"\[.*\]", "", (CHECKOUT / "requirements.txt").read_text())
+        (self.folder / "pins.txt").write_text(pins)
+        pip = ("-m", "pip", "install", "--no-compile")
+        self.python(*pip, re.search("^torch==.*", pins, re.M)[0])
+        self.python(*pip, "--constraint", "pins.txt", source)
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """A wheel of this checkout, or what ROLLSCOPE_TEST_SOURCE names, such as a git URL."""
+    # Not pytest's folder, which would keep its two gigabytes for three runs.
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONPATH", raising=False)
+        environment = Environment(Path(folder))
+        source = os.environ.get("ROLLSCOPE_TEST_SOURCE")
+        if source is None:
+            # Through the source distribution, so that a file that it lacks is missed as well.
+            environment.run(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT)
+            (source,) = environment.folder.glob("dist/*.whl")
+        environment.install(source)
+        yield environment

@@ -1,0 +1,72 @@
+"""Rollscope as pip installs it. `make test-install` runs these; `make test` leaves them out."""
+
+import ast
+import json
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.using import expect_playing, figure, finished, press, shown
+from tests.serving import CHECKOUT, Server
+
+SOURCES = {
+    "engine/rollscope": "rollscope",
+    "dashboard/rollscope_dashboard": "rollscope_dashboard",
+    "checkpoints": "rollscope/example_checkpoints",
+}
+EXTRAS = ("metaworld", "ray")
+
+
+@pytest.fixture(scope="module")
+def packages(installed):
+    folder = Path(installed.python("-c", "import rollscope; print(rollscope.__file__)").strip()).parents[1]
+    assert folder.is_relative_to(installed.folder)
+    return folder
+
+
+def files(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return [path.relative_to(folder) for path in paths]
+
+
+@pytest.mark.parametrize(("source", "target"), SOURCES.items())
+def test_no_file_is_missing(packages, source, target):
+    wanted = set(files(CHECKOUT / source))
+    assert wanted and not wanted - set(files(packages / target))
+
+
+def test_whatever_the_code_imports_is_installed(installed, packages):
+    """Many imports stand inside functions, which the examples do not all reach."""
+    modules = set()
+    for path in (path for path in packages.glob("rollscope*/**/*.py") if "recipes" not in path.parts):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                modules |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                modules.add(node.module)
+    # Gymnasium imports these two, which come with its extras.
+    names = {module.partition(".")[0] for module in modules} - set(EXTRAS) | {"Box2D", "pygame"}
+    assert {"torch", "cv2", "safetensors"} <= names
+    code = f"from importlib.util import find_spec; print(*(n for n in {sorted(names)} if not find_spec(n)))"
+    assert installed.python("-c", code).split() == []
+
+
+def test_the_command(installed, packages):
+    example = packages / "rollscope" / "example_checkpoints" / "cartpole-strong"
+    printed = installed.run(installed.bin / "rollscope", "eval", example, "--episodes", "2", "--json")
+    assert json.loads(printed)["summary"]["mean_return"] == 500
+
+
+def test_the_examples_in_the_browser(installed, visit, tmp_path):
+    with Server(tmp_path, command=[installed.bin / "rollscope"]) as server:
+        page = visit(server.url)
+        press(page, "Evaluate the examples")
+        finished(page)
+        expect(page.get_by_role("row", name="cartpole-strong")).to_contain_text("500")
+        assert 0.5 < figure(page, "Success rate")["data"][0]["x"][0] < 1
+        expect_playing(shown(page, "video").first)
+    listed = installed.run(installed.bin / "rollscope", "runs", "--json", "--data-dir", server.data)
+    assert {run["name"]: run["summary"]["played"] for run in json.loads(listed)["runs"]} == dict.fromkeys(
+        ("cartpole-weak", "cartpole-strong", "fetch-reach", "gp-pendulum"), 50
+    )

@@ -90,4 +90,4 @@ def test_the_door_against_gpytorch(gpu, fixtures, tmp_path):
 
 
 def test_the_planner_against_upstreams_recorded_calls(device, fixtures):
-    tdmpc2.check_recorded_calls(fixtures / "tdmpc2/cartpole-balance", device)
+    tdmpc2.check_every_iteration(fixtures, device)

@@ -95,9 +95,14 @@ def replay(planner, reference):
         yield plan
 
 
-def check_recorded_calls(folder, device):
-    reference = np.load(folder / "reference.npz")
-    planner = Planner(WorldModel(read(folder / "models/final.pt"), CODING, device, None, 1), DEFAULT, 0.99)
+def recorded_planner(fixtures, device):
+    folder = fixtures / "tdmpc2/cartpole-balance"
+    world = WorldModel(read(folder / "models/final.pt"), CODING, device, None, 1)
+    return Planner(world, DEFAULT, 0.99), np.load(folder / "reference.npz")
+
+
+def test_the_planner_matches_the_recorded_calls(fixtures):
+    planner, reference = recorded_planner(fixtures, "cpu")
     for call, plan in enumerate(replay(planner, reference)):
         # Rounding can swap nearly equal elites, which moves the later iterations.
         close(torch.cat(plan.values), reference["plan_value"][call], 1e-2)
@@ -110,8 +115,35 @@ def check_recorded_calls(folder, device):
             close(plan.values[0][0], reference["plan_value"][0, 0], 2e-4)
 
 
-def test_the_planner_matches_the_recorded_calls(fixtures):
-    check_recorded_calls(fixtures / "tdmpc2/cartpole-balance", "cpu")
+class UpstreamsElites(torch.overrides.TorchFunctionMode):
+    """The last elite leads the next candidate by as little as 8e-6, which is less than values round by."""
+
+    def __init__(self, recorded_values):
+        super().__init__()
+        self.rankings = list(np.argsort(-recorded_values).reshape(-1, 1, DEFAULT.samples))
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        if function is not torch.Tensor.topk:
+            return function(*arguments, **keywords or {})
+        values, count = arguments
+        chosen = torch.as_tensor(self.rankings.pop(0)[:, :count], device=values.device)
+        close(values.gather(1, chosen), values.topk(count).values.cpu(), 2e-4)
+        return values.gather(1, chosen), chosen
+
+
+def check_every_iteration(fixtures, device):
+    planner, reference = recorded_planner(fixtures, device)
+    with UpstreamsElites(reference["plan_value"]) as elites:
+        plans = list(replay(planner, reference))
+    assert not elites.rankings
+    for call, plan in enumerate(plans):
+        close(torch.cat(plan.values), reference["plan_value"][call], 2e-4)
+        close(plan.mean[0], reference["plan_mean"][call], 2e-5)
+        close(plan.first_actions[0, reference["plan_elite_rank"][call]], reference["plan_action"][call], 2e-5)
+
+
+def test_with_near_ties_broken_as_upstream_did_every_iteration_matches(fixtures):
+    check_every_iteration(fixtures, "cpu")
 
 
 @pytest.mark.parametrize("name", VARIANTS)

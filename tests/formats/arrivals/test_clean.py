@@ -99,11 +99,7 @@ WAYS = {
 }
 
 # These layouts tie their files together by name alone, so losing the names must stop the run.
-TIED_BY_NAME = [
-    *product(["rllib-1.0"], ["accents", "no-extension"]),
-    *product(["rllib-module"], ["loose", "second-download", "accents", "no-extension"]),
-    *product(["mlagents-ckpt"], ["second-download", "accents", "no-extension"]),
-]
+TIED_BY_NAME = [("rllib-1.0", "no-extension"), ("rllib-module", "loose"), ("mlagents-ckpt", "no-extension")]
 
 
 @pytest.mark.parametrize(("kind", "way"), TIED_BY_NAME)

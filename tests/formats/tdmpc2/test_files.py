@@ -79,7 +79,7 @@ def test_last_is_by_number_and_best_is_by_the_log(tmp_path):
     for step in (900, 1000, 10_000):
         put(tmp_path, f"models/{step}.pt")
     assert load([tmp_path]).card.step == 10_000
-    with pytest.raises(BadInput, match=r"needs the run's eval\.csv"):
+    with pytest.raises(BadInput, match=r"none is the best. Add its eval\.csv"):
         _ = load([tmp_path], {"checkpoint": "best"}).card
     log = "\ufeffstep,episode_reward\r\n500.0,99\r\n900.0,nan\r\n1000.0,7\r\n10000.0,5\r\n"
     (tmp_path / "eval.csv").write_bytes(log.encode())

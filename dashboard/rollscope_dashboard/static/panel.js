@@ -151,12 +151,13 @@ window.rollscope = window.rollscope || {};
       clearTimeout(slow);
       if (control) control.disabled = false;
       control?.classList.remove("working");
-      if (reply.message) toast(reply.message);
-      reply.problems.forEach((problem) => toast(problem, "bad"));
       if (reply.download) Object.assign(document.createElement("a"), { href: reply.download, download: "" }).click();
       else if (reply.html) this.fill(control.closest("[data-replaceable]"), reply.html);
-      else if (reply.go) go(reply.go);
+      else if (reply.go) await go(reply.go);
       else await this.refresh();
+      // Only now: after "Added", a click must not land on the card that was on show before.
+      if (reply.message) toast(reply.message);
+      reply.problems.forEach((problem) => toast(problem, "bad"));
       return reply;
     }
 
@@ -207,7 +208,7 @@ window.rollscope = window.rollscope || {};
     if (!panel) return;
     panel.scrollTo = scrollTo;
     panel.trigger("select", { pick: place().pick ?? "" });
-    panel.refresh();
+    return panel.refresh();
   }
 
   function go(query, scrollTo) {
@@ -215,7 +216,7 @@ window.rollscope = window.rollscope || {};
     if (place().__theme) next.__theme = place().__theme;
     if (!scrollTo && next.tab !== place().tab) window.scrollTo(0, 0);
     if (address(next) !== location.search) history.pushState(null, "", address(next));
-    show(scrollTo);
+    return show(scrollTo);
   }
 
   document.addEventListener("click", ({ target }) => {

@@ -1,12 +1,13 @@
-"""A specimen's torch file as another machine or training script would have saved it."""
+"""A specimen's weights as another machine or training script would have saved it."""
 
 import io
 
+import numpy as np
 import torch
 
 from tests.formats.arrivals.specimens import torch_bytes, unzipped, zipped
 
-TORCH_KINDS = ("sb3-zoo", "sb3-goal", "gp", "tdmpc2", "mlagents-torch", "cleanrl", "mlp")
+TORCH_KINDS = ("sb3-zoo", "sb3-goal", "sb3-script", "gp", "tdmpc2", "mlagents-torch", "cleanrl", "mlp")
 
 
 def resaved(specimen, change=lambda tensor: tensor, prefix="", cuda=False):
@@ -33,3 +34,14 @@ def resaved(specimen, change=lambda tensor: tensor, prefix="", cuda=False):
             specimen.weights: zipped(members | {"policy.pth": resave(members["policy.pth"])})
         }
     return specimen.files | {specimen.weights: resave(data)}
+
+
+def diverged(specimen):
+    """For files that torch cannot save again: a NaN in every long run of weight-like floats."""
+    data, run = bytearray(specimen.files[specimen.weights]), 16
+    for offset in range(4):
+        floats = np.frombuffer(data, "<f4", (len(data) - offset) // 4, offset)
+        plausible = np.r_[False, (abs(floats) > 1e-6) & (abs(floats) < 10), False]
+        starts, ends = np.flatnonzero(np.diff(plausible)).reshape(-1, 2).T
+        floats[starts[ends - starts >= run] + run // 2] = np.nan
+    return specimen.files | {specimen.weights: bytes(data)}

@@ -10,7 +10,7 @@ import torch
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of
 from rollscope.formats.checkpoint import find, load
-from tests.formats.arrivals.resaving import TORCH_KINDS, resaved
+from tests.formats.arrivals.resaving import TORCH_KINDS, diverged, resaved
 from tests.formats.arrivals.specimens import MAKERS, behaviour, network, torch_bytes, write
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -70,11 +70,13 @@ def test_a_damaged_companion(kind, end, damage, specimens, bring):
     assert names(message, name, cause), message
 
 
-@pytest.mark.parametrize("kind", TORCH_KINDS)
+@pytest.mark.parametrize("kind", MAKERS)
 def test_weights_that_diverged(kind, specimens, bring):
     specimen = specimens(kind)
-    message = refusal(bring, resaved(specimen, lambda tensor: tensor * np.nan), specimen.answers)
-    assert names(message, specimen.weights, "NaN"), message
+    files = resaved(specimen, lambda tensor: tensor * np.nan) if kind in TORCH_KINDS else diverged(specimen)
+    message = refusal(bring, files, specimen.answers)
+    # A TensorFlow checkpoint goes by the name of its index.
+    assert names(message, specimen.weights.replace("data-00000-of-00001", "index"), "NaN"), message
 
 
 def leftovers():

@@ -17,10 +17,13 @@ from pathlib import Path
 
 import rollscope
 from rollscope.errors import BadInput
+from rollscope.files import limits
 from tests.fuzz.mutations import mutate_files
 
 CPU_SECONDS = 10
 SPARE_MEMORY = 1 << 30
+# A sparse or bzip2 tar of a few kilobytes can use the product's whole limit, which takes longer to write.
+UNPACKED_BYTES = 1 << 28
 _SOURCE = Path(rollscope.__file__).parent
 _FORK = multiprocessing.get_context("fork")
 
@@ -125,6 +128,7 @@ def _apart(function, *arguments):
     def limited():
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (mapped + SPARE_MEMORY,) * 2)
+        limits.UNPACKED_BYTES = UNPACKED_BYTES
         signal.signal(signal.SIGPROF, overrun)
         faulthandler.enable()
         warnings.simplefilter("ignore")

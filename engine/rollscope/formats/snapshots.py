@@ -10,8 +10,6 @@ from typing import TypeVar
 from rollscope.errors import BadInput
 from rollscope.formats.questions import Questions
 
-KEY = "checkpoint"
-
 Saved = TypeVar("Saved")
 
 
@@ -32,7 +30,7 @@ def choose_snapshot(
     keys |= {key: key for key in saved if key not in keys}
     help = "Which of the run's saved policies to evaluate."
     help += f" The best goes by {best_by}." if best and best_by else ""
-    answer = questions.ask(KEY, help, list(keys), default="last", free=True) or ""
+    answer = questions.ask("checkpoint", help, list(keys), default="last", free=True) or ""
     # Tune pads the numbers in its folders' names.
     key = answer if answer in keys else re.sub(r"^(checkpoint_)?0*(?=\d)", "", answer)
     if key in keys:
@@ -40,9 +38,9 @@ def choose_snapshot(
     if answer.lower() == "best" and best_needs:
         raise BadInput(
             "No saved policy of this run has a reward to rank it by, so none is the best. "
-            f"Add its {best_needs}, or set {KEY} to one of: {', '.join(keys)}."
+            f"Add its {best_needs}, or set checkpoint to one of: {', '.join(keys)}."
         )
-    raise BadInput(f"{KEY} cannot be {answer!r}. Choose one of: {', '.join(keys)}.")
+    raise BadInput(f"checkpoint cannot be {answer!r}. Choose one of: {', '.join(keys)}.")
 
 
 def highest(rewards: Mapping[str, float | None]) -> str | None:

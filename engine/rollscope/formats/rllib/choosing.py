@@ -11,7 +11,7 @@ from rollscope.formats.card import Snapshot
 from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.layout import Save, Trial
 from rollscope.formats.rllib.progress import Report, reports
-from rollscope.formats.snapshots import KEY, choose_snapshot, highest
+from rollscope.formats.snapshots import choose_snapshot, highest
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ def offer_others(choice: Choice, damage: BadInput, questions: Questions) -> None
     others = [_number(save) for save in choice.trial.saves if save is not choice.save]
     if not others:
         raise damage
-    if questions.answered(KEY):
+    if questions.answered("checkpoint"):
         raise BadInput(f"{damage} Or set checkpoint to one of: {', '.join(others)}.") from damage
-    questions.ask(KEY, str(damage), others)
+    questions.ask("checkpoint", str(damage), others)
 
 
 def _choose_trial(trials: Sequence[Trial], questions: Questions) -> Trial | None:
@@ -58,7 +58,7 @@ def _choose_trial(trials: Sequence[Trial], questions: Questions) -> Trial | None
     named = {str(trial.path.relative_to(shared)): trial for trial in trials}
     # Trials are ranked by the checkpoint that would be used, so that "best" is the best of them all.
     help = "Which of the trial's saved policies to evaluate."
-    by_best = (questions.ask(KEY, help, default="last") or "").lower() == "best"
+    by_best = (questions.ask("checkpoint", help, default="last") or "").lower() == "best"
     scores = {}
     for label, trial in named.items():
         rewards = [report.reward for report in reports(trial) if report.reward is not None]

@@ -43,7 +43,10 @@ class StandIn(BaseHTTPRequestHandler):
         if repo == "gated" and not signed_in:
             return self.reply(401, b"", {"X-Error-Code": "GatedRepo"})
         name = unquote("/".join(parts[4:]))
-        hub.fetched.add(name)
+        if name not in hub.files:
+            return self.reply(404, b"", {"X-Error-Code": "EntryNotFound"})
+        if self.command == "GET":
+            hub.fetched.add(name)
         etag = hashlib.sha1(hub.files[name]).hexdigest()
         return self.reply(200, hub.files[name], {"X-Repo-Commit": commit, "ETag": etag})
 
@@ -100,6 +103,15 @@ def test_a_repository_as_stable_baselines_uploads_it(hub, tmp_path):
     assert folder.name == "ppo-CartPole-v1" and names_in(folder) == hub.fetched == set(needed)
     assert not any(path.is_symlink() for path in folder.rglob("*"))
     assert load([folder]).card.parameters == load([EXAMPLES / "cartpole-strong"]).card.parameters
+
+
+def test_a_mirror_that_lists_no_sizes(hub, tmp_path):
+    hub.files = example("fetch-reach")
+    hub.stated = dict.fromkeys(hub.files)
+    with pytest.raises(BadInput, match="too large"):
+        download("hf://ada/x/model.zip", tmp_path, 1000)
+    assert not hub.fetched
+    assert names_in(download("hf://ada/x/model.zip", tmp_path, 9 * MIB).parent) == set(hub.files)
 
 
 @pytest.mark.parametrize("subpath", ["runs/a", "runs/a/", "runs/a/model.zip"])

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -29,6 +29,7 @@ _VIDEOS = (".mp4", ".webm", ".avi", ".mov", ".mkv", ".gif")
 _REPLAY_BUFFER = re.compile(r"replay[_-]?buffer", re.IGNORECASE)
 _COMPANION_SUFFIXES = (".yml", ".yaml", ".json", ".pkl", ".pickle", ".npz", ".csv")
 _COMPANION_BYTES = 4 * 1024**2
+_MOST_UNSIZED = 200
 _TIMEOUT_S = 30
 _Sizes = Mapping[PurePosixPath, int | None]
 
@@ -49,7 +50,8 @@ def download(text: str, cache: Path, most_bytes: int, *, anonymous: bool = False
 
     The Hub is asked every time, so that a branch is current and access is checked. Files are kept by commit.
     """
-    from huggingface_hub import HfApi
+    from huggingface_hub import HfApi, hf_hub_url
+    from huggingface_hub.errors import EntryNotFoundError
 
     text = text.strip()
     address, api = _parse(text), HfApi(token=False if anonymous else None)
@@ -65,6 +67,12 @@ def download(text: str, cache: Path, most_bytes: int, *, anonymous: bool = False
     }
     if len(sizes) > limits.MEMBERS:
         raise BadInput(f"{text} has more than {limits.MEMBERS:,} files. Download the checkpoint yourself.")
+    # Some mirrors list names without sizes, which then take a request each.
+    unsized = [name for name, size in sizes.items() if size is None and not _is_needless(name)]
+    for name in unsized if len(unsized) <= _MOST_UNSIZED else ():
+        with _hub_errors(text, anonymous), suppress(EntryNotFoundError):
+            url = hf_hub_url(address.repo, str(name), revision=info.sha)
+            sizes[name] = api.get_hf_file_metadata(url=url, timeout=_TIMEOUT_S).size
     wanted = _choose(text, address.subpath, sizes)
     _check_size(text, wanted, sizes, most_bytes)
 

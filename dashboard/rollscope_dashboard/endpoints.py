@@ -106,9 +106,7 @@ def add_endpoints(site: Site) -> None:
     def cancel_run(request: gr.Request, run: str) -> dict:
         """Asks a run to stop, and returns its status. The episodes that are complete are kept."""
         with explained():
-            visit = site.visit(request, writes=False)
-            visit.workspace.jobs.cancel(visit.own_runs(run))
-            visit.workspace.wake()
+            site.visit(request, writes=False).cancel(run)
         return poll_run(request, run)
 
     def fetch_run(request: gr.Request, run: str) -> dict:

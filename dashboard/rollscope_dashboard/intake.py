@@ -37,8 +37,8 @@ def announce(added: Added) -> Reply:
             f"Added {added.entries[0].name if len(added.entries) == 1 else counted(new, 'checkpoint')}."
         )
     if added.known:
-        one = added.entries[0].name + " is" if len(added.entries) == 1 else f"{added.known} of them were"
-        parts.append(f"{one} in the library already.")
+        which = added.entries[0].name if len(added.entries) == 1 else counted(added.known, "checkpoint")
+        parts.append(f"{which} {'was' if added.known == 1 else 'were'} in the library already.")
     if added.shared:
         parts.append(
             f"Stored {', '.join(added.shared)}"

@@ -23,11 +23,11 @@ from rollscope.store.folder import data_folder
 from rollscope.workspace import Workspace
 from rollscope_dashboard import assets
 from rollscope_dashboard.cli.output import remark, say
-from rollscope_dashboard.gate import Gate
 from rollscope_dashboard.hosting.identity import GiveCookie
 from rollscope_dashboard.hosting.limits import MIB, Limits
 from rollscope_dashboard.hosting.site import HostedSite
 from rollscope_dashboard.page import build_page, head, theme
+from rollscope_dashboard.request_filter import RequestFilter
 from rollscope_dashboard.routes import routes
 from rollscope_dashboard.site import Site
 
@@ -83,7 +83,7 @@ def running(settings: Settings) -> Iterator[tuple[Site, str]]:
     """Yields the site and its address."""
     login, site = settings.login, _site(settings)
     most_bytes = int(site.limits.upload_mib * MIB) if isinstance(site, HostedSite) else limits.UPLOAD_BYTES
-    middleware = [Middleware(Gate, most_bytes), *([Middleware(GiveCookie)] if site.hosted else [])]
+    middleware = [Middleware(RequestFilter, most_bytes), *([Middleware(GiveCookie)] if site.hosted else [])]
     try:
         # Gradio's cache is by default shared with every other Gradio program on the machine.
         with tempfile.TemporaryDirectory(prefix="rollscope-api-") as cache:

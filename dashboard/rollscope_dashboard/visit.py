@@ -64,6 +64,13 @@ class Visit:
         runs = self.workspace.store.runs
         return runs.ids_of_batch(id) if runs.batch(id) else [id]
 
+    def cancel(self, id: str) -> None:
+        """Stops the visitor's own run or batch."""
+        self.workspace.jobs.cancel(self.own_runs(id))
+        # A run whose process has died has nobody to hear it.
+        self.workspace.jobs.adopt_orphans()
+        self.workspace.wake()
+
     def run(self, id: str) -> Run:
         return self.holder(id).store.runs.get(id)
 
@@ -83,10 +90,19 @@ class Visit:
         """Whether the run's policy can still be built, for a new episode or its diagnostics."""
         return run.source.format != live.FORMAT_NAME and self.holder(run.id).store.blobs.has(run.source)
 
+    def lost_checkpoint(self, run: Run) -> bool:
+        """Whether the visitor deleted the run's checkpoint, and has not added it again."""
+        if not (self.owns(run.id) and run.checkpoint) or self.workspace.store.shelf.has(run.checkpoint):
+            return False
+        return run.active or not self.has_checkpoint(run)
+
+    def can_extend(self, run: Run) -> bool:
+        return self.owns(run.id) and self.has_checkpoint(run)
+
     def can_finish(self, run: Run) -> bool:
         """Whether the visitor's own run lacks episodes that playing it again would bring."""
         stopped = run.status in ("cancelled", "failed")
-        return self.owns(run.id) and (
+        return self.can_extend(run) and (
             stopped or (not run.active and bool(self.workspace.jobs.lost_seeds(run)))
         )
 

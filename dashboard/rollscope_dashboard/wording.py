@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollscope.analysis.comparison import Pair
+from rollscope.analysis.comparison import Pair, labels
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.result import Result
 from rollscope.envs.spec import EnvSpec
@@ -37,6 +37,11 @@ class Tile:
 
 def kind(card: Card) -> str:
     return " · ".join(dict.fromkeys([card.framework, card.algorithm]))
+
+
+def label(key: str) -> str:
+    """Of a setting."""
+    return key.replace("_", " ").capitalize()
 
 
 def card_rows(card: Card) -> list[tuple[str, str]]:
@@ -81,6 +86,18 @@ def return_with_interval(result: Result) -> str:
 def success_with_interval(result: Result) -> str:
     rate, interval = result.summary.success_rate, result.summary.success_ci
     return NONE if rate is None or interval is None else f"{percent(rate)} ({percent_span(interval)})"
+
+
+def named_warnings(results: Sequence[Result]) -> list[str]:
+    """Each warning once, with the runs that it concerns unless that is all of them."""
+    concerned: dict[str, list[str]] = {}
+    for name, result in zip(labels(results), results, strict=True):
+        for message in dict.fromkeys(notice.message for notice in result.warnings):
+            concerned.setdefault(for_page(message), []).append(name)
+    return [
+        message if len(names) == len(results) else f"{choices(names, 5)}: {message}"
+        for message, names in concerned.items()
+    ]
 
 
 def brief(result: Result) -> str:

@@ -8,6 +8,15 @@ from tests.browser.using import PATIENCE_MS
 from tests.serving import Server
 
 expect.set_options(timeout=PATIENCE_MS)
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    # Even headless, every window would start a process to draw its address bar.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+]
+# Without a GPU, a spinner costs a good part of a core.
+SCREEN = {"viewport": {"width": 1366, "height": 900}, "reduced_motion": "reduce"}
 
 
 @pytest.fixture(scope="module")
@@ -15,14 +24,14 @@ def browser():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH or in CHROMIUM")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=quiet)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("server")) as running:
+    """With one worker, since each spends seconds on its imports."""
+    with Server(tmp_path_factory.mktemp("server"), "--workers", 1) as running:
         yield running
 
 
@@ -36,7 +45,7 @@ def visit(browser):
             faults.append(request.url)
 
     def open_page(url, **options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1366, "height": 900}, **options}))
+        contexts.append(browser.new_context(**{**SCREEN, **options}))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(str(error)))

@@ -2,10 +2,16 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.browser.using import add, choose, figure, finished, open_tab, press, shown
+from tests.browser.using import add, choose, figure, finished, open_tab, press, shown, skip_videos
 from tests.serving import EXAMPLES
+
+
+@pytest.fixture
+def page(page):
+    return skip_videos(page)
 
 
 def start(page, example, expected, **boxes):
@@ -67,6 +73,7 @@ def test_one_run_can_be_taken_out_of_a_ticked_batch(page):
 
 def test_transfer_leaves_a_misfit_empty_with_its_reason(page):
     open_tab(page, "Evaluate")
+    expect(shown(page, ".planned")).to_contain_text("gp-pendulum")
     choose(page, "Checkpoints", "cartpole-weak")
     for env in ("CartPole-v1", "CartPole-v0", "Pendulum-v1"):
         choose(page, "Environments", env)

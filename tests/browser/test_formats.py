@@ -18,6 +18,7 @@ from tests.browser.using import (
     press,
     run_from_card,
     shown,
+    skip_videos,
 )
 
 
@@ -26,6 +27,7 @@ def number(text):
 
 
 def test_every_zoo_folder(page, fixtures):
+    skip_videos(page)
     add(page, fixtures / "sb3")
     expect(shown(page, "[data-section=added]")).to_contain_text("All are ready")
     shown(page, "[data-section=added]").get_by_role("link", name="Choose settings").click()
@@ -81,7 +83,7 @@ def test_a_planner_offers_cheaper_ways_with_their_times(page, fixtures):
     expect(presets.last).to_have_attribute("aria-pressed", "true")
     run_from_card(page)
     assert number(shown(page, ".tile strong").first.inner_text()) > 950
-    expect_playing(shown(page, "video").last)
+    expect_playing(shown(page, "video").first)
 
 
 def test_a_whole_ml_agents_experiment_and_a_sweep(page, fixtures):

@@ -18,6 +18,7 @@ from tests.browser.using import (
     run_from_card,
     save,
     shown,
+    skip_videos,
     tile,
 )
 from tests.serving import CHECKOUT, EXAMPLES, Server
@@ -54,7 +55,7 @@ def test_the_first_screen_shows_a_result_and_a_sample_that_runs(page, server, tm
     with page.expect_download() as download:
         page.get_by_role("link", name="Download a sample").click()
     download.value.save_as(tmp_path / "sample.zip")
-    add(page, tmp_path / "sample.zip")
+    add(skip_videos(page), tmp_path / "sample.zip")
     run_from_card(page)
     expect(tile(page, "Mean return")).to_be_visible()
 
@@ -108,6 +109,7 @@ def test_work_is_private_until_shared_and_then_only_readable(visit, server, tmp_
 
 
 def test_limits_are_told_and_no_server_path_is(page, server, tmp_path):
+    skip_videos(page)
     (tmp_path / "large.zip").write_bytes(bytes(3 << 20))
     add(page, tmp_path / "large.zip")
     expect(page.locator(".toast.bad")).to_contain_text("at most 2 MiB")

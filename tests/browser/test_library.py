@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.using import add, expect_card, figure, finished, press, run_from_card, shown
+from tests.browser.using import add, expect_card, figure, finished, press, run_from_card, shown, skip_videos
 from tests.serving import EXAMPLES, Server
 
 HOSTILE = "<img src=x onerror=alert(1)>${alert(2)}{{7*7}}"
@@ -26,7 +26,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, root):
-    with Server(tmp_path_factory.mktemp("server"), "--root", root) as running:
+    with Server(tmp_path_factory.mktemp("server"), "--root", root, "--workers", 1) as running:
         yield running
 
 
@@ -37,7 +37,7 @@ def page(page):
     while count := page.locator(".list a").count():
         shown(page, "[data-section=card] button.danger").click()
         expect(page.locator(".list a")).to_have_count(count - 1)
-    return page
+    return skip_videos(page)
 
 
 def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):

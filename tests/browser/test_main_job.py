@@ -17,9 +17,11 @@ from tests.browser.using import (
     press,
     run_from_card,
     shown,
+    skip_videos,
     tile,
 )
 from tests.serving import EXAMPLES, Server
+from tests.working import TOYS, toy_file
 
 
 def test_one_click_evaluates_the_examples(page):
@@ -47,6 +49,7 @@ def test_a_row_plays_its_episode_and_the_table_sorts(page):
 
 
 def test_a_threshold_and_a_gate_need_no_new_episodes(page):
+    skip_videos(page)
     add(page, EXAMPLES / "cartpole-strong")
     run_from_card(page)
     press(page, "Count a return of 475 as success")
@@ -61,6 +64,7 @@ def test_a_threshold_and_a_gate_need_no_new_episodes(page):
 
 
 def test_a_long_run_survives_a_reload_and_can_be_cancelled(page):
+    skip_videos(page)
     open_tab(page, "Evaluate")
     page.get_by_label("Episodes", exact=True).fill("900000")
     expect(shown(page, ".planned")).to_contain_text("900,000 episodes")
@@ -75,6 +79,7 @@ def test_a_long_run_survives_a_reload_and_can_be_cancelled(page):
 
 
 def test_crossed_environments_with_a_baseline(page):
+    skip_videos(page)
     add(page, EXAMPLES / "cartpole-weak")
     expect_card(page, "cartpole-weak")
     page.get_by_role("link", name="Choose settings").click()
@@ -82,6 +87,9 @@ def test_crossed_environments_with_a_baseline(page):
     for env in ("CartPole-v1", "Acrobot-v1"):
         choose(page, "Environments", env)
     page.get_by_label("random").check()
+    expect(shown(page, ".planned")).to_have_count(3)
+    page.reload()
+    expect(page.get_by_label("random")).to_be_checked()
     expect(shown(page, ".planned").last).to_contain_text("baseline:random")
     expect(shown(page, ".note.bad")).to_contain_text("Acrobot-v1 gives Box(6)")
     press(page, "Run")
@@ -91,6 +99,7 @@ def test_crossed_environments_with_a_baseline(page):
 
 
 def test_notes_are_kept_and_searched(page):
+    skip_videos(page)
     add(page, EXAMPLES / "gp-pendulum")
     run_from_card(page)
     page.get_by_label("Notes").fill("swings up late")
@@ -118,16 +127,23 @@ def test_it_fits_a_phone_in_the_dark(visit, server):
 
 
 def test_a_killed_server_resumes_and_the_page_carries_on(visit, tmp_path):
-    with Server(tmp_path, "--workers", 1) as server:
-        page = visit(server.url + "?tab=evaluate")
-        page.get_by_label("Episodes", exact=True).fill("600")
-        expect(shown(page, ".planned")).to_contain_text("600 episodes")
+    go = tmp_path / "go"
+    with Server(tmp_path, "--workers", 1, "--plugin", TOYS) as server:
+        page = skip_videos(visit(server.url))
+        add(page, toy_file(tmp_path / "half.toy", 0.5))
+        page.get_by_role("link", name="Choose settings").click()
+        page.get_by_text("Device, environment arguments").click()
+        page.get_by_label("Environment arguments", exact=True).fill(f"wait_for={go} at=50")
+        expect(shown(page, ".planned")).to_contain_text("at=50")
         press(page, "Run")
-        expect(shown(page, "progress")).to_be_visible()
+        expect(shown(page, ".running")).to_contain_text("50 of 100 episodes")
         server.process.kill()
         expect(page.locator(".toast.bad")).to_contain_text("does not answer")
+        go.touch()
         server.start()
-        expect(shown(page, ".tile").last).to_contain_text("600 truncated")
+        expect(page.locator(".toast").last).to_contain_text("The server is back")
+        expect(shown(page, ".tile").last).to_contain_text("50 terminated 50 truncated")
+        expect(tile(page, "Mean return")).to_have_text("4.50")
         expect(page.locator(".toast.bad")).to_have_count(0)
 
 
@@ -140,6 +156,7 @@ def test_the_door_gp_and_its_comparison_with_mjrl(page, fixtures, tmp_path):
     expect(shown(page, ".need")).to_have_count(0)
     expect(page.get_by_role("button", name="Run 100 episodes")).to_have_count(0)
     page.get_by_role("combobox", name="kernel").select_option("matern12")
+    expect(page.get_by_role("button", name="Run 100 episodes")).to_be_visible()
     press(page, "Yes, it is door-binary-v0")
     expect(shown(page, ".note.warn")).to_have_count(0)
     run_from_card(page)

@@ -12,22 +12,46 @@ from tests.browser.using import (
     add,
     expect_playing,
     figure,
+    finished,
     open_share,
     press,
     run_from_card,
     save,
     shown,
+    skip_videos,
     tile,
 )
 from tests.serving import EXAMPLES, Server
+from tests.working import run_command
+
+
+@pytest.fixture(scope="module")
+def run(server):
+    """Played once, by the command line into the folder of the running server."""
+    return run_command("eval", EXAMPLES / "cartpole-weak", "--data-dir", server.data, "--json").json["run"]
 
 
 @pytest.fixture
-def page(visit, server):
+def page(visit, server, run):
     """On a finished run."""
-    page = visit(server.url, permissions=["clipboard-read", "clipboard-write"])
-    add(page, EXAMPLES / "cartpole-weak")
-    run_from_card(page)
+    page = visit(f"{server.url}?tab=results&id={run}", permissions=["clipboard-read", "clipboard-write"])
+    finished(page)
+    return page
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """A second server, with a login."""
+    login = {"ROLLSCOPE_AUTH": "ada:correct horse"}
+    with Server(tmp_path_factory.mktemp("guarded"), "--workers", 1, env=login) as running:
+        yield running
+
+
+def log_in(page):
+    page.get_by_label("username").fill("ada")
+    page.get_by_label("password").fill("correct horse")
+    press(page, "Login")
+    expect(page.locator(".drop")).to_be_visible()
     return page
 
 
@@ -79,7 +103,7 @@ def test_a_comparison_has_a_link_and_a_report(page, visit, tmp_path):
     expect(report.locator("pre")).to_have_count(2)
 
 
-def test_downloads_hold_the_run_and_the_zip_opens_elsewhere(page, visit, tmp_path):
+def test_downloads_hold_the_run_and_the_zip_opens_elsewhere(page, visit, guarded, tmp_path):
     mean = tile(page, "Mean return").inner_text()
     open_share(page)
     with save(page, "Episodes as CSV", tmp_path).open(encoding="utf-8-sig") as table:
@@ -95,25 +119,16 @@ def test_downloads_hold_the_run_and_the_zip_opens_elsewhere(page, visit, tmp_pat
     shown(page, ".episodes tbody tr").first.click()
     assert save(page, "GIF", tmp_path).read_bytes().startswith(b"GIF8")
 
-    with Server(tmp_path) as elsewhere:
-        other = visit(elsewhere.url)
-        add(other, archive)
-        expect(tile(other, "Mean return")).to_have_text(mean)
+    other = skip_videos(log_in(visit(guarded.url)))
+    add(other, archive)
+    expect(tile(other, "Mean return")).to_have_text(mean)
 
 
-def test_a_login_guards_the_page_and_its_routes(visit, tmp_path):
-    with Server(tmp_path, env={"ROLLSCOPE_AUTH": "ada:correct horse"}) as server:
-        for method, route in (
-            ("PUT", f"rollscope/upload/{'0' * 32}"),
-            ("GET", "rollscope/video/a/seed-0.mp4"),
-        ):
-            assert httpx.request(method, server.url + route).status_code == 401
-        assert httpx.post(server.url + "gradio_api/component_server", json={}).status_code == 401
-        page = visit(server.url)
-        page.get_by_label("username").fill("ada")
-        page.get_by_label("password").fill("correct horse")
-        press(page, "Login")
-        expect(page.locator(".drop")).to_be_visible()
-        add(page, EXAMPLES / "cartpole-weak")
-        run_from_card(page)
-        expect_playing(shown(page, "video").first)
+def test_a_login_guards_the_page_and_its_routes(visit, guarded):
+    for method, route in (("PUT", f"rollscope/upload/{'0' * 32}"), ("GET", "rollscope/video/a/seed-0.mp4")):
+        assert httpx.request(method, guarded.url + route).status_code == 401
+    assert httpx.post(guarded.url + "gradio_api/component_server", json={}).status_code == 401
+    page = log_in(visit(guarded.url))
+    add(page, EXAMPLES / "cartpole-weak")
+    run_from_card(page)
+    expect_playing(shown(page, "video").first)

@@ -11,6 +11,18 @@ def shown(page, selector):
     return page.locator(f"{selector}:visible")
 
 
+def skip_videos(page):
+    """For tests that watch none: a run's three videos cost far more than its episodes."""
+    hold_back = """{
+        const send = fetch;
+        window.fetch = (url, request) =>
+            String(request?.body).includes('"action":"video"') ? new Promise(() => {}) : send(url, request);
+    }"""
+    page.add_init_script(hold_back)
+    page.evaluate(f"() => {hold_back}")
+    return page
+
+
 def open_tab(page, name):
     page.get_by_role("tab", name=name).click()
     expect(page).to_have_url(re.compile(f"tab={name.lower()}"))
@@ -35,7 +47,10 @@ def expect_card(page, name):
 
 
 def run_from_card(page):
+    name = shown(page, "article h2").inner_text()
     press(page, re.compile(r"^Run \d+ episodes"))
+    # The Results tab may still hold an earlier run.
+    expect(shown(page, "[data-section=heading] h2")).to_have_text(name)
     finished(page)
 
 

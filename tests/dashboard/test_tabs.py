@@ -1,9 +1,8 @@
-"""What the tabs say in awkward cases, asked as the browser asks."""
+"""What the tabs say in awkward cases."""
 
-import html
-import json
 import re
 import shutil
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -14,38 +13,9 @@ from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
 from rollscope.sweeps import confirm_best, start_sweep, sweep_of
 from rollscope.workspace import Workspace
-from rollscope_dashboard.site import Site
 from rollscope_dashboard.tabs import checkpoints, compare, results
+from tests.dashboard.using import User, figure
 from tests.serving import EXAMPLES
-
-
-class User:
-    def __init__(self, workspace):
-        self.workspace, self.site = workspace, Site(workspace)
-
-    def see(self, tab, **place):
-        reply = tab.TAB.respond(self.site, None, {"place": place})
-        assert "sections" in reply, reply
-        return {section["name"]: html.unescape(section["html"]) for section in reply["sections"]}
-
-    def do(self, tab, action, **fields):
-        reply = tab.TAB.respond(self.site, None, {"action": action, "fields": fields})
-        self.play()
-        return reply
-
-    def play(self):
-        for run in self.workspace.store.runs.active():
-            self.workspace.jobs.play(run.id)
-
-    def run(self, example, name=None, **request):
-        path = example if ":" in example else EXAMPLES / example
-        run = self.workspace.start(load([path]), Request(**{"episodes": 10, **request}), name)
-        self.play()
-        return run
-
-
-def figure(section, label):
-    return json.loads(re.search(rf"aria-label=\"{label}\"[^>]*data-figure='(.*?)'>", section)[1])
 
 
 @pytest.fixture
@@ -76,6 +46,27 @@ def test_a_sweep_draws_its_baseline_and_takes_a_threshold_for_all(user, sweep):
     user.do(results, "rule", id=ids, rule="return", amount="475")
     chart = figure(user.see(results, id=sweep)["charts"], "Success during training")
     assert next(trace["y"] for trace in chart["data"] if trace.get("name") == "measured") == [0, 1]
+
+
+def test_a_sweep_shows_one_seed_at_its_start_and_end(user, sweep):
+    shown = re.findall(r'"run":"(\w+)","seed":(\d+)', user.see(results, id=sweep)["videos"])
+    assert shown == [(point.run.id, "0") for point in sweep_of(user.workspace, sweep).points]
+
+
+def test_a_warning_names_its_run_among_several(user):
+    whole, cut = user.run("cartpole-weak"), user.run("cartpole-strong")
+    user.workspace.store.runs.update(cut.id, status="cancelled")
+    verdict = user.see(compare, ids=f"{whole.id},{cut.id}")["verdict"]
+    assert ">cartpole-strong: The run was cancelled" in verdict
+
+
+def test_an_upload_of_several_stays_together_while_its_cards_are_read(user):
+    added = user.workspace.library.add(gather([EXAMPLES / "cartpole-weak", EXAMPLES / "cartpole-strong"]))
+    ids = ",".join(entry.id for entry in added.entries)
+    links = re.findall(r'href="\?tab=checkpoints&(.*?)"', user.see(checkpoints, added=ids)["list"])
+    assert len(links) == 2
+    for link in links:
+        assert "2 checkpoints came in together" in user.see(checkpoints, **dict(parse_qsl(link)))["added"]
 
 
 def test_a_rule_on_one_point_does_not_crown_it(user, sweep):

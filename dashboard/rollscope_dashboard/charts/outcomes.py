@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rollscope.analysis.experiment import method_of
 from rollscope.analysis.gates import exactly
 from rollscope.analysis.result import Result
 from rollscope.analysis.timeline import Timeline
@@ -16,6 +17,7 @@ from rollscope_dashboard.charts.style import Figure
 
 _BINS = 30
 _MOST_POINTS = 300
+_MOST_IN_OWN_COLOUR = 4
 
 
 def add_references(
@@ -34,6 +36,13 @@ def add_references(
     return chart
 
 
+def _colours(results: Sequence[Result]) -> list[str]:
+    """Among many runs, a method's training seeds share a colour."""
+    series = [method_of(one) if len(results) > _MOST_IN_OWN_COLOUR else one.run.id for one in results]
+    order = list(dict.fromkeys(series))
+    return [style.colour(order.index(one)) for one in series]
+
+
 def success_rates(
     results: Sequence[Result], names: Sequence[str], baselines: Sequence[Result] = ()
 ) -> Figure:
@@ -45,7 +54,7 @@ def success_rates(
         "x": rates,
         "y": list(range(len(results))),
         "width": 0.3 if len(results) == 1 else 0.55,
-        "marker": {"color": [style.faded(style.colour(i), 0.75) for i in range(len(results))]},
+        "marker": {"color": [style.faded(shade, 0.75) for shade in _colours(results)]},
         "error_x": style.whiskers(rates, intervals, "INK"),
         "hovertext": [
             f"{style.text(name)}: {wording.success_with_interval(result)}"
@@ -99,7 +108,7 @@ def return_strips(
     results: Sequence[Result], names: Sequence[str], baselines: Sequence[Result] = ()
 ) -> Figure:
     """Each run's episodes as dots, under its mean and interval."""
-    traces = []
+    traces, shades = [], _colours(results)
     for row, (name, result) in enumerate(zip(names, results, strict=True)):
         # Evenly through the sorted returns, so that a long run keeps its shape and its extremes.
         order = np.argsort(result.returns)
@@ -113,7 +122,7 @@ def return_strips(
                 "x": style.values(result.returns[kept]),
                 "y": (row + jitter).round(2).tolist(),
                 "customdata": result.seeds[kept].tolist(),
-                "marker": {"color": style.faded(style.colour(row), 0.45), "size": 6},
+                "marker": {"color": style.faded(shades[row], 0.45), "size": 6},
                 "hovertemplate": "seed %{customdata}: %{x}<extra></extra>",
             },
             {
@@ -127,7 +136,7 @@ def return_strips(
                 "hoverinfo": "text",
             },
         ]
-    across = style.axis("Return per episode; ◆ mean with its 95% interval")
+    across = style.axis("Return per episode; ◆ mean, 95% interval")
     chart = style.figure(traces, across, style.rows_axis(names), style.rows_height(len(names)))
     return add_references(chart, "x", "return", results, baselines)
 

@@ -150,5 +150,5 @@ def add_reference(chart: Figure, along: str, value: float, label: str, shade: st
         note |= {"x": 1 - 0.25 * count, "yanchor": "bottom"}
     font = {"color": shade, "size": 11}
     layout.setdefault("annotations", []).append(
-        {**where, **note, "text": text(label), "showarrow": False, "font": font}
+        {**where, **note, "text": text(label), "showarrow": False, "font": font, "bgcolor": "BOX"}
     )

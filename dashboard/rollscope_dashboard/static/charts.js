@@ -16,11 +16,15 @@ window.rollscope = window.rollscope || {};
   function themed(plot) {
     const style = getComputedStyle(plot);
     const [ink, soft, line, box] = ["ink", "soft", "line", "box"].map((name) => style.getPropertyValue(`--rs-${name}`).trim());
-    const figure = JSON.parse(plot.dataset.figure, (key, value) => (key === "color" && value === "INK" ? ink : value));
+    const figure = JSON.parse(plot.dataset.figure, (key, value) => (/color$/.test(key) && { INK: ink, BOX: box }[value]) || value);
     const layout = figure.layout;
     for (const key of Object.keys(layout).filter((name) => /^[xy]axis/.test(name))) {
       layout[key] = { gridcolor: line, linecolor: line, fixedrange: false, ...layout[key] };
       layout[key].title = { standoff: 8, font: { size: 12 }, ...layout[key].title };
+      if (key === "xaxis" && plot.clientWidth < 520 && layout.yaxis.showticklabels !== false) {
+        // Beside the names of its rows, a narrow chart would cut its title off.
+        layout[key].title.text = layout[key].title.text?.replace(/([,;]) /, "$1<br>");
+      }
       if (layout[key].ticktext) layout[key].ticklabelstandoff = 6;
     }
     Object.assign(layout, {

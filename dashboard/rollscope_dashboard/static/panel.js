@@ -3,13 +3,26 @@ window.rollscope = window.rollscope || {};
 (() => {
   const POLL_MS = { justStarted: 150, busy: 500, idle: 3000 };
   const OFFLINE = "The server does not answer. This page carries on by itself when it is back.";
+  const BACK = "The server is back. Runs that were under way go on from their last stored episodes.";
+  // A browser has few connections to a server, and polling needs one.
+  const LOADS_AT_ONCE = 2;
   const panels = new Map();
   const lastPlaces = new Map();
-  const drafts = new Map();
+  const drafts = new Map(JSON.parse(recall("sessionStorage", "drafts") ?? "[]"));
 
   const place = () => Object.fromEntries(new URLSearchParams(location.search));
   const currentTab = () => (document.getElementById(`tab-${place().tab}-button`) ? place().tab : "checkpoints");
+  const showsCharts = () => ["results", "compare"].includes(place().tab);
   const address = (query) => `?${new URLSearchParams(query)}`.replaceAll("%2C", ",");
+
+  // In a frame of another site, such as a Space's, a browser may refuse storage altogether.
+  function recall(storage, key) {
+    try { return window[storage].getItem(`rollscope-${key}`); } catch { return null; }
+  }
+
+  function remember(storage, key, value) {
+    try { window[storage].setItem(`rollscope-${key}`, value); } catch {}
+  }
 
   function toast(text, kind = "") {
     let tray = document.querySelector(".rs.toasts");
@@ -27,7 +40,7 @@ window.rollscope = window.rollscope || {};
 
   class Panel {
     constructor(name, element, server, trigger) {
-      Object.assign(this, { name, server, trigger, revision: null, turn: 0, scrollTo: null });
+      Object.assign(this, { name, server, trigger, revision: null, turn: 0, scrollTo: null, loading: new Set() });
       this.root = element.querySelector("[data-panel]");
       this.root.addEventListener("click", (event) => this.clicked(event));
       this.root.addEventListener("change", (event) => this.changed(event));
@@ -69,8 +82,11 @@ window.rollscope = window.rollscope || {};
       if (turn !== this.turn) return;
       this.root.classList.remove("waiting");
       if (currentTab() !== this.name) return;
-      if (this.offline && !reply.offline) clearProblems();
-      this.offline = reply.offline;
+      if (this.offline && reply.revision) {
+        clearProblems();
+        toast(BACK);
+      }
+      this.offline = reply.offline || (this.offline && !reply.revision);
       reply.problems?.forEach((problem) => toast(problem, "bad"));
       if (reply.sections) this.revision = this.place(reply.sections, poll) ? reply.revision : null;
       // Drawing a very long run takes a while, and must not take the server's time away from playing it.
@@ -106,10 +122,15 @@ window.rollscope = window.rollscope || {};
       }
       const implied = this.root.querySelector("[data-address]");
       if (implied) history.replaceState(null, "", address({ tab: this.name, ...JSON.parse(implied.dataset.address), ...place() }));
-      lastPlaces.set(this.name, location.search);
+      // A `pick` is used once: coming back to the tab must not undo what was chosen since.
+      const { pick, ...view } = place();
+      lastPlaces.set(this.name, address({ ...view, tab: this.name }));
+      const subject = this.root.querySelector("[data-slot=main] h2")?.textContent;
+      document.title = subject ? `${subject} · Rollscope` : "Rollscope";
       const target = this.scrollTo && this.root.querySelector(`[data-section="${this.scrollTo}"]`);
       target?.scrollIntoView({ behavior: "smooth", block: "nearest" });
       this.scrollTo = null;
+      this.loadNext();
       return complete;
     }
 
@@ -120,26 +141,36 @@ window.rollscope = window.rollscope || {};
       element.innerHTML = html;
       element.querySelectorAll("details[data-keep]").forEach((one) => { one.open = folds.get(one.dataset.keep) ?? one.open; });
       const list = element.querySelector(".list");
-      const current = list?.querySelector("[aria-current]");
+      const current = list?.querySelector("[aria-current], label:has(:checked)");
+      const key = current?.href ?? "ticked";
       list?.scrollTo(0, scrolled ?? 0);
-      if (current && this.shown !== current.href && Math.abs(current.offsetTop - list.scrollTop - list.clientHeight / 2) > list.clientHeight / 2 - 20) {
+      if (current && this.shown !== key && Math.abs(current.offsetTop - list.scrollTop - list.clientHeight / 2) > list.clientHeight / 2 - 20) {
         list.scrollTo(0, current.offsetTop - list.clientHeight / 3);
       }
-      this.shown = current?.href ?? this.shown;
+      if (current) this.shown = key;
       rollscope.drawPlots(element);
       rollscope.startPlayers(element);
-      element.querySelectorAll("[data-load]").forEach((part) => this.load(part));
     }
 
-    /* Two at a time: a browser has few connections to a server, and polling needs one. */
+    /* The episode that the user chose goes first, and a tab that was left asks for nothing more. */
+    loadNext() {
+      if (currentTab() !== this.name) return;
+      const parts = new Set(["[data-player] [data-load]", "[data-load]"].flatMap((one) => [...this.root.querySelectorAll(one)]));
+      for (const part of parts) {
+        if (this.loading.size < LOADS_AT_ONCE && !this.loading.has(part)) this.load(part);
+      }
+    }
+
     async load(part) {
-      while (this.loading >= 2) await new Promise((resolve) => setTimeout(resolve, 50));
-      if (!part.isConnected) return;
-      this.loading = (this.loading ?? 0) + 1;
+      this.loading.add(part);
       const reply = await this.call({ action: part.dataset.load, fields: JSON.parse(part.dataset.fields) });
-      this.loading -= 1;
+      this.loading.delete(part);
+      // It is asked for again once the server is back, and has drawn the tab anew.
+      if (reply.offline) return void (this.revision = null);
+      delete part.dataset.load;
       if (reply.html) this.fill(part, reply.html);
       else part.replaceChildren(Object.assign(document.createElement("p"), { className: "note bad", textContent: reply.problems.join(" ") }));
+      this.loadNext();
     }
 
     async act(action, fields, control) {
@@ -207,7 +238,10 @@ window.rollscope = window.rollscope || {};
     const panel = panels.get(name);
     if (!panel) return;
     panel.scrollTo = scrollTo;
-    panel.trigger("select", { pick: place().pick ?? "" });
+    // At once, or for a moment Run would start the checkpoints that were chosen before.
+    if (place().pick) drafts.set(name, { ...drafts.get(name), checkpoints: place().pick.split(",") });
+    panel.trigger("select", { pick: drafts.get(name)?.checkpoints?.join(",") ?? "" });
+    if (showsCharts()) rollscope.preparePlots();
     return panel.refresh();
   }
 
@@ -222,10 +256,10 @@ window.rollscope = window.rollscope || {};
   document.addEventListener("click", ({ target }) => {
     const name = target.closest("#tabs [role=tab]")?.dataset.tabId;
     if (name && !switching && name !== currentTab()) setTimeout(() => go(lastPlaces.get(name) ?? `?tab=${name}`));
-    if (target.closest("[data-theme]")) localStorage.setItem("rollscope-theme", document.body.classList.toggle("dark") ? "dark" : "light");
+    if (target.closest("[data-theme]")) remember("localStorage", "theme", document.body.classList.toggle("dark") ? "dark" : "light");
   });
   // A link to a result needs charts at once, so their library loads beside Gradio's own scripts.
-  if (["results", "compare"].includes(place().tab)) rollscope.preparePlots();
+  if (showsCharts()) rollscope.preparePlots();
   addEventListener("popstate", () => show());
 
   Object.assign(rollscope, {
@@ -234,19 +268,22 @@ window.rollscope = window.rollscope || {};
     panelOf: (element) => panels.get(element.closest("[data-panel]")?.dataset.panel ?? "checkpoints"),
     mount(name, element, server, trigger) {
       if (!panels.size) {
-        const chosen = place().__theme ?? localStorage.getItem("rollscope-theme");
+        const chosen = place().__theme ?? recall("localStorage", "theme");
         if (["dark", "light"].includes(chosen)) document.body.classList.toggle("dark", chosen === "dark");
         new MutationObserver(rollscope.redrawPlots).observe(document.body, { attributeFilter: ["class"] });
-        setTimeout(rollscope.preparePlots, 500);
       }
       panels.set(name, new Panel(name, element, server, trigger));
+      if (drafts.has(name)) trigger("load");
       // Gradio mounts a tab when it is first shown, starting with the first whatever the address says.
       setTimeout(() => show(place().seed && "episode"));
     },
     /* The values of a form that Gradio draws, sent along with every call of its tab. */
     draft(name, keys, values) {
       drafts.set(name, Object.fromEntries(keys.map((key, index) => [key, values[index]])));
+      remember("sessionStorage", "drafts", JSON.stringify([...drafts]));
       panels.get(name)?.soon();
     },
+    /* What that form held before a reload. */
+    restore: (name, keys, values) => keys.map((key, index) => drafts.get(name)?.[key] ?? values[index]),
   });
 })();

@@ -15,18 +15,19 @@ from rollscope.formats.registry import formats
 from rollscope.jobs.planning import Request
 from rollscope.library import Added
 from rollscope.naming import step_in
-from rollscope.store.shelf import Entry
+from rollscope.store.shelf import Entry, Log
 from rollscope.sweeps import start_sweep
 from rollscope_dashboard import intake
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply, Tab, panel
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.site import Site
-from rollscope_dashboard.views import card, episode, logs
+from rollscope_dashboard.views import card, episode, logs, presets
 from rollscope_dashboard.views.welcome import welcome
 from rollscope_dashboard.visit import Visit, link
 
 _MOST_LISTED = 200
+_GONE = "That checkpoint is not in the library. It was deleted or has expired."
 
 
 def _matches(entry: Entry, search: str) -> bool:
@@ -45,52 +46,38 @@ def _by_name(entry: Entry) -> str:
 def show(visit: Visit, fields: Fields) -> list[Section]:
     shelf = visit.workspace.store.shelf
     entries, all_logs = shelf.entries(), shelf.logs()
-    added = [
-        entry
-        for entry in sorted(entries, key=_by_name)
-        if entry.id in visit.place.get("added", "").split(",")
-    ]
-    log = next((one for one in all_logs if one.id == visit.place.get("id")), None)
-    chosen = next((one for one in entries if one.id == visit.place.get("id")), None)
-    stale = chosen is None and log is None and bool(visit.place.get("id"))
-    if not visit.place.get("id"):
-        chosen, log = next(iter(entries), None), next(iter(all_logs), None)
-    matching = sorted((one for one in entries if _matches(one, fields.text("search"))), key=_by_name)
+    id = visit.place.get("id")
+    everything: list[Entry | Log] = [*entries, *all_logs]
+    chosen = next((one for one in everything if not id or one.id == id), None)
+    by_name = sorted(entries, key=_by_name)
+    matching = [entry for entry in by_name if _matches(entry, fields.text("search"))]
     rows = [(entry, card.lacks(entry)) for entry in matching[:_MOST_LISTED]]
-    sections = [
-        Section(
-            "intake",
-            render("checkpoints.intake", visit, [one for one in formats() if one.name != "baseline"]),
-            "top",
-        ),
-        Section(
-            "list",
-            render("checkpoints.library", rows, len(matching), chosen or log, shelf.shared_files(), all_logs),
-            "side",
-        ),
-    ]
+    added_ids = visit.place.get("added")
+    library = render(
+        "checkpoints.library", rows, len(matching), chosen, shelf.shared_files(), all_logs, added_ids
+    )
+    sections = [*_ways_in(visit, entries), Section("list", library, "side")]
+    added = [entry for entry in by_name if entry.id in (added_ids or "").split(",")]
+    if len(added) > 1:
+        waiting = sum(bool(card.lacks(one)) for one in added)
+        banner = render("checkpoints.added", added, waiting, _look_like_steps(added))
+        sections.append(Section("added", banner))
+    if isinstance(chosen, Entry):
+        sections.append(Section("card", card.card(visit, chosen)))
+    elif chosen:
+        sections.append(Section("card", logs.log_card(visit, chosen, all_logs)))
+    elif id:
+        sections.append(Section("card", render("parts.problem", _GONE)))
+    return sections
+
+
+def _ways_in(visit: Visit, entries: Sequence[Entry]) -> list[Section]:
+    readable = [one for one in formats() if one.name != "baseline"]
+    sections = [Section("intake", render("checkpoints.intake", visit, readable), "top")]
     if not visit.workspace.store.runs.batches() and not (visit.site.hosted and entries):
         sections.insert(0, Section("welcome", welcome(visit), "top"))
     if "browse" in visit.place and visit.site.roots:
         sections.append(Section("browser", intake.browser(visit), "top"))
-    if len(added) > 1:
-        waiting = sum(bool(card.lacks(one)) for one in added)
-        sections.append(
-            Section("added", render("checkpoints.added", added, waiting, _look_like_steps(added)))
-        )
-    if stale:
-        sections.append(
-            Section(
-                "card",
-                render(
-                    "parts.problem", "That checkpoint is not in the library. It was deleted or has expired."
-                ),
-            )
-        )
-    elif chosen:
-        sections.append(Section("card", card.card(visit, chosen)))
-    elif log:
-        sections.append(Section("card", logs.log_card(visit, log, all_logs)))
     return sections
 
 
@@ -206,7 +193,7 @@ TAB = Tab(
         "sweep": sweep,
         "examples": run_examples,
         "video": episode.load_video,
-        **card.ACTIONS,
+        **presets.ACTIONS,
     },
 )
 

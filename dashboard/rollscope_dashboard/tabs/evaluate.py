@@ -25,7 +25,7 @@ from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.site import Site
 from rollscope_dashboard.tabs.checkpoints import start_sweep_of
 from rollscope_dashboard.tabs.results import cancel
-from rollscope_dashboard.views import card
+from rollscope_dashboard.views import presets
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.visit import Visit, link
 
@@ -86,7 +86,8 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
         rows = [
             _preview(workspace, entry, replace(request, env=env)) for entry, env in pairs[:_MOST_PREVIEWED]
         ]
-        preview = render("evaluate.preview", rows, len(pairs) - len(rows), fields.texts("baselines"), envs)
+        more = len(pairs) - len(rows)
+        preview = render("evaluate.preview", rows, more, fields.texts("baselines"), envs, request.gate)
     except BadInput as error:
         preview = render("parts.problem", str(error))
     active = [workspace.result(run) for run in workspace.store.runs.active()]
@@ -111,7 +112,7 @@ def sweep(visit: Visit, fields: Fields) -> Reply:
     return start_sweep_of(visit, [entry.id for entry in entries], request, every, fields.texts("baselines"))
 
 
-TAB = Tab("evaluate", show, {"start": start, "sweep": sweep, "cancel": cancel, **card.ACTIONS})
+TAB = Tab("evaluate", show, {"start": start, "sweep": sweep, "cancel": cancel, **presets.ACTIONS})
 
 
 def _form() -> dict[str, Any]:
@@ -137,8 +138,8 @@ def _form() -> dict[str, Any]:
         box("horizon", "Horizon", "the task's own")
     with gr.Row():
         rules = [("The environment's own", ""), *((label, key) for key, label in wording.RULES.items())]
-        form["rule"] = gr.Dropdown(rules, value="", label="Success", filterable=False, scale=2, min_width=200)
-        box("amount", "N or X", "for the rule")
+        form["rule"] = gr.Dropdown(rules, value="", label="Success", filterable=False, scale=2, min_width=240)
+        box("amount", "The rule's N or X", "")
     with gr.Row():
         form["actions"] = gr.Radio(["deterministic", "sampled"], value="deterministic", label="Actions")
         names = [(kind, baselines.PREFIX + kind) for kind in baselines.KINDS]
@@ -177,7 +178,7 @@ def build(site: Site) -> None:
         kept = wanted or [id for id in chosen or [] if id in known] or known[:1]
         return gr.Dropdown([(entry.name, entry.id) for entry in entries], value=kept)
 
-    # The panel fires `select` whenever its tab comes into view.
+    # The panel fires `select` whenever its tab comes into view, and `load` if a reload emptied the form.
     picker = form["checkpoints"]
     preview.select(
         offer_checkpoints,
@@ -188,10 +189,9 @@ def build(site: Site) -> None:
         queue=False,
         preprocess=False,
     )
-    gr.on(
-        [component.change for component in form.values()],
-        None,
-        list(form.values()),
-        js=f"(...values) => rollscope.draft('evaluate', {json.dumps(list(form))}, values)",
-        api_visibility="private",
+    inputs, keys = list(form.values()), json.dumps(list(form))
+    restore, draft = (
+        f"(...values) => rollscope.{name}('evaluate', {keys}, values)" for name in ("restore", "draft")
     )
+    preview.load(None, inputs, inputs, js=restore, api_visibility="private")
+    gr.on([one.change for one in inputs], None, inputs, js=draft, api_visibility="private")

@@ -36,8 +36,7 @@ def _named_runs(visit: Visit, fields: Fields) -> list[str]:
 
 
 def cancel(visit: Visit, fields: Fields) -> Reply:
-    visit.workspace.jobs.cancel(visit.own_runs(fields.text("id")))
-    visit.workspace.wake()
+    visit.cancel(fields.text("id"))
     return Reply("Cancelled. The episodes that were complete are kept.")
 
 

@@ -71,9 +71,9 @@ def _batch(visit: Visit, batch: Batch, results: Sequence[Result]) -> list[Sectio
     sections = [
         Section("heading", render("results.batch_heading", visit, batch, results)),
         Section("progress", progress(visit, results)),
+        Section("skipped", render("results.skipped", batch.skipped)),
     ]
     sections += _sweep(visit, batch, Sweep.of(results)) if batch.kind == "sweep" else _tasks(visit, results)
-    sections.append(Section("skipped", render("results.skipped", batch.skipped)))
     sections.append(Section("record", render("results.notes", visit, batch.id, batch.notes)))
     return [section for section in sections if section.html.strip()]
 
@@ -134,6 +134,8 @@ def _sweep(visit: Visit, batch: Batch, sweep: Sweep) -> list[Section]:
     sections.append(Section("rule", rule_form(visit, everything)))
     if any(point.summary.played for point in sweep.points):
         sections.append(Section("charts", render("parts.charts", charts)))
+    if batch.watch_key or not any(point.run.active for point in sweep.points):
+        sections.append(Section("videos", episode.through_training(visit, sweep.points)))
     if rows:
         table = render("results.runs_table", visit, rows, True)
         sections.append(

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from rollscope.analysis.numbers import counted, duration
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_line
 from rollscope.errors import BadInput
-from rollscope.formats.card import Card
 from rollscope.jobs.choosing import AmbiguousArgument, Choice, choose_env, suitable_tasks
-from rollscope.jobs.planning import Request
 from rollscope.store.shelf import Entry
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
 
@@ -101,35 +96,3 @@ def card(visit: Visit, entry: Entry) -> Markup:
         },
         sharing_env=len(sharing_env_question(visit, entry)) if ready.unsettled else 0,
     )
-
-
-def load_presets(visit: Visit, fields: Fields) -> Reply:
-    """Times each preset on this machine, so that the choice between them is an informed one."""
-    workspace, entry = visit.workspace, visit.workspace.store.shelf.get(fields.text("id"))
-    request = Request(env=fields.text("env") or None, episodes=fields.whole("episodes", "Episodes"))
-    planned = workspace.plan_entry(entry.id, request)
-    spec, keys = planned.spec, {key for preset in entry.card.presets for key in preset.answers}
-    request = Request(spec.env.id, spec.env.args, spec.episodes)
-    kept = {key: value for key, value in entry.source.answers.items() if key not in keys}
-    base, rows = workspace.library.checkpoint(entry.id), []
-    for index, preset in enumerate(entry.card.presets):
-        checkpoint = replace(base, answers={**kept, **preset.answers})
-        seconds = workspace.jobs.estimate_seconds(workspace.jobs.plan(checkpoint, request))
-        rows.append((index, preset.label, duration(seconds), _values(checkpoint.card) == _values(entry.card)))
-    return Reply(html=render("checkpoints.presets", entry, rows, counted(spec.episodes, "episode")))
-
-
-def _values(card: Card) -> dict[str, str | None]:
-    return {setting.key: setting.value for setting in card.settings}
-
-
-def use_preset(visit: Visit, fields: Fields) -> Reply:
-    entry = visit.workspace.store.shelf.get(fields.text("id"))
-    presets = entry.card.presets
-    chosen = presets[(fields.whole("preset", "The preset") or 0) % len(presets)]
-    cleared: dict[str, str | None] = {key: None for preset in presets for key in preset.answers}
-    visit.workspace.library.answer(entry.id, {**cleared, **chosen.answers})
-    return Reply()
-
-
-ACTIONS = {"presets": load_presets, "preset": use_preset}

@@ -101,6 +101,14 @@ def typical(visit: Visit, results: Sequence[Result]) -> Markup:
     return _gallery(visit, f"The median episode of {whose}", picks)
 
 
+def through_training(visit: Visit, points: Sequence[Result]) -> Markup:
+    """One seed at the start, middle and end of a sweep: the first, which a watched sweep has recorded."""
+    done = [one for one in points if not one.run.active and one.run.spec.seed in one.seeds]
+    places = dict.fromkeys([0, len(done) // 2, len(done) - 1] if done else [])
+    picks = [(done[place].run.name, done[place], done[place].run.spec.seed) for place in places]
+    return _gallery(visit, "The first episode, as training went on", picks)
+
+
 def _gallery(visit: Visit, title: str, picks: Sequence[tuple[str, Result, int]]) -> Markup:
     shown = [
         (label, result.run, seed, *outcome(result, seed), screen(visit, result.run, seed))

@@ -36,7 +36,9 @@ def experiment_sections(visit: Visit, results: Sequence[Result]) -> list[Section
     ]
     further = [("Performance profiles", "Higher is better everywhere.", experiments.profiles(found))]
     if len(found.methods) > 1:
-        note = f"For one training run of each; {100 * found.pair_confidence:.4g}% intervals."
+        note = "For one training run of each."
+        if any(one.interval for one in found.improvements.values()):
+            note += f" Intervals are {100 * found.pair_confidence:.4g}%."
         further.insert(0, ("Probability of improvement", note, experiments.improvements(found)))
     sections = [
         Section("experiment", render("compare.experiment", visit, found, has_success)),

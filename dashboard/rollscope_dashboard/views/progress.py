@@ -17,6 +17,8 @@ _SHOWN = 6
 
 def _status(visit: Visit, result: Result) -> str:
     run = result.run
+    if visit.holder(run.id).jobs.is_interrupted(run):
+        return "Interrupted: the process that played it has ended. It goes on here when its turn comes"
     if run.status == "queued":
         ahead = visit.site.runs_ahead(run)
         return f"Waiting: {counted(ahead, 'run')} ahead of it" if ahead else "Starting"

@@ -93,7 +93,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
         parts["table"] = episode_table(visit, result)
     if mine and not run.active:
         others = [entry for entry in visit.workspace.store.shelf.entries() if not entry.card.blockers]
-        parts["further"] = render("results.further", result, others)
+        parts["further"] = render("results.further", visit, result, others)
     problems = logs.curves_of(visit, result).problems
     parts["record"] = render("results.record", visit, run, command(run), problems)
     return [Section(name, html) for name, html in parts.items() if html.strip()]

@@ -35,7 +35,7 @@ def _names_a_url(value: Any) -> bool:
     return isinstance(value, list) and any(map(_names_a_url, value))
 
 
-class Gate:
+class RequestFilter:
     def __init__(self, app: ASGIApp, most_upload_bytes: int) -> None:
         self._app, self._most_upload_bytes = app, most_upload_bytes
 

@@ -1,0 +1,39 @@
+"""What a person does with the tabs, asked as the browser asks but without one."""
+
+import html
+import json
+import re
+
+from rollscope.formats.checkpoint import load
+from rollscope.jobs.planning import Request
+from rollscope_dashboard.site import Site
+from tests.serving import EXAMPLES
+
+
+class User:
+    def __init__(self, workspace):
+        self.workspace, self.site = workspace, Site(workspace)
+
+    def see(self, tab, **place):
+        reply = tab.TAB.respond(self.site, None, {"place": place})
+        assert "sections" in reply, reply
+        return {section["name"]: html.unescape(section["html"]) for section in reply["sections"]}
+
+    def do(self, tab, action, **fields):
+        reply = tab.TAB.respond(self.site, None, {"action": action, "fields": fields})
+        self.play()
+        return reply
+
+    def play(self):
+        for run in self.workspace.store.runs.active():
+            self.workspace.jobs.play(run.id)
+
+    def run(self, example, name=None, **request):
+        path = example if ":" in example else EXAMPLES / example
+        run = self.workspace.start(load([path]), Request(**{"episodes": 10, **request}), name)
+        self.play()
+        return run
+
+
+def figure(section, label):
+    return json.loads(re.search(rf"aria-label=\"{label}\"[^>]*data-figure='(.*?)'>", section)[1])

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from rollscope.analysis.sweep import Sweep
 from rollscope.errors import BadInput
+from rollscope.files.archives import storable
 from rollscope.formats.checkpoint import Checkpoint, baseline
 from rollscope.jobs.planning import Plan, Request, hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name, step_in
@@ -140,7 +141,7 @@ def start_sweep(
             f"These checkpoints are for several environments ({', '.join(envs)}), so they are not one "
             "training run. Sweep one run's folder, or choose the environment."
         )
-    name = name or short_name(hint_path(checkpoints[0]))
+    name = storable(name) if name else short_name(hint_path(checkpoints[0]))
     env, episodes = planned[0][1].spec.env, planned[0][1].spec.episodes
     alike = replace(request, env=env.id, env_args=env.args, episodes=episodes, gate=None)
     references = [(id, workspace.jobs.plan(baseline(id), alike)) for id in baselines]

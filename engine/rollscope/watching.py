@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from rollscope.envs import catalogue
 from rollscope.envs.success import SuccessRule
 from rollscope.errors import BadInput
+from rollscope.files.archives import storable
 from rollscope.files.bundle import bundle_of, walk
 from rollscope.formats.checkpoint import Checkpoint, find
 from rollscope.jobs.planning import Request
@@ -91,7 +92,9 @@ class Watcher:
         runs = self._workspace.store.runs
         with self._workspace.store.database.transaction():
             known = next((batch.id for batch in runs.batches() if batch.watch_key == self._key), None)
-            return known or runs.add_batch(f"Watching {self._folder.name}", "sweep", watch_key=self._key)
+            return known or runs.add_batch(
+                f"Watching {storable(self._folder.name)}", "sweep", watch_key=self._key
+            )
 
     def _stamps(self) -> _Stamps:
         stamps = {}

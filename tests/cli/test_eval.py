@@ -1,5 +1,7 @@
 import json
+import os
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -182,3 +184,11 @@ def test_the_door_gp_with_nothing_typed_and_against_mjrl(command, fixtures, data
 def test_the_other_formats(command, fixtures, path, words, env, least):
     document = command("eval", fixtures / path, *words, "--episodes", 2, "--json").json
     assert document["env"] == env and document["summary"]["mean_return"] >= least
+
+
+@pytest.mark.parametrize(("verb", "inside"), [("eval", ""), ("eval", "model.zip"), ("sweep", "")])
+def test_a_folder_named_in_latin_1(command, tmp_path, verb, inside):
+    folder = tmp_path / os.fsdecode("résultats".encode("latin-1"))
+    shutil.copytree(EXAMPLES / "cartpole-weak", folder)
+    ended = command(verb, folder / inside, "--episodes", 2, "--json")
+    assert ended.status == 0 and "r?sultats" in ended.out

@@ -46,9 +46,14 @@ DAMAGED = (
 )
 
 
+def storable(path: str) -> str:
+    """With `?` for each byte that is not UTF-8, as in a name from a Latin-1 system."""
+    return path.encode(errors="replace").decode()
+
+
 def clean_name(name: str) -> PurePosixPath:
     """A relative name with forward slashes and composed accents, whichever system wrote it."""
-    text = unicodedata.normalize("NFC", name.encode(errors="replace").decode()).replace("\\", "/")
+    text = unicodedata.normalize("NFC", storable(name)).replace("\\", "/")
     parts = text.translate(_CONTROL_CHARACTERS).split("/")
     return PurePosixPath(*(part for part in parts if part not in ("", ".", "..")))
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
-from rollscope.files.archives import Unpacker, clean_name, is_clutter
+from rollscope.files.archives import Unpacker, clean_name, is_clutter, storable
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def bundle_of(named: Mapping[str, Path], origin: str = "") -> Bundle:
         if not is_clutter(clean_name(given))
         for name, location in unpacker.expand(clean_name(given), path)
     }
-    return Bundle(tuple(files[name] for name in sorted(files)), origin)
+    return Bundle(tuple(files[name] for name in sorted(files)), storable(origin))
 
 
 def gather(paths: Sequence[Path]) -> Bundle:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -54,7 +55,8 @@ class Checkpoint:
         questions = Questions(self.answers)
         with reading(self.path):
             read = format_named(self.format).read(self.bundle, questions)
-        card = replace(read.card, settings=questions.settings)
+            card = replace(read.card, settings=questions.settings)
+            _check_text(card)
         keys = [setting.key for setting in card.settings]
         unknown = [key for key in self.answers if key not in keys]
         # While something is open, the format may not have reached its later questions.
@@ -64,6 +66,14 @@ class Checkpoint:
                 f"{self.path} has no setting {unknown[0]!r}.{did_you_mean(unknown[0], keys)} {offer}"
             )
         return Reading(card, read.build)
+
+
+def _check_text(card: Card) -> None:
+    """Pickles, JSON and NumPy's strings can hold code points that are no characters, and cannot be stored."""
+    try:
+        json.dumps(asdict(card), ensure_ascii=False, default=str, skipkeys=True).encode().decode()
+    except UnicodeError:
+        raise ValueError("its text is damaged") from None
 
 
 @dataclass(frozen=True)

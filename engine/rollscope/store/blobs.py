@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from rollscope.errors import BadInput, RunFailed
+from rollscope.files.archives import storable
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.store.database import new_id
@@ -64,7 +65,8 @@ class Blobs:
     def store(self, checkpoint: Checkpoint) -> Source:
         bundle = checkpoint.bundle
         files, answers = self.put_all(bundle), dict(checkpoint.answers)
-        return Source(checkpoint.format, checkpoint.path, files, bundle.origin, answers, checkpoint.given)
+        given = tuple(map(storable, checkpoint.given))
+        return Source(checkpoint.format, checkpoint.path, files, bundle.origin, answers, given)
 
     def has(self, source: Source) -> bool:
         return all((self._folder / digest).is_file() for digest in source.files.values())

@@ -1,11 +1,14 @@
+import shutil
 import sys
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 
 from checkpoints.recipes import demonstrate_pendulum, train_gp
+from rollscope.errors import BadInput
 from rollscope.formats.checkpoint import load
 from tests import driving
 from tests.formats.gp.gpytorch_models import predictive, setup_for, steps
@@ -52,3 +55,13 @@ def test_the_recipe_saves_a_gp_that_learned_and_that_gpytorch_agrees_with(tmp_pa
     np.testing.assert_allclose(means, predictive(model.eval(), x[200:]).mean, atol=1e-6)
     first, *others = model.covar_module.data_covar_module.lengthscale[0].tolist()
     assert min(others) > 2 * first
+
+
+@pytest.mark.parametrize("code", [0xD800, 0xFE000031])
+def test_text_that_holds_no_characters_is_refused(tmp_path, code):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "run")
+    saved = dict(np.load(folder / "demonstrations.npz"))
+    saved["env_id"] = np.array([*map(ord, "Pendulum-v"), code], np.uint32).view("U11").reshape(())
+    np.savez(folder / "demonstrations.npz", **saved)
+    with pytest.raises(BadInput, match="its text is damaged"):
+        load([folder]).require_ready()

@@ -96,13 +96,13 @@ class Visit:
             return False
         return run.active or not self.has_checkpoint(run)
 
-    def can_extend(self, run: Run) -> bool:
+    def can_play(self, run: Run) -> bool:
         return self.owns(run.id) and self.has_checkpoint(run)
 
     def can_finish(self, run: Run) -> bool:
         """Whether the visitor's own run lacks episodes that playing it again would bring."""
         stopped = run.status in ("cancelled", "failed")
-        return self.can_extend(run) and (
+        return self.can_play(run) and (
             stopped or (not run.active and bool(self.workspace.jobs.lost_seeds(run)))
         )
 

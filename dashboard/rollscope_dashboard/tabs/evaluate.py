@@ -190,8 +190,7 @@ def build(site: Site) -> None:
         preprocess=False,
     )
     inputs, keys = list(form.values()), json.dumps(list(form))
-    restore, draft = (
-        f"(...values) => rollscope.{name}('evaluate', {keys}, values)" for name in ("restore", "draft")
-    )
+    restore = f"(...values) => rollscope.restore('evaluate', {keys}, values)"
+    draft = f"(...values) => rollscope.draft('evaluate', {keys}, values)"
     preview.load(None, inputs, inputs, js=restore, api_visibility="private")
     gr.on([one.change for one in inputs], None, inputs, js=draft, api_visibility="private")

@@ -85,11 +85,23 @@ def add_endpoints(site: Site) -> None:
         success: str | None = None,
         stochastic: bool = False,
         device: str = "auto",
+        ignore_record: bool = False,
     ) -> str:
         """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
         with explained():
             workspace = site.visit(request).workspace
-            asked = Request(None, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device)
+            asked = Request(
+                None,
+                dict(env_args or {}),
+                episodes,
+                seed,
+                horizon,
+                success,
+                stochastic,
+                device,
+                None,
+                ignore_record,
+            )
             return workspace.store.runs.ids_of_batch(
                 workspace.start_batch([checkpoint], asked, [env] if env else [])
             )[0]

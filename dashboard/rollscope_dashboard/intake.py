@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from rollscope import hub
@@ -19,6 +19,7 @@ from rollscope_dashboard.panel import Reply
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.uploads import uploaded
 from rollscope_dashboard.visit import Visit, link
+from rollscope_dashboard.wording import choices
 
 
 def browser(visit: Visit) -> str:
@@ -48,6 +49,8 @@ def announce(added: Added) -> Reply:
         parts.append(f"That completes {', '.join(entry.name for entry in added.completed)}.")
     if added.logs:
         parts.append(f"Added {counted(len(added.logs), 'training log')}.")
+    if added.unused:
+        parts.append(f"Not used: {choices([PurePosixPath(name).name for name in added.unused], 6)}.")
     ids = [entry.id for entry in (*added.entries, *added.completed)]
     first = next(iter([*ids, *(log.id for log in added.logs)]), None)
     return Reply(
@@ -85,7 +88,12 @@ def add_from_hub(visit: Visit, fields: Fields) -> Reply:
     with TemporaryDirectory(dir=visit.workspace.store.cache) as scratch:
         folder = hub.download(name, Path(scratch), site.upload_allowance(visit), anonymous=site.hosted)
         return announce(
-            visit.workspace.library.add(replace(gather_with_companions([folder]), origin=""), given=(name,))
+            visit.workspace.library.add(
+                replace(
+                    gather_with_companions([folder], lambda path: path.is_relative_to(scratch)), origin=""
+                ),
+                given=(name,),
+            )
         )
 
 

@@ -78,7 +78,7 @@ def _appendix(visit: Visit, results: Sequence[Result]) -> list[Section]:
 
 
 def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
-    played = [result for result in results if result.summary.played][:_MOST_IN_FULL]
+    played = [result for result in results if result.scored][:_MOST_IN_FULL]
     disputed = [shown_seed(compare(played).pairs[0])] if len(played) == 2 else []
     for result in played:
         for seed in [*result.showcase().values(), *(one for one in disputed if one is not None)]:

@@ -16,7 +16,7 @@ _MOST_LISTED = 300
 
 def is_allowed(path: Path, roots: Sequence[Path]) -> bool:
     """Links are resolved first, so none leads out of a root."""
-    return any(path.resolve().is_relative_to(root) for root in roots)
+    return any(Path(os.path.realpath(path)).is_relative_to(root) for root in roots)
 
 
 def allowed_path(text: str, roots: Sequence[Path]) -> Path:
@@ -30,7 +30,9 @@ def allowed_path(text: str, roots: Sequence[Path]) -> Path:
         )
     if not path.exists():
         raise BadInput(f"{text} does not exist on the server. Check the path.")
-    return path.resolve()
+    # Not where a link leads: its companions lie beside the link.
+    named = Path(os.path.normpath(path))
+    return named if is_allowed(named, roots) and named.resolve() == path.resolve() else path.resolve()
 
 
 def bundle_at(path: Path, roots: Sequence[Path]) -> Bundle:

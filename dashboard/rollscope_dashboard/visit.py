@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
@@ -75,7 +75,7 @@ class Visit:
         return self.holder(id).store.runs.get(id)
 
     def result(self, id: str) -> Result:
-        return self.holder(id).result(id)
+        return self._shown(self.holder(id).result(id))
 
     def batch(self, id: str) -> Batch | None:
         return self.holder(id).store.runs.batch(id)
@@ -84,7 +84,12 @@ class Visit:
         """Of a batch, or the one of a run."""
         workspace = self.holder(id)
         runs = workspace.store.runs
-        return [workspace.result(run) for run in (runs.of_batch(id) if runs.batch(id) else [runs.get(id)])]
+        found = runs.of_batch(id) if runs.batch(id) else [runs.get(id)]
+        return [self._shown(workspace.result(run)) for run in found]
+
+    def _shown(self, result: Result) -> Result:
+        """A report never gets the episodes that are still to come."""
+        return replace(result, stalled=result.run.active) if self.offline else result
 
     def has_checkpoint(self, run: Run) -> bool:
         """Whether the run's policy can still be built, for a new episode or its diagnostics."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from rollscope.analysis.comparison import Pair, labels
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
+from rollscope.analysis.record import spread
 from rollscope.analysis.result import Result
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
@@ -15,7 +16,13 @@ from rollscope.formats.card import Card
 from rollscope.stats.differences import Difference
 
 NONE = "–"
+WITHHELD = "withheld"
 _FLAG_HINT = re.compile(r" \(--[^)]*\)")
+OCCASIONS = {
+    "continuous": "It is needed only where the actions are continuous.",
+    "scaled": "It is needed only where the actions have other bounds than [-1, 1].",
+    "sampled": "It is needed only for sampled actions.",
+}
 RULES = {
     "final": "Flag at the last step",
     "any": "Flag at any step",
@@ -62,6 +69,10 @@ def card_rows(card: Card) -> list[tuple[str, str]]:
     labels = {label for label, _ in rows}
     if card.preprocessing and "Preprocessing" not in labels:
         rows.append(("Preprocessing", ", ".join(step.name.replace("_", " ") for step in card.preprocessing)))
+    rows += [
+        ("Training recorded", "; ".join(f"{number(one.returns.mean)} ({one.origin})" for one in card.records))
+    ] * bool(card.records)
+    rows += [("Files not used", ", ".join(card.unused))] if card.unused else []
     return rows
 
 
@@ -80,12 +91,19 @@ def choices(values: Sequence[str], most: int = 8) -> str:
 
 def return_with_interval(result: Result) -> str:
     mean, interval = result.summary.mean_return, result.summary.return_ci
+    if result.withheld:
+        return WITHHELD
     return NONE if mean is None else number(mean, interval) + (f" ({span(interval)})" if interval else "")
 
 
 def success_with_interval(result: Result) -> str:
     rate, interval = result.summary.success_rate, result.summary.success_ci
     return NONE if rate is None or interval is None else f"{percent(rate)} ({percent_span(interval)})"
+
+
+def recorded(result: Result) -> str:
+    """What training recorded for the run's checkpoint."""
+    return next((number(one.returns.mean) for one in result.run.card.records), NONE)
 
 
 def named_warnings(results: Sequence[Result]) -> list[str]:
@@ -100,11 +118,17 @@ def named_warnings(results: Sequence[Result]) -> list[str]:
     ]
 
 
+def _status(result: Result) -> str:
+    return "interrupted" if result.stalled else result.run.status
+
+
 def brief(result: Result) -> str:
     """The lead number, or why there is none."""
     summary = result.summary
+    if result.withheld and not result.run.active:
+        return WITHHELD
     if result.run.active or summary.mean_return is None:
-        return "error" if result.run.status == "done" else result.run.status
+        return "error" if result.run.status == "done" else _status(result)
     if summary.success_rate is not None:
         return percent(summary.success_rate)
     return number(summary.mean_return, summary.return_ci)
@@ -113,12 +137,14 @@ def brief(result: Result) -> str:
 def state(result: Result) -> str:
     summary, run = result.summary, result.run
     played = f"{summary.played:,}" if result.complete else f"{summary.played:,} of {run.spec.episodes:,}"
-    notes = [] if run.status == "done" else [run.status]
+    notes = [] if run.status == "done" else [_status(result)]
     return ", ".join([played, *notes, *([counted(summary.errors, "error")] if summary.errors else [])])
 
 
 def tiles(result: Result) -> list[Tile]:
     summary, found = result.summary, []
+    if result.withheld:
+        found.append(Tile("Result", WITHHELD, "a check contradicts it", True))
     if summary.success_rate is not None and summary.success_ci:
         detail = (
             f"95% interval {percent_span(summary.success_ci)} · {summary.successes:,} of {summary.played:,}"
@@ -134,6 +160,12 @@ def tiles(result: Result) -> list[Tile]:
     if summary.mean_length is not None:
         endings = f"{summary.terminated:,} terminated · {summary.truncated:,} truncated"
         found.append(Tile("Mean length", f"{summary.mean_length:,.0f} steps", endings))
+    for record in result.run.card.records[:1]:
+        # Arguments that the files do not record may be training's own.
+        departure = "" if result.run.audit.varied else result.departure
+        differs = departure and f"{departure}, so the two need not match"
+        detail = " · ".join(filter(None, (record.origin, spread(record), differs)))
+        found.append(Tile("Training recorded", number(record.returns.mean), detail))
     if summary.errors:
         found.append(Tile("Errors", f"{summary.errors:,}", "failed to run; not in these numbers", True))
     return found
@@ -159,7 +191,7 @@ def _difference_tile(label: str, difference: Difference, as_points: bool) -> Til
 def pair_tiles(pair: Pair) -> list[Tile]:
     """First minus second."""
     found = [_difference_tile("Difference in success", pair.success, True)] if pair.success else []
-    found.append(_difference_tile("Difference in return", pair.returns, False))
+    found += [_difference_tile("Difference in return", pair.returns, False)] if pair.returns else []
     if tally := pair.tally:
         detail = f"by {'success' if pair.by_success else 'return'}, over {counted(pair.episodes[0], 'seed')}"
         found.append(Tile("Win / tie / loss", f"{tally.wins:,} / {tally.ties:,} / {tally.losses:,}", detail))

@@ -5,16 +5,16 @@ from __future__ import annotations
 import atexit
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rollscope import loading, registration
+from rollscope import live_envs, loading, registration
 from rollscope.analysis import comparison as comparing
 from rollscope.analysis.documents import checkpoint_document, comparison_document, episode_rows, run_document
+from rollscope.analysis.numbers import number
 from rollscope.analysis.result import Result, Summary
 from rollscope.analysis.sweep import headline
 from rollscope.envs import catalogue
@@ -88,7 +88,10 @@ class Evaluation:
         result = self._result
         subject = f"{result.run.name} on {result.run.spec.env.label}"
         lead = f"{subject}: {headline(result)}, {self.summary.played} played"
-        return "\n".join([lead, *(f"Warning: {notice.message}" for notice in self.warnings)])
+        lines = [
+            f"Training recorded {number(one.returns.mean)} ({one.origin})." for one in result.run.card.records
+        ]
+        return "\n".join([lead, *lines, *(f"Warning: {notice.message}" for notice in self.warnings)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,26 +140,33 @@ def evaluate(
     ray: str | None = None,
     name: str | None = None,
     data_dir: _Path | None = None,
+    ignore_record: bool = False,
 ) -> Evaluation:
     """Plays seeded episodes, and stores the run.
 
     `policy` is a checkpoint or its path, a function from an observation to an action, or an object with
     `predict` or `act`. `env` is an id, an environment, or a function that makes one. `ray` is the
-    address of a Ray cluster to play on.
+    address of a Ray cluster to play on. A result that the checkpoint's training record contradicts raises
+    `BadInput`, unless `ignore_record` is set.
     """
     load_plugins()
     if isinstance(policy, str | os.PathLike):
         policy = Checkpoint(_read([policy], {}, data_dir))
     subject = policy._checkpoint if isinstance(policy, Checkpoint) else LivePolicy(policy)
     arguments = dict(env_args or {})
-    env_id = env if env is None or isinstance(env, str) else _register_live_env(env, arguments)
+    env_id = env if env is None or isinstance(env, str) else live_envs.register(env, arguments)
     live = subject if isinstance(subject, LivePolicy) else None
     workspace = _workspace(data_dir, workers, bool(live) or _needs_this_process(subject, env_id), ray)
     rule = None if success is None else str(success)
-    request = Request(env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device))
+    request = Request(
+        env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
+    )
     run = workspace.start(subject, request, name)
     workspace.jobs.play(run.id, policy=live)
-    return Evaluation(workspace.result(run.id), workspace)
+    result = workspace.result(run.id)
+    if result.withheld:
+        raise BadInput(result.withheld.message.replace("--ignore-record", "ignore_record=True"))
+    return Evaluation(result, workspace)
 
 
 def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> Comparison:
@@ -196,38 +206,3 @@ def _needs_this_process(subject: checkpoints.Checkpoint | LivePolicy, env_id: st
     except BadInput:
         return False
     return family == plugged.NAME or registration.extends_checkpoints()
-
-
-def _register_live_env(env: Any, arguments: Mapping[str, Any]) -> str:
-    is_instance = hasattr(env, "step") and not isinstance(env, type)
-    if not is_instance and not callable(env):
-        raise BadInput(
-            f"A {type(env).__name__} is not an environment. Give an id, or a function that makes one."
-        )
-    if hasattr(env, "num_envs"):
-        raise BadInput(
-            "Give a single environment, or a function that makes one: Rollscope batches them itself."
-        )
-    label, horizon = _label_and_horizon(env) if is_instance else _label_and_horizon_made_by(env, arguments)
-    # Not the bare id: the object may be wrapped, and so differ from what that id builds.
-    env_id = f"{label} (Python)"
-    plugged.register_live_env(env_id, env, is_instance, horizon)
-    return env_id
-
-
-def _label_and_horizon(env: Any) -> tuple[str, int | None]:
-    spec = getattr(env, "spec", None)
-    label = getattr(spec, "id", None) or type(getattr(env, "unwrapped", env)).__name__
-    return label, getattr(spec, "max_episode_steps", None)
-
-
-def _label_and_horizon_made_by(make: Any, arguments: Mapping[str, Any]) -> tuple[str, int | None]:
-    """Runs are ranked if their labels agree, and a function's own name may be `lambda` for any task."""
-    try:
-        sample = make(**arguments)
-    except Exception:
-        # Planning builds it again, and reports the failure.
-        return getattr(make, "__name__", type(make).__name__).strip("<>"), None
-    with suppress(Exception):
-        sample.close()
-    return _label_and_horizon(sample)

@@ -17,7 +17,7 @@ from filelock import FileLock
 from rollscope.errors import BadInput, RunFailed, did_you_mean
 from rollscope.files import limits
 from rollscope.files.archives import clean_name, is_clutter
-from rollscope.formats.registry import formats
+from rollscope.formats.checkpoint import companions_of
 
 _PREFIX = "hf://"
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"
@@ -161,7 +161,9 @@ def _keep_companions(folder: Path, subpath: PurePosixPath, sizes: _Sizes) -> lis
     for path in absent:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    beside = {path for format in formats() for path in format.beside(folder / subpath)} if outside else set()
+    beside = (
+        set(companions_of(folder / subpath, lambda one: one.is_relative_to(folder))) if outside else set()
+    )
     for path in absent | (outside.keys() - beside):
         path.unlink()
     return sorted(name for path, name in outside.items() if path in beside)

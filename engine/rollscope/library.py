@@ -12,10 +12,14 @@ from pathlib import PurePosixPath
 from rollscope.curves import Curves, find_curves
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
+from rollscope.formats.card import EDITION
 from rollscope.formats.checkpoint import Checkpoint, find
+from rollscope.formats.extras import extras_among
+from rollscope.formats.statistics.choosing import KIND as STATISTICS
+from rollscope.formats.statistics.files import is_vec_normalize, offers
 from rollscope.jobs.planning import hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name
-from rollscope.store.blobs import Source
+from rollscope.store.blobs import Source, is_intact
 from rollscope.store.folder import Store
 from rollscope.store.shelf import Entry, Log, SharedFile
 
@@ -33,6 +37,8 @@ class Added:
     """Earlier entries that got a file that they lacked."""
     logs: tuple[Log, ...] = ()
     problems: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    """The files that play no part."""
 
 
 class Library:
@@ -65,7 +71,9 @@ class Library:
                 if file := bundle.get(companion.file):
                     self._store.shelf.share(format, companion, self._store.blobs.put(file))
         shared = tuple(PurePosixPath(companion.file).name for _, companion in findings.loose)
-        return Added(tuple(entries), known, shared, self._complete_waiting(), problems=tuple(problems))
+        return Added(
+            tuple(entries), known, shared, self._complete_waiting(), (), tuple(problems), findings.unused
+        )
 
     def keep(
         self, checkpoint: Checkpoint, name: str | None = None, tags: Sequence[str] = ()
@@ -94,22 +102,35 @@ class Library:
                 raise
             return self.revise(id, replace(checkpoint, answers=kept))
 
+    def current(self, entry: Entry) -> Entry:
+        """With its files read again, if an earlier release described them."""
+        if entry.card.edition < EDITION:
+            with contextlib.suppress(BadInput):
+                return self.revise(entry.id, self.checkpoint(entry.id))
+        return entry
+
     def sharing_question(self, id: str, key: str) -> list[Entry]:
-        """The other entries of the same format for which the same question is open."""
-        format = self._store.shelf.get(id).source.format
+        """The other entries of the same format and spaces for which the same question is open."""
+        entry = self._store.shelf.get(id)
+        kind = entry.source.format, entry.card.observations
         return [
-            entry
-            for entry in self._store.shelf.entries()
-            if entry.id != id and entry.source.format == format
-            if any(one.key == key and one.value is None for one in entry.card.settings)
+            other
+            for other in self._store.shelf.entries()
+            if other.id != id and (other.source.format, other.card.observations) == kind
+            if any(one.key == key and one.value is None for one in other.card.settings)
         ]
 
     def attach(self, id: str, files: Bundle) -> Entry:
-        """Adds files that a checkpoint lacks, such as its normalisation statistics."""
-        checkpoint = self.checkpoint(id)
+        """Adds files that a checkpoint lacks. Statistics replace those that it had, if they fit."""
+        checkpoint = before = self.checkpoint(id)
+        brings_statistics = bool(offers(files))
+        if brings_statistics:
+            checkpoint = _without_statistics(checkpoint)
         revised = _with_files(checkpoint, files)
+        if brings_statistics and (unmet := [need for need in revised.card.needs if need.kind == STATISTICS]):
+            raise BadInput(unmet[0].message)
         if revised.card == checkpoint.card:
-            wanted = " ".join(need.message for need in checkpoint.card.needs)
+            wanted = " ".join(need.message for need in before.card.needs)
             raise BadInput(f"These files add nothing to {short_name(checkpoint.path)}. {wanted}".strip())
         return self.revise(id, revised)
 
@@ -147,7 +168,7 @@ class Library:
 
     def curves(self, files: Mapping[str, str]) -> Curves:
         bundle = self._store.blobs.bundle(files)
-        return find_curves(bundle.only(file for file in bundle if file.location.exists()))
+        return find_curves(bundle.only(file for file in bundle if is_intact(file.location)))
 
     def revise(self, id: str, checkpoint: Checkpoint) -> Entry:
         """Gives an entry other files or answers, and keeps its name, tags and runs."""
@@ -219,7 +240,24 @@ def _with_files(checkpoint: Checkpoint, files: Bundle) -> Checkpoint:
     added = {folder / file.name: file for file in files}
     kept = [file for file in checkpoint.bundle if file.name not in added]
     moved = [replace(file, name=name) for name, file in added.items()]
-    return replace(checkpoint, bundle=checkpoint.bundle.only([*kept, *moved]), given=())
+    sorting, names = checkpoint.bundle.sorting, set(map(str, added))
+    sorting = replace(
+        sorting,
+        extras=tuple(dict.fromkeys([*sorting.extras, *map(str, extras_among(moved))])),
+        contested=tuple(name for name in sorting.contested if name not in names),
+    )
+    return replace(
+        checkpoint, bundle=replace(checkpoint.bundle.only([*kept, *moved]), sorting=sorting), given=()
+    )
+
+
+def _without_statistics(checkpoint: Checkpoint) -> Checkpoint:
+    """A run of several snapshots keeps its files, since each may need other statistics."""
+    answers = {key: value for key, value in checkpoint.answers.items() if key not in ("statistics", "clip")}
+    bundle = checkpoint.bundle
+    beside = [file for file in bundle if str(file) in bundle.sorting.extras or is_vec_normalize(file)]
+    old = set() if checkpoint.card.snapshots else {file for offer in offers(beside) for file in offer.files}
+    return replace(checkpoint, bundle=bundle.only(set(bundle) - old), answers=answers)
 
 
 def _identity(checkpoint: Checkpoint, content: str) -> str:

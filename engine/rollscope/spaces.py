@@ -89,3 +89,8 @@ class Layout:
             return f"Tuple({', '.join(str(part) for _, part in self.parts)})"
         name = self.kind.title().replace("_", "")
         return f"{name}({(' × ' if self.kind == 'box' else ', ').join(map(str, self.sizes))})"
+
+
+def is_unit_box(space: Any) -> bool:
+    """Whether all the bounds of a Box are [-1, 1]."""
+    return bool((space.low == -1).all() and (space.high == 1).all())

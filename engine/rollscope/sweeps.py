@@ -143,7 +143,14 @@ def start_sweep(
         )
     name = storable(name) if name else short_name(hint_path(checkpoints[0]))
     env, episodes = planned[0][1].spec.env, planned[0][1].spec.episodes
-    alike = replace(request, env=env.id, env_args=env.args, episodes=episodes, gate=None)
+    alike = replace(
+        request,
+        env=env.id,
+        env_args=env.args,
+        episodes=episodes,
+        horizon=planned[0][1].spec.horizon,
+        gate=None,
+    )
     references = [(id, workspace.jobs.plan(baseline(id), alike)) for id in baselines]
     workspace.jobs.admission.check_room(len(planned) + len(references))
     batch = workspace.store.runs.add_batch(f"Sweep of {name}", "sweep", skipped)
@@ -167,7 +174,14 @@ def confirm_best(workspace: Workspace, batch: str) -> Run | None:
     best = sweep.best.run
     # Past every seed that took part in the choice, even if some run was extended.
     spec = replace(best.spec, seed=max(point.run.spec.seeds.stop for point in sweep.points))
-    plan = Plan(workspace.store.blobs.checkpoint(best.source), spec, best.success, best.gate, best.warnings)
+    plan = Plan(
+        workspace.store.blobs.checkpoint(best.source),
+        spec,
+        best.success,
+        best.gate,
+        best.warnings,
+        best.audit,
+    )
     name = f"{best.name} (fresh seeds)"
     run = workspace.jobs.submit(plan, name, batch, best.checkpoint, step=best.step, confirms=best.id)
     workspace.wake()

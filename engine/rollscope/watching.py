@@ -7,6 +7,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from rollscope.envs import catalogue
@@ -118,7 +119,9 @@ class Watcher:
         new = [
             point for point in points if not any(_is_same(point, run, steps[point.step] == 1) for run in done)
         ]
-        planned, skipped = plan_points(self._workspace, thinned(new, self._every, done), self._request)
+        # The sweep's rule may have been changed on the page meanwhile.
+        request = replace(self._request, success=done[-1].success) if done else self._request
+        planned, skipped = plan_points(self._workspace, thinned(new, self._every, done), request)
         self.problems = [*findings.problems, *(one.reason for one in unreadable + skipped)]
         return [submit_point(self._workspace, self.batch, point, plan) for point, plan in planned]
 

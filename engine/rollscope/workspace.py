@@ -77,7 +77,10 @@ class Workspace:
 
     def result(self, run: Run | str) -> Result:
         run = self.store.runs.get(run) if isinstance(run, str) else run
-        return Result(run, self.store.episodes.outcomes(run.id))
+        if run.confirms and self.store.runs.has(run.confirms):
+            # It measures what the sweep's choice was made by.
+            run = replace(run, success=self.store.runs.get(run.confirms).success)
+        return Result(run, self.store.episodes.outcomes(run.id), self.jobs.is_interrupted(run))
 
     def start(self, checkpoint: Checkpoint | LivePolicy, request: Request, name: str | None = None) -> Run:
         """Queues one run in a batch of its own. Its checkpoint joins the library."""
@@ -111,7 +114,8 @@ class Workspace:
         for entry in entries:
             for env in crossed:
                 try:
-                    plans.append((self.plan_entry(entry.id, replace(request, env=env)), entry.name, entry.id))
+                    planned = self.plan_entry(entry.id, replace(request, env=env))
+                    plans.append((_crossed(planned) if len(envs) > 1 else planned, entry.name, entry.id))
                 except BadInput as error:
                     skipped.append(Skipped(entry.name, env or "", str(error)))
         if entries and not plans:
@@ -147,12 +151,43 @@ class Workspace:
         self.wake()
         return run
 
-    def rejudge(self, id: str, rule: str) -> None:
-        """Changes a run's success rule. Nothing is played again."""
-        result, parsed = self.result(id), SuccessRule.parse(rule)
-        if parsed.needs_flag and result.summary.played and not result.outcomes.has_flag:
-            raise BadInput(f"{result.run.spec.env.id} reported no success flag. Use a return threshold.")
-        self.store.runs.update(result.run.id, success=str(parsed))
+    def rejudge(self, ids: Sequence[str], rule: str) -> None:
+        """Changes the runs' success rule, all or none. Nothing is played again.
+
+        A sweep ranks and confirms by one rule, so a change to one of its runs holds for all.
+        """
+        runs, parsed, batches = self.store.runs, SuccessRule.parse(rule), set()
+        with self.store.database.transaction():
+            for result in map(self.result, ids):
+                if parsed.needs_flag and result.summary.played and not result.outcomes.has_flag:
+                    raise BadInput(
+                        f"{result.run.spec.env.id} reported no success flag. Use a return threshold."
+                    )
+                runs.update(result.run.id, success=str(parsed))
+                batches.add(result.run.batch)
+            for batch in filter(None, map(runs.batch, batches)):
+                for id in runs.ids_of_batch(batch.id) if batch.kind == "sweep" else ():
+                    runs.update(id, success=str(parsed))
+
+    def accept(self, id: str) -> None:
+        """Gives a run's result although its training record contradicts it."""
+        run = self.store.runs.get(id)
+        self.store.runs.update(run.id, audit=replace(run.audit, accepted=True))
+
+    def follow_lead(self, id: str) -> Run:
+        """Queues a withheld run again, on the environment on which its policy matched the training record."""
+        run = self.store.runs.get(id)
+        if run.audit.lead is None:
+            raise BadInput(f"No other environment is known to suit {run.name}. Choose one on its card.")
+        env = EnvSpec(run.audit.lead.env.id, run.audit.lead.env.args)
+        request = replace(settings_of(run), env=env.id, env_args=env.args, horizon=None)
+        planned = self.jobs.plan(self.store.blobs.checkpoint(run.source), request)
+        self.jobs.admission.check_room(1)
+        if run.checkpoint:
+            self.store.shelf.remember_env(run.checkpoint, env)
+        started = self.jobs.submit(planned, run.name, self.store.runs.add_batch(run.name), run.checkpoint)
+        self.wake()
+        return started
 
     def set_gate(self, id: str, gate: Gate | None) -> None:
         result = self.result(id)
@@ -183,12 +218,27 @@ def _join(address: str, workers: int | None) -> Cluster:
     return Cluster(most_lanes)
 
 
+def _crossed(planned: Plan) -> Plan:
+    """Of several environments that a policy is tried on, at most one is expected to match its record."""
+    hint = planned.checkpoint.card.env
+    if hint and (not hint.guessed or hint.id == planned.spec.env.id):
+        return planned
+    return replace(
+        planned, audit=replace(planned.audit, departure="It was tried on several environments", varied=())
+    )
+
+
 def _baseline_requests(plans: Sequence[Plan], request: Request, envs: Sequence[str]) -> list[Request]:
-    """One for each task that the batch's checkpoints run on, with as many episodes as they play."""
+    """One for each task that the batch's checkpoints run on, with their episodes and horizon."""
     requests = {env: replace(request, env=env, gate=None) for env in envs if not plans}
     for plan in reversed(plans):
         env = plan.spec.env
-        requests[repr((env.id, task_arguments(env)))] = replace(
-            request, env=env.id, env_args=env.args, episodes=plan.spec.episodes, gate=None
+        requests[repr((env.id, task_arguments(env), plan.spec.horizon))] = replace(
+            request,
+            env=env.id,
+            env_args=env.args,
+            episodes=plan.spec.episodes,
+            horizon=plan.spec.horizon,
+            gate=None,
         )
     return list(requests.values())

@@ -37,7 +37,7 @@ def test_every_zoo_folder(page, fixtures):
     finished(page)
     for folder in (fixtures / "sb3").iterdir():
         expected = json.loads((folder / "reference.json").read_text())["returns"][:5]
-        cell = page.get_by_role("row", name=folder.name).locator("td:nth-last-child(2)")
+        cell = page.get_by_role("row", name=folder.name).locator("td:nth-last-child(3)")
         assert number(cell.inner_text()) == pytest.approx(np.mean(expected), rel=0.1, abs=0.1), folder.name
 
 

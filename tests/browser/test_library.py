@@ -47,6 +47,7 @@ def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):
     add(page, tmp_path / "runs")
     expect(shown(page, ".list a b")).to_have_text(["strong", "weak"])
     expect(shown(page, ".list .pill.warn")).to_have_text(["needs environment"] * 2)
+    page.get_by_label("Also for weak").check()
     page.get_by_role("combobox", name="Environment").select_option("CartPole-v1")
     expect(shown(page, ".list .pill.warn")).to_have_count(0)
     press(page, "Evaluate all")

@@ -124,7 +124,7 @@ def names():
         "visitor's secret": [identity.COOKIE, identity.HEADER],
         "success flags": FLAG_KEYS,
         "formats": [one.name for one in formats() if not one.name.startswith("plugin:")],
-        "settings": first_arguments("ask", "choose", "number", "integer"),
+        "settings": first_arguments("ask", "choose", "number", "integer", "confirm"),
         "warning codes": first_arguments("Notice", "_warn"),
         "preprocessing": [name for table in steps for name in table],
         "statuses": get_args(Status),

@@ -87,7 +87,9 @@ def test_json(command, data_dir, tmp_path):
         shutil.copy(EXAMPLES / "cartpole-weak" / "model.zip", tmp_path / f"rl_model_{step}_steps.zip")
     (tmp_path / "rl_model_3_steps.zip").write_bytes(b"PK\x03\x04 cut off")
     (weights,) = (EXAMPLES / "gp-pendulum").glob("*.pt")
-    checkpoints = ([weights], sorted(tmp_path.glob("*.zip")), [EXAMPLES / "fetch-reach"])
+    recorded = [EXAMPLES / "cartpole-weak", toy_file(tmp_path / "notes.json", "Good.")]
+    checkpoints = ([weights], sorted(tmp_path.glob("*.zip")), [EXAMPLES / "fetch-reach"], recorded)
+    printed("eval", *recorded, "--episodes", 2)
 
     flagged = ("--episodes", 6, "--env-arg", "flag=success")
     played = printed("eval", "baseline:zero", "--env", "Counter", *flagged, "--videos", 1)

@@ -69,14 +69,13 @@ def test_an_upload_of_several_stays_together_while_its_cards_are_read(user):
         assert "2 checkpoints came in together" in user.see(checkpoints, **dict(parse_qsl(link)))["added"]
 
 
-def test_a_rule_on_one_point_does_not_crown_it(user, sweep):
+def test_a_rule_on_one_point_holds_for_its_sweep(user, sweep):
     weak, strong = sweep_of(user.workspace, sweep).points
-    user.do(results, "rule", id=weak.run.id, rule="return", amount="1")
+    user.do(results, "rule", id=weak.run.id, rule="return", amount="475")
     shown = user.see(results, id=sweep)
-    assert f"is {strong.run.name}" in shown["verdict"]
-    assert "ranked by return" in shown["verdict"]
+    assert f"is {strong.run.name}, with 100% success" in shown["verdict"]
     chart = figure(shown["charts"], "Success during training")
-    assert [trace["x"] for trace in chart["data"]] == [[weak.run.step]]
+    assert next(trace["y"] for trace in chart["data"] if trace.get("name") == "measured") == [0, 1]
 
 
 def test_seeds_that_took_part_in_the_choice_are_not_fresh(user, sweep):

@@ -33,7 +33,7 @@ def sweep(inline, tmp_path):
     arguments = {"flag": "success", "fault": "raise", "at": 3}
     ids = [played(inline, toy, episodes=5, seed=seed, env_args=arguments).run.id for seed in (0, 5)]
     runs.update(ids[0], batch=batch, step=10, notes="good", success="any", gate=Gate(1.5, 0.5, 3, True))
-    runs.update(ids[1], batch=batch, step=10, confirms=ids[0])
+    runs.update(ids[1], batch=batch, step=10, success="any", confirms=ids[0])
     runs.annotate(batch, "about the sweep")
     return [(inline, runs.get(id)) for id in ids]
 

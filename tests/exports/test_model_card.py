@@ -19,7 +19,8 @@ def test_the_hubs_parser_reads_the_metrics(inline):
 def test_a_name_stays_text_and_warnings_are_shown(inline):
     name = "a\n---\nlicense: x <script> ![b](c)"
     card = ModelCard(model_card(played(inline, name=name, episodes=3, env_args={"fault": "raise"})))
-    assert card.data.model_name == name.replace("\n", " ") and card.data.license is None
+    assert card.data.model_name == name.replace("\n", " ") + " (incomplete: 2 of 3 episodes)"
+    assert card.data.license is None
     assert "1 episode failed" in card.text and not set("<[") & set(card.text)
 
 

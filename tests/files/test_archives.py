@@ -14,6 +14,7 @@ import pytest
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of, gather, nearest
+from rollscope.files.links import STAND_IN
 
 RUN = {"run/model.pkl": b"weights" * 100, "run/réglages/config.yml": b"lr: 1"}
 
@@ -106,7 +107,7 @@ def test_no_name_leads_out_of_the_folder(pack, tmp_path, file_of):
     assert not (tmp_path / "absolute").exists()
 
 
-def test_links_in_archives_are_left_out(contents, tmp_path):
+def test_links_in_archives_are_never_followed(contents, tmp_path):
     outside = tmp_path / "outside"
     outside.write_text("private")
     special = []
@@ -115,8 +116,9 @@ def test_links_in_archives_are_left_out(contents, tmp_path):
         special[-1].type, special[-1].linkname = kind, str(outside)
     link = zipfile.ZipInfo("link")
     link.external_attr = (stat.S_IFLNK | 0o777) << 16
-    assert contents(tarred(RUN, extra=special)) == RUN
-    assert contents(zipped(RUN | {link: str(outside)})) == RUN
+    assert contents(tarred(RUN, extra=special)) == RUN | {"link0": STAND_IN, "link1": STAND_IN}
+    assert contents(zipped(RUN | {link: str(outside)})) == RUN | {"link": STAND_IN}
+    assert contents(zipped(RUN | {link: "run/model.pt"})) == RUN
 
 
 def test_a_damaged_archive_stays_one_file(contents):
@@ -153,11 +155,9 @@ def test_unpacked_files_last_as_long_as_they_are_used(file_of):
 
 
 def test_gathering_a_folder(tmp_path):
-    for name in ("run/a/Model.PT", "run/a/stats.pkl", "run/b/stats.pkl", "run/.git/HEAD", "other/secret"):
+    for name in ("run/a/Model.PT", "run/a/stats.pkl", "run/b/stats.pkl", "run/.git/HEAD"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
-    (tmp_path / "run/file-link").symlink_to(tmp_path / "other/secret")
-    (tmp_path / "run/folder-link").symlink_to(tmp_path / "other")
     os.mkfifo(tmp_path / "run/pipe")
     bundle = gather([tmp_path / "run"])
     assert [str(file) for file in bundle] == ["run/a/Model.PT", "run/a/stats.pkl", "run/b/stats.pkl"]
@@ -167,6 +167,28 @@ def test_gathering_a_folder(tmp_path):
     assert len(bundle.under(PurePosixPath("run/b"))) == 1
     loose = gather([tmp_path / "run/a/stats.pkl", tmp_path / "run/b/stats.pkl"])
     assert [file.read() for file in loose] == [b"run/a/stats.pkl", b"run/b/stats.pkl"]
+
+
+def test_links_on_disk_are_followed_as_far_as_is_allowed(tmp_path):
+    for name in ("run/model_9.pt", "other/secret"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(name)
+    links = {"file": "../other/secret", "folder": "../other", "gone": "../nothing", "loop": "loop"}
+    # Second names, and ways back to where the walk began.
+    links |= {"latest.pt": "model_9.pt", "above": "..", "../other/back": "../run"}
+    for name, target in links.items():
+        (tmp_path / "run" / name).symlink_to(target)
+
+    def gathered(*allowed):
+        return {
+            file.name.relative_to("run").as_posix(): file.read()
+            for file in gather([tmp_path / "run"], *allowed)
+        }
+
+    always = {"model_9.pt": b"run/model_9.pt", "gone": STAND_IN, "loop": STAND_IN}
+    assert gathered() == always | {"file": b"other/secret", "folder/secret": b"other/secret"}
+    confined = gathered(lambda path: path.resolve().is_relative_to(tmp_path / "run"))
+    assert confined == always | {"file": STAND_IN, "folder": STAND_IN}
 
 
 def test_paths_that_cannot_be_gathered(tmp_path):

@@ -78,9 +78,11 @@ def test_discrete_ppo(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cpu:0"])
-def test_continuous_ppo_warns_that_its_statistics_are_lost(tmp_path, device):
+def test_continuous_ppo_plays_without_its_statistics_only_when_told_to(tmp_path, device):
     mean, saved = continuous_ppo()
-    checkpoint = load([save(tmp_path, saved)])
+    with pytest.raises(BadInput, match="does not save the statistics"):
+        actions(load([save(tmp_path, saved)]), BOX)
+    checkpoint = load([save(tmp_path, saved)], {"normalisation": "none"})
     assert [warning.code for warning in checkpoint.card.warnings] == ["normalisation-not-saved"]
     np.testing.assert_allclose(
         actions(checkpoint, BOX, device=device), mean(X).numpy().clip(BOX.low, BOX.high), atol=1e-5
@@ -145,7 +147,7 @@ def test_sac(tmp_path, stochastic):
     std = (-5 + 3.5 * (spread(net[:4](X)).tanh() + 1)).exp()
     noise = torch.tensor(Streams(range(len(X))).normal(2)) * stochastic
     expected = (net(X) + std * noise).tanh() * SCALING["action_scale"] + SCALING["action_bias"]
-    found = actions(load([tmp_path / "sac.pt"]), BOX, stochastic=stochastic)
+    found = actions(load([tmp_path / "sac.pt"], {"activation": "relu"}), BOX, stochastic=stochastic)
     np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
 
 

@@ -187,7 +187,8 @@ def test_what_is_not_plainly_a_chain_is_left_alone(tmp_path, make):
 
 
 def test_no_other_frameworks_file_is_claimed(fixtures):
-    assert [str(one.path) for one in FORMAT.find(gather([fixtures]))] == []
+    frameworks = [folder for folder in fixtures.iterdir() if folder.name != "own-scripts"]
+    assert [str(one.path) for one in FORMAT.find(gather(frameworks))] == []
 
 
 def test_numbered_files_are_snapshots_and_a_critic_is_no_policy(tmp_path):

@@ -12,7 +12,6 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from onnx import TensorProto, helper
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 from rollscope.envs.spec import EnvSpec
@@ -55,9 +54,12 @@ def export(tmp_path):
     return export
 
 
-def drive(path, steps=SEEN, answers=None, sees=VECTOR, does=ACTIONS, seeds=range(7), **options):
+def drive(path, steps=SEEN, answers=None, sees=VECTOR, does=ACTIONS, seeds=range(7), clip=True, **options):
+    """With `clip`, an output that the graph leaves unbounded is the action."""
     checkpoint = load([path], answers)
     card = checkpoint.card
+    if clip and "bounds" in [one.key for one in card.open_settings("continuous")]:
+        checkpoint = checkpoint.answering({"bounds": "clip"})
     assert checkpoint.format == "onnx"
     policy = checkpoint.build(Setup(sees, does, path.parent, **options))
     assert card.observations is None or card.observations.fits(Layout.of(sees))
@@ -93,14 +95,14 @@ def test_the_manuals_example(tmp_path, monkeypatch, cache):
 
 @pytest.mark.parametrize("dynamo", [False, True])
 @pytest.mark.parametrize(
-    ("algorithm", "env_id", "warned"),
+    ("algorithm", "env_id", "asked"),
     [
-        ("PPO", "CartPole-v1", []),
-        ("PPO", "Pendulum-v1", ["onnx-output-guessed"]),
-        ("SAC", "Pendulum-v1", ["onnx-rescaled"]),
+        ("PPO", "CartPole-v1", {}),
+        ("PPO", "Pendulum-v1", {"output": "first", "bounds": "clip"}),
+        ("SAC", "Pendulum-v1", {"bounds": "rescale"}),
     ],
 )
-def test_stable_baselines_documented_export(export, monkeypatch, algorithm, env_id, warned, dynamo):
+def test_stable_baselines_documented_export(export, monkeypatch, algorithm, env_id, asked, dynamo):
     # torch.export cannot trace a distribution's checks of its arguments.
     monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", not dynamo)
     model = getattr(sb3, algorithm)("MlpPolicy", env_id, seed=0, device="cpu")
@@ -114,10 +116,15 @@ def test_stable_baselines_documented_export(export, monkeypatch, algorithm, env_
     path = export(wrapped, [(1, width)], ["input"], dynamo=dynamo, opset_version=18 if dynamo else 17)
     steps = SEEN[..., :width]
     expected = [model.predict(observations, deterministic=True)[0] for observations in steps]
-    actions = drive(path, steps, sees=model.observation_space, does=model.action_space)
+    spaces, answers = {"sees": model.observation_space, "does": model.action_space}, {}
+    for key, answer in asked.items():
+        with pytest.raises(BadInput, match=f"Set {key}"):
+            drive(path, steps, answers, clip=False, **spaces)
+        answers[key] = onnx.load(path).graph.output[0].name if answer == "first" else answer
+    actions = drive(path, steps, answers, clip=False, **spaces)
     np.testing.assert_allclose(actions, expected, atol=2e-5)
-    assert len(np.unique(expected)) > 1 and codes(path) == warned
-    assert load([path]).card.actions == (Layout.discrete(2) if "Cart" in env_id else Layout.flat(1))
+    assert len(np.unique(expected)) > 1
+    assert load([path], answers).card.actions == (Layout.discrete(2) if "Cart" in env_id else Layout.flat(1))
 
 
 @pytest.mark.parametrize(
@@ -147,24 +154,31 @@ def test_a_matrix_observation_without_a_batch_axis(export):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "batch", "warned"),
+    ("inputs", "outputs", "batch"),
     [
-        (["obs", "h0", "c0"], ["action", "cn", "hn"], None, []),
-        (["state", "h_in", "c_in"], ["y", "c_out", "h_out"], 1, []),
-        (["obs", "state_in_0", "state_in_1"], ["y", "state_out_1", "state_out_0"], 2, []),
-        (None, None, 1, ["onnx-state-guessed"]),
+        (["obs", "h0", "c0"], ["action", "cn", "hn"], None),
+        (["state", "h_in", "c_in"], ["y", "c_out", "h_out"], 1),
+        (["obs", "state_in_0", "state_in_1"], ["y", "state_out_1", "state_out_0"], 2),
+        (["obs", "memory_a", "memory_b"], ["y", "second", "first"], 1),
     ],
 )
-def test_recurrent_state(export, inputs, outputs, batch, warned):
+def test_recurrent_state(export, inputs, outputs, batch):
     def step(lstm, x, h, c):
         y, (h, c) = lstm(x[None], (h, c))
-        return (y[0], c, h) if inputs else (y[0], h, c)
+        return y[0], c, h
 
     net, rows = Net(step, nn.LSTM(4, 3, num_layers=2)), batch or 1
     free = None if batch else {"obs": {0: "batch"}, "h0": {1: "batch"}, "c0": {1: "batch"}}
     path = export(net, [(rows, 4), (2, rows, 3), (2, rows, 3)], inputs, outputs, free)
-    np.testing.assert_allclose(drive(path), net.layer(torch.from_numpy(SEEN))[0].detach(), atol=1e-6)
-    assert codes(path) == warned
+    answers = {}
+    if "first" in outputs:
+        # In order, each state would be fed by the other's output.
+        with pytest.raises(BadInput, match=r"Set input\.memory_a"):
+            drive(path)
+        answers = {"input.memory_a": "state:first", "input.memory_b": "state:second"}
+    found = drive(path, answers=answers)
+    np.testing.assert_allclose(found, net.layer(torch.from_numpy(SEEN))[0].detach(), atol=1e-6)
+    assert codes(path, answers) == []
 
 
 def test_histories_starts_and_roles_that_must_be_set(export):
@@ -236,14 +250,41 @@ def test_an_atari_policy_gets_its_wrappers(export, cache, wrappers):
 def test_bounds(export):
     layer, space = nn.Linear(4, 3), Box(0, 0.5, (3,))
     raw, path = computed(layer), export(layer, [(1, 4)])
-    np.testing.assert_allclose(drive(path, does=space), raw.clip(0, 0.5), atol=1e-6)
+    with pytest.raises(BadInput, match="Set bounds"):
+        drive(path, does=Box(-1, 1, (3,)), clip=False)
+    np.testing.assert_allclose(
+        drive(path, answers={"bounds": "clip"}, does=space), raw.clip(0, 0.5), atol=1e-6
+    )
     squashed = (np.tanh(raw) + 1) / 4
     np.testing.assert_allclose(drive(path, answers={"bounds": "tanh"}, does=space), squashed, atol=1e-6)
     path = export(nn.Sequential(layer, nn.Tanh()), [(1, 4)])
-    np.testing.assert_allclose(drive(path, does=space), squashed, atol=1e-6)
+    np.testing.assert_allclose(drive(path, does=Box(-1, 1, (3,)), clip=False), np.tanh(raw), atol=1e-6)
+    with pytest.raises(BadInput, match="Set bounds"):
+        drive(path, does=space)
+    np.testing.assert_allclose(drive(path, answers={"bounds": "rescale"}, does=space), squashed, atol=1e-6)
     clipped = drive(path, answers={"bounds": "clip"}, does=space)
     np.testing.assert_allclose(clipped, np.tanh(raw).clip(0, 0.5), atol=1e-6)
-    assert (codes(path), codes(path, {"bounds": "rescale"})) == (["onnx-rescaled"], [])
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize(
+    ("bound", "low", "high"),
+    [
+        (lambda y: 2 * y.tanh() + 1, -1, 3),
+        (lambda y: y.clamp(-2, 2), -2, 2),
+        (lambda y: 1 - 3 * y.sigmoid(), -2, 1),
+        (lambda y: y.tanh() * torch.ones(3) + torch.zeros(3), -1, 1),
+        (lambda y: y.clamp(-torch.full((3,), 0.4), torch.full((3,), 0.4)), -0.4, 0.4),
+    ],
+)
+def test_a_graph_s_own_range_serves_only_where_it_is_the_environment_s(export, bound, low, high, dynamo):
+    net = Net(lambda layer, x: bound(layer(x)))
+    path, expected = export(net, [(1, 4)], dynamo=dynamo), computed(net)
+    np.testing.assert_allclose(drive(path, does=Box(low, high, (3,)), clip=False), expected, atol=1e-6)
+    with pytest.raises(BadInput, match="Set bounds"):
+        drive(path, clip=False)
+    stretched = 18 * (expected - low) / (high - low) - 9
+    np.testing.assert_allclose(drive(path, answers={"bounds": "rescale"}), stretched, atol=1e-4)
 
 
 def test_scores_for_each_kind_of_discrete_space(export):
@@ -331,15 +372,10 @@ def test_half_precision_a_missing_extension_and_an_id_in_the_path(export, tmp_pa
     assert load([path]).card.env.id == "CartPole-v1"
 
 
-def test_statistics_beside_the_graph_are_not_silently_ignored(export, tmp_path):
-    VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])).save(tmp_path / "stats.pkl")
-    export(nn.Linear(4, 2), [(1, 4)])
-    assert codes(tmp_path) == ["onnx-statistics-unused"]
-
-
-def test_a_sequence_without_state_is_warned_about(export):
+def test_a_sequence_without_state_is_asked_about(export):
     path = export(nn.Linear(4, 3), [(1, 5, 4)], ["x"], free={"x": {0: "batch", 1: "time"}})
-    assert codes(path) == ["onnx-time-axis"]
+    assert "Set sequence to one of: one_step" in load([path]).card.blockers[0]
+    assert codes(path) == ["onnx-time-axis"] and not load([path], {"sequence": "one_step"}).card.blockers
 
 
 def test_unusable_exports_are_refused_with_the_reason(export):

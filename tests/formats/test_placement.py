@@ -73,7 +73,7 @@ def test_gaussian_processes(tmp_path, monkeypatch, kind, stochastic):
     # A solve reads its residuals, and `meta` has no numbers. The solver has a placement test of its own.
     monkeypatch.setattr(posterior, "solve_shifted", lambda kernel, shifts, targets, progress: targets)
     data, setup = None if kind is Variational else steps(), setup_for(tmp_path)
-    checkpoint = load([save(tmp_path / "run", kind(data), data)])
+    checkpoint = load([save(tmp_path / "run", kind(data), data)], {} if data else {"noise": "0.01"})
     found = crossings(checkpoint, setup.observation_space, setup.action_space, tmp_path, stochastic)
     assert found == (1, 1)
 

@@ -32,7 +32,11 @@ def _open(data_dir: str | None, options: RunOptions) -> Workspace:
 def _status(results: Sequence[Result], gated: Result | None) -> int:
     from rollscope.analysis.gates import checks
 
-    if gated is None or not all(result.complete for result in results):
+    if not all(result.complete for result in results):
+        return status.FAILED
+    if any(result.withheld for result in results):
+        return status.BAD_INPUT
+    if gated is None:
         return status.FAILED
     return status.DONE if all(check.passed for check in checks(gated)) else status.GATE_MISSED
 
@@ -69,6 +73,8 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
             raise
         result, videos = workspace.result(run.id), progress.Videos()
         videos.record(workspace, result.run, options.videos)
+    if result.withheld:
+        output.remark(f"Error: {result.withheld.message}")
     if as_json:
         output.print_json(_with_failures(run_document(result, videos.paths), videos))
     else:
@@ -99,14 +105,18 @@ def sweep(
     with _open(data_dir, options) as workspace:
         batch, videos = (_watch if watch else _sweep_once)(workspace, folder, every, options)
         swept = sweep_of(workspace, batch)
-    judged = swept.confirmation or swept.best
+    has_gate = options.request().gate is not None
+    # The best of many flatters itself, so no gate is passed without its confirmation.
+    judged = swept.confirmation or (None if has_gate else swept.best)
     if as_json:
         output.print_json(_with_failures(sweep_document(swept, batch, videos.paths), videos))
     else:
         reports.show_sweep(swept)
         if judged:
             reports.show_gates(judged)
-    if watch and not swept.points:
+    if watch and has_gate and judged is None:
+        output.remark("The gate is not judged, since there is no best checkpoint.")
+    elif watch and not swept.points:
         return status.DONE
     # Ctrl-C is how a watch ends, so the run that it cut short is no failure.
     runs = [one for one in swept.points if not (watch and one.run.status == "cancelled")]
@@ -133,6 +143,8 @@ def _sweep_once(
         [*findings.problems, *(f"{one.name}: {one.reason}" for one in stored.skipped)] if stored else []
     ):
         output.remark(f"Skipped. {problem}")
+    if findings.unused:
+        output.remark(f"Not used: {', '.join(findings.unused)}")
     videos, runs = progress.Videos(), workspace.store.runs.of_batch(batch)
     try:
         for run in runs:
@@ -151,6 +163,7 @@ def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOpt
 
     from rollscope.envs.arguments import parse_pairs
     from rollscope.errors import BadInput
+    from rollscope.sweeps import confirm_best
     from rollscope.watching import Watcher
     from rollscope_dashboard.cli import output, progress, reports
 
@@ -178,6 +191,9 @@ def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOpt
                 time.sleep(_LOOK_EVERY_S)
     except KeyboardInterrupt:
         workspace.jobs.cancel([run.id for run in waiting])
+    if options.request().gate and (confirmation := confirm_best(workspace, watcher.batch)):
+        output.remark("Playing the best checkpoint on fresh seeds, for the gate. Ctrl-C again gives that up.")
+        progress.play(workspace, confirmation)
     return watcher.batch, videos
 
 

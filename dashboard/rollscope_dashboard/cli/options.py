@@ -61,6 +61,7 @@ class RunOptions:
     min_success: float | None
     gate_last: int | None
     gate_on: str
+    ignore_record: bool
 
     def request(self) -> Request:
         from rollscope.envs.arguments import parse_arguments
@@ -81,6 +82,7 @@ class RunOptions:
             stochastic=self.stochastic,
             device=self.device,
             gate=gate if has_threshold else None,
+            ignore_record=self.ignore_record,
         )
 
 
@@ -112,6 +114,7 @@ _RUN_OPTIONS = (
         default="estimate",
         help="Judge the estimate, or the lower end of its 95% interval.",
     ),
+    click.option("--ignore-record", is_flag=True, help="Give a result that the training record contradicts."),
 )
 
 

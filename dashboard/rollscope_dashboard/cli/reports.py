@@ -39,8 +39,9 @@ def show_result(result: Result) -> None:
     say(run.name, "bold")
     say(result.protocol, "dim")
     rows = [(tile.label, f"{tile.value}  {tile.detail}") for tile in wording.tiles(result)]
+    rows += [("Files not used", ", ".join(run.card.unused))] if run.card.unused else []
     print_table([*rows, ("Run", f"{run.id}  in {duration(run.load_s + run.rollout_s)}")])
-    warn(result.warnings)
+    warn(notice for notice in result.warnings if notice != result.withheld)
     show_gates(result)
 
 
@@ -76,6 +77,7 @@ def sweep_row(point: Result) -> tuple[str, ...]:
         point.run.name,
         "" if point.run.step is None else f"{point.run.step:,}",
         *_scores(point),
+        wording.recorded(point),
         point.run.id,
     )
 
@@ -85,7 +87,7 @@ def show_sweep(sweep: Sweep) -> None:
         say(sweep.points[0].protocol, "dim")
     print_table(
         (("best" if point is sweep.best else "", *sweep_row(point)) for point in sweep.points),
-        ("", "Checkpoint", "Step", "Return", "Success", "Run"),
+        ("", "Checkpoint", "Step", "Return", "Success", "In training", "Run"),
     )
     say(sweep.verdict, "bold")
     warn(notice for point in sweep.points for notice in point.warnings)
@@ -101,7 +103,10 @@ def show_comparison(comparison: Comparison) -> None:
         ("Run", "Episodes", "Return", "Success"),
     )
     for pair in comparison.pairs:
-        say("\n" + (pair.verdict if len(comparison.pairs) > 1 else f"{pair.names[0]} minus {pair.names[1]}"))
+        if len(comparison.pairs) > 1 or not pair.obstacles:
+            say("\n" + (pair.verdict if len(comparison.pairs) > 1 else " minus ".join(pair.names)))
+        if pair.obstacles:
+            continue
         print_table((tile.label, f"{tile.value}  {tile.detail}") for tile in wording.pair_tiles(pair))
         for line in wording.pair_remarks(pair):
             say(line, "dim")

@@ -6,6 +6,8 @@ window.rollscope = window.rollscope || {};
   const BACK = "The server is back. Runs that were under way go on from their last stored episodes.";
   // A browser has few connections to a server, and polling needs one.
   const LOADS_AT_ONCE = 2;
+  // The same as in tabs/evaluate.py.
+  const OF_ONE_TASK = ["envs", "arguments", "horizon", "rule", "amount", "min_return", "min_success", "last"];
   const panels = new Map();
   const lastPlaces = new Map();
   const drafts = new Map(JSON.parse(recall("sessionStorage", "drafts") ?? "[]"));
@@ -51,6 +53,10 @@ window.rollscope = window.rollscope || {};
       });
       for (const [kind, pressed] of [["pointerdown", true], ["pointerup", false], ["pointerleave", false]]) {
         this.root.addEventListener(kind, () => { this.pressed = pressed; });
+      }
+      // A refusal that is on show has been seen. One that is still to come must stop the click that follows.
+      for (const kind of ["pointerdown", "keydown"]) {
+        this.root.addEventListener(kind, () => { if (this.saving?.over) this.saving = null; });
       }
     }
 
@@ -122,9 +128,7 @@ window.rollscope = window.rollscope || {};
       }
       const implied = this.root.querySelector("[data-address]");
       if (implied) history.replaceState(null, "", address({ tab: this.name, ...JSON.parse(implied.dataset.address), ...place() }));
-      // A `pick` is used once: coming back to the tab must not undo what was chosen since.
-      const { pick, ...view } = place();
-      lastPlaces.set(this.name, address({ ...view, tab: this.name }));
+      lastPlaces.set(this.name, address({ ...place(), tab: this.name }));
       const subject = this.root.querySelector("[data-slot=main] h2")?.textContent;
       document.title = subject ? `${subject} · Rollscope` : "Rollscope";
       const target = this.scrollTo && this.root.querySelector(`[data-section="${this.scrollTo}"]`);
@@ -196,19 +200,29 @@ window.rollscope = window.rollscope || {};
       const section = form.closest("[data-section]");
       const fields = { ...JSON.parse(form.dataset.fields), ...Object.fromEntries(new FormData(form)) };
       // A refused choice must not stay on show as if it had been taken.
-      if ("auto" in form.dataset) section.dataset.stamp = "";
-      await this.act(form.dataset.action, fields, control);
+      if (!("auto" in form.dataset)) return this.act(form.dataset.action, fields, control);
+      section.dataset.stamp = "";
+      const saving = (this.saving = this.act(form.dataset.action, fields, control));
+      await saving;
+      saving.over = true;
     }
 
-    clicked(event) {
+    /* Leaving a field saves it, so a click waits for that, and does nothing if the value was refused. */
+    async isSaved() {
+      return !(await this.saving)?.problems.length;
+    }
+
+    async clicked(event) {
       const control = event.target.closest("button[data-action]");
       if (control) {
         if (control.dataset.confirm && !confirm(control.dataset.confirm)) return;
+        if (this.saving && !(await this.isSaved())) return;
         return this.act(control.dataset.action, JSON.parse(control.dataset.fields ?? "{}"), control);
       }
       const anchor = event.target.closest("a") ?? event.target.closest("tr")?.querySelector("a[data-row]");
       if (!anchor?.getAttribute("href")?.startsWith("?") || event.metaKey || event.ctrlKey || event.shiftKey) return;
       event.preventDefault();
+      if (this.saving && !(await this.isSaved())) return;
       go(anchor.getAttribute("href"), anchor.dataset.scroll);
     }
 
@@ -239,10 +253,23 @@ window.rollscope = window.rollscope || {};
     if (!panel) return;
     panel.scrollTo = scrollTo;
     // At once, or for a moment Run would start the checkpoints that were chosen before.
-    if (place().pick) drafts.set(name, { ...drafts.get(name), checkpoints: place().pick.split(",") });
-    panel.trigger("select", { pick: drafts.get(name)?.checkpoints?.join(",") ?? "" });
+    if (place().pick) pick(panel, place().pick.split(","));
+    panel.trigger("select", { pick: drafts.get(name)?.checkpoints ?? [] });
     if (showsCharts()) rollscope.preparePlots();
     return panel.refresh();
+  }
+
+  /* Other checkpoints start without the settings that belong to a task. A `pick` is used once. */
+  function pick(panel, checkpoints) {
+    const draft = { ...drafts.get(panel.name) };
+    if (String(draft.checkpoints) !== String(checkpoints)) {
+      OF_ONE_TASK.forEach((key) => delete draft[key]);
+      panel.trigger("clear");
+    }
+    drafts.set(panel.name, { ...draft, checkpoints });
+    remember("sessionStorage", "drafts", JSON.stringify([...drafts]));
+    const { pick, ...view } = place();
+    history.replaceState(null, "", address(view));
   }
 
   function go(query, scrollTo) {

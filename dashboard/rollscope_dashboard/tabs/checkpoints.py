@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rollscope.analysis.numbers import counted
+from rollscope.envs import catalogue
 from rollscope.envs.arguments import parse_argument_line
 from rollscope.envs.spec import EnvSpec
+from rollscope.envs.switches import with_truth_values
 from rollscope.errors import BadInput
 from rollscope.examples import add_examples
 from rollscope.formats.registry import formats
@@ -63,7 +65,7 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
         banner = render("checkpoints.added", added, waiting, _look_like_steps(added))
         sections.append(Section("added", banner))
     if isinstance(chosen, Entry):
-        sections.append(Section("card", card.card(visit, chosen)))
+        sections.append(Section("card", card.card(visit, visit.workspace.library.current(chosen))))
     elif chosen:
         sections.append(Section("card", logs.log_card(visit, chosen, all_logs)))
     elif id:
@@ -87,9 +89,15 @@ def _look_like_steps(entries: Sequence[Entry]) -> bool:
     return len(steps) == len(entries) and None not in steps and max(filter(None, steps)) > 2 * len(entries)
 
 
+def _ticked(others: Sequence[Entry], fields: Fields) -> list[Entry]:
+    """Those that the form named, so that none which came in since gets an answer unseen."""
+    ids = {id for group in fields.prefixed("also:").values() for id in group.split(",")}
+    return [entry for entry in others if entry.id in ids]
+
+
 def answer(visit: Visit, fields: Fields) -> Reply:
     library, id, key = visit.workspace.library, fields.text("id"), fields.text("key")
-    others = library.sharing_question(id, key) if fields.text("everywhere") else []
+    others = _ticked(library.sharing_question(id, key), fields)
     library.answer(id, {key: fields.text("value") or None})
     problems = []
     for other in others:
@@ -107,13 +115,17 @@ def set_env(visit: Visit, fields: Fields) -> Reply:
     shelf = visit.workspace.store.shelf
     entry = shelf.get(fields.text("id"))
     arguments = parse_argument_line(" ".join([fields.text("arguments"), fields.text("choice")]))
-    env = EnvSpec(fields.text("env"), arguments) if fields.text("env") else None
-    others = card.sharing_env_question(visit, entry) if env and fields.text("everywhere") else []
+    env = None
+    if name := fields.text("env"):
+        env = EnvSpec(name, with_truth_values(catalogue.match(name).task, arguments))
+    elif arguments:
+        raise BadInput("Choose the environment first, and then give its arguments.")
+    others = _ticked(card.sharing_env_question(visit, entry), fields) if env else []
     for one in (entry, *others):
         shelf.remember_env(one.id, env)
-    if env and not entry.card.blockers and card.readiness(shelf.get(entry.id)).choice:
+    if env and (choice := card.readiness(shelf.get(entry.id)).choice):
         try:
-            visit.workspace.plan_entry(entry.id, Request())
+            visit.workspace.jobs.check_env(entry.card, choice.spec)
         except BadInput:
             for one in (entry, *others):
                 shelf.remember_env(one.id, one.env)

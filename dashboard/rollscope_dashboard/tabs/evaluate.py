@@ -31,6 +31,9 @@ from rollscope_dashboard.visit import Visit, link
 
 _MOST_PREVIEWED = 24
 _MOST_REMEMBERED = 1000
+# static/panel.js drops the same fields from its draft.
+_OF_ONE_TASK = ("envs", "arguments", "horizon", "rule", "amount", "min_return", "min_success", "last")
+_DELETED = "A checkpoint that was chosen here has been deleted from the library. Remove it, and choose again."
 _previews: dict[str, _Previewed] = {}
 
 
@@ -49,7 +52,9 @@ def _request(fields: Fields) -> Request:
 
 def _entries(visit: Visit, fields: Fields) -> list[Entry]:
     known = {entry.id: entry for entry in visit.workspace.store.shelf.entries()}
-    return [known[id] for id in fields.texts("checkpoints") if id in known]
+    if not known.keys() >= set(fields.texts("checkpoints")):
+        raise BadInput(_DELETED)
+    return [known[id] for id in fields.texts("checkpoints")]
 
 
 @dataclass(frozen=True)
@@ -80,8 +85,8 @@ def _preview(workspace: Workspace, entry: Entry, request: Request) -> _Previewed
 def show(visit: Visit, fields: Fields) -> list[Section]:
     workspace, envs = visit.workspace, fields.texts("envs")
     crossed: Sequence[str | None] = envs if envs else (None,)
-    pairs = [(entry, env) for entry in _entries(visit, fields) for env in crossed]
     try:
+        pairs = [(entry, env) for entry in _entries(visit, fields) for env in crossed]
         request = _request(fields)
         rows = [
             _preview(workspace, entry, replace(request, env=env)) for entry, env in pairs[:_MOST_PREVIEWED]
@@ -171,26 +176,30 @@ def build(site: Site) -> None:
         with gr.Column(scale=5, min_width=320):
             preview = panel(site, TAB)
 
-    def offer_checkpoints(chosen: list[str] | None, event: gr.EventData, request: gr.Request) -> gr.Dropdown:
+    def offer_checkpoints(event: gr.EventData, request: gr.Request) -> gr.Dropdown:
         entries = site.visit(request, writes=False).workspace.store.shelf.entries()
-        known = [entry.id for entry in entries]
-        wanted = [id for id in str(event.pick).split(",") if id in known]
-        kept = wanted or [id for id in chosen or [] if id in known] or known[:1]
-        return gr.Dropdown([(entry.name, entry.id) for entry in entries], value=kept)
+        names = {entry.id: entry.name for entry in entries}
+        # The newest is offered to someone who has chosen none yet. It never stands in for a deleted one.
+        picked = list(map(str, event.pick or ())) or list(names)[:1]
+        names |= {id: "(deleted)" for id in picked if id not in names}
+        return gr.Dropdown([(name, id) for id, name in names.items()], value=picked)
 
-    # The panel fires `select` whenever its tab comes into view, and `load` if a reload emptied the form.
-    picker = form["checkpoints"]
+    # The panel fires `select` whenever its tab comes into view, `clear` when a link picks other
+    # checkpoints, and `load` if a reload emptied the form.
     preview.select(
         offer_checkpoints,
-        picker,
-        picker,
+        None,
+        form["checkpoints"],
         show_progress="hidden",
         api_visibility="private",
         queue=False,
-        preprocess=False,
     )
     inputs, keys = list(form.values()), json.dumps(list(form))
     restore = f"(...values) => rollscope.restore('evaluate', {keys}, values)"
     draft = f"(...values) => rollscope.draft('evaluate', {keys}, values)"
+    # Another checkpoint's environment, arguments and rules must not carry over to one that was just picked.
+    defaults = {key: form[key].value or ([] if key == "envs" else "") for key in _OF_ONE_TASK}
+    reset = f"() => {json.dumps(list(defaults.values()))}"
+    preview.clear(None, None, [form[key] for key in defaults], js=reset, api_visibility="private")
     preview.load(None, inputs, inputs, js=restore, api_visibility="private")
     gr.on([one.change for one in inputs], None, inputs, js=draft, api_visibility="private")

@@ -56,10 +56,18 @@ def annotate(visit: Visit, fields: Fields) -> Reply:
 
 
 def rejudge(visit: Visit, fields: Fields) -> Reply:
-    with visit.workspace.store.database.transaction():
-        for id in _named_runs(visit, fields):
-            visit.workspace.rejudge(id, fields.success_rule() or "none")
+    visit.workspace.rejudge(_named_runs(visit, fields), fields.success_rule() or "none")
     return Reply()
+
+
+def accept(visit: Visit, fields: Fields) -> Reply:
+    for id in _named_runs(visit, fields):
+        visit.workspace.accept(id)
+    return Reply()
+
+
+def follow_lead(visit: Visit, fields: Fields) -> Reply:
+    return Reply(go=link("results", id=visit.workspace.follow_lead(_named_runs(visit, fields)[0]).id))
 
 
 def set_gate(visit: Visit, fields: Fields) -> Reply:
@@ -118,6 +126,8 @@ TAB = Tab(
         "delete": delete,
         "notes": annotate,
         "rule": rejudge,
+        "accept": accept,
+        "lead": follow_lead,
         "gate": set_gate,
         "extend": extend,
         "alike": run_alike,

@@ -27,7 +27,7 @@ _MOST_TASKS_WITH_VIDEOS = 4
 
 def task_charts(visit: Visit, results: Sequence[Result]) -> list[Titled]:
     """For runs on one task. Baselines are drawn as lines, unless there is nothing else."""
-    played = [result for result in results if result.summary.played]
+    played = [result for result in results if result.scored]
     policies = [result for result in played if not result.is_baseline][:_MOST_CHARTED] or played
     if not policies:
         return []
@@ -132,7 +132,7 @@ def _sweep(visit: Visit, batch: Batch, sweep: Sweep) -> list[Section]:
     sections = [Section("verdict", render("results.sweep_verdict", visit, batch, sweep))]
     everything = [*sweep.points, *sweep.baselines, *filter(None, [sweep.confirmation])]
     sections.append(Section("rule", rule_form(visit, everything)))
-    if any(point.summary.played for point in sweep.points):
+    if any(point.scored for point in sweep.points):
         sections.append(Section("charts", render("parts.charts", charts)))
     if batch.watch_key or not any(point.run.active for point in sweep.points):
         sections.append(Section("videos", episode.through_training(visit, sweep.points)))

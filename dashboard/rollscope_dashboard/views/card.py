@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -9,7 +10,9 @@ from markupsafe import Markup
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_line
 from rollscope.errors import BadInput
+from rollscope.formats.card import Occasion
 from rollscope.jobs.choosing import AmbiguousArgument, Choice, choose_env, suitable_tasks
+from rollscope.naming import suggest_method
 from rollscope.store.shelf import Entry
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
@@ -51,14 +54,41 @@ def readiness(entry: Entry) -> Readiness:
         return Readiness(problem=str(error))
 
 
+def _unanswered(entry: Entry, ready: Readiness) -> list[str]:
+    """The settings that a run on its environment is known to need."""
+    variants = ready.choice.task.variants if ready.choice else ()
+    occasions: list[Occasion] = ["continuous"] if variants and variants[0].actions.kind == "box" else []
+    return [setting.key for setting in entry.card.open_settings(*occasions)]
+
+
 def lacks(entry: Entry) -> str:
     """What stands between the checkpoint and a run, in a word or two."""
-    open_keys = [setting.key for setting in entry.card.settings if setting.value is None]
-    wanted = [*(need.kind for need in entry.card.needs), *open_keys]
-    if wanted:
-        return wanted[0]
     ready = readiness(entry)
+    if wanted := [*(need.kind for need in entry.card.needs), *_unanswered(entry, ready)]:
+        return wanted[0]
     return ready.ambiguity.key if ready.ambiguity else "" if ready.choice else "environment"
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Other entries with the same open question, which one answer can serve."""
+
+    entries: tuple[Entry, ...]
+    ticked: bool
+    """Only for seeds of one method that came in together. Any other checkpoint may need another answer."""
+
+
+def _sharing(visit: Visit, entry: Entry, others: Sequence[Entry]) -> list[Sharing]:
+    together = visit.place.get("added", "").split(",")
+
+    def is_sibling(other: Entry) -> bool:
+        same_method = suggest_method(other.name, "") == suggest_method(entry.name, "")
+        return same_method and entry.id in together and other.id in together
+
+    groups = (
+        Sharing(tuple(one for one in others if is_sibling(one) == ticked), ticked) for ticked in (True, False)
+    )
+    return [group for group in groups if group.entries]
 
 
 def sharing_env_question(visit: Visit, entry: Entry) -> list[Entry]:
@@ -90,9 +120,10 @@ def card(visit: Visit, entry: Entry) -> Markup:
         episodes=episodes,
         shared=library.shared_for(entry),
         sharing={
-            one.key: len(library.sharing_question(entry.id, one.key))
+            one.key: _sharing(visit, entry, library.sharing_question(entry.id, one.key))
             for one in entry.card.settings
             if one.value is None
         },
-        sharing_env=len(sharing_env_question(visit, entry)) if ready.unsettled else 0,
+        sharing_env=_sharing(visit, entry, sharing_env_question(visit, entry)) if ready.unsettled else [],
+        unanswered=_unanswered(entry, ready),
     )

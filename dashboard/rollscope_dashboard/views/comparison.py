@@ -41,14 +41,16 @@ def comparison_of(visit: Visit, ids: Sequence[str]) -> list[Section]:
 
 
 def _sections(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped] = ()) -> list[Section]:
-    played = [result for result in results if result.summary.played]
+    played = [result for result in results if result.scored]
     sections = [Section("progress", progress(visit, results))]
+    withheld = [result for result in results if result.withheld and not result.run.active]
+    sections.append(Section("withheld", render("compare.withheld", visit, withheld)))
     if len(played) == 2 and not skipped:
         # The better one first, so that the differences read as its lead.
         sections += _two(visit, compare(sorted(played, key=lambda one: one.score, reverse=True)).pairs[0])
     elif len(played) >= 2:
         sections += _many(visit, played, skipped)
-    elif not any(result.run.active for result in results):
+    elif not withheld and not any(result.run.active for result in results):
         raise BadInput("Fewer than two of these runs have played episodes. Choose others.")
     return [section for section in sections if section.html.strip()]
 
@@ -60,6 +62,12 @@ def shown_seed(pair: Pair) -> int | None:
 
 def _two(visit: Visit, pair: Pair) -> list[Section]:
     results = [pair.a, pair.b]
+    if pair.obstacles:
+        boards = [
+            Section(f"task {task}", render("results.task", task, members, leaderboard(visit, members)))
+            for task, members in by_task(results).items()
+        ]
+        return [Section("verdict", render("compare.verdict", visit, pair)), *boards]
     draw = outcomes.success_rates if pair.by_success else outcomes.return_strips
     chart = draw(results, pair.names)
     chart["layout"]["height"] = 200

@@ -55,7 +55,11 @@ def _training(visit: Visit, found: Experiment, results: Sequence[Result]) -> lis
     for task, members in by_task([result for result in results if not result.is_baseline]).items():
         units = training_runs(members)
         runs = {one.name: [unit for unit in units if method_of(unit) == one.name] for one in found.methods}
-        logged = {name: logs.logged(visit, own, "return") for name, own in runs.items()}
+        # A log is of the task that training ran on, not of each that the policy was tried on.
+        logged = {
+            name: logs.logged(visit, [one for one in own if not one.departure], "return")
+            for name, own in runs.items()
+        }
         if any(logged.values()):
             note = "Lines are the logs, averaged over seeds with a 95% band; points are measured here."
             charts.append((f"Training on {task}", note, training.against_training("return", logged, runs)))

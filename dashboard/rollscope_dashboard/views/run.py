@@ -49,7 +49,8 @@ def _charts(visit: Visit, result: Result) -> list[Titled]:
     if curves := logs.logged(visit, [result], "return"):
         chart = training.against_training("return", {"": curves}, {"": [result]})
         chart["layout"]["height"] = 260
-        charts.append(("Training", curves[0].label, chart))
+        differs = f". {result.departure}, which training's files do not record." if result.departure else ""
+        charts.append(("Training", curves[0].label + differs, chart))
     return charts
 
 
@@ -63,7 +64,7 @@ def _threshold(result: Result) -> float | None:
 
 def rule_form(visit: Visit, results: Sequence[Result]) -> Markup:
     """Changes the success rule of runs on one task, all at once."""
-    played = [result for result in results if result.summary.played]
+    played = [result for result in results if result.scored]
     if not played or any(result.run.active for result in results) or not visit.owns(played[0].run.id):
         return Markup()
     return render("results.rule", played[0], ",".join(one.run.id for one in results), _threshold(played[0]))
@@ -82,7 +83,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
         ),
     }
     parts["rule"] = rule_form(visit, [result])
-    if played:
+    if result.scored:
         parts["charts"] = render("parts.charts", _charts(visit, result))
     if played and not run.active:
         parts["showcase"] = episode.showcase(visit, result)

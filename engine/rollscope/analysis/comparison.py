@@ -10,7 +10,7 @@ import numpy as np
 
 from rollscope.analysis.numbers import counted, number, points, span
 from rollscope.analysis.result import Result
-from rollscope.envs.catalogue import task_arguments
+from rollscope.envs.catalogue import task_label
 from rollscope.errors import BadInput
 from rollscope.naming import distinct_labels
 from rollscope.stats.differences import (
@@ -46,7 +46,8 @@ class Pair:
     names: tuple[str, str]
     paired: bool
     episodes: tuple[int, int]
-    returns: Difference
+    returns: Difference | None
+    """None where there are obstacles: a difference between two tasks measures nothing."""
     success: Difference | None
     obstacles: tuple[str, ...]
     """Differences of protocol that forbid a ranking."""
@@ -59,30 +60,29 @@ class Pair:
     """Whether success is the lead metric. Only that one decides, so there is one chance of a false alarm."""
 
     @property
-    def lead(self) -> Difference:
+    def lead(self) -> Difference | None:
         return self.success if self.by_success and self.success else self.returns
 
     @property
     def winner(self) -> int | None:
         """0 for a and 1 for b."""
-        return None if self.obstacles or not self.lead.decided else int(self.lead.estimate < 0)
+        return int(self.lead.estimate < 0) if self.lead and self.lead.decided else None
 
     @property
     def episodes_needed(self) -> int | None:
-        return None if self.obstacles else self.lead.episodes_needed
+        return self.lead.episodes_needed if self.lead else None
 
     @property
     def verdict(self) -> str:
         a, b = self.names
-        if self.obstacles:
+        if (lead := self.lead) is None:
             return f"{a} and {b} are not ranked, because {' and '.join(self.obstacles)}."
-        lead = self.lead
         if self.tally and not self.disagreements:
             return f"{a} and {b} scored the same on {'all ' * (self.episodes[0] > 1)}{self._seeds}."
         if self.winner is not None:
             better, worse = (b, a) if self.winner else (a, b)
-            return f"{better} is better than {worse}: its {self._gap(-1 if self.winner else 1)}."
-        sentence = f"The data cannot tell {a} from {b}: the first one's {self._gap(1)}."
+            return f"{better} is better than {worse}: its {self._gap(lead, -1 if self.winner else 1)}."
+        sentence = f"The data cannot tell {a} from {b}: the first one's {self._gap(lead, 1)}."
         if lead.episodes_needed:
             sentence += f" About {lead.episodes_needed:,} episodes each would, if that gap is real."
         return sentence
@@ -91,8 +91,7 @@ class Pair:
     def _seeds(self) -> str:
         return counted(self.episodes[0], "seed")
 
-    def _gap(self, sign: int) -> str:
-        lead = self.lead
+    def _gap(self, lead: Difference, sign: int) -> str:
         gap, direction = abs(lead.estimate), "higher" if sign * lead.estimate >= 0 else "lower"
         sign *= 1 if direction == "higher" else -1
         size = f"success rate is {points(gap)} points" if self.by_success else ""
@@ -113,7 +112,8 @@ class Comparison:
     @property
     def adjusted_p_values(self) -> tuple[float | None, ...]:
         """Of each pair's lead metric."""
-        return adjusted_p_values([pair.lead.p_value for pair in self.pairs])
+        adjusted = iter(adjusted_p_values([pair.lead.p_value for pair in self.pairs if pair.lead]))
+        return tuple(next(adjusted) if pair.lead else None for pair in self.pairs)
 
     @property
     def verdict(self) -> str:
@@ -142,13 +142,16 @@ def compare(results: Sequence[Result]) -> Comparison:
     if len({result.run.id for result in results}) < len(results):
         raise BadInput("The same run is given twice. Give each once.")
     for result in results:
+        if result.withheld:
+            raise BadInput(f"{result.run.name} cannot be compared. {result.withheld.message}")
         if not result.summary.played:
             raise BadInput(
                 f"{result.run.name} has no played episodes to compare. Leave it out, or finish it."
             )
     names = labels(results)
     indices = list(combinations(range(len(results)), 2))
-    confidence = corrected_confidence(len(indices))
+    ranked = sum(not _protocol_differences(results[i], results[j])[0] for i, j in indices)
+    confidence = corrected_confidence(max(ranked, 1))
     pairs = (compare_pair(results[i], results[j], (names[i], names[j]), confidence) for i, j in indices)
     return Comparison(tuple(results), tuple(names), tuple(pairs))
 
@@ -171,6 +174,8 @@ def labels(results: Sequence[Result]) -> list[str]:
 
 def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float = 0.95) -> Pair:
     obstacles, mismatches = _protocol_differences(a, b)
+    if obstacles:
+        return Pair(a, b, names, False, (len(a.seeds), len(b.seeds)), None, None, tuple(obstacles), ())
     shared, in_a, in_b = np.intersect1d(a.seeds, b.seeds, return_indices=True)
     if len(shared) < _ENOUGH_SHARED * min(len(a.seeds), len(b.seeds)):
         mismatches.append(
@@ -190,7 +195,7 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
             episodes=(len(a.seeds), len(b.seeds)),
             returns=unpaired_return_difference(a.returns, b.returns, confidence),
             success=success,
-            obstacles=tuple(obstacles),
+            obstacles=(),
             remarks=(f"The episodes are not paired, because {' and '.join(mismatches)}.",),
             by_success=flags is not None and len(np.unique(np.concatenate(flags))) > 1,
         )
@@ -210,7 +215,7 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
         episodes=(len(shared), len(shared)),
         returns=paired_return_difference(*returns, confidence),
         success=flags and paired_success_difference(*flags, confidence),
-        obstacles=tuple(obstacles),
+        obstacles=(),
         remarks=(f"Only the {counted(len(shared), 'seed')} that both runs played are used.",)
         * bool(left_out),
         tally=tally(*lead),
@@ -233,9 +238,9 @@ def _protocol_differences(a: Result, b: Result) -> tuple[list[str], list[str]]:
         return [] if value(a) == value(b) else [f"their {what} differ ({value(a)} and {value(b)})"]
 
     env = differ("environments", lambda one: one.run.spec.env.label)
-    task_a, task_b = ((one.run.spec.env.id, task_arguments(one.run.spec.env)) for one in (a, b))
+    task = differ("environments", lambda one: task_label(one.run.spec.env))
     horizon = differ("horizons", lambda one: one.run.spec.horizon)
     rule = differ("success rules", lambda one: one.rule)
     mode = differ("action modes", lambda one: "sampled" if one.run.spec.stochastic else "deterministic")
     simulators = differ("simulators", lambda one: ", ".join(one.simulators)) if not env else []
-    return (env if task_a != task_b else []) + horizon + rule, env + horizon + mode + simulators
+    return task + horizon + rule, env + horizon + mode + simulators

@@ -16,6 +16,7 @@ from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.envs.arguments import argument_text
 from rollscope.formats import live
+from rollscope.formats.card import Card
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.jobs.choosing import suitable_tasks
 from rollscope.stats.differences import Difference
@@ -30,6 +31,18 @@ Document = dict[str, Any]
 
 def _ends(interval: Interval | None) -> list[float] | None:
     return None if interval is None else list(interval)
+
+
+def _records(card: Card) -> list[Document]:
+    return [
+        {
+            "mean_return": one.returns.mean,
+            "std_return": one.returns.deviation,
+            "episodes": one.returns.episodes,
+            "origin": one.origin,
+        }
+        for one in card.records
+    ]
 
 
 def _uploaded_paths(source: Source) -> list[str]:
@@ -54,6 +67,7 @@ def command(run: Run) -> str:
     words += ["--episodes", str(spec.episodes), "--seed", str(spec.seed), "--horizon", str(spec.horizon)]
     words += ["--success", run.success] if run.success else []
     words += ["--stochastic"] * spec.stochastic + ["--device", spec.device]
+    words += ["--ignore-record"] * run.audit.accepted
     for plugin in run.plugins:
         words += ["--plugin", plugin]
     return shlex.join(words)
@@ -101,6 +115,7 @@ def overview_document(result: Result) -> Document:
             "format": run.source.format,
             "hash": run.source.hash,
             "settings": {setting.key: setting.value for setting in run.card.settings},
+            "unused_files": list(run.card.unused),
         },
         "env": spec.env.id,
         "env_args": dict(spec.env.args),
@@ -117,6 +132,8 @@ def overview_document(result: Result) -> Document:
             "return_ci": _ends(summary.return_ci),
             "success_ci": _ends(summary.success_ci),
         },
+        "training_record": _records(run.card),
+        "withheld": result.withheld is not None,
         "gates": [asdict(check) for check in checks(result)],
         "timing": {"load_s": run.load_s, "rollout_s": run.rollout_s},
         "versions": dict(run.versions),
@@ -160,10 +177,10 @@ def comparison_document(comparison: Comparison) -> Document:
                 "b": pair.b.run.id,
                 "paired": pair.paired,
                 "episodes": list(pair.episodes),
-                "confidence": pair.returns.confidence,
+                "confidence": pair.returns and pair.returns.confidence,
                 **_difference("return", pair.returns),
                 **_difference("success", pair.success),
-                "decided_by": "success" if pair.by_success else "return",
+                "decided_by": None if pair.obstacles else "success" if pair.by_success else "return",
                 "adjusted_p_value": adjusted,
                 "ranked": not pair.obstacles,
                 "better": None if pair.winner is None else (pair.a, pair.b)[pair.winner].run.id,
@@ -191,7 +208,7 @@ def checkpoint_document(checkpoint: Checkpoint) -> Document:
         "action_space": card.actions and str(card.actions),
         "parameters": int(card.parameters),
         "env": card.env and card.env.id,
-        "env_args": dict(card.env.args) if card.env else {},
+        "env_args": {**card.env_args, **(card.env.args if card.env else {})},
         "env_origin": card.env and card.env.origin,
         "env_guessed": bool(card.env and card.env.guessed),
         "fitting_envs": [task.id for task in suitable_tasks(card)] if card.actions else [],
@@ -200,6 +217,8 @@ def checkpoint_document(checkpoint: Checkpoint) -> Document:
         "details": dict(card.details),
         "settings": [asdict(setting) for setting in card.settings],
         "snapshots": [asdict(snapshot) for snapshot in card.snapshots],
+        "training_record": _records(card),
+        "unused_files": list(card.unused),
         "missing": card.blockers,
         "warnings": [asdict(notice) for notice in card.warnings],
     }

@@ -12,8 +12,7 @@ import numpy as np
 
 from rollscope.analysis.numbers import percent, percent_span
 from rollscope.analysis.result import Result
-from rollscope.envs.catalogue import task_arguments
-from rollscope.envs.spec import EnvSpec
+from rollscope.envs.catalogue import task_label
 from rollscope.naming import distinct_labels, suggest_method
 from rollscope.stats.aggregates import (
     Aggregates,
@@ -40,8 +39,7 @@ def by_task(results: Sequence[Result]) -> dict[str, list[Result]]:
     groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in results:
         spec = result.run.spec
-        task = EnvSpec(spec.env.id, task_arguments(spec.env)).label
-        groups[task, f"horizon {spec.horizon:,}", result.rule.meaning].append(result)
+        groups[task_label(spec.env), f"horizon {spec.horizon:,}", result.rule.meaning].append(result)
     return dict(zip(distinct_labels(list(groups)), groups.values(), strict=True))
 
 
@@ -114,19 +112,19 @@ class Experiment:
 
 
 def has_groups(results: Sequence[Result]) -> bool:
-    """Whether some method has several training runs or several tasks."""
-    units = [
-        method_of(result)
-        for task in by_task(results).values()
-        for result in training_runs(task)
-        if not result.is_baseline
-    ]
-    return len(results) > 2 and len(set(units)) < len(units)
+    """Whether there is a method with several training runs to aggregate, or methods over several tasks.
+
+    One method over several tasks has no other to be scaled against, so its scores would all be about 0.5.
+    """
+    tasks = by_task([result for result in results if not result.is_baseline])
+    units = [method_of(result) for task in tasks.values() for result in training_runs(task)]
+    has_scale = len(tasks) == 1 or len(set(units)) > 1
+    return len(results) > 2 and len(set(units)) < len(units) and has_scale
 
 
 def experiment(results: Sequence[Result], metric: str = "return") -> Experiment | None:
     """None if no task has a run of every method. `metric` is "return" or "success"."""
-    played = [result for result in results if result.summary.played and not result.is_baseline]
+    played = [result for result in results if result.scored and not result.is_baseline]
     if any(result.successes is None for result in played):
         metric = "return"
     scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))

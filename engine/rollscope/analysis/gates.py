@@ -37,6 +37,8 @@ def checks(result: Result) -> list[Check]:
         value = (interval.low if interval else None) if gate.lower_bound else estimate
         subject = f"The {'lower 95% bound of the ' * gate.lower_bound}{label}"
         subject += f" over the last {gate.last:,} episodes" if gate.last else ""
+        if result.withheld:
+            return Check(metric, threshold, None, False, f"{subject} is not judged: the result is withheld.")
         if not result.complete:
             return Check(metric, threshold, value, False, f"{subject} is not judged: episodes are missing.")
         if value is None:

@@ -8,10 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from rollscope.analysis.numbers import counted
+from rollscope.analysis.record import outdone, withholding
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
 from rollscope.errors import Notice
 from rollscope.formats import baselines
+from rollscope.jobs.controls import disputed, is_cut_otherwise
 from rollscope.rollout.spec import FALLBACK_HORIZON
+from rollscope.stats.agreement import Sample
 from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
 from rollscope.store.episodes import Outcomes
 from rollscope.store.runs import Run
@@ -21,7 +24,10 @@ _NOT_SIMULATORS = ("python", "platform", "rollscope", "numpy", "torch", "onnxrun
 
 @dataclass(frozen=True)
 class Summary:
-    """Over the episodes that were played. Those that failed to run are only counted, as `errors`."""
+    """Over the episodes that were played. Those that failed to run are only counted, as `errors`.
+
+    A result that is withheld has only the two counts.
+    """
 
     played: int
     errors: int
@@ -45,6 +51,27 @@ class Summary:
 class Result:
     run: Run
     outcomes: Outcomes
+    stalled: bool = False
+    """The run is marked as under way, but no more episodes will reach whoever reads this result."""
+
+    @cached_property
+    def withheld(self) -> Notice | None:
+        """Why the episodes are not given as the policy's: its record or a control bears out a doubt."""
+        record, measured = disputed(self.run, self.outcomes), Sample.of(self.returns)
+        if measured and self.run.audit.rival and not self.run.audit.accepted:
+            return outdone(self.run.audit.rival, measured)
+        return withholding(self.run, record, measured) if record and measured else None
+
+    @property
+    def scored(self) -> bool:
+        """Whether there are numbers to show and to rank."""
+        return self.summary.mean_return is not None
+
+    @property
+    def departure(self) -> str:
+        """Why the run need not match its training record, if the user made it differ from training."""
+        cut = f"Its horizon is {self.run.spec.horizon:,}" if is_cut_otherwise(self.run, self.outcomes) else ""
+        return "" if self.withheld else self.run.audit.departure or cut
 
     @cached_property
     def rule(self) -> SuccessRule:
@@ -72,8 +99,8 @@ class Result:
     @cached_property
     def summary(self) -> Summary:
         outcomes, ok, played = self.outcomes, self.outcomes.ok, len(self.returns)
-        if not played:
-            return Summary(0, len(outcomes.seeds))
+        if not played or self.withheld:
+            return Summary(played, len(outcomes.seeds) - played)
         mean, deviation = mean_and_deviation(self.returns)
         successes = None if self.successes is None else int(self.successes.sum())
         return Summary(
@@ -95,16 +122,19 @@ class Result:
 
     @cached_property
     def warnings(self) -> tuple[Notice, ...]:
-        run, summary, found = self.run, self.summary, list(self.run.warnings)
+        run, summary, found = self.run, self.summary, [*filter(None, [self.withheld]), *self.run.warnings]
         if summary.errors:
             first = next(error for error in self.outcomes.errors if error)
             verb = "is" if summary.errors == 1 else "are"
             message = f"{counted(summary.errors, 'episode')} failed to run and {verb} left out. {first}"
             found.append(Notice("episodes-failed", message))
-        if run.status in ("cancelled", "failed"):
-            stored = len(self.outcomes.seeds)
-            how = "was cancelled" if run.status == "cancelled" else "failed"
-            message = f"The run {how} after {stored:,} of {counted(run.spec.episodes, 'episode')}."
+        stored = len(self.outcomes.seeds)
+        if run.status in ("cancelled", "failed") or (self.stalled and stored < run.spec.episodes):
+            how = {"cancelled": "was cancelled", "failed": "failed"}.get(
+                run.status, "is incomplete: it stands"
+            )
+            after = "after" if run.status in ("cancelled", "failed") else "at"
+            message = f"The run {how} {after} {stored:,} of {counted(run.spec.episodes, 'episode')}."
             found.append(Notice("run-incomplete", f"{message} {run.error or ''}".strip()))
         cut = int((self.outcomes.truncated & (self.outcomes.lengths == FALLBACK_HORIZON)).sum())
         if cut and run.spec.horizon == FALLBACK_HORIZON:

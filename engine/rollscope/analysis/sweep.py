@@ -15,9 +15,24 @@ def headline(result: Result) -> str:
     if summary.success_rate is not None and summary.success_ci is not None:
         return f"{percent(summary.success_rate)} success (95% interval {percent_span(summary.success_ci)})"
     if summary.mean_return is None:
-        return "no played episodes"
+        return "no result that can be trusted" if result.withheld else "no played episodes"
     interval = f" (95% interval {span(summary.return_ci)})" if summary.return_ci else ""
     return f"a mean return of {number(summary.mean_return, summary.return_ci)}{interval}"
+
+
+def _ranked(points: Sequence[Result]) -> list[Result]:
+    """An early checkpoint's record refutes nothing, but a later one's does, if both are played alike."""
+    refuted = [one.run for one in points if one.complete and one.withheld]
+    return [
+        one
+        for one in points
+        if one.complete and one.scored
+        if not any(
+            (run.method, run.spec.env) == (one.run.method, one.run.spec.env)
+            and set(run.audit.doubts) <= set(one.run.audit.doubts)
+            for run in refuted
+        )
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +50,7 @@ class Sweep:
             (result for result in results if result.run.confirms is None and not result.is_baseline),
             key=lambda result: (result.run.method, result.run.step is None, result.run.step or 0),
         )
-        ranked = [one for one in reversed(points) if one.complete]
+        ranked = _ranked(points)[::-1]
         # Success rates under different rules are not comparable, but returns still are.
         first = 0 if len({one.rule for one in ranked}) == 1 else 1
         best = max(ranked, key=lambda one: one.score[first:], default=None)
@@ -48,11 +63,15 @@ class Sweep:
 
     @property
     def verdict(self) -> str:
-        ranked = [one for one in self.points if one.complete]
+        ranked = _ranked(self.points)
         left_out = [one.run.name for one in self.points if not one.complete and not one.run.active]
         note = (
             f" Not ranked, since episodes failed or are missing: {', '.join(left_out)}." if left_out else ""
         )
+        if withheld := [one.run.name for one in self.points if one.withheld and one.complete]:
+            note += f" Not ranked, since their results are withheld: {', '.join(withheld)}."
+        if self.best is None and withheld:
+            return f"There is no best checkpoint, since the settings are in doubt.{note}"
         if self.best is None:
             return f"No checkpoint has played all its episodes{'' if left_out else ' yet'}.{note}"
         if len({one.rule for one in ranked}) > 1:
@@ -63,7 +82,9 @@ class Sweep:
         seeds = self.confirmation.run.spec.seeds
         worth = (
             "which is the figure to report"
-            if self.confirmation.complete
+            if self.confirmation.complete and self.confirmation.scored
+            else "since a check contradicts it"
+            if self.confirmation.withheld
             else "but episodes failed or are missing"
         )
         fresh = f"On fresh seeds ({seeds[0]}–{seeds[-1]}) it has {headline(self.confirmation)}"

@@ -33,7 +33,7 @@ def find_curves(bundle: Iterable[File]) -> Curves:
                     monitors.append(monitor)
                 elif log := next(filter(None, (read(file) for read in _READERS)), None):
                     curves += log.curves
-                elif _LOG_NAME.fullmatch(file.name.name):
+                elif is_named_as_log(file):
                     raise BadInput(_why_unreadable(file))
                 else:
                     continue
@@ -46,6 +46,10 @@ def find_curves(bundle: Iterable[File]) -> Curves:
     if not curves and not problems:
         problems = [f"{file} holds no episode returns, lengths or success rates." for file in files]
     return Curves(tuple(sorted(curves, key=lambda curve: curve.file)), tuple(problems), tuple(files))
+
+
+def is_named_as_log(file: File) -> bool:
+    return bool(_LOG_NAME.fullmatch(file.name.name))
 
 
 def _why_unreadable(file: File) -> str:

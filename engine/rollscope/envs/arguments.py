@@ -7,10 +7,15 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rollscope.envs.truth import WORDS
 from rollscope.errors import BadInput
 
 _PYTHON_WORDS = {"true": True, "false": False, "none": None, "null": None}
 _NEXT_KEY = re.compile(r"(?:^|[\s,;]+)(?=[A-Za-z_]\w*\s*=)")
+
+
+class Word(str):
+    """Text that was typed without quotes, so it may have been meant as a truth value."""
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, str]:
@@ -32,12 +37,13 @@ def argument_value(text: str) -> Any:
     try:
         return json.loads(re.sub(r"^(-?)\.(?=\d)", r"\g<1>0.", text), parse_constant=str)
     except (ValueError, RecursionError):
-        return text
+        return Word(text)
 
 
 def argument_text(value: Any) -> str:
     """The inverse of `argument_value`."""
-    return value if isinstance(value, str) and argument_value(value) == value else json.dumps(value)
+    is_plain = isinstance(value, str) and argument_value(value) == value and value.lower() not in WORDS
+    return value if is_plain else json.dumps(value)
 
 
 def parse_arguments(pairs: Iterable[str]) -> dict[str, Any]:

@@ -60,11 +60,27 @@ def task_arguments(spec: EnvSpec) -> dict[str, Any]:
     return {key: value for key, value in spec.args.items() if not any(key in one.args for one in variants)}
 
 
+def task_label(spec: EnvSpec) -> str:
+    """Equal for environments on which scores may be ranked together, whatever a policy needs to see them."""
+    # 10 and 10.0 are one value.
+    arguments = {
+        key: int(value) if isinstance(value, float) and value.is_integer() else value
+        for key, value in task_arguments(spec).items()
+    }
+    label = EnvSpec(spec.id, arguments, fingerprint=spec.fingerprint).label
+    endings = [
+        step.args.get("n_successes", 1) for step in spec.preprocessing if step.name == "end_on_success"
+    ]
+    return f"{label}, ending after {endings[0]} successful steps" if endings else label
+
+
 def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
     """The environment as the policy sees it, without a time limit."""
     found = match(spec.id)
     try:
-        env = found.task.build({**found.args, **spec.args}, render)
+        env = plugged.LIVE.get((spec.id, spec.fingerprint), found.task).build(
+            {**found.args, **spec.args}, render
+        )
     except RollscopeError:
         raise
     except Exception as error:

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.envs.truth import require_truth
 from rollscope.errors import BadInput
 
 
@@ -71,8 +72,9 @@ class _Adapter(gym.Env[Any, Any]):
         if len(result) == 5:
             return result
         observation, reward, done, info = result
-        truncated = bool(done and info.get("TimeLimit.truncated", False))
-        return observation, reward, bool(done) and not truncated, truncated, info
+        done = require_truth("done", done)
+        truncated = done and require_truth("TimeLimit.truncated", info.get("TimeLimit.truncated"))
+        return observation, reward, done and not truncated, truncated, info
 
     def render(self) -> Any:
         inner = getattr(self._env, "unwrapped", self._env)

@@ -22,8 +22,11 @@ class EnvSpec:
     args: Mapping[str, Any] = field(default_factory=dict)
     preprocessing: tuple[Step, ...] = ()
     """Innermost first."""
+    fingerprint: str = ""
+    """Of a Python object, which its id does not describe."""
 
     @property
     def label(self) -> str:
         arguments = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
-        return f"{self.id} ({arguments})" if arguments else self.id
+        name = f"{self.id} #{self.fingerprint[:6]}" if self.fingerprint else self.id
+        return f"{name} ({arguments})" if arguments else name

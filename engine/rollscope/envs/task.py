@@ -50,6 +50,10 @@ class Task:
     needs_gl: bool = False
     single: bool = False
     """`build` always returns the same object, so episodes are played one at a time."""
+    maker: Callable[[], Callable[..., Any]] | None = None
+    """Gives the class or function that takes the arguments, whose signature says what kind each is."""
+    fingerprint: str = ""
+    """Tells apart the Python objects that go by this id."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Match:
     args: Mapping[str, Any] = field(default_factory=dict)
     """Arguments that the name implies."""
     notices: tuple[Notice, ...] = ()
+    horizon: int | None = None
+    """The name's own time limit, where that is not the task's."""
 
 
 class Family(ABC):

@@ -42,7 +42,7 @@ def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_chec
             _write_run(archive, store, result, path.with_suffix(".rows"))
             if with_checkpoint and run.source.files and store.blobs.has(run.source):
                 carried.append(run.id)
-                for file in store.blobs.bundle(run.source.files):
+                for file in store.blobs.checkpoint(run.source).bundle:
                     if file.location.name not in written:
                         archive.write(file.location, f"files/{file.location.name}")
                         written.add(file.location.name)

@@ -139,7 +139,7 @@ class _Contents:
                 self._extract(f"files/{digest}")
                 require(file.sha256() == digest, f"{name} does not match its hash")
             files.append(file)
-        bundle = Bundle((), source.origin).only(files)
+        bundle = Bundle((), source.origin, source.sorting).only(files)
         return Checkpoint(source.format, source.path, bundle, source.answers, source.given)
 
     def _extract_recordings(self, folder: str, seeds: set[int]) -> None:

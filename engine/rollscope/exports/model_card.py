@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -27,7 +28,10 @@ def _prose(text: str) -> str:
 
 def model_card(result: Result) -> str:
     """YAML front matter with `model-index`, then the result and its warnings in Markdown."""
+    result = replace(result, stalled=result.run.active)
     run, summary = result.run, result.summary
+    if result.withheld:
+        raise BadInput(f"{run.name} cannot have a model card. {result.withheld.message}")
     if summary.mean_return is None:
         raise BadInput(f"{run.name} has no played episodes, so there is no result for a model card.")
     # Divisor n, as in Stable-Baselines3's `evaluate_policy`, whose figures fill the Hub's other cards.
@@ -41,9 +45,11 @@ def model_card(result: Result) -> str:
         "dataset": {"type": env, "name": _line(run.spec.env.label)},
         "metrics": [{**metric, "verified": False} for metric in metrics],
     }
+    # A leaderboard reads the front matter alone, and not the warning below it.
+    played = "" if result.complete else f" (incomplete: {summary.played} of {run.spec.episodes} episodes)"
     metadata = {
         "tags": [env, _TASK, "deep-reinforcement-learning"],
-        "model-index": [{"name": _line(run.name) or "policy", "results": [evaluation]}],
+        "model-index": [{"name": (_line(run.name) or "policy") + played, "results": [evaluation]}],
     }
     front = yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True, width=2**20)
     paragraphs = [

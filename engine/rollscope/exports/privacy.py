@@ -9,6 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from rollscope.analysis.result import Result
+from rollscope.files.bundle import Sorting
 from rollscope.store.coding import from_json, to_json
 from rollscope.store.runs import Run
 
@@ -39,6 +40,9 @@ def without_paths(result: Result, data_folder: Path) -> Result:
         for index, (name, digest) in enumerate(source.files.items())
     }
     bare = replace(source, path=PurePosixPath(source.path).name, files=files, origin="", given=())
-    fields = clean(json.loads(to_json(replace(run, source=bare, plugins=()))))
+    bare, card = replace(bare, sorting=Sorting()), replace(run.card, unused=())
+    fields = clean(json.loads(to_json(replace(run, source=bare, card=card, plugins=()))))
     errors = tuple(map(clean, result.outcomes.errors))
-    return Result(from_json(json.dumps(fields), Run), replace(result.outcomes, errors=errors))
+    return replace(
+        result, run=from_json(json.dumps(fields), Run), outcomes=replace(result.outcomes, errors=errors)
+    )

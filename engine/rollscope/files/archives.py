@@ -5,6 +5,7 @@ from __future__ import annotations
 import bz2
 import errno
 import gzip
+import io
 import lzma
 import shutil
 import stat
@@ -19,6 +20,7 @@ from typing import IO, Any
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
+from rollscope.files.links import STAND_IN, points_beside_itself
 from rollscope.files.tars import tar_members
 
 _CLUTTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", "__pycache__"}
@@ -136,6 +138,11 @@ class Unpacker:
         for member, location in members:
             yield from self.expand(name / member, location, depth + 1)
 
+    def stand_in(self) -> Path:
+        """A file in place of a link that is not followed."""
+        (path := self._scratch / "link").write_bytes(STAND_IN)
+        return path
+
     def _unpack(self, name: PurePosixPath, path: Path, depth: int) -> list[tuple[PurePosixPath, Path]] | None:
         with path.open("rb") as stream:
             head = stream.read(512)
@@ -201,7 +208,11 @@ class Unpacker:
                     f"{name} is compressed with a method other than Deflate. "
                     "Unpack it and add what is inside."
                 )
-            if not member.filename.endswith(("/", "\\")) and not stat.S_ISLNK(member.external_attr >> 16):
+            if stat.S_ISLNK(member.external_attr >> 16):
+                target = read_member(archive, member.filename, limits.NAME_LENGTH).decode(errors="replace")
+                if not points_beside_itself(target):
+                    yield _zip_name(member), io.BytesIO(STAND_IN)
+            elif not member.filename.endswith(("/", "\\")):
                 yield _zip_name(member), archive.open(member)
 
     def _tar_members(self, name: PurePosixPath, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:

@@ -7,12 +7,13 @@ import os
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.archives import Unpacker, clean_name, is_clutter, storable
+from rollscope.files.links import Allowed, anywhere, is_followed, is_second_name
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,27 @@ class File:
 
 
 @dataclass(frozen=True)
+class Original:
+    """A model that lay beside a policy, and was trained on normalised observations of this width."""
+
+    name: str
+    width: int
+
+
+@dataclass(frozen=True)
+class Sorting:
+    """What became of the files that came with a checkpoint, by name."""
+
+    extras: tuple[str, ...] = ()
+    """Statistics, settings and logs that its format did not claim, but that lie with it."""
+    contested: tuple[str, ...] = ()
+    """Files that may as well belong to another checkpoint."""
+    unused: tuple[str, ...] = ()
+    """Files that have no bearing on it, and are not in its bundle."""
+    original: Original | None = None
+
+
+@dataclass(frozen=True)
 class Bundle:
     """Files sorted by name.
 
@@ -54,6 +76,7 @@ class Bundle:
     files: tuple[File, ...]
     origin: str = ""
     """The folders above the names, where known. They are only ever a hint, as in `logs/<task>/1`."""
+    sorting: Sorting = Sorting()
 
     def __iter__(self) -> Iterator[File]:
         return iter(self.files)
@@ -77,7 +100,10 @@ class Bundle:
         return self.only(file for file in self.files if file.name.is_relative_to(folder))
 
     def only(self, files: Iterable[File]) -> Bundle:
-        return Bundle(tuple(sorted(set(files), key=lambda file: file.name)), self.origin)
+        return replace(self, files=tuple(sorted(set(files), key=lambda file: file.name)))
+
+    def is_contested(self, file: File) -> bool:
+        return str(file) in self.sorting.contested
 
     def full_path(self, file: File) -> PurePosixPath:
         """The name with the known folders above it, for guessing from."""
@@ -91,8 +117,8 @@ def nearest(candidates: Iterable[File], to: PurePosixPath) -> list[File]:
     return [file for file, count in shared.items() if count == most]
 
 
-def bundle_of(named: Mapping[str, Path], origin: str = "") -> Bundle:
-    """Files on disk under the given relative names, with archives unpacked."""
+def bundle_of(named: Mapping[str, Path | None], origin: str = "") -> Bundle:
+    """Files on disk under the given relative names, with archives unpacked. None is a link not followed."""
     if len(named) > limits.MEMBERS:
         raise BadInput(f"There are more than {limits.MEMBERS:,} files. Choose the folder of one experiment.")
     scratch = tempfile.TemporaryDirectory(prefix="rollscope-")
@@ -101,12 +127,12 @@ def bundle_of(named: Mapping[str, Path], origin: str = "") -> Bundle:
         name: File(name, location, scratch)
         for given, path in named.items()
         if not is_clutter(clean_name(given))
-        for name, location in unpacker.expand(clean_name(given), path)
+        for name, location in unpacker.expand(clean_name(given), path or unpacker.stand_in())
     }
     return Bundle(tuple(files[name] for name in sorted(files)), storable(origin))
 
 
-def gather(paths: Sequence[Path]) -> Bundle:
+def gather(paths: Sequence[Path], allowed: Allowed = anywhere, companions: Sequence[Path] = ()) -> Bundle:
     """Files, folders and archives on this machine, named from the last folder that they all share."""
     if not paths:
         raise BadInput("No files were given. Name a checkpoint's file, folder or archive.")
@@ -117,11 +143,13 @@ def gather(paths: Sequence[Path]) -> Bundle:
             raise BadInput(f"{given} does not exist. Check the path.")
         if not path.is_file() and not path.is_dir():
             raise BadInput(f"{given} is a pipe or a device. Save it as a file first.")
+    absolute += companions
     shared = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute]))
-    named: dict[str, Path] = {}
+    named: dict[str, Path | None] = {}
     for path in absolute:
-        for file in walk(path) if path.is_dir() else [path]:
-            named[file.relative_to(shared.parent).as_posix()] = file
+        for file in walk(path, allowed) if path.is_dir() else [path]:
+            is_readable = not file.is_symlink() or is_followed(file, allowed)
+            named[file.relative_to(shared.parent).as_posix()] = file if is_readable else None
             if len(named) > limits.MEMBERS:
                 break
     try:
@@ -130,11 +158,22 @@ def gather(paths: Sequence[Path]) -> Bundle:
         raise BadInput(f"{error.filename} cannot be read. Check its permissions.") from error
 
 
-def walk(folder: Path) -> Iterator[Path]:
-    """Regular files only: a link could lead out of the folder that the user chose."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not is_clutter(clean_name(name))]
-        for name in names:
+def walk(folder: Path, allowed: Allowed = anywhere) -> Iterator[Path]:
+    """Its files, also behind links, and the links that lead nowhere or to what is not allowed."""
+    above = {str(folder): {os.path.realpath(folder)}}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        chain, entered = above.pop(parent), []
+        # Hugging Face's cache keeps contents under their hashes, and names them by links in `snapshots`.
+        if {"blobs", "snapshots"} <= set(folders):
+            folders.remove("blobs")
+        for name in sorted([*folders, *names]):
             path = Path(parent, name)
-            if path.is_file() and not path.is_symlink():
+            is_link = path.is_symlink()
+            if is_clutter(clean_name(name)) or (is_link and is_second_name(path)):
+                continue
+            if (is_link and not is_followed(path, allowed)) or path.is_file():
                 yield path
+            elif path.is_dir() and (real := os.path.realpath(path)) not in chain:
+                entered.append(name)
+                above[os.path.join(parent, name)] = chain | {real}  # noqa: PTH118
+        folders[:] = entered

@@ -8,17 +8,19 @@ from typing import Literal
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
+from rollscope.files.links import STAND_IN
 
 Kind = Literal[
-    "empty", "zeros", "lfs", "link", "html", "zip", "torch", "tar", "compressed", "rar", "7z", "zstd",
-    "hdf5", "tflite", "tensorflow", "flax", "ort", "sentis", "program", "events", "table", "settings",
-    "python", "picture", "video", "document", "text", "unknown",
+    "empty", "zeros", "lfs", "link", "symlink", "html", "zip", "torch", "tar", "compressed", "rar", "7z",
+    "zstd", "hdf5", "tflite", "tensorflow", "flax", "ort", "sentis", "program", "events", "table",
+    "settings", "python", "picture", "video", "document", "text", "unknown",
 ]  # fmt: skip
 
 _HEAD_BYTES = 4096
 _MARKS: dict[Kind, bytes] = {
     "lfs": rb"version https://git-lfs",
     "link": rb"(\.\./)*\.git/annex/objects/|/annex/objects/|outs:\s+- md5:",
+    "symlink": re.escape(STAND_IN),
     "torch": rb"PK\x03\x04.{26}[^/]{1,200}/data\.pkl",
     "zip": rb"PK\x03\x04",
     "tar": rb".{257}ustar",
@@ -60,6 +62,8 @@ PLACEHOLDERS: dict[Kind, str] = {
     "empty": "is empty (0 bytes). Copy it again, or wait until training has written it.",
     "lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`, or download it.",
     "link": "only points to a file that DVC or git-annex keeps. Fetch the file itself.",
+    "symlink": "is a link that was not followed: it leads nowhere, leaves the folders that may be read, or "
+    "lay in an archive. Give the file that it points to, or pack the folder with `tar -h`.",
     "html": "is a web page (HTML), probably an error or sign-in page that was saved in place of the "
     "download. Download the raw file again.",
 }

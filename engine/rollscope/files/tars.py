@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import re
 import tarfile
 from collections.abc import Iterator
 from typing import IO, Any
+
+from rollscope.files.links import STAND_IN, points_beside_itself
 
 _MEMBER_HEADER_BYTES = 1 << 20
 # Room for the most members that an archive may have, each with a long name and macOS's attributes.
@@ -16,7 +19,7 @@ _LONG_NUMBER = re.compile(rb"\d(?<!\d\d)\d{255}")
 
 
 def tar_members(stream: IO[bytes]) -> Iterator[tuple[str, int, IO[bytes] | None]]:
-    """Each member's name, how many bytes it unpacks to or skips, and its content if it is a regular file."""
+    """Each member's name, how many bytes it unpacks to or skips, and its content if it is a file or link."""
     guard = _Guard(stream)
     with tarfile.open(fileobj=guard, mode="r:", tarinfo=_Member) as tar:  # type: ignore[call-overload]
         while member := tar.next():
@@ -28,7 +31,10 @@ def tar_members(stream: IO[bytes]) -> Iterator[tuple[str, int, IO[bytes] | None]
                 raise tarfile.ReadError("the header that all members share is too long")
             size = max(member.offset_data + member.size, tar.offset) - member.offset
             guard.header_bytes = None
-            yield member.name, size, tar.extractfile(member) if member.isreg() else None
+            if member.islnk() or (member.issym() and not points_beside_itself(member.linkname)):
+                yield member.name, size, io.BytesIO(STAND_IN)
+            else:
+                yield member.name, size, tar.extractfile(member) if member.isreg() else None
             guard.header_bytes = 0
 
 

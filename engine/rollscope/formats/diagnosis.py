@@ -120,7 +120,7 @@ def explain_unrecognised(bundle: Bundle, formats: Sequence[Format]) -> str:
         ]
     )
     if not len(bundle):
-        return f"There are no files here: the folder or archive is empty, or holds only links.\n\n{offer}"
+        return f"There are no files here: the folder or archive is empty.\n\n{offer}"
     file, verdict = min(_verdicts(bundle), key=lambda pair: pair[1].concern)
     among = f"None of the {len(bundle):,} files is a checkpoint that can be read. " if len(bundle) > 1 else ""
     # Whoever has a damaged file needs a sound copy, not another format.

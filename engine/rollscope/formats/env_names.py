@@ -23,11 +23,35 @@ def guess_env(
     steps: Sequence[Step] = (),
 ) -> EnvHint | None:
     """The first environment that a path names and that has these spaces behind the preprocessing `steps`."""
+    paths = list(paths)
     for part, env_id, task in named_tasks(paths, words):
         # A plugin's spaces are unknown until it is built.
         if not task.variants or any_may_fit([task], observations, actions, steps):
-            return EnvHint(env_id, f"the name {part}", guessed=True)
+            rivals = [
+                one.id for one in _also_named(paths, task) if any_may_fit([one], observations, actions, steps)
+            ]
+            return EnvHint(env_id, f"the name {part}", guessed=True, rivals=tuple(dict.fromkeys(rivals)))
     return None
+
+
+def _also_named(paths: Sequence[PurePosixPath], chosen: Task) -> Iterator[Task]:
+    """The other tasks that the paths name: by their ids, or without a version as in `walker2d.zip`."""
+
+    def base(name: str) -> str:
+        return re.sub(r"[-_]v\d+|[^a-z0-9/]", "", name.lower())
+
+    own, text = base(chosen.id), " ".join(base(str(path)) for path in paths)
+    if chosen.family != "Adroit":  # whose variants differ only in their rewards
+        yield from (
+            task for _, _, task in named_tasks(paths) if task.id != chosen.id and base(task.id) == own
+        )
+    for task in catalogue.tasks():
+        if (
+            base(task.id) in text
+            and base(task.id) not in own
+            and not task.family == chosen.family == "Adroit"
+        ):
+            yield task
 
 
 def guess_env_by_sizes(

@@ -11,7 +11,7 @@ from rollscope.envs.spec import Step
 from rollscope.envs.task import Task, Variant
 from rollscope.spaces import Layout
 
-_KEEPING_SIZES = ("frame_skip", "action_smoothing", "rescale_action", "clip_action")
+_KEEPING_SIZES = ("frame_skip", "end_on_success", "action_smoothing", "rescale_action", "clip_action")
 
 
 def may_fit(

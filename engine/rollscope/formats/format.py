@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.card import Card, Companion
 from rollscope.formats.questions import Questions
+from rollscope.formats.statistics.files import Offer
+from rollscope.formats.statistics.moments import Statistics
 from rollscope.policy import Policy, Setup
 
 
@@ -24,11 +28,33 @@ class Found:
     """All that belongs to it. Only these are stored, and handed to `read`."""
 
 
+# What a network's own files say about a set of statistics: it goes in front, it is inside, or nothing.
+Fit = Literal["apply", "inside", "ask"]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a format knows about how its network takes observations. The default asks the user."""
+
+    model: File | None = None
+    fit: Callable[[Statistics], Fit] = lambda statistics: "ask"
+    required: str = ""
+    """Why statistics are known to be needed, as a sentence."""
+    normalises_itself: bool = False
+    is_latest: bool = True
+    """False for a training run's earlier snapshots, which the final statistics do not suit."""
+    clip: float = math.inf
+    """For statistics that do not state theirs."""
+    within: Offer | None = None
+    """Statistics in the file of the weights."""
+
+
 @dataclass(frozen=True)
 class Reading:
     card: Card
     build: Callable[[Setup], Policy]
     """Called in a worker, and only if the card has no blockers. Heavy imports and work belong here."""
+    inputs: Inputs = Inputs()
 
     @staticmethod
     def blocked(card: Card) -> Reading:
@@ -50,6 +76,11 @@ class Format(ABC):
     title: str
     upload: str
     """Which files to bring, as a phrase."""
+    extras: Literal["all", "statistics", "own"] = "all"
+    """Which of the statistics and settings beside a checkpoint are applied around its policy.
+
+    With "own" none is, and `read` gets them among its files.
+    """
 
     @abstractmethod
     def find(self, bundle: Bundle) -> list[Found]:

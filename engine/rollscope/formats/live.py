@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from rollscope.errors import BadInput
-from rollscope.formats.card import Card
+from rollscope.formats.card import Card, Recorded
+from rollscope.formats.records import RECENT_EPISODES
 from rollscope.policy import Batch, Policy, Setup, Streams
+from rollscope.stats.agreement import Sample
 
 FORMAT_NAME = "live"
 
@@ -40,13 +42,34 @@ class LivePolicy:
 
     @property
     def card(self) -> Card:
-        return Card("Python", self.path, None, None, parameters=0, workload="python")
+        return Card("Python", self.path, None, None, 0, workload="python", records=_records(self.agent))
 
     def require_ready(self) -> None:
-        pass
+        if _lacks_its_normaliser(self.agent):
+            raise BadInput(
+                f"This {self.path} was trained behind VecNormalize, and has none now. Load it with "
+                "env=VecNormalize.load(path, vec_env). If it is to get the observations as they "
+                "are, pass a function: lambda observation: model.predict(observation, deterministic=True)[0]."
+            )
 
     def build(self, setup: Setup) -> Policy:
         return _OneAtATime(self.agent, _actor(self.agent, setup.stochastic))
+
+
+def _records(agent: Any) -> tuple[Recorded, ...]:
+    """A Stable-Baselines3 model keeps its last episodes of training."""
+    episodes = getattr(agent, "ep_info_buffer", None) if hasattr(agent, "get_vec_normalize_env") else None
+    sample = Sample.of([episode["r"] for episode in episodes or ()][-RECENT_EPISODES:])
+    return (Recorded(sample, "the model's last training episodes", "training"),) if sample else ()
+
+
+def _lacks_its_normaliser(agent: Any) -> bool:
+    """For a Stable-Baselines3 model, which keeps the same traces of training as its zip."""
+    if not hasattr(agent, "get_vec_normalize_env") or agent.get_vec_normalize_env() is not None:
+        return False
+    from rollscope.formats.sb3.last_observations import object_was_normalised
+
+    return object_was_normalised(agent)
 
 
 def _parameters(function: Any) -> list[str]:

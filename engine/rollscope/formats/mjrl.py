@@ -38,6 +38,7 @@ _POLICIES = {"MLP": "Gaussian MLP", "LinearPolicy": "Gaussian linear policy"}
 _NETWORKS = ("FCNetwork", "MuNet", "LinearModel")
 _TRANSFORMS = ("in_shift", "in_scale", "out_shift", "out_scale")
 _HANDS = {name.lower(): f"AdroitHand{name}-v1" for name in ("Door", "Hammer", "Pen", "Relocate")}
+_HANDS["pen"] = "pen-v0"  # mjrl's pen has 100 steps, and its successor 200.
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,9 @@ class Series:
         match = self._match(file)
         return int(match[2]) if match else -1
 
+    def is_latest(self, file: File, files: Sequence[File]) -> bool:
+        return self.number(file) == max(map(self.number, files))
+
     def choose(
         self, files: Sequence[File], questions: Questions, best: File | None = None
     ) -> tuple[File, tuple[Snapshot, ...]]:

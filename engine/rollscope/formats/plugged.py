@@ -17,6 +17,8 @@ from rollscope.policy import Policy, Setup
 
 
 class PluggedFormat(Format):
+    extras = "statistics"
+
     def __init__(self, name: str, pattern: str, load: Callable[[Path], Any], env: str | None) -> None:
         self.name, self.title, self.upload = f"plugin:{name}", name, f"a file that matches {pattern}"
         self._pattern, self._load, self._env = pattern, load, env

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rollscope.errors import BadInput
-from rollscope.formats.card import Setting
+from rollscope.formats.card import Occasion, Setting
 
 
 class Questions:
@@ -33,6 +33,7 @@ class Questions:
         default: str | None = None,
         origin: str = "default",
         free: bool = False,
+        needed_for: Occasion = "all",
     ) -> str | None:
         """The user's answer, else the default. None leaves the question open, which blocks a run.
 
@@ -47,7 +48,7 @@ class Questions:
                 value = next((choice for choice in choices if choice.lower() == value.lower()), value)
             if choices and not free and value not in choices:
                 raise BadInput(f"{key} cannot be {value!r}. Choose one of: {', '.join(choices)}.")
-        self._asked[key] = Setting(key, value, origin, help, tuple(choices))
+        self._asked[key] = Setting(key, value, origin, help, tuple(choices), needed_for)
         return value
 
     def choose(
@@ -55,6 +56,10 @@ class Questions:
     ) -> str:
         """A question that has a safe default."""
         return self.ask(key, help, choices, default=default, origin=origin) or default
+
+    def confirm(self, key: str, help: str, word: str) -> bool:
+        """For an assumption that could ruin the result, and to which Rollscope has no alternative."""
+        return self.ask(key, help, [word]) is not None
 
     def number(
         self, key: str, help: str, default: float, low: float, high: float, origin: str = "default"

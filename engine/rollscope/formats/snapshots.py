@@ -21,11 +21,17 @@ def choose_snapshot(
     best: str | None = None,
     best_by: str = "",
     best_needs: str = "",
+    lost: str | None = None,
 ) -> Saved:
     """`saved` is in training order. `last`, by default its final key, and `best` are among its keys.
 
     `best_by` says what ranks the policies, and `best_needs` names the file without which none is the best.
+    `lost` names a damaged file that would have been the last. No earlier policy stands in for it unasked.
     """
+    if lost and not questions.answered("checkpoint"):
+        help = f"The run's last policy, {lost}, is cut off or damaged. Copy it again, or take an earlier one."
+        questions.ask("checkpoint", help, list(saved))
+        return saved[last or list(saved)[-1]]
     keys = {"last": last or list(saved)[-1], **({"best": best} if best else {})}
     keys |= {key: key for key in saved if key not in keys}
     help = "Which of the run's saved policies to evaluate."

@@ -9,6 +9,10 @@ from typing import Any
 from rollscope.files.bundle import File
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
+from rollscope.formats.format import Inputs
+from rollscope.formats.settings.reading import says_normalised
+from rollscope.formats.statistics.files import offer_within
+from rollscope.formats.statistics.moments import named_values
 
 _DEEPEST = 4
 _MOST_ENTRIES = 100_000
@@ -24,6 +28,20 @@ def read_entries(file: File) -> dict[str, Any]:
     else:
         return {}
     return dict(islice(_walk(saved, (), 0), _MOST_ENTRIES))
+
+
+def split_statistics(file: File, entries: dict[str, Any]) -> tuple[dict[str, Any], Inputs]:
+    """The entries without any observation statistics, and what the file says about those."""
+    within, required = offer_within(file, entries), ""
+    if says_normalised(named_values(entries)):
+        required = f"{file.name.name} says that its policy was trained on normalised observations."
+    keys = within.statistics.keys if within and within.statistics else ()
+    rest = {
+        name: value
+        for name, value in entries.items()
+        if not any(f"{key}.".startswith(f"{name}.") for key in keys)
+    }
+    return rest, Inputs(file, lambda statistics: "apply", required, within=within)
 
 
 def _walk(value: Any, path: tuple[str, ...], depth: int) -> Iterator[tuple[str, Any]]:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rollscope.envs import catalogue
+from rollscope.envs.arguments import argument_line
 from rollscope.envs.spec import EnvSpec
+from rollscope.envs.switches import with_truth_values
 from rollscope.envs.task import Match, Task, Variant
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Card
+from rollscope.formats.card import Card, Doubt
 from rollscope.formats.fitting import may_fit
 
 _OFFERED = 8
@@ -22,6 +24,13 @@ class Choice:
     task: Task
     spec: EnvSpec
     notices: tuple[Notice, ...]
+    horizon: int | None
+    """Training's time limit on its own task, and otherwise the task's."""
+    departure: str
+    """How the user's choice differs from what the files record."""
+    doubt: Doubt | None
+    varied: tuple[str, ...]
+    """The user's arguments that make the departure, where the files do not say what training's were."""
 
 
 class AmbiguousArgument(BadInput):
@@ -68,23 +77,76 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
         found = catalogue.match(env)
     elif hint and hinted:
         found = hinted
+        if hint.rivals:
+            named = " and ".join([found.task.id, *hint.rivals[:3]])
+            raise BadInput(
+                f"The files name no environment, and their path names both {named}. Choose one with --env."
+            )
         if hint.guessed:
             message = f"The files name no environment; {found.task.id} was guessed from {hint.origin}."
             notices.append(Notice("env-guessed", message))
     else:
         raise BadInput(f"The checkpoint names no environment. {offer(card)}")
 
-    known = dict(found.args)
+    task, departure = found.task, ""
     notices += found.notices
-    if hint and hinted and hinted.task.id == found.task.id:
-        known = {**hinted.args, **hint.args, **found.args}
-        notices += [] if hint.guessed else hinted.notices
+    recorded, horizon = dict(card.env_args), found.horizon or task.horizon
+    if hint and hinted and hinted.task.id == task.id:
+        recorded = {**hinted.args, **recorded, **hint.args}
+        if not hint.guessed:
+            notices += hinted.notices
+            horizon = hinted.horizon or horizon
     elif hint and hinted and not hint.guessed:
-        notices.append(Notice("env-differs", f"The policy was trained on {hint.id}, not on {found.task.id}."))
-    known |= args
+        notices.append(Notice("env-differs", f"The policy was trained on {hint.id}, not on {task.id}."))
+        recorded, departure = {}, f"It was played on {task.id}"
+    # The episode loop keeps the time limit itself.
+    stated = recorded.pop("max_episode_steps", None)
+    if not departure:
+        horizon = _limit(stated or card.horizon) or horizon
+        horizon = min(filter(None, (horizon, _limit(card.cut))), default=None)
+
+    recorded = with_truth_values(task, recorded | dict(found.args))
+    known = recorded | with_truth_values(task, args)
+    known.pop("render_mode", None)
     filled, guesses = _fill_arguments(card, path, found, known)
-    spec = EnvSpec(found.task.id, {**filled, **known}, card.preprocessing)
-    return Choice(found.task, spec, tuple(dict.fromkeys([*notices, *guesses])))
+    spec = EnvSpec(task.id, {**filled, **known}, card.preprocessing, task.fingerprint)
+    changed = {
+        key: value
+        for key, value in catalogue.task_arguments(spec).items()
+        if (key, value) not in recorded.items()
+    }
+    is_open = not departure and not (hint and hint.whole) and changed.keys().isdisjoint(recorded)
+    if changed and not departure:
+        departure = f"It was played with {argument_line(changed)}"
+    doubt = _doubt(card, task, is_chosen=env is not None, is_substitute=bool(hinted and hinted.notices))
+    varied = tuple(changed) if is_open else ()
+    return Choice(task, spec, tuple(dict.fromkeys([*notices, *guesses])), horizon, departure, doubt, varied)
+
+
+def _limit(value: Any) -> int | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or value % 1):
+        raise BadInput(f"The checkpoint's files have the time limit {value!r:.40}. Make it a whole number.")
+    return int(value) if value and value > 0 else None
+
+
+def _doubt(card: Card, task: Task, *, is_chosen: bool, is_substitute: bool) -> Doubt | None:
+    hint = card.env
+    if hint is None or hint.guessed:
+        return Doubt(
+            f"The files do not say that it was trained on {task.id}, nor with which arguments or wrappers.",
+            "Give the environment and the arguments of training (--env, --env-arg).",
+        )
+    if not hint.whole:
+        return Doubt(
+            f"The files do not say with which arguments or wrappers training built {hint.id}.",
+            "Give the arguments of training (--env-arg).",
+        )
+    if is_substitute and not is_chosen:
+        return Doubt(
+            f"It was trained on {hint.id}, which is retired, and {task.id} is not quite the same.",
+            f"To measure it on {task.id} all the same, choose that environment (--env {task.id}).",
+        )
+    return None
 
 
 def _may_fit(card: Card, variant: Variant) -> bool:

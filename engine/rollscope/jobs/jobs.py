@@ -13,19 +13,28 @@ from rollscope.envs.families import plugged
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.formats import live
-from rollscope.formats.card import Workload
+from rollscope.formats.card import EDITION, Card, Workload
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.admission import Admission
+from rollscope.jobs.controls import vouch_for_siblings
 from rollscope.jobs.executors import Executors, must_draw
 from rollscope.jobs.holder import Holder
 from rollscope.jobs.placement import cluster_device, local_device
-from rollscope.jobs.planning import MOST_EPISODES, Plan, Request, plan, whole_number
+from rollscope.jobs.planning import (
+    MOST_EPISODES,
+    Plan,
+    Request,
+    check_arguments,
+    check_spaces,
+    plan,
+    whole_number,
+)
 from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
 from rollscope.plugins import loaded_plugins
 from rollscope.rollout.executor import LOST, Executor, Inline, Watch
 from rollscope.rollout.gpus import on_device
-from rollscope.rollout.playing import Job, seconds_per_step, spaces_of, versions
+from rollscope.rollout.playing import Job, has_unit_actions, seconds_per_step, spaces_of, versions
 from rollscope.rollout.spec import RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.blobs import Source
@@ -75,9 +84,17 @@ class Jobs:
         if isinstance(self._inline, Inline):
             # The caller's objects may have changed since they were last used, under the same names.
             self._inline.close()
-        planned = plan(checkpoint, request, self._spaces_of, self._device_for)
+        planned = plan(checkpoint, request, self._spaces_of, self._has_unit_actions, self._device_for)
         self.admission.check_run(planned.spec)
         return planned
+
+    def check_env(self, card: Card, env: EnvSpec) -> None:
+        """Raises unless the environment can be built, and fits the policy as far as that is known yet."""
+        check_arguments(env.args)
+        if not card.blockers:
+            check_spaces(card, env, *self._spaces_of(env))
+        else:
+            self._spaces_of(replace(env, preprocessing=()))
 
     def submit(self, planned: Plan, name: str, batch: str, entry: str | None = None, **labels: Any) -> Run:
         """Queues a run for this process. `entry` is its id in the library; `labels` are fields of `Run`."""
@@ -100,6 +117,7 @@ class Jobs:
                 gate=planned.gate,
                 plugins=loaded_plugins(),
                 holder=self.holder.id,
+                audit=planned.audit,
                 **labels,
             )
             self._store.runs.add(run)
@@ -117,6 +135,8 @@ class Jobs:
             self._store.runs.update(id, status="failed", error=str(error))
             raise
         runner.play()
+        if run.card.records and (batch := self._store.runs.batch(run.batch)) and batch.kind == "sweep":
+            vouch_for_siblings(self._store, batch.id)
         if run.checkpoint and not self._store.shelf.has(run.checkpoint):
             # It was deleted meanwhile, and its files were kept only for this run.
             self._store.free_space()
@@ -132,7 +152,10 @@ class Jobs:
             raise BadInput(
                 f"{run.name} was a Python object, which is not stored. Evaluate it again from Python."
             )
-        return Job(self._store.blobs.checkpoint(run.source), run.spec, self._store.cache)
+        checkpoint = self._store.blobs.checkpoint(run.source)
+        if run.card.edition < EDITION:
+            checkpoint = _as_it_was_played(checkpoint, run)
+        return Job(checkpoint, run.spec, self._store.cache)
 
     def cancel(self, ids: Sequence[str]) -> None:
         """The shards that are complete stay."""
@@ -198,6 +221,10 @@ class Jobs:
             step_s = lane.call(watch, seconds_per_step, job)
         return step_s * spec.horizon * -(-len(spec.shards()) // executor.lanes)
 
+    def _has_unit_actions(self, env: EnvSpec) -> bool:
+        with self.executor_for(env).lane() as lane:
+            return lane.call(Watch(), has_unit_actions, env)
+
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
         self.admission.check_env(env)
         task = catalogue.match(env.id).task
@@ -209,6 +236,28 @@ class Jobs:
             with self.executor_for(env).lane() as lane:
                 known[repr(env)] = lane.call(Watch(), spaces_of, env)
         return known[repr(env)]
+
+
+def _as_it_was_played(checkpoint: Checkpoint, run: Run) -> Checkpoint:
+    """An earlier release's run goes on under the settings that it began with, and never mixes policies."""
+    earlier = {one.key: one.value for one in run.card.settings if one.value is not None}
+    now = {one.key: one.value for one in replace(checkpoint).card.settings}
+    checkpoint = checkpoint.answering(
+        {key: earlier[key] for key in now if earlier.get(key, now[key]) != now[key]}
+    )
+    # A copy, since a checkpoint that was read cannot be sent to a worker.
+    card = replace(checkpoint).card
+    added = {one.key: one.value for one in card.settings if one.key not in earlier}
+    if (
+        card.blockers
+        or added.get("statistics", "none") != "none"
+        or any(key.startswith("after.") for key in added)
+    ):
+        raise BadInput(
+            f"{run.name} was played by an earlier Rollscope, which assumed or left out what this one reads "
+            "or asks for. Its episodes stay as they are. Start a new run of the checkpoint."
+        )
+    return checkpoint
 
 
 @cache

@@ -15,6 +15,7 @@ from rollscope.envs.catalogue import task_arguments
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.envs.task import Task
+from rollscope.envs.truth import truth_of
 from rollscope.errors import BadInput, Notice
 from rollscope.formats.card import Card, Workload
 from rollscope.formats.checkpoint import Checkpoint
@@ -24,6 +25,7 @@ from rollscope.rollout.devices import choose_device, shard_width
 from rollscope.rollout.pool import default_workers
 from rollscope.rollout.spec import FALLBACK_HORIZON, RunSpec
 from rollscope.spaces import Layout
+from rollscope.store.audit import Audit
 from rollscope.store.runs import Gate, Run
 
 MOST_EPISODES = 1_000_000
@@ -46,6 +48,8 @@ class Request:
     stochastic: bool = False
     device: str = "auto"
     gate: Gate | None = None
+    ignore_record: bool = False
+    """Give the result even if the training record contradicts it."""
 
 
 def settings_of(run: Run) -> Request:
@@ -70,12 +74,19 @@ class Plan:
     success: str | None
     gate: Gate | None
     warnings: tuple[Notice, ...]
+    audit: Audit = field(default_factory=Audit)
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool | str) or not low <= value <= high or value != int(value):
         raise BadInput(f"{name} cannot be {value!r}. Give a whole number from {low:,} to {high:,}.")
     return int(value)
+
+
+def _switch(name: str, value: Any) -> bool:
+    if (truth := truth_of(value)) is None:
+        raise BadInput(f"{name} cannot be {value!r:.40}. Give true or false.")
+    return truth
 
 
 def worker_count(asked: int | None) -> int:
@@ -86,30 +97,49 @@ def plan(
     checkpoint: Checkpoint | LivePolicy,
     request: Request,
     spaces_of: Callable[[EnvSpec], tuple[Layout, Layout]],
+    has_unit_actions: Callable[[EnvSpec], bool],
     device_for: Callable[[str, Workload], str] = choose_device,
 ) -> Plan:
     """`spaces_of` builds the environment, in a worker, and returns its observations and actions."""
     checkpoint.require_ready()
     card = checkpoint.card
+    check_arguments(request.env_args)
     choice = choose_env(card, hint_path(checkpoint), request.env, request.env_args)
     task, warnings = choice.task, [*card.warnings, *choice.notices]
 
     episodes = _PLANNER_EPISODES if card.workload == "planner" else task.episodes
     if request.episodes is not None:
         episodes = whole_number("The number of episodes", request.episodes, 1, MOST_EPISODES)
-    horizon = task.horizon or FALLBACK_HORIZON
-    if request.horizon is not None:
-        horizon = whole_number("The horizon", request.horizon, 1, _MOST_STEPS)
+    usual = choice.horizon or FALLBACK_HORIZON
+    horizon = whole_number(
+        "The horizon", usual if request.horizon is None else request.horizon, 1, _MOST_STEPS
+    )
+    if horizon != usual and choice.horizon not in (None, task.horizon):
+        message = f"Training cut episodes at {usual:,} steps, and this run does so at {horizon:,}."
+        warnings.append(Notice("training-horizon", message))
     seed = whole_number("The seed", request.seed, 0, _MOST_SEED - episodes)
+    stochastic = _switch("stochastic", request.stochastic)
     success = task.success if request.success is None else _checked_rule(request.success, task)
     check_gate(request.gate, success, episodes)
     device = device_for(request.device, card.workload)
-    _check_arguments(choice.spec)
-    _check_spaces(card, choice.spec, *spaces_of(choice.spec))
+    check_arguments(choice.spec.args)
+    observations, actions = spaces_of(choice.spec)
+    check_spaces(card, choice.spec, observations, actions)
+    card.require_answers(stochastic, actions, lambda: has_unit_actions(choice.spec))
 
     width = 1 if task.single else shard_width(card.workload, device)
-    spec = RunSpec(choice.spec, episodes, seed, horizon, bool(request.stochastic), device, width)
-    return Plan(checkpoint, spec, success, request.gate, tuple(warnings))
+    needs_flag = SuccessRule.parse(success or "final").needs_flag
+    spec = RunSpec(choice.spec, episodes, seed, horizon, stochastic, device, width, needs_flag)
+    # The likeliest first: one that is known not to hold, then the network's, then the environment's.
+    doubts = sorted(filter(None, (*card.doubts, choice.doubt)), key=lambda doubt: not doubt.serious)
+    accepted = _switch("ignore_record", request.ignore_record)
+    # Only another environment could refute an object's result, and a Python environment has no other.
+    accepted |= isinstance(checkpoint, LivePolicy) and bool(choice.spec.fingerprint)
+    audit = Audit()
+    if card.records or any(doubt.instead for doubt in doubts):
+        varied = () if card.departure else choice.varied
+        audit = Audit(tuple(doubts), card.departure or choice.departure, usual, accepted, varied=varied)
+    return Plan(checkpoint, spec, success, request.gate, tuple(warnings), audit)
 
 
 def hint_path(checkpoint: Checkpoint | LivePolicy) -> str:
@@ -129,7 +159,7 @@ def paths_on_disk(checkpoint: Checkpoint) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, real)))
 
 
-def _check_arguments(env: EnvSpec) -> None:
+def check_arguments(args: Mapping[str, Any]) -> None:
     """A run is played from its stored description, so an argument must survive being stored."""
 
     def plain(value: Any) -> Any:
@@ -137,7 +167,7 @@ def _check_arguments(env: EnvSpec) -> None:
             return value.tolist()
         raise TypeError
 
-    for key, value in env.args.items():
+    for key, value in args.items():
         try:
             json.dumps(value, allow_nan=False, default=plain)
         except (TypeError, ValueError):
@@ -174,7 +204,7 @@ def check_gate(gate: Gate | None, success: str | None, episodes: int) -> None:
         whole_number("The number of last episodes to judge", gate.last, 1, episodes)
 
 
-def _check_spaces(card: Card, env: EnvSpec, observations: Layout, actions: Layout) -> None:
+def check_spaces(card: Card, env: EnvSpec, observations: Layout, actions: Layout) -> None:
     name = env.label
     if card.observations is not None and not card.observations.fits(observations):
         raise BadInput(
@@ -182,6 +212,8 @@ def _check_spaces(card: Card, env: EnvSpec, observations: Layout, actions: Layou
             + offer(card)
         )
     if card.actions is not None and not card.actions.fits(actions):
+        other_head = any(one.key == "head" for one in card.settings)
+        hint = " If its outputs mean something else, set head (--set head=…)." if other_head else ""
         raise BadInput(
-            f"The policy gives actions of {card.actions}, but {name} takes {actions}. {offer(card)}"
+            f"The policy gives actions of {card.actions}, but {name} takes {actions}.{hint} {offer(card)}"
         )

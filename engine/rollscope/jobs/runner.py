@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from rollscope.errors import Notice, RollscopeError, RunFailed
+from rollscope.jobs.controls import audited, needs_controls
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.executor import Cancelled, Executor, Lane, NoWorkerFree, Watch, WorkerLost
 from rollscope.rollout.gpus import is_out_of_memory
@@ -63,6 +64,7 @@ class Runner:
         """Leaves the run done, cancelled or failed. A failure or an interrupt is also raised."""
         try:
             self._play_at_a_width_that_fits()
+            self._play_controls()
         except Cancelled:
             self._finish("cancelled")
         except KeyboardInterrupt:
@@ -85,6 +87,20 @@ class Runner:
                 self._narrow()
         if self._waiting and self._turned_away:
             raise self._turned_away
+
+    def _play_controls(self) -> None:
+        if not self._run.audit.doubts:
+            return
+        outcomes = self._store.episodes.outcomes(self._run.id)
+        if not needs_controls(self._run, outcomes):
+            return
+        self._activity = "Checking the result with control episodes"
+        watch = Watch(cancelled=self._cancelled, patience_s=BUILD_PATIENCE_S)
+        with self._executor.lane() as lane:
+            audit = audited(
+                self._run, outcomes, self._job, lambda job, seeds: lane.call(watch, play_shard, job, seeds)
+            )
+        self._store.runs.update(self._run.id, audit=audit)
 
     def _narrow(self) -> None:
         """Starts again from nothing, since a batch's width decides the last bits of its episodes."""
@@ -118,8 +134,9 @@ class Runner:
             drivers = [threads.submit(self._drive) for _ in range(lanes)]
             try:
                 errors = [error for driver in drivers if (error := driver.exception())]
-            finally:
+            except BaseException:
                 self._stop.set()
+                raise
         if errors:
             raise next((error for error in errors if not isinstance(error, Cancelled)), errors[0])
 

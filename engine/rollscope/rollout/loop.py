@@ -25,6 +25,7 @@ def play(
     width: int | None = None,
     progress: Callable[[float], None] = lambda done: None,
     lockstep: StartLockstep | None = None,
+    needs_flag: bool = True,
 ) -> list[Episode]:
     """Plays one episode in each environment to its end; episode i resets with `first_seed + i`.
 
@@ -37,7 +38,11 @@ def play(
     if space.shape is None:
         raise BadInput(f"Actions in {space} are not supported. Flatten them with a wrapper.")
     shape = (width, *space.shape)
-    stepper = Together(envs, first_seed, width, lockstep) if lockstep else OneByOne(envs, first_seed, width)
+    stepper = (
+        Together(envs, first_seed, width, lockstep)
+        if lockstep
+        else OneByOne(envs, first_seed, width, needs_flag)
+    )
     errors, endings = stepper.errors, stepper.endings
     active = [row for row in range(count) if row not in errors]
     state = policy.start(Streams(range(first_seed, first_seed + width)))

@@ -24,7 +24,7 @@ from rollscope.rollout.global_random import seeded_globals
 from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
 from rollscope.rollout.steppers import describe_error
-from rollscope.spaces import Layout
+from rollscope.spaces import Layout, is_unit_box
 from rollscope.version import VERSION
 
 if TYPE_CHECKING:
@@ -43,6 +43,10 @@ class Job:
 def spaces_of(bench: Bench, spec: EnvSpec) -> tuple[Layout, Layout]:
     env = _envs(bench, spec, 1)[0]
     return Layout.of(env.observation_space), Layout.of(env.action_space)
+
+
+def has_unit_actions(bench: Bench, spec: EnvSpec) -> bool:
+    return is_unit_box(_envs(bench, spec, 1)[0].action_space)
 
 
 def prepare(bench: Bench, job: Job) -> dict[str, str]:
@@ -77,6 +81,7 @@ def play_shard(bench: Bench, job: Job, seeds: range) -> list[Episode]:
                 width=spec.width,
                 progress=bench.progress,
                 lockstep=lockstep_for(spec.env, len(envs)),
+                needs_flag=spec.needs_flag,
             )
     except (RollscopeError, Cancelled):
         raise

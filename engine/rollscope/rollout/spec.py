@@ -20,6 +20,8 @@ class RunSpec:
     device: str
     width: int
     """Episodes per shard, and rows in every batch that the policy sees."""
+    needs_flag: bool = True
+    """Whether a success flag that is neither true nor false fails its episode. It is never a success."""
 
     @property
     def seeds(self) -> range:

@@ -13,9 +13,13 @@ import numpy as np
 
 from rollscope.envs.lockstep.protocol import StartLockstep, Transitions
 from rollscope.envs.success import FLAG_KEYS
+from rollscope.envs.truth import endings, truth_of
 from rollscope.rollout.observations import Observations
 
 _NO_FLAG = frozenset(FLAG_KEYS).isdisjoint
+# By NaN some environments say that the outcome is not known yet.
+_UNKNOWN = "NaN"
+_WAY_OUT = "Make the environment give true or false, or do without the flag (--success none)."
 
 Envs = Sequence[gym.Env[Any, Any]]
 
@@ -25,8 +29,11 @@ def step_arguments(actions: np.ndarray, space: gym.Space[Any]) -> Any:
     return actions.tolist() if isinstance(space, gym.spaces.Discrete) else actions.copy()
 
 
-def read_flag(info: dict[str, Any]) -> bool:
-    return bool(next(info[key] for key in FLAG_KEYS if key in info))
+def read_flag(info: dict[str, Any]) -> bool | str:
+    """What is neither true nor false comes back as text."""
+    key = next(key for key in FLAG_KEYS if key in info)
+    flag = truth_of(info[key])
+    return flag if flag is not None else _UNKNOWN if np.any(info[key] != info[key]) else f"{info[key]!r:.60}"
 
 
 def describe_error(error: BaseException) -> str:
@@ -73,11 +80,12 @@ class Stepper(ABC):
 
 
 class OneByOne(Stepper):
-    def __init__(self, envs: Envs, first_seed: int, width: int) -> None:
+    def __init__(self, envs: Envs, first_seed: int, width: int, needs_flag: bool) -> None:
         super().__init__(envs, first_seed, width)
+        self._needs_flag = needs_flag
         self._space, self._steps = envs[0].action_space, [env.step for env in envs]
         self._rewards: list[list[float]] = [[] for _ in envs]
-        self._flagged: list[dict[int, bool]] = [{} for _ in envs]
+        self._flagged: list[dict[int, bool | str]] = [{} for _ in envs]
 
     def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
         arguments, steps, writers = (
@@ -95,18 +103,29 @@ class OneByOne(Stepper):
                 writers[row](observation)
                 if info and not _NO_FLAG(info):
                     self._flagged[row][step] = read_flag(info)
+                if (terminated or truncated) and any(ending := endings(terminated, truncated)):
+                    self.endings[row] = ending
                 self._rewards[row].append(reward)
                 self.last_rewards[row] = reward
-                if terminated or truncated:
-                    self.endings[row] = bool(terminated), bool(truncated)
             except Exception as error:
                 self.errors[row] = _failed(step, error)
 
     def traces(self) -> list[Trace]:
+        for row, flagged in enumerate(self._flagged if self._needs_flag else ()):
+            last = max(flagged, default=0)
+            odd = (
+                flag
+                for step, flag in flagged.items()
+                if isinstance(flag, str) and (flag != _UNKNOWN or step == last)
+            )
+            if (flag := next(odd, None)) is not None:
+                self.errors.setdefault(row, f"The success flag was {flag}. {_WAY_OUT}")
         return [
             Trace(
                 np.array(rewards),
-                np.array([flagged.get(step, False) for step in range(len(rewards))]) if flagged else None,
+                np.array([flagged.get(step) is True for step in range(len(rewards))])
+                if flagged and rewards
+                else None,
                 self.observations.digest(row),
             )
             for row, (rewards, flagged) in enumerate(zip(self._rewards, self._flagged, strict=True))

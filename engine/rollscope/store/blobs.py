@@ -5,14 +5,15 @@ from __future__ import annotations
 import hashlib
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files.archives import storable
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, Sorting
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.store.database import new_id
 
@@ -27,11 +28,27 @@ class Source:
     origin: str = ""
     answers: Mapping[str, str] = field(default_factory=dict)
     given: tuple[str, ...] = ()
+    sorting: Sorting = field(default_factory=Sorting)
 
     @property
     def hash(self) -> str:
         """Of the files' contents alone, whatever their names."""
         return hashlib.sha256(" ".join(sorted(self.files.values())).encode()).hexdigest()
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a stored file still has the content that it is named after."""
+    try:
+        status = path.stat()
+        return _hash(path, status.st_ino, status.st_size, status.st_ctime_ns) == path.name
+    except OSError:
+        return False
+
+
+@lru_cache(maxsize=1 << 16)
+def _hash(path: Path, *stamp: int) -> str:
+    """Any write changes the stamp, so a process reads each file once and not for every run of a sweep."""
+    return File(PurePosixPath(path.name), path).sha256()
 
 
 class Blobs:
@@ -44,7 +61,7 @@ class Blobs:
         if file.location.parent == self._folder:
             return file.location.name
         digest = file.sha256()
-        if (self._folder / digest).exists():
+        if is_intact(self._folder / digest):
             return digest
         copy = File(file.name, self._folder / f".{new_id()}")
         try:
@@ -66,7 +83,9 @@ class Blobs:
         bundle = checkpoint.bundle
         files, answers = self.put_all(bundle), dict(checkpoint.answers)
         given = tuple(map(storable, checkpoint.given))
-        return Source(checkpoint.format, checkpoint.path, files, bundle.origin, answers, given)
+        return Source(
+            checkpoint.format, checkpoint.path, files, bundle.origin, answers, given, bundle.sorting
+        )
 
     def has(self, source: Source) -> bool:
         return all((self._folder / digest).is_file() for digest in source.files.values())
@@ -78,7 +97,12 @@ class Blobs:
     def checkpoint(self, source: Source) -> Checkpoint:
         if not self.has(source):
             raise BadInput(f"The files of {source.path} were deleted from the library. Add them again.")
-        bundle = self.bundle(source.files, source.origin)
+        bundle = replace(self.bundle(source.files, source.origin), sorting=source.sorting)
+        if damaged := [file for file in bundle if not is_intact(file.location)]:
+            raise BadInput(
+                f"The data folder's copy of {damaged[0]} is damaged: it no longer matches its hash. "
+                "Add or evaluate the original again, which mends the copy."
+            )
         return Checkpoint(source.format, source.path, bundle, source.answers, source.given)
 
     def keep_only(self, wanted: set[str]) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from rollscope.errors import BadInput, Notice
 from rollscope.formats.card import Card
 from rollscope.rollout.spec import RunSpec
+from rollscope.store.audit import Audit
 from rollscope.store.blobs import Source
 from rollscope.store.coding import from_json, to_json
 from rollscope.store.database import Database, new_id
@@ -63,6 +64,7 @@ class Run:
     load_s: float = 0
     rollout_s: float = 0
     created: float = field(default_factory=time.time)
+    audit: Audit = field(default_factory=Audit)
 
     @property
     def active(self) -> bool:
@@ -95,6 +97,7 @@ _CODED: dict[str, Any] = {
     "card": Card,
     "spec": RunSpec,
     "gate": Gate,
+    "audit": Audit,
     "warnings": tuple[Notice, ...],
     "versions": dict[str, str],
     "plugins": tuple[str, ...],
@@ -161,6 +164,9 @@ class Runs:
 
     def baselines_of(self, batch: str) -> list[Run]:
         return self._where("batch = ? AND json_extract(source, '$.format') = 'baseline'", batch)
+
+    def with_controls(self, batch: str) -> list[Run]:
+        return self._where("batch = ? AND json_extract(audit, '$.random') IS NOT NULL", batch)
 
     def remove_batch(self, id: str) -> None:
         self._database.change("DELETE FROM batches WHERE id = ?", id)

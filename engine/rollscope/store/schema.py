@@ -86,5 +86,6 @@ MIGRATIONS = (
         PRIMARY KEY (run, seed)
     );
     """,
+    "ALTER TABLE runs ADD COLUMN audit TEXT NOT NULL DEFAULT '{}'",
 )
 VERSION = len(MIGRATIONS)

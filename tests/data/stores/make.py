@@ -104,7 +104,7 @@ def fill_runs(workspace, cartpole):
     runs.annotate(judged.id, "Stopped early, on purpose.\n=1+1 & <b>é</b>")
     runs.annotate(sweep, "The second one is better.")
     runs.update(runs.ids_of_batch(crossed)[0], method="ppo")
-    workspace.rejudge(errors.id, "steps:2")
+    workspace.rejudge([errors.id], "steps:2")
     workspace.recorder.video(runs.get(judged.id), 0)
     workspace.recorder.video(runs.get(errors.id), 4)
     workspace.recorder.diagnostics(runs.get(judged.id), 0)

@@ -78,14 +78,15 @@ def _mlagents(fixtures, run, *policy):
 
 def _cleanrl():
     agent = nn.ModuleDict({"critic": network(4, 64, 64, 1), "actor_mean": network(4, 64, 64, 2)})
-    saved = torch_bytes({"actor_logstd": torch.zeros(1, 2), **agent.state_dict()})
+    statistics = {"obs_mean": torch.full((4,), 0.25), "obs_var": torch.full((4,), 0.5)}
+    saved = torch_bytes({"actor_logstd": torch.zeros(1, 2), **agent.state_dict(), **statistics})
     return _ending({"Task-v0__ppo__1__1700000000/ppo.cleanrl_model": saved}, "model")
 
 
 def _onnx():
     stream = io.BytesIO()
     torch.onnx.export(network(5, 64, 2), (torch.zeros(1, 5),), stream, dynamo=False)
-    return _ending({"policy.onnx": stream.getvalue()}, ".onnx", head="actions")
+    return _ending({"policy.onnx": stream.getvalue()}, ".onnx", head="actions", bounds="clip")
 
 
 MAKERS = {

@@ -124,10 +124,12 @@ def test_files_written_by_gpytorch_1_0(tmp_path, kind):
     np.testing.assert_allclose(policy.variance(expected["queries"]), expected[f"{kind}_variance"], atol=1e-6)
 
 
-def test_the_noise_of_a_variational_gp_is_warned_about_until_given(tmp_path):
+def test_the_noise_of_a_variational_gp_is_needed_for_sampling(tmp_path):
     model = shaken(Variational())
     checkpoint = load([save(tmp_path / "run", model)])
     assert [warning.code for warning in checkpoint.card.warnings] == ["noise-not-saved"]
+    with pytest.raises(BadInput, match="--set noise="):
+        checkpoint.build(setup_for(tmp_path, stochastic=True))
     told = checkpoint.answering({"noise": "0.25"})
     assert told.card.warnings == ()
     variance = told.build(setup_for(tmp_path)).variance(QUERIES)

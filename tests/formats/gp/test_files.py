@@ -221,3 +221,15 @@ def test_an_ant_feels_contact_only_if_its_demonstrations_did(tmp_path, force):
     env.reset(seed=0)
     felt = any(env.step(np.zeros(8))[0][27:].any() for _ in range(15))
     assert (felt, bool(checkpoint.card.warnings)) == (bool(force), not force)
+
+
+def test_the_order_of_a_dictionary_s_entries_is_asked_for(tmp_path):
+    """Training laid `speed` before `angle`, and Gymnasium flattens them by their names."""
+    model = shaken(Multitask((X, Y)))
+    folder = save(tmp_path / "run", model)
+    observations = [{"speed": row[:1], "angle": row[1:]} for row in X]
+    np.save(folder / "demos.npy", objects([{"observations": observations, "actions": Y}]))
+    with pytest.raises(BadInput, match="--set observation_order="):
+        load([folder]).require_ready()
+    policy = load([folder], {"observation_order": "speed,angle"}).build(setup_for(tmp_path))
+    np.testing.assert_allclose(policy.mean(np.roll(QUERIES, -1, axis=1)), predictive(model).mean, atol=1e-5)

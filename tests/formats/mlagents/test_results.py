@@ -97,7 +97,10 @@ def test_half_written_checkpoints_are_left_out_and_named(run):
             (run / "Simple" / name.replace("70000", "64011")).read_bytes()[:6000]
         )
     (only,) = find(gather([run])).checkpoints
-    assert only.card.step == 64011
+    with pytest.raises(BadInput, match=r"Simple-70000.*--set checkpoint="):
+        only.require_ready()
+    only = only.answering({"checkpoint": "64011"})
+    assert (only.card.step, only.card.blockers) == (64011, [])
     assert "Simple-70000.onnx, Simple-70000.pt" in only.card.warnings[0].message
 
 

@@ -39,6 +39,21 @@ def test_env_config_goes_to_gym_make_only(unpack):
     assert (hint.id, hint.args) == ("my_pendulum", {})
 
 
+def test_an_argument_that_cannot_be_read_is_asked_about(unpack):
+    checkpoint = reconfigured(
+        unpack("ray-1.0.1/ppo-torch"), env="Pendulum-v1", env_config={"g": float("nan")}
+    )
+    with pytest.raises(BadInput, match="--set env_config="):
+        checkpoint.require_ready()
+    assert not checkpoint.answering({"env_config": "plain"}).card.blockers
+
+
+def test_training_s_horizon_is_the_run_s(unpack):
+    trial = unpack("ray-1.0.1/ppo-torch")
+    assert reconfigured(trial, horizon=77).card.horizon == 77
+    assert reconfigured(trial, soft_horizon=True).card.horizon is None
+
+
 def test_a_class_of_the_users_own_is_only_a_guess(unpack):
     hint = reconfigured(unpack("ray-1.0.1/ppo-torch"), env="<class '__main__.StatelessCartPole'>").card.env
     assert (hint.id, hint.guessed) == ("StatelessCartPole", True)

@@ -224,7 +224,10 @@ def test_archives(copy, tmp_path, kind):
 def test_a_module_without_its_surroundings(unpack, tmp_path):
     checkpoint = unpack("ray-2.61.0/filter") / "checkpoint_000000"
     alone = shutil.copytree(checkpoint / MODULE, tmp_path / "alone")
-    assert [notice.code for notice in load([alone]).card.warnings] == ["connectors-unknown"]
+    with pytest.raises(BadInput, match="--set connectors="):
+        load([alone]).require_ready()
+    told = load([alone], {"connectors": "none"}).card
+    assert ([notice.code for notice in told.warnings], told.blockers) == (["connectors-unknown"], [])
     (alone / "class_and_ctor_args.pkl").unlink()
     with pytest.raises(BadInput, match=r"Add the class_and_ctor_args\.pkl"):
         chosen(alone)

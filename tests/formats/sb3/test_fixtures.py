@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -66,4 +67,6 @@ def test_a_zip_alone_shows_whether_statistics_are_missing(name, fixtures, tmp_pa
 
 def test_a_zip_in_its_folder_brings_its_companions(fixtures):
     folder = fixtures / "sb3" / "tqc-FetchReach-v1"
-    assert load([folder / "FetchReach-v1.zip"]).card == load([folder]).card
+    whole = load([folder]).card
+    assert whole.unused == ("reference.json", "reference.npz")
+    assert load([folder / "FetchReach-v1.zip"]).card == replace(whole, unused=())

@@ -141,7 +141,7 @@ def test_hindsight_replay(tmp_path):
     model = make_model(SAC, env, "MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
     model.save(tmp_path / "sac_FetchReach-v4.zip")
     checkpoint = load([tmp_path])
-    assert (checkpoint.card.algorithm, codes(checkpoint)) == ("SAC + HER", ["statistics-unknown"])
+    assert (checkpoint.card.algorithm, codes(checkpoint)) == ("SAC + HER", [])
     (episode,) = driving.episodes(checkpoint, driving.env_spec(checkpoint), None, 1, horizon=8)
     np.testing.assert_allclose(episode.actions, library_actions(model, env, 8), atol=1e-4)
 
@@ -209,6 +209,7 @@ def test_wrappers_are_dropped_warned_about_or_asked_for(tmp_path, monkeypatch):
         "rl_zoo3.wrappers.MaskVelocityWrapper",
         "rl_zoo3.wrappers.DelayedRewardWrapper",
         "utils.wrappers.DoneOnSuccessWrapper",
+        "gymnasium.wrappers.ClipReward",
         {"gymnasium.wrappers.TimeLimit": {"max_episode_steps": 80}},
         TIME_FEATURE,
         {"lab.FrameSkip": {"skip": 3}},
@@ -216,8 +217,12 @@ def test_wrappers_are_dropped_warned_about_or_asked_for(tmp_path, monkeypatch):
     write_zoo(tmp_path, "Pendulum-v1", env_wrapper=wrappers)
     card = load([tmp_path]).card
     assert card.env.id == "PendulumNoVel-v1"
-    assert card.preprocessing == (Step("time_feature", {"limit": 80}), Step("lab.FrameSkip", {"skip": 3}))
-    assert codes(load([tmp_path])) == ["wrapper-left-out", "training-horizon"]
+    assert card.preprocessing == (
+        Step("end_on_success"),
+        Step("time_feature", {"limit": 80}),
+        Step("lab.FrameSkip", {"skip": 3}),
+    )
+    assert (codes(load([tmp_path])), card.cut) == (["wrapper-left-out"], 80)
     assert "register_wrapper('lab.FrameSkip'" in card.blockers[0]
 
     monkeypatch.setattr(registry, "_registered", {})

@@ -94,11 +94,13 @@ def test_the_best_model_says_that_its_statistics_are_later_ones(trained):
         assert codes(checkpoint) == ["statistics-other-step"]
 
 
-def test_an_interrupted_run_ends_at_its_last_whole_snapshot(run):
+def test_no_earlier_snapshot_stands_in_unasked_for_a_damaged_last_one(run):
     (run / "Pendulum-v1.zip").unlink()
     newest = run / "rl_model_120_steps.zip"
     newest.write_bytes(newest.read_bytes()[:2000])
-    checkpoint = load([run])
+    (question,) = load([run]).card.blockers
+    assert "rl_model_120_steps.zip, is cut off" in question and "40, 80, best" in question
+    checkpoint = load([run], {"checkpoint": "80"})
     assert (checkpoint.card.step, codes(checkpoint)) == (80, ["snapshot-damaged"])
 
 
@@ -132,7 +134,7 @@ def test_unrelated_zips_are_separate_and_keep_their_own_statistics(trained, tmp_
     assert library_actions(trained) == actions_of(late)
     assert early.card.blockers and "1.pkl, 2.pkl" in early.card.blockers[0]
     assert plain.card.normalisation.startswith("none") and not plain.card.blockers
-    assert load([tmp_path / "late.zip"]).card.needs
+    assert library_actions(trained) == actions_of(load([tmp_path / "late.zip"]))
 
 
 def test_another_frameworks_logs_stay_its_own(trained, tmp_path):
@@ -184,7 +186,7 @@ def test_renamed_and_loose_files(name, trained, tmp_path):
     else:
         files[name] = trained / "Pendulum-v1.zip"
     (checkpoint,) = find(bundle_of(files)).checkpoints
-    assert checkpoint.card.env.origin == "args.yml" and checkpoint.bundle.named("config*")
+    assert checkpoint.card.env.origin == "ARGS.YAML" and checkpoint.bundle.named("config*")
     assert library_actions(trained) == actions_of(checkpoint)
 
 

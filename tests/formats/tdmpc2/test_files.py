@@ -162,9 +162,12 @@ def test_a_network_that_is_not_upstreams_is_refused(tmp_path, key, value, messag
         _ = load([saved(tmp_path, {"model": {**tensors(), key: value}})]).card
 
 
-def test_doubtful_files_are_warned_about(tmp_path, fixtures):
+def test_doubtful_files_are_asked_or_warned_about(tmp_path, fixtures):
     extended = saved(tmp_path, {"model": {**tensors(), "_critic.0.weight": torch.zeros(2, 2)}})
-    assert [notice.code for notice in load([extended]).card.warnings] == ["unused-weights"]
+    with pytest.raises(BadInput, match=r"_critic.*--set unused_weights="):
+        load([extended]).require_ready()
+    told = load([extended], {"unused_weights": "ignore"}).card
+    assert ([notice.code for notice in told.warnings], told.blockers) == (["unused-weights"], [])
     prerelease = load([fixtures / "tdmpc2/cartpole-balance-layout-prerelease-renamed"])
     assert [notice.code for notice in prerelease.card.warnings] == ["unconfirmed-layout"]
 

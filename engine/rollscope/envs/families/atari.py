@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +23,13 @@ _OLD = re.compile(r"(?P<game>\w+?)(?P<ram>-ram)?(?P<skip>Deterministic|NoFramesk
 
 
 def _build(defaults: Mapping[str, Any], args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    return _maker()(**{**defaults, **args, "render_mode": "rgb_array" if render else None})
+
+
+def _maker() -> Callable[..., Any]:
     from rollscope.envs.families.atari_emulator import Game
 
-    return Game(**{**defaults, **args, "render_mode": "rgb_array" if render else None})
+    return Game
 
 
 def _task(env_id: str, rom: str, *, ram: bool, frameskip: int | tuple[int, int], sticky: bool) -> Task:
@@ -50,6 +54,7 @@ def _task(env_id: str, rom: str, *, ram: bool, frameskip: int | tuple[int, int],
         reusable=True,
         episodes=10,
         simulators=("ale-py", "opencv-python-headless"),
+        maker=_maker,
     )
 
 

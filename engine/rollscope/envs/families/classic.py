@@ -6,7 +6,7 @@ from functools import partial
 
 import gymnasium as gym
 
-from rollscope.envs.families.registered import Listed, build_bare
+from rollscope.envs.families.registered import Listed, build_bare, maker_of
 from rollscope.envs.task import Task, Variant
 from rollscope.spaces import Layout
 
@@ -25,6 +25,7 @@ def _task(env_id: str, family: str, observations: Layout, actions: Layout, *othe
         reusable=family != "Box2D",
         reward_threshold=spec.reward_threshold,
         simulators=("gymnasium", "box2d") if family == "Box2D" else ("gymnasium",),
+        maker=partial(maker_of, env_id),
     )
 
 

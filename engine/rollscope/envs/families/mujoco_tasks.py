@@ -6,7 +6,7 @@ from functools import partial
 
 import gymnasium as gym
 
-from rollscope.envs.families.registered import Listed, build_bare
+from rollscope.envs.families.registered import Listed, build_bare, maker_of
 from rollscope.envs.task import Task, Variant
 from rollscope.spaces import Layout
 
@@ -47,6 +47,7 @@ def _task(name: str, version: int, observations: int, actions: int) -> Task:
         reward_threshold=spec.reward_threshold,
         simulators=("gymnasium", "mujoco"),
         needs_gl=True,
+        maker=partial(maker_of, spec.id),
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rollscope.envs.families.registered import maker_of
 from rollscope.envs.old_gym import modernise
 from rollscope.envs.success import SuccessRule
 from rollscope.envs.task import Family, Match, Task
@@ -19,6 +20,8 @@ NAME = "Your own"
 # Their current tasks are catalogued; what else they register is retired or needs other packages.
 _CATALOGUED_PACKAGES = ("gymnasium.", "ale_py", "rollscope.")
 REGISTERED: dict[str, Task] = {}
+LIVE: dict[tuple[str, str], Task] = {}
+"""By id and fingerprint, so that a run's video replays its own object and not the latest of that id."""
 
 
 def register_env(
@@ -29,16 +32,24 @@ def register_env(
     `success` is its default rule. Without one, a success flag is read at the last step if there is one.
     """
     rule = None if success is None else str(SuccessRule.parse(success))
-    REGISTERED[env_id] = Task(env_id, NAME, partial(_build, make), horizon, success=rule)
+    REGISTERED[env_id] = Task(env_id, NAME, partial(_build, make), horizon, success=rule, maker=lambda: make)
 
 
-def register_live_env(env_id: str, env: Any, is_instance: bool, horizon: int | None) -> None:
+def register_live_env(
+    env_id: str, env: Any, is_instance: bool, horizon: int | None, fingerprint: str
+) -> None:
     """An object that was passed to `evaluate`. An instance stays the caller's, so it is never closed."""
-    if not is_instance:
-        register_env(env_id, env, horizon=horizon)
-        return
-    build = partial(_build, lambda: _Borrowed(modernise(env, render=True)))
-    REGISTERED[env_id] = Task(env_id, NAME, build, horizon, success=None, single=True)
+    make = (lambda: _Borrowed(modernise(env, render=True))) if is_instance else env
+    REGISTERED[env_id] = LIVE[env_id, fingerprint] = Task(
+        env_id,
+        NAME,
+        partial(_build, make),
+        horizon,
+        success=None,
+        single=is_instance,
+        maker=lambda: make,
+        fingerprint=fingerprint,
+    )
 
 
 class _Borrowed(gym.Wrapper[Any, Any, Any, Any]):
@@ -65,6 +76,7 @@ def _from_gymnasium(spec: Any) -> Task:
         spec.max_episode_steps,
         success=None,
         reward_threshold=spec.reward_threshold,
+        maker=partial(maker_of, spec.id),
     )
 
 

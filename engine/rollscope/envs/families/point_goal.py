@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from rollscope.envs.families.registered import Listed, build_bare
+from rollscope.envs.families.registered import Listed, build_bare, maker_of
 from rollscope.envs.point_goal import HORIZON, ID, VIEWS
 from rollscope.envs.task import Task, Variant
 from rollscope.spaces import Layout
@@ -22,6 +22,7 @@ TASK = Task(
     success="final",
     reusable=True,
     simulators=("rollscope",),
+    maker=partial(maker_of, ID),
 )
 
 FAMILY = Listed([TASK], {})

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
 from rollscope.envs.task import Family, Match, Task
 from rollscope.errors import BadInput, Notice
@@ -23,6 +24,11 @@ def build_bare(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[An
         return gym.make(env_id, disable_env_checker=True, render_mode=mode, **args).unwrapped
 
 
+def maker_of(env_id: str) -> Callable[..., Any]:
+    entry = gym.spec(env_id).entry_point
+    return entry if callable(entry) else load_env_creator(str(entry))
+
+
 def substituted(old: str, new: str, why: str) -> Notice:
     return Notice("env-substituted", f"{old} is retired, so this ran on {new}. {why}")
 
@@ -30,9 +36,15 @@ def substituted(old: str, new: str, why: str) -> Notice:
 class Listed(Family):
     """A fixed list of tasks, and retired ids mapped to (today's id, what differs)."""
 
-    def __init__(self, tasks: Sequence[Task], retired: Mapping[str, tuple[str, str]]) -> None:
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        retired: Mapping[str, tuple[str, str]],
+        horizons: Mapping[str, int] | None = None,
+    ) -> None:
+        """`horizons` are those of the retired ids whose successors have another."""
         self._tasks = {task.id: task for task in tasks}
-        self.retired = retired
+        self.retired, self._horizons = retired, horizons or {}
 
     def tasks(self) -> Sequence[Task]:
         return list(self._tasks.values())
@@ -40,5 +52,6 @@ class Listed(Family):
     def match(self, name: str) -> Match | None:
         if name in self.retired:
             current, why = self.retired[name]
-            return Match(self._tasks[current], notices=(substituted(name, current, why),))
+            notices = (substituted(name, current, why),)
+            return Match(self._tasks[current], notices=notices, horizon=self._horizons.get(name))
         return Match(self._tasks[name]) if name in self._tasks else None

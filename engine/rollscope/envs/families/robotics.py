@@ -82,14 +82,15 @@ _TASKS = [
     *(_fetch_task(name, size) for name, size in _FETCH_NAMES),
 ]
 _PORTED = "It is the same task ported to today's MuJoCo, so results may differ from the published ones."
+_PEN = " There, a dropped pen costs 5 a step and does not end the episode."
 _RETIRED = {
     **{f"{name}-v{version}": (f"{name}-v4", _PORTED) for name, _ in _FETCH_NAMES for version in range(4)},
     **{
-        f"{name.lower()}{data}-v{version}": (f"AdroitHand{name}-v1", _PORTED)
+        f"{name.lower()}{data}-v{version}": (f"AdroitHand{name}-v1", _PORTED + _PEN * (name == "Pen"))
         for name in _ADROIT
         for data in ("", "-human", "-cloned", "-expert")  # D4RL named its data sets as environments
         for version in (0, 1)
     },
 }
 
-FAMILY = Listed(_TASKS, _RETIRED)
+FAMILY = Listed(_TASKS, _RETIRED, {name: 100 for name in _RETIRED if name.startswith("pen")})

@@ -11,6 +11,7 @@ from gymnasium import Space, spaces, wrappers
 
 from rollscope.envs.preprocessing.atari_play import NEW_LIFE
 from rollscope.envs.task import Task
+from rollscope.envs.truth import endings, truth_of
 from rollscope.errors import BadInput
 
 Env: TypeAlias = gym.Env[Any, Any]
@@ -186,10 +187,28 @@ class _FrameSkip(gym.Wrapper[Any, Any, Any, Any]):
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += float(reward)
             self._frames += 1
+            terminated, truncated = endings(terminated, truncated)
             truncated = truncated or self._frames == self._limit
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, info
+
+
+class _EndOnSuccess(gym.Wrapper[Any, Any, Any, Any]):
+    """RL Zoo's `TruncatedOnSuccessWrapper`. Like Zoo's own logs, it keeps the environment's reward."""
+
+    def __init__(self, env: Env, task: Task, n_successes: int = 1, reward_offset: float = 0.0) -> None:
+        super().__init__(env)
+        self._needed, self._in_a_row = _count(n_successes, "n_successes"), 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._in_a_row = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Transition:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._in_a_row = self._in_a_row + 1 if truth_of(info.get("is_success")) else 0
+        return observation, reward, terminated, self._in_a_row >= self._needed or truncated, info
 
 
 class _ActionSmoothing(gym.ActionWrapper[Any, Any, Any]):
@@ -277,6 +296,7 @@ STEPS: dict[str, Callable[..., Env]] = {
     "frame_stack": _FrameStack,
     "frame_stack_axis": _frame_stack_axis,
     "frame_skip": _FrameSkip,
+    "end_on_success": _EndOnSuccess,
     "action_smoothing": _ActionSmoothing,
     "channels_last": _channels_last,
     "zero_contact_forces": _zero_contact_forces,

@@ -15,6 +15,12 @@ Output = Literal["logits", "gaussian", "values", "distributions", "squashed", "d
 
 STATISTICS = ("obs_mean", "obs_var")
 _ATARI_WIDTHS = (32, 64, 64, 512)
+_WIDTHS = {
+    "gaussian": (64, 64),
+    "distributions": (120, 84),
+    "squashed": (256, 256),
+    "deterministic": (256, 256),
+}
 _ATARI_KERNELS = [(8, 8), (4, 4), (3, 3)]
 
 
@@ -65,6 +71,8 @@ class Agent:
     """Whether the names could hardly come from another program."""
     stock: bool
     """Whether it is certain, or has the script's own widths."""
+    altered: bool
+    """Whether it has other widths than the script, so that its activation may be another too."""
 
     @property
     def actions(self) -> int:
@@ -112,6 +120,7 @@ def _as_script(script: _Script, state: Weights) -> Agent | None:
         {key: value for key, value in state.items() if key in acting},
         certain,
         certain or widths in (script.stock_widths, _ATARI_WIDTHS),
+        widths not in (script.stock_widths or _WIDTHS[script.output], _ATARI_WIDTHS),
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,15 +12,17 @@ from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file
-from rollscope.formats.card import Card, EnvHint
+from rollscope.formats.card import Card, Doubt, EnvHint
 from rollscope.formats.cleanrl import policies
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
 from rollscope.formats.env_names import guess_env
-from rollscope.formats.format import Format, Found, Reading
+from rollscope.formats.format import Format, Found, Inputs, Reading
+from rollscope.formats.mlp import heads
+from rollscope.formats.mlp.format import PlainMLP
 from rollscope.formats.networks.activations import NAMES
 from rollscope.formats.numbered import COUNTED
 from rollscope.formats.questions import Questions
-from rollscope.formats.state_dicts import read_entries
+from rollscope.formats.state_dicts import read_entries, split_statistics
 from rollscope.formats.weights import as_weights, count, list_shapes, require_finite
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
@@ -30,12 +33,14 @@ _RUN = re.compile(r"(?P<env>.+?)__(?P<script>.+)__\d+__\d+(\D.*)?")
 # An id with a slash makes two folders.
 _NAMESPACES = ("ALE", "dm_control")
 _DISCRETE = ("logits", "values", "distributions")
-_NOT_SAVED = (
-    "CleanRL's continuous PPO trains on normalised observations but does not save the statistics, so {}. "
-    "Returns may be far below those of training. To mend it, save the wrapper's obs_rms.mean and obs_rms.var "
-    "in the state_dict as obs_mean and obs_var."
-)
+_NOT_SAVED = "CleanRL's continuous PPO trains on normalised observations, but does not save the statistics."
+_TO_SAVE = "The script must save the wrapper's obs_rms.mean and obs_rms.var."
 _INSTEAD = {"none": "this policy gets raw observations", "running": "each episode estimates them anew"}
+_AS_IN_THE_SCRIPT = Doubt(
+    "The network is played as CleanRL's own script plays it, but yours may have another activation, other "
+    "wrappers, or normalised observations.",
+    "Check the settings against the script, and add its statistics if it kept any.",
+)
 
 
 class CleanRL(Format):
@@ -62,24 +67,36 @@ class CleanRL(Format):
         models = saved if len(saved) == 1 else [file for file in saved if _is_agent(bundle, file)]
         file, snapshots = COUNTED.choose(models, questions)
         entries = read_entries(file)
-        agent = recognise(as_weights(entries))
+        agent, inputs = recognise(as_weights(entries)), split_statistics(file, entries)[1]
         if agent is None:
             raise BadInput(f"{file} is not a network of CleanRL's. Add the file that the script saved.")
         require_finite(agent.weights, file)
-        path = bundle.full_path(file)
-        between = questions.choose(
-            "activation", "The activation between layers.", NAMES, agent.activation, "CleanRL's script"
+        path, warnings = bundle.full_path(file), []
+        help, known = (
+            "The activation between layers.",
+            (agent.certain and not agent.altered) or _is_marked(path),
         )
-        warnings = []
-        if not agent.certain and not _is_marked(path):
-            message = (
-                f"{file.name.name} was taken for CleanRL's {agent.algorithm} by its layers alone. If another "
-                f"program trained it, check that it used {between} and took raw observations."
+        if not known and not agent.certain and not agent.convolutions and _has_another_head(questions):
+            return PlainMLP().read(bundle, questions)
+        if not known:
+            help = (
+                f"{file.name.name} has the layers of CleanRL's {agent.algorithm}, which uses "
+                f"{agent.activation}, but another script may not."
             )
+            message = f"{file.name.name} was taken for CleanRL's {agent.algorithm} by its layers alone."
             warnings.append(Notice("format-guessed", message))
+        default = agent.activation if known else None
+        between = questions.ask("activation", help, NAMES, default=default, origin="CleanRL's script") or ""
         normalisation = _normalisation(agent, questions)
-        if agent.output == "gaussian" and normalisation != "saved":
-            warnings.append(Notice("normalisation-not-saved", _NOT_SAVED.format(_INSTEAD[normalisation])))
+        inputs = replace(inputs, is_latest=COUNTED.is_latest(file, models), clip=10)
+        if normalisation == "saved":
+            inputs = Inputs(file, normalises_itself=True, is_latest=inputs.is_latest)
+        elif normalisation == "statistics":
+            inputs = replace(inputs, required=f"{_NOT_SAVED} {_TO_SAVE}")
+        elif agent.output == "gaussian":
+            message = f"{_NOT_SAVED} As you chose, {_INSTEAD[normalisation]}."
+            warnings.append(Notice("normalisation-not-saved", message))
+            inputs = replace(inputs, fit=lambda statistics: "inside", required="")
 
         atari = bool(agent.convolutions)
         observations = Layout.box(84, 84, 1) if atari else Layout.flat(agent.layers[0][0].shape[1])
@@ -102,11 +119,18 @@ class CleanRL(Format):
             warnings=tuple(warnings),
             snapshots=snapshots,
             workload="convolution" if atari else "small",
+            doubts=(_AS_IN_THE_SCRIPT,),
         )
-        return Reading(card, build)
+        return Reading(card, build, inputs)
 
     def beside(self, path: Path) -> Iterable[Path]:
         return path.parent.glob(_EVENTS) if path.is_file() and _RUN.fullmatch(path.parent.name) else ()
+
+
+def _has_another_head(questions: Questions) -> bool:
+    """A continuous actor can have the layers of CleanRL's discrete ones. It then fits no discrete task."""
+    choices = ("argmax", "linear", "tanh", "tanh_unscaled", "gaussian", "tanh_gaussian")
+    return questions.choose("head", heads.HELP, choices, "argmax", "CleanRL's layer names") != "argmax"
 
 
 def _is_marked(path: PurePosixPath) -> bool:
@@ -138,8 +162,8 @@ def _normalisation(agent: Agent, questions: Questions) -> str:
         return "none"
     if all(key in agent.extras for key in STATISTICS):
         return "saved"
-    help = "What stands in for the lost observation statistics: nothing, or running ones from each episode."
-    return questions.choose("normalisation", help, list(_INSTEAD), "none")
+    help = "How observations are normalised: by training's statistics, not at all, or anew in each episode."
+    return questions.choose("normalisation", help, ["statistics", *_INSTEAD], "statistics")
 
 
 def _describe_normalisation(agent: Agent, normalisation: str) -> str:

@@ -21,6 +21,9 @@ _NEVER = ("reference.*", "*replay_buffer*")
 _REMEMBERED = 4
 _recent: dict[str, Demonstrations] = {}
 
+Entries = tuple[tuple[str, int], ...]
+"""Keys with their widths, in the order of saving."""
+
 
 @dataclass(frozen=True)
 class Demonstrations:
@@ -31,8 +34,8 @@ class Demonstrations:
     trajectories: int | None
     """None where the file does not separate them."""
     env_id: str | None = None
-    joined: tuple[str, ...] = ()
-    """The keys of dictionary observations, where several had to be laid side by side."""
+    joined: Entries = ()
+    """The entries of dictionary observations, where there are several. Their columns are sorted by key."""
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -85,7 +88,7 @@ def _parse(saved: Any, file: File) -> Demonstrations | None:
         return None
 
     inputs, outputs = [], []
-    joined: tuple[str, ...] = ()
+    joined: Entries = ()
     for observations, actions in filter(None, paths):
         if len(actions) == 0:
             continue
@@ -138,14 +141,16 @@ def _is_objects(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.hasobject
 
 
-def _states(observations: Any) -> tuple[np.ndarray, tuple[str, ...]]:
+def _states(observations: Any) -> tuple[np.ndarray, Entries]:
     if not isinstance(observations, dict):
         if not (len(observations) and isinstance(observations[0], dict)):
             return _table(observations), ()
         observations = {key: [step[key] for step in observations] for key in observations[0]}
     # N-PPAC trains on this entry alone. Other dictionaries are flattened as Gymnasium does it.
     keys = ["state_observation"] if "state_observation" in observations else sorted(observations)
-    return np.hstack([_table(observations[key]) for key in keys]), tuple(keys) if len(keys) > 1 else ()
+    tables = {key: _table(observations[key]) for key in keys}
+    entries = tuple((str(key), tables[key].shape[1]) for key in observations) if len(keys) > 1 else ()
+    return np.hstack(list(tables.values())), entries
 
 
 def _table(rows: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -78,6 +78,8 @@ class GaussianProcesses(Format):
             model = _complete_variational(model, questions)
         chosen = paired if isinstance(paired, pairing.Candidate) else None
         data = chosen.data if chosen else None
+        if data and data.joined and model.ard:
+            model = _in_sorted_order(model, dict(data.joined), questions)
 
         inputs = data.sizes[0] if data else model.inputs
         observations, actions = Layout.flat(inputs) if inputs else None, Layout.box(model.actions)
@@ -138,9 +140,33 @@ def _complete_variational(model: Model, questions: Questions) -> Model:
     model = replace(model, inducing=replace(model.inducing, jitter=jitter))
     if model.noise is None:
         help = "The likelihood's noise variance, which a variational GP does not save. Only sampling uses it."
-        if noise := questions.number("noise", help, 0, 0, 1e6):
+        if questions.ask("noise", help, needed_for="sampled") and (
+            noise := questions.number("noise", help, 0, 0, 1e6)
+        ):
             return replace(model, noise=noise * np.eye(model.actions))
     return model
+
+
+def _in_sorted_order(model: Model, widths: Mapping[str, int], questions: Questions) -> Model:
+    """With its lengthscales in the order of the keys, in which Gymnasium flattens a dictionary."""
+    help = (
+        "The GP has a lengthscale for each input, and the demonstrations' observations are dictionaries. "
+        "In which order did training lay their entries side by side? Give the keys, with commas between "
+        "them."
+    )
+    offered = dict.fromkeys(",".join(keys) for keys in (sorted(widths), widths))
+    answer = questions.ask("observation_order", help, list(offered), free=True)
+    if answer is None:
+        return model
+    keys = [key.strip() for key in answer.split(",")]
+    if sorted(keys) != sorted(widths):
+        raise BadInput(
+            f"observation_order cannot be {answer!r}. Give each of these once: {', '.join(widths)}."
+        )
+    pieces = np.split(model.lengthscales, np.cumsum([widths[key] for key in keys])[:-1], axis=-1)
+    return replace(
+        model, lengthscales=np.concatenate([pieces[keys.index(key)] for key in sorted(keys)], axis=-1)
+    )
 
 
 def _details(
@@ -172,10 +198,8 @@ def _warnings(model: Model, data: Demonstrations | None) -> Iterator[Notice]:
         )
         yield Notice("noise-not-saved", message)
     if data is not None and data.joined:
-        message = (
-            f"The demonstrations' observations were joined in the order {', '.join(data.joined)}. "
-            "If training joined them otherwise, the actions are wrong."
-        )
+        order = ", ".join(sorted(dict(data.joined)))
+        message = f"The environment's observations are taken to hold {order}, in that order."
         yield Notice("observation-order-assumed", message)
     if _felt_no_contact(data):
         message = (

@@ -8,8 +8,8 @@ from pathlib import Path
 from rollscope.envs import catalogue
 from rollscope.envs.families import point_goal
 from rollscope.errors import BadInput, Notice
-from rollscope.files.bundle import Bundle
-from rollscope.formats.card import Card, EnvHint, Snapshot
+from rollscope.files.bundle import Bundle, File
+from rollscope.formats.card import Card, EnvHint, Recorded, Snapshot
 from rollscope.formats.env_names import guess_env
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.mlagents import results
@@ -17,13 +17,14 @@ from rollscope.formats.mlagents.network import Network, Signature
 from rollscope.formats.mlagents.policy import MASK_KEY, MLAgentsPolicy, action_layout, observation_layout
 from rollscope.formats.mlagents.records import Records, read_records
 from rollscope.formats.mlagents.results import Run
-from rollscope.formats.mlagents.saved_files import Saved
+from rollscope.formats.mlagents.saved_files import Saved, parse_name
 from rollscope.formats.mlagents.snapshots import SavedPolicy, list_policies, read_first
 from rollscope.formats.questions import Questions
 from rollscope.formats.snapshots import choose_snapshot, highest
 from rollscope.formats.weights import count
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
+from rollscope.stats.agreement import Sample
 
 _TRAINERS = {"ppo": "PPO", "sac": "SAC", "poca": "MA-POCA", "ppo_transfer": "PPO_Transfer"}
 
@@ -32,6 +33,7 @@ class MLAgents(Format):
     name = "mlagents"
     title = "Unity ML-Agents"
     upload = "the results folder, or its .onnx, .pt or frozen_graph_def.pb file"
+    extras = "statistics"
 
     def find(self, bundle: Bundle) -> list[Found]:
         return results.find_runs(bundle)
@@ -43,7 +45,9 @@ class MLAgents(Format):
         run = _only_run(bundle)
         records = read_records(bundle, run.behaviour)
         policies = list_policies(run, bundle)
-        chosen = _choose(policies, records, questions)
+        damaged = _damaged(run, bundle)
+        lost = _lost(damaged, policies)
+        chosen = _choose(policies, records, lost, questions)
         saved, network = read_first(chosen.files, run, bundle)
         signature = network.signature
         masked, raw_mean = _ask_masks(signature, questions), _ask_raw_mean(signature, questions)
@@ -66,9 +70,12 @@ class MLAgents(Format):
             env=_guess_env(run, saved, bundle, observations, actions),
             normalisation="running mean and variance, inside the policy" if signature.normalised else "none",
             details=tuple(_details(run, saved, signature, records)),
-            warnings=tuple(_warnings(run, bundle, policies, chosen, signature)),
-            snapshots=tuple(Snapshot(one.value, one.step) for one in policies) if len(policies) > 1 else (),
+            warnings=tuple(_warnings(damaged, policies, chosen, signature)),
+            snapshots=tuple(Snapshot(one.value, one.step) for one in policies)
+            if len(policies) > 1 or lost
+            else (),
             step=chosen.step,
+            records=_recorded(records, chosen),
         )
         return Reading(card, build)
 
@@ -83,8 +90,29 @@ def _only_run(bundle: Bundle) -> Run:
     return Run(run.behaviour, run.folder, (*run.saved, *graphs))
 
 
-def _choose(policies: Sequence[SavedPolicy], records: Records, questions: Questions) -> SavedPolicy:
-    if len(policies) == 1:
+def _damaged(run: Run, bundle: Bundle) -> list[File]:
+    read = {saved.file for saved in run.saved}
+    return [file for file in bundle if file not in read and results.is_named_as_policy(file, run.behaviour)]
+
+
+def _lost(damaged: Sequence[File], policies: Sequence[SavedPolicy]) -> str | None:
+    """The name of a damaged file that is later than every sound one."""
+    if policies[-1].step is None:
+        return None
+    return next((file.name.name for file in damaged if (parse_name(file)[1] or 0) > policies[-1].step), None)
+
+
+def _recorded(records: Records, chosen: SavedPolicy) -> tuple[Recorded, ...]:
+    if chosen.step not in records.rewards or chosen.step is None:
+        return ()
+    origin = f"the training reward at step {chosen.step:,} in training_status.json"
+    return (Recorded(Sample(records.rewards[chosen.step]), origin, "training"),)
+
+
+def _choose(
+    policies: Sequence[SavedPolicy], records: Records, lost: str | None, questions: Questions
+) -> SavedPolicy:
+    if len(policies) == 1 and not lost:
         return policies[0]
     return choose_snapshot(
         questions,
@@ -92,6 +120,7 @@ def _choose(policies: Sequence[SavedPolicy], records: Records, questions: Questi
         best=highest({one.value: records.rewards.get(one.step) for one in policies if one.step is not None}),
         best_by="the mean reward in training",
         best_needs="run_logs/training_status.json",
+        lost=lost,
     )
 
 
@@ -144,12 +173,8 @@ def _details(run: Run, saved: Saved, signature: Signature, records: Records) -> 
 
 
 def _warnings(
-    run: Run, bundle: Bundle, policies: Sequence[SavedPolicy], chosen: SavedPolicy, signature: Signature
+    damaged: Sequence[File], policies: Sequence[SavedPolicy], chosen: SavedPolicy, signature: Signature
 ) -> Iterator[Notice]:
-    read = {saved.file for saved in run.saved}
-    damaged = [
-        file for file in bundle if file not in read and results.is_named_as_policy(file, run.behaviour)
-    ]
     if damaged:
         names = ", ".join(file.name.name for file in damaged)
         yield Notice("checkpoint-damaged", f"Left out as cut off or damaged: {names}.")

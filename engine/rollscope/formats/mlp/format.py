@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.safetensor_files import is_safetensors
-from rollscope.formats.card import Card
+from rollscope.formats.card import Card, Doubt
 from rollscope.formats.env_names import guess_env
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.mlp import heads
-from rollscope.formats.mlp.chains import CRITIC, Chain, find_chains
-from rollscope.formats.networks.activations import NAMES, activation_name
+from rollscope.formats.mlp.chains import CRITIC, find_chains
+from rollscope.formats.mlp.joints import ask_activations
 from rollscope.formats.networks.backend import backend_for
 from rollscope.formats.networks.feedforward import FeedForward, perceptron
 from rollscope.formats.numbered import COUNTED
 from rollscope.formats.questions import Questions
-from rollscope.formats.state_dicts import read_entries
-from rollscope.formats.stray_statistics import statistics_in, unused_statistics
+from rollscope.formats.state_dicts import read_entries, split_statistics
 from rollscope.formats.weights import count, require_finite
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
 
-_LOGS = ("events.out.tfevents.*", "progress.csv", "*monitor.csv", "eval.csv")
+_AS_TOLD = Doubt(
+    "Weights do not say how they are played: the activations or the head may differ from training's, or "
+    "training may have normalised the observations.",
+    "Check the settings against the training script, and add its statistics if it kept any.",
+)
 
 
 class PlainMLP(Format):
@@ -33,16 +38,13 @@ class PlainMLP(Format):
         networks = [file for file in bundle if _holds_chains(file) and not _is_part_of_a_zip(bundle, file)]
         # A critic saved beside its actor is a chain of layers too.
         actors = [file for file in networks if not CRITIC.search(file.name.name)]
-        companions = [*bundle.named(*_LOGS), *statistics_in(bundle)] if networks else []
-        return [
-            Found(path, (*files, *(one for one in companions if one.name.parent == path.parent)))
-            for path, files in COUNTED.trainings(actors or networks).items()
-        ]
+        return [Found(path, tuple(files)) for path, files in COUNTED.trainings(actors or networks).items()]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saved = list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_chains(file)]
         file, snapshots = COUNTED.choose(saved, questions)
-        chains = _chains(file)
+        entries, inputs = split_statistics(file, read_entries(file))
+        chains = find_chains(entries, ordered=not is_safetensors(file))
         if not chains:
             raise BadInput(f"{file} is not a chain of linear layers. Export the policy to ONNX.")
         name: str | None = next(iter(chains))
@@ -50,17 +52,13 @@ class PlainMLP(Format):
             name = questions.ask("network", "The file holds several networks that could act.", list(chains))
         chain = next(iter(chains.values())) if name is None else chains[name]
         require_finite(chain.weights, file)
-        between: str | None = "identity"
-        if len(chain.layers) > 1:
-            help = "Weights do not tell which activation lies between the layers."
-            between = questions.ask("activation", help, NAMES, free=True)
-            between = between and activation_name(between)
+        between = ask_activations(chain.names, questions)
         head = questions.ask("head", heads.HELP, heads.choices(chain))
         observations, actions = Layout.flat(chain.inputs), heads.layout(head, chain) if head else None
 
         def build(setup: Setup) -> Policy:
             backend = backend_for(setup.device)
-            network = perceptron(backend, chain.layers, between or "")
+            network = perceptron(backend, chain.layers, between)
             return FeedForward(backend, network, heads.build(head or "", chain, setup), setup)
 
         steps = [f"{name} ({len(layer[0])})" for name, layer in zip(chain.names, chain.layers, strict=True)]
@@ -76,14 +74,10 @@ class PlainMLP(Format):
             guess_env([bundle.full_path(file)], observations, actions),
             normalisation="none in the file",
             details=tuple(details),
-            warnings=tuple(unused_statistics(bundle, "statistics-unused")),
             snapshots=snapshots,
+            doubts=(_AS_TOLD,),
         )
-        return Reading(card, build)
-
-
-def _chains(file: File) -> dict[str, Chain]:
-    return find_chains(read_entries(file), ordered=not is_safetensors(file))
+        return Reading(card, build, replace(inputs, is_latest=COUNTED.is_latest(file, saved)))
 
 
 def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
@@ -93,6 +87,8 @@ def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
 
 def _holds_chains(file: File) -> bool:
     try:
-        return bool(_chains(file))
+        return bool(
+            find_chains(split_statistics(file, read_entries(file))[0], ordered=not is_safetensors(file))
+        )
     except BadInput:
         return False

@@ -21,10 +21,13 @@ Dense: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 Head: TypeAlias = Callable[[np.ndarray, Streams | None], np.ndarray]
 
 
-def perceptron(backend: Backend, layers: Sequence[Dense], between: str) -> Layer:
-    """Linear layers with the activation `between` them, and none after the last."""
-    steps = [step for layer in layers for step in (linear(backend, *layer), activation(backend, between))]
-    return chain(*steps[:-1])
+def perceptron(backend: Backend, layers: Sequence[Dense], between: str | Sequence[str]) -> Layer:
+    """Linear layers with an activation `between` them, or one for each joint, and none after the last."""
+    joints = [between] * (len(layers) - 1) if isinstance(between, str) else between
+    steps = [linear(backend, *layers[0])]
+    for name, layer in zip(joints, layers[1:], strict=True):
+        steps += [activation(backend, name), linear(backend, *layer)]
+    return chain(*steps)
 
 
 def bounds(setup: Setup) -> tuple[np.ndarray, np.ndarray]:

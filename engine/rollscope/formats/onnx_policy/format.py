@@ -21,16 +21,16 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.formats.card import Card
+from rollscope.formats.card import Card, Doubt
 from rollscope.formats.env_names import guess_env
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.networks.onnx_runner import batch_axis
 from rollscope.formats.onnx_policy.head import ask_head
+from rollscope.formats.onnx_policy.normalisers import inputs_taken
 from rollscope.formats.onnx_policy.observations import is_image, layout_of, row_shape
 from rollscope.formats.onnx_policy.policy import OnnxPolicy, Plan
 from rollscope.formats.onnx_policy.roles import Role, ask_roles
 from rollscope.formats.questions import Questions
-from rollscope.formats.stray_statistics import statistics_in, unused_statistics
 from rollscope.formats.weights import Weights, count, require_finite
 
 if TYPE_CHECKING:
@@ -41,6 +41,11 @@ _ATARI = {
     "rllib": (Step("rllib_deepmind"),),
     "none": (),
 }
+_AS_EXPORTED = Doubt(
+    "The graph may lack what training did around it, such as normalising the observations or scaling the "
+    "actions.",
+    "Add the statistics if training kept any, and check the settings against the training script.",
+)
 
 
 class OnnxFormat(Format):
@@ -49,12 +54,7 @@ class OnnxFormat(Format):
     upload = "one .onnx file, from any framework"
 
     def find(self, bundle: Bundle) -> list[Found]:
-        models = [file for file in bundle if is_onnx(file)]
-        statistics = statistics_in(bundle) if models else []
-        return [
-            Found(file.name, (file, *(one for one in statistics if one.name.parent == file.name.parent)))
-            for file in models
-        ]
+        return [Found(file.name, (file,)) for file in bundle if is_onnx(file)]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         files = [file for file in bundle if is_onnx(file)]
@@ -102,11 +102,12 @@ class OnnxFormat(Format):
             warnings=(
                 *notices,
                 *head.notices,
-                *_time_axis(observed[0].port, stateful=bool(fed_back)),
-                *unused_statistics(bundle, "onnx-statistics-unused"),
+                *_time_axis(observed[0].port, bool(fed_back), questions),
             ),
+            doubts=(_AS_EXPORTED,),
         )
-        return Reading(card, partial(OnnxPolicy, model, Plan(str(file), roles, head, rows, pixel_scale)))
+        build = partial(OnnxPolicy, model, Plan(str(file), roles, head, rows, pixel_scale))
+        return Reading(card, build, inputs_taken(model, file, constants, [role.port for role in observed]))
 
 
 def _ask_rows(port: Port, file: File, questions: Questions) -> int | None:
@@ -162,8 +163,14 @@ def _divides_by_255(model: ModelProto, constants: Weights, port: Port) -> bool:
     return False
 
 
-def _time_axis(port: Port, *, stateful: bool) -> Iterator[Notice]:
+def _time_axis(port: Port, stateful: bool, questions: Questions) -> Iterator[Notice]:
     if not stateful and any(isinstance(size, str) for size in port.shape[1:]):
+        help = (
+            f"The input {port} takes a sequence, but the graph has no state to carry, so it can only be "
+            "given one step at a time. If the policy needs a history, export it with its state as an input "
+            "and an output."
+        )
+        questions.confirm("sequence", help, "one_step")
         yield Notice(
             "onnx-time-axis",
             f"The input {port} seems to take a sequence, but the graph has no state to carry. It is given "

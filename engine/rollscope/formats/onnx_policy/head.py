@@ -15,6 +15,7 @@ from rollscope.errors import BadInput, Notice
 from rollscope.files.onnx_models import Port, attributes_of, constants_of, last_operation
 from rollscope.formats.networks.choices import pick_branches
 from rollscope.formats.onnx_policy.observations import row_shape
+from rollscope.formats.onnx_policy.ranges import Span, is_between, span_of
 from rollscope.formats.onnx_policy.roles import plain_name
 from rollscope.formats.questions import Questions
 from rollscope.policy import Streams
@@ -48,6 +49,9 @@ class Head:
     layout: Layout | None
     whole_numbers: bool
     notices: tuple[Notice, ...]
+    span: Span | None = None
+    is_assumed: bool = False
+    """Whether `bounds` rests on the graph's span being the environment's."""
 
 
 def ask_head(
@@ -73,20 +77,30 @@ def ask_head(
         _BY_OPERATION.get(operation, named),
         "its name and last operation",
     )
-    bounds = "clip"
+    bounds, span = "clip", None if kind == "gaussian" else span_of(model, port.name)
     if kind in ("auto", "actions", "gaussian"):
-        help = "How actions meet their bounds: clipped, rescaled from [-1, 1], or tanh and then rescaled."
-        default = "rescale" if operation == "Tanh" else "clip"
-        bounds = questions.choose("bounds", help, ("clip", "rescale", "tanh"), default, "its last operation")
-        if bounds == "rescale" and not questions.answered("bounds"):
-            message = (
-                f"{port.name} ends in tanh, so it is rescaled from [-1, 1] to the environment's bounds, "
-                "if those differ. Set bounds=rescale to confirm, or bounds=clip if training did not rescale."
-            )
+        bounds = _ask_bounds(span, port, questions)
+        if bounds == "rescale" and operation == "Tanh":
+            message = f"{port.name} ends in tanh and, as you chose, is rescaled to the environment's bounds."
             notices += (Notice("onnx-rescaled", message),)
     width = math.prod(row_shape(port, rows)) // (2 if kind == "gaussian" else 1)
     known = port.shape and isinstance(port.shape[-1], int) and kind != "actions"
-    return Head(port, kind, bounds, Layout.flat(width) if known else None, False, notices)
+    layout, is_assumed = Layout.flat(width) if known else None, not questions.answered("bounds")
+    return Head(port, kind, bounds, layout, False, notices, span, is_assumed)
+
+
+def _ask_bounds(span: Span | None, port: Port, questions: Questions) -> str:
+    """An open question gives "clip", which is played only where it cannot matter."""
+    choices = ("clip", "rescale", "tanh")
+    help = (
+        f"How {port.name} becomes a continuous action: clip takes it as it is, rescale stretches it from "
+        "its own range, or else [-1, 1], to the environment's bounds, and tanh squashes it first."
+    )
+    if span is None or is_between(span, 0, 1):
+        return questions.ask("bounds", help, choices, needed_for="continuous") or "clip"
+    if is_between(span, -1, 1):
+        return questions.ask("bounds", help, choices, needed_for="scaled") or "clip"
+    return questions.choose("bounds", help, choices, "clip", "the scaling in the graph")
 
 
 def _ask_output(
@@ -97,19 +111,22 @@ def _ask_output(
     named = [one for pattern, _ in _NAMES for one in outputs if re.fullmatch(pattern, plain_name(one.name))]
     # A value estimate or a log-probability is one float per episode.
     wider = [one for one in outputs if one.dtype.kind != "f" or row_shape(one, rows)]
-    named = [one for one in named if one in wider or plain_name(one.name).startswith("act")]
-    guess = named[0] if named else wider[0] if len(wider) == 1 else None if wider else outputs[0]
+    named = [
+        one for one in named if one in wider or not plain_name(one.name).startswith(("q", "log", "prob"))
+    ]
+    # Beside an action of one number, the one wider output may be a layer's features or a deviation.
+    guess = (
+        named[0] if named else wider[0] if len(wider) == 1 and "std" not in wider[0].name.lower() else None
+    )
     help = f"Which output decides the action: {'; '.join(map(str, outputs))}."
     names = [one.name for one in outputs]
     answer = questions.ask(
         "output", help, names, default=guess.name if guess else None, origin="names and shapes"
     )
     port = None if answer is None else outputs[names.index(answer)]
-    if named or wider or questions.answered("output"):
+    if named or port is None or questions.answered("output") or port.dtype.kind != "f":
         return port, ()
-    message = (
-        f"Each output is one number. The first, {answer}, is taken as the action: set output to confirm."
-    )
+    message = f"{answer} is taken as the action, since each of the other outputs is a single number."
     return port, (Notice("onnx-output-guessed", message),)
 
 
@@ -195,6 +212,14 @@ def _continuous(head: Head, space: spaces.Box) -> Decide:
                 f"bounds={head.bounds} needs bounded actions, but they are {space}. Set bounds=clip."
             )
         centre, radius = low / 2 + high / 2, high / 2 - low / 2
+    if head.span and head.bounds == "rescale":
+        radius = radius * 2 / (head.span[1] - head.span[0])
+        centre = low - radius * head.span[0]
+    elif head.span and head.is_assumed and not is_between(head.span, low, high):
+        raise BadInput(
+            f"{head.port.name} lies between {head.span[0].min():g} and {head.span[1].max():g}, but the "
+            f"actions are {space}. Set bounds to clip or rescale (--set bounds=…)."
+        )
 
     def decide(values: np.ndarray, streams: Streams | None) -> np.ndarray:
         if head.kind == "gaussian":

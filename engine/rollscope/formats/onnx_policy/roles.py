@@ -70,9 +70,7 @@ def ask_roles(
         one for one in roles if one.port in by_order and not questions.answered(f"input.{one.port.name}")
     ]
     pairs = ", ".join(f"{role.source} feeds {role.port.name}" for role in unsure)
-    message = (
-        f"The recurrent state was paired by shape and order: {pairs}. Set input.NAME to confirm or change it."
-    )
+    message = f"The recurrent state was paired with the only output of its shape: {pairs}."
     return roles, [Notice("onnx-state-guessed", message)] if unsure else []
 
 
@@ -88,7 +86,7 @@ def _guess(inputs: Sequence[Port], outputs: Sequence[Port]) -> tuple[dict[Port, 
     # `state` is as common a name for the observation as for the memory, so the position decides.
     named = [port for port in rest if _OBSERVATION.search(plain_name(port.name))]
     guesses |= dict.fromkeys(named or rest[:1], "observation")
-    spare, by_order = list(outputs), []
+    spare, by_order, unclear = list(outputs), [], []
     for by_name in (True, False):
         for port in (port for port in rest if port not in guesses):
             fitting = [one for one in spare if _same_shape(port, one)]
@@ -96,13 +94,21 @@ def _guess(inputs: Sequence[Port], outputs: Sequence[Port]) -> tuple[dict[Port, 
                 fitting = [one for one in fitting if _stem(one.name) == _stem(port.name)]
             elif not _MEMORY.search(plain_name(port.name)) and len(port.shape) != 3:
                 continue
-            if fitting:
+            # Of two states with one shape, such as an LSTM's, the order alone does not say which is which.
+            if len(fitting) > 1 and not by_name:
+                unclear.append(port)
+            elif fitting:
                 guesses[port] = f"state:{fitting[0].name}"
                 spare.remove(fitting[0])
                 by_order += [] if by_name else [port]
     for port in rest:
         name = plain_name(port.name)
-        if port not in guesses and port.shape and not _UNCLEAR.search(name) and not _MEMORY.search(name):
+        if (
+            port not in (*guesses, *unclear)
+            and port.shape
+            and not _UNCLEAR.search(name)
+            and not _MEMORY.search(name)
+        ):
             guesses[port] = "observation"
     return guesses, by_order
 

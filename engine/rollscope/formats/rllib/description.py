@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from gymnasium import spaces
 
-from rollscope.errors import Notice
-from rollscope.formats.card import Card
+from rollscope.errors import BadInput, Notice
+from rollscope.formats.card import Card, Recorded
 from rollscope.formats.format import Reading
 from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.actions import describe_exploration, outputs_for
@@ -23,6 +23,7 @@ from rollscope.formats.rllib.saved import Contents, SavedPolicy
 from rollscope.formats.rllib.stages import Activation, Dense
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
+from rollscope.stats.agreement import Sample
 
 FRAMEWORK = "RLlib"
 _BY_WEIGHTS = {"actor-critic": "PPO or similar", "dqn": "DQN", "sac": "SAC"}
@@ -49,13 +50,21 @@ def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: 
         normalisation="MeanStdFilter, frozen" if is_filtered else "none",
         preprocessing=environment.preprocessing,
         details=tuple(_details(saved, network, choice)),
-        warnings=(*saved.warnings, *environment.warnings, *_doubts(saved, network, algorithm)),
+        warnings=(*saved.warnings, *environment.warnings, *_notices(saved, network, algorithm, questions)),
         snapshots=choice.snapshots,
         step=choice.report.steps if choice.report.steps is not None else contents.steps,
         workload="convolution" if any(network.visions) else "small",
+        horizon=_horizon(saved),
+        records=_records(choice) if len(contents.policies) == 1 else (),
+        doubts=environment.doubts,
     )
 
     def build(setup: Setup) -> Policy:
+        if network.noisy and setup.stochastic:
+            raise BadInput(
+                f"{saved.file} explores with noisy layers, whose noise is not drawn. Run it without "
+                "--stochastic."
+            )
         observed = observation_space if observation_space is not None else setup.observation_space
         acted = action_space if action_space is not None else setup.action_space
         # Default strides, and the order of a network's branches, follow from the observation space.
@@ -63,6 +72,24 @@ def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: 
         return RLlibPolicy(whole, recognise(whole, algorithm), observed, acted, setup)
 
     return Reading(card, build)
+
+
+def _horizon(saved: SavedPolicy) -> int | None:
+    # Later versions mark the setting as removed with -1, and a soft horizon does not reset the environment.
+    horizon = saved.config.get("horizon")
+    return (
+        horizon if isinstance(horizon, int) and horizon > 0 and not saved.config.get("soft_horizon") else None
+    )
+
+
+def _records(choice: Choice) -> tuple[Recorded, ...]:
+    if choice.report.reward is None:
+        return ()
+    return (
+        Recorded(
+            Sample(choice.report.reward), f"Tune's training reward at {choice.save.path.name}", "training"
+        ),
+    )
 
 
 def _width(network: Network) -> Layout | None:
@@ -103,7 +130,9 @@ def _details(saved: SavedPolicy, network: Network, choice: Choice) -> Iterator[t
         yield "Deterministic action", "the mean, clipped and not passed through tanh, as in RLlib"
 
 
-def _doubts(saved: SavedPolicy, network: Network, algorithm: str | None) -> Iterator[Notice]:
+def _notices(
+    saved: SavedPolicy, network: Network, algorithm: str | None, questions: Questions
+) -> Iterator[Notice]:
     if network.noisy:
         yield Notice(
             "noise-removed",
@@ -115,12 +144,12 @@ def _doubts(saved: SavedPolicy, network: Network, algorithm: str | None) -> Iter
             "The attention network got its previous actions and rewards as in its training batches. With "
             "connectors, Ray 2.9's sampler gives them one step late, so RLlib's own returns may differ.",
         )
-    # Later versions mark the setting as removed with -1, and a soft horizon does not reset the environment.
-    horizon = saved.config.get("horizon")
-    if isinstance(horizon, int) and horizon > 0 and not saved.config.get("soft_horizon"):
-        message = f"Training cut episodes at {horizon} steps. A run does so only if that is its horizon."
-        yield Notice("training-horizon", message)
     if saved.algorithm and not algorithm:
+        help = (
+            f"{saved.algorithm} is not one of RLlib's algorithms. Its weights can be played as those of "
+            f"{_BY_WEIGHTS[network.family]}, which is right only if it chooses its actions in the same way."
+        )
+        questions.confirm("algorithm", help, "stock")
         yield Notice(
             "algorithm-unknown",
             f"{saved.algorithm} is not one of RLlib's algorithms. Its weights are those of a stock network, "

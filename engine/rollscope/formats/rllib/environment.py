@@ -13,7 +13,7 @@ from gymnasium import Space, spaces
 from rollscope.envs.families.atari import FAMILY as ATARI
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import EnvHint
+from rollscope.formats.card import Doubt, EnvHint
 from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.network import Network
 from rollscope.formats.rllib.saved import SavedPolicy
@@ -32,6 +32,7 @@ class Environment:
     observation_space: Space[Any] | None = None
     """After `preprocessing`, where that decides it."""
     warnings: tuple[Notice, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 def environment_of(saved: SavedPolicy, network: Network, questions: Questions) -> Environment:
@@ -40,7 +41,7 @@ def environment_of(saved: SavedPolicy, network: Network, questions: Questions) -
     game = settings.get("game")
     if isinstance(game, str) and vision and settings.keys() & {"frame_stack", "color_reduction"}:
         return _supersuit(game, settings, vision.channels)
-    hint, warnings = _hint(saved.config.get("env"), settings)
+    hint, warnings = _hint(saved.config.get("env"), settings, questions)
     if vision is None or not isinstance(saved.observation_space, spaces.Box | None):
         return Environment(hint, warnings=warnings)
 
@@ -63,10 +64,16 @@ def environment_of(saved: SavedPolicy, network: Network, questions: Questions) -
             "wrappers were applied, which suit a game that skips no frames itself, like PongNoFrameskip-v4."
         )
         warnings += (Notice("preprocessing-guessed", message),)
+        doubt = Doubt(
+            "RLlib's usual Atari wrappers were assumed.", "Supply training's own in a --plugin.", True
+        )
+        return Environment(hint, (wrappers[0],), wrappers[1], warnings, (doubt,))
     return Environment(hint, (wrappers[0],), wrappers[1], warnings)
 
 
-def _hint(env: Any, settings: dict[str, Any]) -> tuple[EnvHint | None, tuple[Notice, ...]]:
+def _hint(
+    env: Any, settings: dict[str, Any], questions: Questions
+) -> tuple[EnvHint | None, tuple[Notice, ...]]:
     name = class_name(env)
     if not name:
         return None, ()
@@ -84,10 +91,18 @@ def _hint(env: Any, settings: dict[str, Any]) -> tuple[EnvHint | None, tuple[Not
         except (TypeError, ValueError):
             left_out.append(str(key))
     arguments.pop("render_mode", None)
-    message = (
-        f"{name} was built without {', '.join(left_out)} from env_config, since only plain values carry over."
+    if not left_out:
+        return EnvHint(name, _ORIGIN, arguments, whole=True), ()
+    help = (
+        f"env_config gives {name} the Python objects {', '.join(left_out)}, which cannot be read. Give "
+        "their values as arguments, or register the environment in a --plugin, and confirm that only plain "
+        "values carry over."
     )
-    return EnvHint(name, _ORIGIN, arguments), (Notice("env-args-dropped", message),) if left_out else ()
+    questions.confirm("env_config", help, "plain")
+    message = (
+        f"As you chose, {name} did not get {', '.join(left_out)} from env_config, which are no plain values."
+    )
+    return EnvHint(name, _ORIGIN, arguments), (Notice("env-args-dropped", message),)
 
 
 def _supersuit(game: str, settings: dict[str, Any], channels: int) -> Environment:

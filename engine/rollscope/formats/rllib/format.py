@@ -33,6 +33,7 @@ class RLlib(Format):
     name = "rllib"
     title = FRAMEWORK
     upload = "a Tune experiment or trial folder, or a checkpoint folder with the trial's params.pkl"
+    extras = "statistics"
 
     def find(self, bundle: Bundle) -> list[Found]:
         trials = trials_in(bundle)
@@ -73,7 +74,11 @@ class RLlib(Format):
         except Spoilt as error:
             offer_others(choice, error, questions)
             return Reading.blocked(pending)
-        if saved is None or saved.needs or any(one.value is None for one in questions.settings):
+        if (
+            saved is None
+            or saved.needs
+            or any(one.value is None for one in questions.settings if one.key != "connectors")
+        ):
             return Reading.blocked(replace(pending, needs=saved.needs if saved else contents.needs))
         return describe(saved, contents, choice, questions)
 

@@ -150,10 +150,13 @@ def _connectors(
         )
         return _Connectors(observation_space, needs=(Need("normalisation", message),))
     if pipeline is None and "env" not in config:
-        message = (
-            f"{file} came without the rest of its checkpoint, so it ran without connectors such as "
-            "MeanStdFilter. Give the whole checkpoint folder if it was trained with any."
+        help = (
+            f"{file.name.name} came without the rest of its checkpoint, which says whether it was trained "
+            "behind connectors such as MeanStdFilter. Give the whole checkpoint folder, or confirm that it "
+            "had none."
         )
+        questions.confirm("connectors", help, "none")
+        message = f"{file} came without the rest of its checkpoint and, as you chose, ran without connectors."
         return _Connectors(observation_space, warnings=(Notice("connectors-unknown", message),))
     pieces = _pieces(save, pipeline)
     if pipeline is None or not pieces:

@@ -8,8 +8,11 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 from rollscope.files.bundle import File
+from rollscope.formats.extras import is_named_after
 from rollscope.formats.sb3 import companions
-from rollscope.formats.sb3.runs import is_named_after, label_of
+from rollscope.formats.sb3.runs import label_of
+from rollscope.formats.settings.recognising import ZOO_FILES, role_of
+from rollscope.formats.statistics.files import is_vec_normalize
 
 _SNAPSHOT = re.compile(r"best_model|(.*)_(\d+)_steps")
 
@@ -35,10 +38,10 @@ def _companions(path: Path) -> list[Path]:
 
     found: list[File] = []
     if len(settings) == 1:
-        found += [f for f in _files(settings[0]) if companions.is_zoo_file(f) or companions.is_statistics(f)]
+        found += [f for f in _files(settings[0]) if role_of(f) or is_vec_normalize(f)]
     elif alone:
-        found += [f for f in neighbours if f.name.name in companions.ZOO_FILES and companions.is_zoo_file(f)]
-    statistics = [file for file in neighbours if companions.is_statistics(file)]
+        found += [f for f in neighbours if f.name.name in ZOO_FILES and role_of(f)]
+    statistics = [file for file in neighbours if is_vec_normalize(file)]
     stepped = [file for file in statistics if _SNAPSHOT.fullmatch(file.name.stem)]
     if snapshot and snapshot[2]:
         own = [
@@ -54,7 +57,7 @@ def _companions(path: Path) -> list[Path]:
 
 
 def _files(folder: Path) -> list[File]:
-    paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.is_symlink())
+    paths = sorted(path for path in folder.iterdir() if path.is_file())
     return [File(PurePosixPath(path.name), path) for path in paths if os.access(path, os.R_OK)]
 
 

@@ -14,8 +14,8 @@ from rollscope.errors import Notice
 from rollscope.formats.card import EnvHint
 from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.model import Model
-from rollscope.formats.sb3.statistics import Statistics
-from rollscope.formats.sb3.wrappers import Preprocessing
+from rollscope.formats.settings.wrappers import Preprocessing
+from rollscope.formats.statistics.moments import Statistics
 
 _WIDTH_BY_ACTIONS: dict[tuple[int, ...], int] = {(8,): 111, (17,): 376}
 _MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")

@@ -13,7 +13,7 @@ from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle
 from rollscope.files.text import read_text
-from rollscope.formats.card import Card, EnvHint
+from rollscope.formats.card import Card, Doubt, EnvHint
 from rollscope.formats.env_names import guess_env, named_tasks
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.questions import Questions
@@ -23,23 +23,37 @@ from rollscope.formats.sb3.architecture import Architecture, Dense, architecture
 from rollscope.formats.sb3.beside import companions_on_disk
 from rollscope.formats.sb3.contacts import settle_contact_forces
 from rollscope.formats.sb3.inferred_wrappers import infer_preprocessing, stack_step
-from rollscope.formats.sb3.model import Model, read_model
+from rollscope.formats.sb3.model import Family, Model, read_model
 from rollscope.formats.sb3.observations import Part, layout_of, parts_of
 from rollscope.formats.sb3.policy import VALUE, ModelPolicy, ValuedPolicy
+from rollscope.formats.sb3.records import records_of, with_reward_scale
 from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
 from rollscope.formats.sb3.snapshots import choose_zip
-from rollscope.formats.sb3.statistics import Statistics, settle_normalisation
-from rollscope.formats.sb3.wrappers import Preprocessing, translate
-from rollscope.formats.sb3.zoo import ZooSettings, read_zoo, require_same_algorithm
+from rollscope.formats.sb3.statistics import moments_for, settle_normalisation
+from rollscope.formats.settings.reading import Settings, read_settings
+from rollscope.formats.settings.wrappers import Preprocessing, translate
+from rollscope.formats.statistics.moments import Statistics
 from rollscope.spaces import Layout
 
 _FOLDERS_SEARCHED = 3
+_FAMILIES: dict[str, Family] = {
+    **dict.fromkeys(("ppo", "ppo_lstm", "a2c", "trpo"), "actor-critic"),
+    **dict.fromkeys(("sac", "tqc", "crossq"), "soft-actor"),
+    **dict.fromkeys(("td3", "ddpg"), "deterministic-actor"),
+    **dict.fromkeys(("dqn", "qrdqn"), "q-network"),
+    "ars": "search",
+}
+_WRAPPERS_INFERRED = Doubt(
+    "The wrappers were inferred from the observation space, and training may have set them up otherwise.",
+    "Add the run's config.yml.",
+)
 
 
 class StableBaselines3(Format):
     name = "sb3"
     title = "Stable-Baselines3"
     upload = "the model's .zip with its vecnormalize.pkl if it has one, or the run's RL Zoo folder"
+    extras = "own"
 
     def find(self, bundle: Bundle) -> list[Found]:
         return find_runs(bundle)
@@ -48,14 +62,14 @@ class StableBaselines3(Format):
         return companions_on_disk(path)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved, snapshots = choose_zip(zips_in(bundle), questions)
+        saved, snapshots = choose_zip(zips_in(bundle), _broken(bundle), questions)
         model = read_model(saved)
         parts = parts_of(model)
         architecture = architecture_of(model, parts)
-        zoo = read_zoo(bundle, saved)
-        require_same_algorithm(zoo, model)
-        files = [file for file in bundle if companions.is_statistics(file)]
-        normalisation = settle_normalisation(model, saved, parts, files, zoo, questions)
+        zoo = read_settings(bundle, saved.path, questions)
+        _require_same_algorithm(zoo, model)
+        records = tuple(records_of(model, saved, bundle))
+        normalisation = settle_normalisation(model, saved, parts, bundle, zoo, bool(records), questions)
         statistics = normalisation.statistics
         env, preprocessing = _environment(bundle, saved, model, parts, zoo, statistics, questions)
         preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
@@ -80,9 +94,26 @@ class StableBaselines3(Format):
             step=saved.step,
             workload="convolution" if architecture.actor.convolutions else "small",
             diagnostics=VALUE if valued else None,
+            env_args={} if zoo.env_id else zoo.env_args,
+            cut=preprocessing.cut,
+            records=with_reward_scale(records, statistics.reward_scale if statistics else 1),
+            doubts=normalisation.doubts + (_WRAPPERS_INFERRED,) * _is_inferred(preprocessing),
+            departure=normalisation.departure,
         )
         policy = ValuedPolicy if valued else ModelPolicy
         return Reading(card, partial(policy, model, architecture, parts, statistics, bounds))
+
+
+def _require_same_algorithm(zoo: Settings, model: Model) -> None:
+    if zoo.algorithm and _FAMILIES.get(zoo.algorithm, model.family) != model.family:
+        raise BadInput(
+            f"{model.name} is a {model.algorithm} model, but the args.yml beside it is from a "
+            f"{zoo.algorithm} run. Keep only the files of one run together."
+        )
+
+
+def _is_inferred(preprocessing: Preprocessing) -> bool:
+    return any(notice.code == "preprocessing-inferred" for notice in preprocessing.warnings)
 
 
 def _environment(
@@ -90,12 +121,12 @@ def _environment(
     saved: Zip,
     model: Model,
     parts: tuple[Part, ...],
-    zoo: ZooSettings,
+    zoo: Settings,
     statistics: Statistics | None,
     questions: Questions,
 ) -> tuple[EnvHint | None, Preprocessing]:
     actions = Layout.of(model.action_space)
-    moments = [statistics.for_part(part) for part in parts] if statistics else []
+    moments = [moments_for(statistics, part) for part in parts] if statistics else []
     frames = max((one[2] for one in moments if one), default=1)
     if zoo.env_id:
         paths = [PurePosixPath(zoo.env_id.replace("/", "-"))]
@@ -105,35 +136,38 @@ def _environment(
         whole = (bundle.full_path(saved.data).parent, saved.path.parent / folder)
         paths = [PurePosixPath(*path.parts[-_FOLDERS_SEARCHED:]) for path in whole]
 
-    if zoo.config:
+    if zoo.is_whole or zoo.wrappers or zoo.frame_stack > 1:
         preprocessing = translate(zoo)
         if zoo.frame_stack > 1:
             preprocessing = replace(preprocessing, steps=(*preprocessing.steps, stack_step(zoo.frame_stack)))
     else:
         tasks = [task for _, _, task in named_tasks(paths)]
-        preprocessing = infer_preprocessing(model.name, parts, actions, tasks, frames, questions)
+        # Only a VecNormalize, whose spaces were compared with the model's, is evidence of a stack.
+        shown = frames if statistics and statistics.saved else 1
+        preprocessing = infer_preprocessing(model.name, parts, actions, tasks, shown, questions)
     stacks = [step.args.get("n_stack") for step in preprocessing.steps if step.name == "frame_stack"]
     if statistics and frames > 1 and frames not in stacks:
         raise BadInput(
-            f"{statistics.file} covers only 1/{frames} of what {model.name} observes, and no frame stack "
+            f"{statistics.name} covers only 1/{frames} of what {model.name} observes, and no frame stack "
             "explains that. Add the statistics that were saved with this model."
         )
     is_atari = any(step.name == "sb3_atari" for step in preprocessing.steps)
     if any(part.transposed for part in parts) and not is_atari:
         preprocessing = replace(preprocessing, steps=(*preprocessing.steps, Step("channels_last")))
 
-    # The episode loop keeps the time limit itself.
-    args = {key: value for key, value in zoo.env_args.items() if key != "max_episode_steps"}
     if zoo.env_id:
-        return EnvHint(zoo.env_id, "args.yml", args), preprocessing
+        return EnvHint(zoo.env_id, zoo.env_origin, zoo.env_args, whole=zoo.is_whole), preprocessing
     guess = guess_env(paths, layout_of(parts), actions, steps=preprocessing.steps)
-    return guess and replace(guess, args=args), preprocessing
+    return guess and replace(guess, args=zoo.env_args), preprocessing
+
+
+def _broken(bundle: Bundle) -> list[str]:
+    return [file.name.name for file in bundle if companions.is_broken_snapshot(file)]
 
 
 def _broken_snapshots(bundle: Bundle) -> Iterator[Notice]:
-    for file in bundle:
-        if companions.is_broken_snapshot(file):
-            yield Notice("snapshot-damaged", f"{file.name.name} is cut off or damaged, and was passed over.")
+    for name in _broken(bundle):
+        yield Notice("snapshot-damaged", f"{name} is cut off or damaged, and was passed over.")
 
 
 def _details(

@@ -13,7 +13,7 @@ from rollscope.errors import Notice
 from rollscope.formats.fitting import any_may_fit
 from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.observations import Part, layout_of
-from rollscope.formats.sb3.wrappers import Preprocessing
+from rollscope.formats.settings.wrappers import Preprocessing
 from rollscope.spaces import Layout
 
 _ATARI_SCREEN = (84, 84)

@@ -63,6 +63,10 @@ class Model:
         """`policy_kwargs`. Beside the pickle, the file has each entry as JSON or else as its `str`."""
         return self.data.get("policy_kwargs") or {}
 
+    def episode_returns(self) -> list[float]:
+        """Of the last episodes of training, oldest first. There are none without a `Monitor` wrapper."""
+        return [float(episode["r"]) for episode in _decode(self.data.get("ep_info_buffer"), self.name) or ()]
+
     @property
     def off_policy(self) -> bool:
         return self.family not in ("actor-critic", "search")

@@ -15,7 +15,8 @@ from rollscope.formats.networks.layers import LSTMCell, chain, linear
 from rollscope.formats.sb3.architecture import NATURE_STRIDES, Dense, Layers, Network, Rescale
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.observations import Part
-from rollscope.formats.sb3.statistics import Statistics
+from rollscope.formats.sb3.statistics import moments_for
+from rollscope.formats.statistics.moments import Statistics
 from rollscope.formats.weights import Weights
 from rollscope.policy import Batch
 
@@ -98,7 +99,7 @@ def _encoder(
     layers += [lambda x: x / 255] if part.is_image and scale_images else []
     layers.append(_nature_cnn(cnn, backend) if cnn else _flatten)
     forward = chain(*layers)
-    moments = statistics.for_part(part) if statistics else None
+    moments = moments_for(statistics, part) if statistics else None
     if statistics is None or moments is None:
         return lambda observations, step: forward(part.of(observations))
     (mean, deviation, frames), clip = moments, statistics.clip

@@ -14,7 +14,7 @@ from rollscope.formats.sb3.architecture import Architecture, Network
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.networks import Runner
 from rollscope.formats.sb3.observations import Part
-from rollscope.formats.sb3.statistics import Statistics
+from rollscope.formats.statistics.moments import Statistics
 from rollscope.policy import Batch, Setup, Streams
 
 VALUE = "value estimate"

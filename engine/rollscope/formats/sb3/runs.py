@@ -11,8 +11,10 @@ from pathlib import PurePosixPath
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file, mentions
+from rollscope.formats.extras import is_named_after
 from rollscope.formats.format import Found
 from rollscope.formats.sb3 import companions
+from rollscope.formats.statistics.files import is_vec_normalize
 
 _NUMBERED = re.compile(r"(.*?)(\d+)([_-]steps)?")
 _FEW_FILES = 10
@@ -165,10 +167,6 @@ def _repeated(label: str, name: PurePosixPath) -> int:
     return len(label) if is_named_after(label, name) else 0
 
 
-def is_named_after(label: str, name: PurePosixPath) -> bool:
-    return bool(re.search(rf"(?<![a-z\d]){re.escape(label)}(?![a-z\d])", str(name).lower()))
-
-
 def _path(run: Sequence[Zip], extra: Sequence[File], alone: bool) -> PurePosixPath:
     """The run's folder where it has one to itself, or else its latest model."""
     latest = max(run, key=lambda one: (not one.is_best, one.step or 0))
@@ -196,7 +194,7 @@ def _refuse_fragments(bundle: Bundle) -> None:
                 f"{file} holds the weights of a Stable-Baselines3 policy without its settings. "
                 "Add the zip that model.save() writes."
             )
-        if companions.is_statistics(file):
+        if is_vec_normalize(file) and len(bundle) == 1:
             raise BadInput(
                 f"{file} holds VecNormalize statistics, but no policy. Add it with the model's zip."
             )

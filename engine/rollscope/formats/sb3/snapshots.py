@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from rollscope.formats.card import Snapshot
 from rollscope.formats.questions import Questions
-from rollscope.formats.sb3.runs import Zip
+from rollscope.formats.sb3.runs import Zip, label_of
 from rollscope.formats.snapshots import choose_snapshot
 
 
-def choose_zip(zips: Sequence[Zip], questions: Questions) -> tuple[Zip, tuple[Snapshot, ...]]:
-    if len(zips) == 1:
+def choose_zip(
+    zips: Sequence[Zip], broken: Sequence[str], questions: Questions
+) -> tuple[Zip, tuple[Snapshot, ...]]:
+    """`broken` are the names of the run's models that cannot be read."""
+    lost = next((name for name in broken if _would_be_last(name, zips)), None)
+    if len(zips) == 1 and not lost:
         return zips[0], ()
     ordered = sorted(zips, key=lambda one: (_step(one) or 0, _value(one) == "last"))
     by_value = {_value(one): one for one in ordered}
@@ -22,9 +27,16 @@ def choose_zip(zips: Sequence[Zip], questions: Questions) -> tuple[Zip, tuple[Sn
         if "last" in by_value
         else _value(max(ordered, key=lambda one: (not one.is_best, _step(one) or 0)))
     )
-    return choose_snapshot(
-        questions, by_value, last=last, best="best" if "best" in by_value else None
-    ), snapshots
+    best = "best" if "best" in by_value else None
+    return choose_snapshot(questions, by_value, last=last, best=best, lost=lost), snapshots
+
+
+def _would_be_last(name: str, zips: Sequence[Zip]) -> bool:
+    label = label_of(name)
+    if label == "best_model" or any(_value(one) == "last" for one in zips):
+        return False
+    step = re.fullmatch(r".*_(\d+)_steps", label)
+    return step is None or int(step[1]) > max(_step(one) or 0 for one in zips)
 
 
 def _value(saved: Zip) -> str:

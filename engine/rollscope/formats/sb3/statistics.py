@@ -1,55 +1,30 @@
-"""`VecNormalize`: whether a model needs its statistics, and which file holds them."""
+"""Whether a model needs observation statistics, and which file holds them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rollscope.errors import BadInput, Notice
-from rollscope.files.bundle import File, nearest
-from rollscope.files.pickles import is_pickle, read_pickle
-from rollscope.files.records import Record
-from rollscope.files.signatures import refuse_placeholder
-from rollscope.formats.card import Need
+from rollscope.files.bundle import Bundle, File, nearest
+from rollscope.formats.card import Doubt, Need
+from rollscope.formats.pickled_spaces import rebuild_space
 from rollscope.formats.questions import Questions
+from rollscope.formats.sb3 import companions
+from rollscope.formats.sb3.last_observations import was_normalised
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.observations import Part
 from rollscope.formats.sb3.runs import Zip
-from rollscope.formats.sb3.zoo import ZooSettings
-from rollscope.formats.weights import require_finite
+from rollscope.formats.settings.reading import Settings
+from rollscope.formats.statistics.choosing import HELP, KIND, SKIPPED, by_name, missing, skipped
+from rollscope.formats.statistics.files import Offer, is_vec_normalize, offers
+from rollscope.formats.statistics.moments import Statistics
 
-_HELP = "The VecNormalize file that goes with this model, or none if observations were not normalised."
-
-
-@dataclass(frozen=True)
-class Statistics:
-    file: File
-    moments: Mapping[str | None, tuple[np.ndarray, np.ndarray]]
-    """Mean and standard deviation by key. Empty if only rewards were normalised."""
-    clip: float
-    reward_scale: float
-    last_raw_observation: Any
-
-    def for_part(self, part: Part) -> tuple[np.ndarray, np.ndarray, int] | None:
-        """The moments in the part's layout, and how many frames were stacked after normalising."""
-        if part.key not in self.moments:
-            return None
-        mean, deviation = self.moments[part.key]
-        if part.transposed and mean.shape == part.space.shape:
-            mean, deviation = np.moveaxis(mean, 0, -1), np.moveaxis(deviation, 0, -1)
-        shape = part.layout.sizes
-        if not mean.size or not mean.ndim or mean.shape[:-1] != shape[:-1] or shape[-1] % mean.shape[-1]:
-            raise BadInput(
-                f"{self.file} normalises observations of shape {mean.shape}, but the model takes {shape}. "
-                "Add the statistics that were saved with this model."
-            )
-        frames = shape[-1] // mean.shape[-1]
-        return np.tile(mean, frames), np.tile(deviation, frames), frames
+_OWN = "Add the statistics that were saved with this model."
 
 
 @dataclass(frozen=True)
@@ -58,150 +33,152 @@ class Normalisation:
     statistics: Statistics | None = None
     needs: tuple[Need, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    departure: str = ""
 
 
-def read_statistics(file: File) -> Statistics:
-    refuse_placeholder(file)
-    record = read_pickle(file) if is_pickle(file) else None
-    state = record.attributes if isinstance(record, Record) else {}
-    if "norm_obs" not in state:
-        raise BadInput(f"{file} is not a saved VecNormalize. Add the file that VecNormalize.save() wrote.")
-    running = state["obs_rms"] if state["norm_obs"] else {}
-    running = running if isinstance(running, dict) else {None: running}
-    keys = state.get("norm_obs_keys") if None not in running else None
-    epsilon = state["epsilon"]
-    moments = {
-        key: (np.asarray(one.attributes["mean"]), np.sqrt(np.asarray(one.attributes["var"]) + epsilon))
-        for key, one in running.items()
-        if keys is None or key in keys
-    }
-    require_finite({key or "obs_rms": np.stack(pair) for key, pair in moments.items()}, file)
-    scale = np.sqrt(state["ret_rms"].attributes["var"] + epsilon) if state.get("norm_reward") else 1.0
-    return Statistics(file, moments, float(state["clip_obs"]), float(scale), state.get("old_obs"))
+def moments_for(statistics: Statistics, part: Part) -> tuple[np.ndarray, np.ndarray, int] | None:
+    """The moments in the part's layout, and how many frames were stacked after normalising."""
+    if part.key not in statistics.moments:
+        return None
+    mean, deviation = statistics.moments[part.key]
+    if part.transposed and mean.shape == part.space.shape:
+        mean, deviation = np.moveaxis(mean, 0, -1), np.moveaxis(deviation, 0, -1)
+    shape = part.layout.sizes
+    if not mean.size or not mean.ndim or mean.shape[:-1] != shape[:-1] or shape[-1] % mean.shape[-1]:
+        raise BadInput(
+            f"{statistics.name} normalises observations of shape {mean.shape}, but the model takes {shape}. "
+            f"{_OWN}"
+        )
+    frames = shape[-1] // mean.shape[-1]
+    return np.tile(mean, frames), np.tile(deviation, frames), frames
 
 
 def settle_normalisation(
     model: Model,
     saved: Zip,
     parts: Sequence[Part],
-    files: Sequence[File],
-    zoo: ZooSettings,
+    bundle: Bundle,
+    settings: Settings,
+    has_record: bool,
     questions: Questions,
 ) -> Normalisation:
-    # The zip outweighs a configuration that is silent, which may not be Zoo's at all.
-    trained = _was_normalised(model, parts) if zoo.normalised is None else zoo.normalised
-    if trained is None and zoo.config and not files:
-        trained = False
-    if not files and not trained:
-        return _without_statistics(model, parts) if trained is None else Normalisation("none")
+    trained = was_normalised(model, parts)
+    # In a configuration that is not Zoo's, `normalize` may be about something else.
+    if settings.normalised is not None and (settings.is_whole or trained is not False):
+        trained = settings.normalised
+    found = [_checked(offer, model, parts) for offer in _offers(bundle, saved)]
+    if not any(offer.statistics for offer in found):
+        # The nearest do not fit, and the user may have named others.
+        general = (file for file in bundle if is_vec_normalize(file) and _step_in_name(file) is None)
+        found += [_checked(offer, model, parts) for offer in offers(general)]
+    usable = by_name([offer for offer in found if offer.statistics])
+    problems = [
+        one.problem for one in found if one.problem and one.is_meant and not bundle.is_contested(one.files[0])
+    ]
+    if not usable and trained is None and not problems:
+        if (
+            settings.is_whole
+            or not saved.step
+            or not any(isinstance(part.space, spaces.Box) for part in parts)
+        ):
+            return Normalisation("none")
+        return _unknown(model, has_record, questions)
+    if not usable:
+        if trained is False:
+            return Normalisation("none")
+        message = f"{model.name} was trained on normalised observations. Add its vecnormalize.pkl."
+        need = Need(KIND, f"{message} If VecNormalize scaled only the rewards, set statistics=none.")
+        if questions.choose("statistics", HELP, ["required", "none"], "required", "the files") == "required":
+            return Normalisation("statistics missing", needs=(missing(problems[0]) if problems else need,))
+        return Normalisation("none", warnings=(skipped(model.name),), departure=SKIPPED)
 
-    candidates = _candidates(files, saved)
-    names = {_short_name(file, candidates): file for file in candidates}
-    own = [name for name, file in names.items() if len(names) == 1 or _saved_together(model, parts, file)]
+    own = [name for name, offer in usable.items() if _saved_together(offer, model, saved, parts)]
+    (name, only), *others = usable.items()
+    # With a record, a run shows whether statistics from another step will do.
+    if (
+        not others
+        and not bundle.is_contested(only.files[0])
+        and (has_record or not _is_of_another_step(only, saved))
+    ):
+        own = [name]
     default = "none" if trained is False else own[0] if own else None
-    if files:
-        answer = questions.ask("statistics", _HELP, [*names, "none"], default=default, origin="the files")
-    else:
-        answer = questions.choose("statistics", _HELP, ["required", "none"], "required", "the files")
-
+    answer = questions.ask("statistics", HELP, [*usable, "none"], default=default, origin="the files")
     if answer is None:
         return Normalisation("not chosen yet")
-    if answer == "required":
+    if answer != "none":
+        return _use(usable[answer], model, saved, parts, trained, settings.normalised)
+    if trained is False:
+        return Normalisation("none (the model was not trained on normalised observations)")
+    if trained is None and default is None:
+        return Normalisation("none", doubts=(_unknown_doubt(),))
+    return Normalisation("none", warnings=(skipped(model.name),), departure=SKIPPED)
+
+
+def _unknown(model: Model, has_record: bool, questions: Questions) -> Normalisation:
+    summary = "none found (this zip does not show whether any was used)"
+    if has_record:
         message = (
-            f"{model.name} was trained on normalised observations. Add its vecnormalize.pkl. "
-            "If VecNormalize scaled only the rewards, set statistics=none."
+            f"{model.name} does not show whether its observations were normalised. It ran without "
+            "statistics, and the result was checked against its training record."
         )
-        return Normalisation("statistics missing", needs=(Need("statistics", message),))
-    if answer == "none":
-        if trained is False:
-            return Normalisation("none (the model was not trained on normalised observations)")
-        message = f"{model.name} ran without VecNormalize statistics, as you chose. It may depend on them."
-        return Normalisation("none", warnings=(Notice("statistics-skipped", message),))
-    return _use(read_statistics(names[answer]), model, saved, parts, trained, zoo.normalised)
+        default, warnings = (
+            "none",
+            () if questions.answered("statistics") else (Notice("statistics-unknown", message),),
+        )
+    else:
+        default, warnings = "required", ()
+    if questions.choose("statistics", HELP, ["required", "none"], default) == "none":
+        return Normalisation(summary, warnings=warnings, doubts=(_unknown_doubt(),))
+    need = missing(
+        f"{model.name} does not show whether its observations were normalised. If so, add its "
+        "vecnormalize.pkl."
+    )
+    return Normalisation(summary, needs=(need,))
+
+
+def _unknown_doubt() -> Doubt:
+    return Doubt(
+        "The model may have been trained behind VecNormalize, which its zip does not show.",
+        "Add its vecnormalize.pkl.",
+        serious=True,
+    )
 
 
 def _use(
-    statistics: Statistics,
+    offer: Offer,
     model: Model,
     saved: Zip,
     parts: Sequence[Part],
     trained: bool | None,
     configured: bool | None,
 ) -> Normalisation:
-    file = statistics.file
+    statistics = offer.statistics
+    assert statistics is not None
+    name = statistics.name
     if not statistics.moments:
         if configured:
             raise BadInput(
-                f"{file} has no observation statistics, but the run's had. Add the run's own file."
+                f"{name} has no observation statistics, but the run's had. Add the run's own file."
             )
         return Normalisation("rewards only, in training", statistics)
-    if not statistics.moments.keys() <= {part.key for part in parts if isinstance(part.space, spaces.Box)}:
-        raise BadInput(f"{file} is for other observations than {model.name}. Add the model's own statistics.")
-    for part in parts:
-        statistics.for_part(part)
-    warnings = []
-    if not _reproduces(statistics, model, parts) and _step_in_name(file) is None:
-        if saved.is_best or saved.numbering:
-            message = f"{file.name.name} was not saved together with {model.name}, so its statistics may be "
-            warnings.append(Notice("statistics-other-step", message + "from a later point in training."))
-        elif not trained:
-            message = (
-                f"{file.name.name} was applied, but nothing shows that {model.name} was trained with it."
-            )
-            warnings.append(Notice("statistics-unconfirmed", message))
-    elif _step_in_name(file) not in (None, saved.step, (saved.numbering or ("", None))[1]):
-        message = f"{model.name} ran with {file.name.name}, which is from another point in training."
-        warnings.append(Notice("statistics-other-step", message))
-    summary = f"VecNormalize ({file.name.name}), clipped to ±{statistics.clip:g}"
-    return Normalisation(summary, statistics, warnings=tuple(warnings))
-
-
-def _without_statistics(model: Model, parts: Sequence[Part]) -> Normalisation:
-    if not any(isinstance(part.space, spaces.Box) for part in parts):
-        return Normalisation("none")
-    summary = "none found (this zip does not record whether any was used)"
-    if not any(part.key == "desired_goal" for part in parts):
-        return Normalisation(summary)
-    message = (
-        f"{model.name} does not record whether its observations were normalised, as is usual for goal tasks. "
-        "If training left a vecnormalize.pkl, add it."
-    )
-    return Normalisation(summary, warnings=(Notice("statistics-unknown", message),))
-
-
-def _was_normalised(model: Model, parts: Sequence[Part]) -> bool | None:
-    """What the zip itself shows, from the last observations of training."""
-    last, raw = model.last_observation, model.last_raw_observation
-    if last is None:
-        return True if raw is not None and not model.off_policy else None
-    if raw is None:
-        # On-policy algorithms keep a raw observation exactly when they are behind VecNormalize.
-        return None if model.off_policy or "_last_original_obs" not in model.data else False
-    pairs = [(part, part.of(last), part.of(raw)) for part in parts if isinstance(part.space, spaces.Box)]
-    if all(seen.dtype.kind != "f" for _, seen, _ in pairs):
-        return False
-    if not model.off_policy:
-        return True
-    # VecNormalize returns float32 in every release that has this attribute.
-    is_recent = "_last_episode_starts" in model.data
-    if is_recent and all(seen.dtype == before.dtype == np.float64 for _, seen, before in pairs):
-        return False
-    # Off-policy ones always keep one. Without VecNormalize it is the observation of the step before.
-    for part, seen, before in pairs:
-        if seen.dtype != before.dtype or seen.shape != before.shape:
-            return True
-        if _far_outside(seen, part) and not _far_outside(before, part):
-            return True
-    return None
-
-
-def _far_outside(batch: np.ndarray, part: Part) -> bool:
-    """Some environments overstep their own bounds a little."""
-    space = part.space
-    assert isinstance(space, spaces.Box)
-    low, high = space.low.astype(float), space.high.astype(float)
-    slack = (high - low) / 10
-    return bool(((batch < low - slack) | (batch > high + slack)).any())
+    if _saved_together(offer, model, saved, parts):
+        return Normalisation(statistics.summary, statistics)
+    warnings: tuple[Notice, ...] = ()
+    if _is_of_another_step(offer, saved):
+        cause = (
+            f"Nothing shows that {name} was saved together with {model.name}, so its statistics may be from "
+            "another point in training."
+        )
+        fix = (
+            "Add the statistics of this step (CheckpointCallback saves them with save_vecnormalize=True), "
+            "or evaluate the model that was saved with these."
+        )
+        warnings = (Notice("statistics-other-step", cause),)
+    else:
+        cause, fix = f"Nothing shows that {model.name} was trained with {name}.", _OWN
+        warnings = () if trained else (Notice("statistics-unconfirmed", cause),)
+    return Normalisation(statistics.summary, statistics, (), warnings, (Doubt(cause, fix, serious=True),))
 
 
 def _step_in_name(file: File) -> int | None:
@@ -209,30 +186,77 @@ def _step_in_name(file: File) -> int | None:
     return int(match[1]) if match else None
 
 
-def _candidates(files: Sequence[File], saved: Zip) -> list[File]:
+def _is_of_another_step(offer: Offer, saved: Zip) -> bool:
+    """Of statistics that were not saved together with the model."""
+    return bool(saved.is_best or saved.numbering or _step_in_name(offer.files[0]) is not None)
+
+
+def _offers(bundle: Bundle, saved: Zip) -> list[Offer]:
     """CheckpointCallback's file for this step, else the nearest general ones, else the closest in time."""
+    files = [file for file in bundle if is_vec_normalize(file)]
     step = saved.numbering[1] if saved.numbering else saved.step or 0
     stepped = {file: at for file in files if (at := _step_in_name(file)) is not None}
     exact = [file for file, at in stepped.items() if at == step]
     general = [file for file in files if file not in stepped]
     closest = sorted(stepped, key=lambda file: abs(stepped[file] - step))[:1]
-    return nearest(exact or general or closest, saved.path)
+    others = (file for file in bundle if file not in files and not companions.is_zip_member(file))
+    return offers(nearest(exact or general or closest, saved.path)) or offers(others)
 
 
-def _short_name(file: File, among: Sequence[File]) -> str:
-    return file.name.name if sum(one.name.name == file.name.name for one in among) == 1 else str(file)
-
-
-def _saved_together(model: Model, parts: Sequence[Part], file: File) -> bool:
+def _checked(offer: Offer, model: Model, parts: Sequence[Part]) -> Offer:
+    """With a problem in place of statistics that are not for this model's spaces."""
+    statistics = offer.statistics
+    if statistics is None or not statistics.moments:
+        return offer
     try:
-        return _reproduces(read_statistics(file), model, parts)
-    except BadInput:
-        return False
+        if not statistics.moments.keys() <= {
+            part.key for part in parts if isinstance(part.space, spaces.Box)
+        }:
+            raise BadInput(f"{statistics.name} is for other observations than {model.name}. {_OWN}")
+        for part in parts:
+            moments_for(statistics, part)
+        _require_same_spaces(statistics, model, parts)
+    except BadInput as error:
+        return Offer(offer.files, None, str(error) if offer.is_meant else "")
+    return offer
+
+
+def _require_same_spaces(statistics: Statistics, model: Model, parts: Sequence[Part]) -> None:
+    """A `VecNormalize` keeps its environment's spaces. Only a frame stack may lie behind it."""
+    saved = statistics.saved or {}
+    if model.joins_goal or saved.get("observation_space") is None or saved.get("action_space") is None:
+        return
+    observations, actions = (
+        rebuild_space(saved[key], statistics.name) for key in ("observation_space", "action_space")
+    )
+    fits = actions.shape == model.action_space.shape and getattr(actions, "n", 0) == getattr(
+        model.action_space, "n", 0
+    )
+    for part in (part for part in parts if part.key in statistics.moments):
+        own = (
+            observations.spaces.get(str(part.key)) if isinstance(observations, spaces.Dict) else observations
+        )
+        if isinstance(own, spaces.Box) and isinstance(part.space, spaces.Box) and len(own.shape) == 1:
+            frames = part.space.shape[-1] // own.shape[0]
+            # VecFrameStack has laid its bounds out in both ways.
+            stacks = (np.tile(own.high, frames), np.repeat(own.high, frames))
+            fits &= any(np.array_equal(high, part.space.high) for high in stacks)
+    if not fits:
+        raise BadInput(
+            f"{statistics.name} is from an environment with other spaces than {model.name}'s. {_OWN}"
+        )
+
+
+def _saved_together(offer: Offer, model: Model, saved: Zip, parts: Sequence[Part]) -> bool:
+    step = _step_in_name(offer.files[0])
+    if step is not None:
+        return step in (saved.step, (saved.numbering or ("", None))[1])
+    return offer.statistics is not None and _reproduces(offer.statistics, model, parts)
 
 
 def _reproduces(statistics: Statistics, model: Model, parts: Sequence[Part]) -> bool:
     """Whether normalising the file's last observation gives the last one that the model saw."""
-    raw, last = statistics.last_raw_observation, model.last_observation
+    raw, last = (statistics.saved or {}).get("old_obs"), model.last_observation
     normalised = [part for part in parts if part.key in statistics.moments]
     if not normalised or last is None or not isinstance(raw, type(last)):
         return False

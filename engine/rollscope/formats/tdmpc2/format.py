@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle
-from rollscope.formats.card import Card, EnvHint, Workload
+from rollscope.formats.card import Card, Doubt, EnvHint, Workload
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.questions import Questions
 from rollscope.formats.tdmpc2 import runs, tasks
@@ -15,6 +15,12 @@ from rollscope.formats.tdmpc2.layouts import PRERELEASE, Model, read_model
 from rollscope.formats.tdmpc2.settings import PRESETS, ask_settings
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
+
+_PLANNING = ("planner", "num_samples", "num_elites", "num_pi_trajs", "iterations", "horizon", "temperature")
+_PRERELEASE = Doubt(
+    "The file predates TD-MPC2's first release, and its activations may differ from the release's.",
+    "Export the policy to ONNX from the code that trained it.",
+)
 
 
 class TdMpc2(Format):
@@ -64,12 +70,14 @@ class TdMpc2(Format):
             model.parameters,
             env=env,
             details=_details(model),
-            warnings=_warnings(model),
+            warnings=_warnings(model, questions),
             snapshots=snapshots,
             step=step,
             workload=workload,
             presets=PRESETS,
             diagnostics="value estimate",
+            doubts=(_PRERELEASE,) * (model.layout == PRERELEASE),
+            departure="Its planner was set otherwise" * any(map(questions.answered, _PLANNING)),
         )
         return Reading(card, build)
 
@@ -87,7 +95,7 @@ def _details(model: Model) -> tuple[tuple[str, str], ...]:
     return tuple(rows)
 
 
-def _warnings(model: Model) -> tuple[Notice, ...]:
+def _warnings(model: Model, questions: Questions) -> tuple[Notice, ...]:
     warnings = []
     if model.layout == PRERELEASE:
         message = (
@@ -96,9 +104,10 @@ def _warnings(model: Model) -> tuple[Notice, ...]:
         )
         warnings.append(Notice("unconfirmed-layout", message))
     if model.unused:
-        message = (
-            f"The file also holds {', '.join(model.unused[:6])}, which TD-MPC2's model does not have. "
-            "If it comes from a modified agent that acts with them, the results are not that agent's."
+        found = f"The file also holds {', '.join(model.unused[:6])}, which TD-MPC2's model does not have."
+        questions.confirm(
+            "unused_weights", f"{found} It can be played only if the agent does not act with them.", "ignore"
         )
+        message = f"{found} As you chose, it ran without them."
         warnings.append(Notice("unused-weights", message))
     return tuple(warnings)

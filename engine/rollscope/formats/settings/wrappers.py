@@ -10,7 +10,7 @@ from rollscope.envs.preprocessing.registry import find_wrapper
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.formats.card import Need
-from rollscope.formats.sb3.zoo import Wrapper, ZooSettings
+from rollscope.formats.settings.reading import Settings, Wrapper, whole_number_in
 
 # Zoo's package was called `utils` until 1.6. A class of the same name from elsewhere may do anything.
 _PACKAGES = ("stable_baselines3.", "sb3_contrib.", "rl_zoo3.", "utils.wrappers.", "gymnasium.", "gym.")
@@ -33,6 +33,8 @@ _STEPS = {
     "GrayScaleObservation": "grayscale",
     "RescaleAction": "rescale_action",
     "ClipAction": "clip_action",
+    "TruncatedOnSuccessWrapper": "end_on_success",
+    "DoneOnSuccessWrapper": "end_on_success",
 }
 # These change neither what the policy sees nor an episode's return, or are handled as normalisation.
 _HARMLESS = {
@@ -41,10 +43,8 @@ _HARMLESS = {
     *("VecNormalize", "VecTransposeImage"),
 }
 _REWARDS = "Returns are the environment's own, so they differ from those logged in training."
-_ON_SUCCESS = "Episodes go on after a success, so the success rule `any` is the closest to training."
 _LEFT_OUT = {
     **dict.fromkeys(("NormalizeReward", "ClipReward", "ClipRewardEnv", "TransformReward"), _REWARDS),
-    **dict.fromkeys(("TruncatedOnSuccessWrapper", "DoneOnSuccessWrapper"), _ON_SUCCESS),
     "ActionNoiseWrapper": "The actions were not disturbed as they were in training.",
 }
 
@@ -54,15 +54,19 @@ class Preprocessing:
     steps: tuple[Step, ...] = ()
     needs: tuple[Need, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    cut: int | None = None
+    """The steps after which a `TimeLimit` wrapper ended an episode."""
 
 
-def translate(zoo: ZooSettings) -> Preprocessing:
+def translate(zoo: Settings) -> Preprocessing:
     steps, needs, warnings = [], [], []
-    limit = zoo.env_args.get("max_episode_steps")
+    own_limit = limit = whole_number_in(zoo.env_args, "max_episode_steps", zoo.config)
+    cut = None
     for wrapper in zoo.wrappers:
         known = wrapper.short_name if wrapper.name.startswith(_PACKAGES) else None
         if known == "TimeLimit":
-            limit = wrapper.args.get("max_episode_steps", limit)
+            frames = whole_number_in(wrapper.args, "max_episode_steps", zoo.config)
+            cut, limit = frames, min(filter(None, (frames, own_limit)), default=None)
         elif known in _LEFT_OUT:
             message = f"The training wrapper {known} was left out. {_LEFT_OUT[known]}"
             warnings.append(Notice("wrapper-left-out", message))
@@ -74,13 +78,10 @@ def translate(zoo: ZooSettings) -> Preprocessing:
             steps.append(Step(wrapper.name, wrapper.args))
             if find_wrapper(wrapper.name) is None:
                 needs.append(Need("wrapper", _unknown(wrapper, zoo)))
-    if limit:
-        message = f"Training cut episodes at {limit} steps. A run does so only if that is its horizon."
-        warnings.append(Notice("training-horizon", message))
-    return Preprocessing(tuple(steps), tuple(needs), tuple(warnings))
+    return Preprocessing(tuple(steps), tuple(needs), tuple(warnings), cut)
 
 
-def _require_known_arguments(step: Step, wrapper: Wrapper, zoo: ZooSettings) -> None:
+def _require_known_arguments(step: Step, wrapper: Wrapper, zoo: Settings) -> None:
     apply: Any = find_wrapper(step.name)
     try:
         inspect.signature(apply).bind(None, None, **step.args)
@@ -88,7 +89,7 @@ def _require_known_arguments(step: Step, wrapper: Wrapper, zoo: ZooSettings) -> 
         raise BadInput(f"{zoo.config} calls {wrapper.name} wrongly ({error}). Correct it there.") from error
 
 
-def _unknown(wrapper: Wrapper, zoo: ZooSettings) -> str:
+def _unknown(wrapper: Wrapper, zoo: Settings) -> str:
     unsaved = (
         " Its running statistics were not saved." if wrapper.short_name == "NormalizeObservation" else ""
     )

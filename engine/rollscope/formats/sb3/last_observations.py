@@ -1,0 +1,97 @@
+"""What the last observations of training, which a zip keeps, show about `VecNormalize`.
+
+An off-policy zip has two. Behind `VecNormalize` they are one observation, normalised and raw. Without it they
+are both raw: the last one, and the one before it or before the last reset.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rollscope.formats.sb3.model import Family, Model
+from rollscope.formats.sb3.observations import Part, parts_of
+
+
+def was_normalised(model: Model, parts: Sequence[Part]) -> bool | None:
+    """None where the zip does not show it."""
+    last, raw = model.last_observation, model.last_raw_observation
+    if last is None:
+        return True if raw is not None and not model.off_policy else None
+    if raw is None:
+        # On-policy algorithms keep a raw observation exactly when they are behind VecNormalize.
+        return None if model.off_policy or "_last_original_obs" not in model.data else False
+    pairs = [
+        (part.space, part.of(last), part.of(raw)) for part in parts if isinstance(part.space, spaces.Box)
+    ]
+    if all(seen.dtype.kind != "f" for _, seen, _ in pairs):
+        return False
+    if not model.off_policy:
+        return True
+    # VecNormalize returns float32 in every release that has this attribute.
+    is_recent = "_last_episode_starts" in model.data
+    if is_recent and all(seen.dtype == before.dtype == np.float64 for _, seen, before in pairs):
+        return False
+    verdicts = {_judge(*pair) for pair in pairs}
+    return True if True in verdicts else False if False in verdicts else None
+
+
+def object_was_normalised(agent: Any) -> bool:
+    """The same for a model in memory, and False where it does not show it."""
+    state = vars(agent)
+    family: Family = "q-network" if "replay_buffer" in state else "actor-critic"
+    both = agent.observation_space, agent.action_space
+    model = Model(
+        "", family, "", "", "", *both, {}, state, state.get("_last_obs"), state.get("_last_original_obs")
+    )
+    return bool(was_normalised(model, parts_of(model)))
+
+
+def _judge(space: spaces.Box, seen: np.ndarray, before: np.ndarray) -> bool | None:
+    if seen.dtype != before.dtype or seen.shape != before.shape:
+        return True
+    if _far_outside(seen, space) and not _far_outside(before, space):
+        return True
+    seen, before = (batch.reshape(len(batch), -1).astype(float) for batch in (seen, before))
+    # Normalising leaves no number as it was, and gives no exact 0 or 1 for a value that varies.
+    if np.intersect1d(seen[seen != 0], before).size or ((seen == 0) & (before != 0)).any():
+        return False
+    if (lawful := _obeys_known_law(space, seen, before)) is not None:
+        return not lawful
+    if (seen == 1).any():
+        return False
+    # Switches, such as a leg's contact with the ground, that are switches no more.
+    if (np.isin(before, (0, 1)).sum(axis=1) >= 2).all() and not np.isin(seen, (0, 1)).any():
+        return True
+    return False if np.abs(seen - before).max() <= 0.1 * np.abs(before).max() else None
+
+
+def _far_outside(batch: np.ndarray, space: spaces.Box) -> bool:
+    """Some environments overstep their own bounds a little."""
+    low, high = space.low.astype(float), space.high.astype(float)
+    slack = (high - low) / 10
+    return bool(((batch < low - slack) | (batch > high + slack)).any())
+
+
+def _obeys_known_law(space: spaces.Box, seen: np.ndarray, before: np.ndarray) -> bool | None:
+    """Whether `seen` could be raw, for the tasks whose raw observations follow a rule."""
+
+    def on_circle(batch: np.ndarray) -> np.ndarray:
+        return (np.abs(batch[:, :-1] ** 2 + batch[:, 1:] ** 2 - 1) < 1e-6).all(axis=0)
+
+    high = space.high.ravel()
+    # A cosine beside its sine, as in Pendulum and Acrobot. Two switches can look like one.
+    angles = (
+        on_circle(before) & ~np.isin(before[:, :-1], (0, 1)).all(axis=0) & (high[:-1] == 1) & (high[1:] == 1)
+    )
+    if angles.any():
+        return bool(on_circle(seen)[angles].any())
+    if len(high) == 4 and np.allclose(high[::2], (4.8, 0.41888), atol=1e-4):  # CartPole
+        stepped = np.abs(seen[:, ::2] - before[:, ::2] - 0.02 * before[:, 1::2]).max(axis=1) < 1e-5
+        return bool((stepped | (np.abs(seen).max(axis=1) <= 0.05)).all())
+    if len(high) == 2 and np.allclose(high, (0.6, 0.07)):  # MountainCar
+        return bool(((np.abs(seen[:, 0] - before[:, 0] - seen[:, 1]) < 1e-5) | (seen[:, 1] == 0)).all())
+    return None

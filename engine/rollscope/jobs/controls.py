@@ -1,0 +1,150 @@
+"""Control episodes, which test what a run assumed, and explain a gap to its record. They are not stored."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from rollscope.envs.arguments import parse_pairs
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import RollscopeError
+from rollscope.formats.card import Recorded
+from rollscope.formats.checkpoint import Checkpoint, baseline
+from rollscope.jobs.choosing import suitable_tasks
+from rollscope.rollout.episode import Episode
+from rollscope.rollout.playing import Job
+from rollscope.stats.agreement import Sample, is_below, lead_lost, shows_skill
+from rollscope.store.audit import Audit, Lead, Rival
+from rollscope.store.episodes import Outcomes
+from rollscope.store.folder import Store
+from rollscope.store.runs import Run
+
+_EPISODES, _FEW_EPISODES = 20, 5
+_MOST_OTHER_TASKS = 4
+_AGREEING = 0.15
+# Another answer refutes the assumed one if the run lacks this share of its lead over a random policy.
+_OUTDONE = 0.75
+# The arguments that people often change, by the start of a task's id.
+_USUAL_ARGUMENTS: dict[str, Mapping[str, Any]] = {
+    "FrozenLake": {"is_slippery": False},
+    "PointGoal": {"goal": "easy"},
+    "LunarLander": {"enable_wind": True},
+    "Taxi": {"is_rainy": True},
+    "CartPole": {"sutton_barto_reward": True},
+}
+
+Play = Callable[[Job, range], list[Episode]]
+
+
+def disputed(run: Run, outcomes: Outcomes) -> Recorded | None:
+    """The record that the run's episodes contradict."""
+    if is_cut_otherwise(run, outcomes):
+        return None
+    return run.audit.disputed(run.card.records, Sample.of(outcomes.returns))
+
+
+def is_cut_otherwise(run: Run, outcomes: Outcomes) -> bool:
+    """Whether a horizon other than training's decided the returns."""
+    own = run.audit.horizon
+    return own not in (None, run.spec.horizon) and bool(
+        (outcomes.lengths >= min(own or 0, run.spec.horizon)).any()
+    )
+
+
+def needs_controls(run: Run, outcomes: Outcomes) -> bool:
+    if run.card.records:
+        return disputed(run, outcomes) is not None
+    return bool(_other_answers(run)) and not run.audit.accepted and bool(outcomes.ok.any())
+
+
+def _other_answers(run: Run) -> list[str]:
+    return [doubt.instead for doubt in run.audit.doubts if doubt.instead and run.card.workload == "small"]
+
+
+def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
+    """The run's audit, with as many controls as it takes to explain a gap to the record."""
+    count = _EPISODES if run.card.workload in ("small", "python") and run.card.records else _FEW_EPISODES
+
+    def control(subject: Job, **changes: Any) -> Sample | None:
+        spec = replace(subject.spec, episodes=count, **changes)
+        try:
+            episodes = [one for shard in spec.shards() for one in play(replace(subject, spec=spec), shard)]
+        except RollscopeError:
+            # As for a policy with nothing to sample from. That control then explains nothing.
+            return None
+        return Sample.of([total for one in episodes if (total := one.total_reward) is not None])
+
+    def noting(**findings: Any) -> Run:
+        return replace(run, audit=replace(run.audit, **findings))
+
+    at_random, measured = replace(job, checkpoint=baseline("baseline:random")), Sample.of(outcomes.returns)
+    for answer in _other_answers(run):
+        assert isinstance(job.checkpoint, Checkpoint)
+        other = control(replace(job, checkpoint=job.checkpoint.answering(parse_pairs([answer]))))
+        if not (other and measured and is_below(measured, other, _OUTDONE / 2)):
+            continue
+        random = control(at_random)
+        if random and shows_skill(other, random) and lead_lost(measured, other, random) > _OUTDONE:
+            return noting(rival=Rival(answer, other)).audit
+    if disputed(run, outcomes) and run.audit.random is None:
+        run = noting(random=control(at_random))
+    if disputed(run, outcomes) and run.audit.varied:
+        samples = (control(job, env=env) for env in _without_departure(run))
+        if any(one and not run.audit.disputed(run.card.records, one) for one in samples):
+            run = noting(varied=())
+    if disputed(run, outcomes) and run.audit.other_mode is None:
+        run = noting(other_mode=control(job, stochastic=not run.spec.stochastic))
+    if (record := disputed(run, outcomes)) and run.audit.lead is None:
+        for env in _other_environments(run):
+            found, wanted = control(job, env=env), record.returns
+            if found and not is_below(found, wanted, _AGREEING) and not is_below(wanted, found, _AGREEING):
+                return noting(lead=Lead(env, found)).audit
+    # An object is often evaluated while it trains, and a bad spell must not end that training with an error.
+    return run.audit if isinstance(job.checkpoint, Checkpoint) else noting(accepted=True).audit
+
+
+def _without_departure(run: Run) -> Iterator[EnvSpec]:
+    """What training may have had, if the user's arguments are a change on purpose."""
+    env = run.spec.env
+    plain = {key: value for key, value in env.args.items() if key not in run.audit.varied}
+    yield replace(env, args=plain)
+    for start, args in _USUAL_ARGUMENTS.items():
+        if env.id.startswith(start) and args.keys() <= set(run.audit.varied):
+            yield replace(env, args={**plain, **args})
+
+
+def _other_environments(run: Run) -> Iterator[EnvSpec]:
+    env, hint = run.spec.env, run.card.env
+    if (hint and hint.whole) or run.card.workload not in ("small", "python") or env.fingerprint:
+        return
+    for start, args in _USUAL_ARGUMENTS.items():
+        if env.id.startswith(start) and args.keys().isdisjoint(env.args):
+            yield replace(env, args={**env.args, **args})
+    if not env.args and run.card.observations and (hint is None or hint.guessed):
+        # One version of each other task that fits.
+        others = {re.sub(r"-v\d+$", "", task.id): task.id for task in suitable_tasks(run.card)}
+        others.pop(re.sub(r"-v\d+$", "", env.id), None)
+        yield from (replace(env, id=other) for other in list(others.values())[:_MOST_OTHER_TASKS])
+
+
+def vouch_for_siblings(store: Store, batch: str) -> None:
+    """In a sweep, a checkpoint that reaches another's record shows that the settings of both are right.
+
+    The other one is then as bad as it measures: training is not steady, and its log lags.
+    """
+    doubted = [
+        run for run in store.runs.with_controls(batch) if disputed(run, store.episodes.outcomes(run.id))
+    ]
+    runs = [run for run in store.runs.of_batch(batch) if run.status == "done"] if doubted else []
+    samples = {run.id: Sample.of(store.episodes.outcomes(run.id).returns) for run in runs}
+    for run in doubted:
+        alike = [
+            sample
+            for other in runs
+            if other.id != run.id and (sample := samples[other.id]) and other.method == run.method
+            if other.spec.env == run.spec.env and set(run.audit.doubts) <= set(other.audit.doubts)
+        ]
+        if alike:
+            store.runs.update(run.id, audit=replace(run.audit, sibling=max(alike, key=lambda one: one.mean)))

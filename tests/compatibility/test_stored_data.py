@@ -10,12 +10,14 @@ import json
 import sqlite3
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from rollscope.analysis.documents import run_document
 from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
 from rollscope.exports.archive import import_runs
 from rollscope.formats.card import Card
 from rollscope.jobs.executors import Executors
@@ -39,6 +41,7 @@ from tests.compatibility.released import (
     UNFINISHED,
     unpack_store,
 )
+from tests.numbers.making import MOMENTS, actor, play, save_onnx, write
 
 # name: (environment, status, first seed, episodes asked for, returns)
 RUNS = {
@@ -287,3 +290,15 @@ def test_the_unfinished_run_can_be_finished(data_dir):
         workspace.jobs.play(run.id)
         result = workspace.result(UNFINISHED)
     assert result.complete and result.returns[:3].tolist() == RUNS["unfinished"][-1]
+
+
+def test_an_earlier_run_never_goes_on_with_another_policy(data_dir, tmp_path):
+    """As when the statistics that lay beside its weights were not applied."""
+    with Workspace(inline=True) as workspace:
+        folder = save_onnx(tmp_path / "run" / "policy.onnx", actor()).parent
+        write(folder / "scaler.json", MOMENTS)
+        run = play(workspace, folder).run
+        workspace.store.runs.update(run.id, card=replace(run.card, settings=(), edition=0))
+        with pytest.raises(BadInput, match="played by an earlier Rollscope"):
+            workspace.jobs.job_of(workspace.store.runs.get(run.id))
+        assert workspace.result(run.id).summary.mean_return == 500

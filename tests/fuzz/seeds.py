@@ -268,3 +268,24 @@ def _onnx():
             )
         seeds.append({"policy.onnx": stream.getvalue()})
     return seeds
+
+
+def companions():
+    """Plain weights, each time with one file of statistics, settings or returns."""
+    mean, std = np.arange(3.0), np.arange(1.0, 4.0)
+    beside = {
+        "scaler.json": b'{"obs": {"mean": [0, 1, 2], "var": [1, 4, 9], "clip": 5}, "y_mean": [1]}',
+        "stats.csv": b"name;mean;std\na;0,5;1\nb;1;2\nc;2;3\n",
+        "mean_std.txt": b"0 1 2\n1 2 3\n",
+        "obs_rms.npz": written(lambda to: np.savez(to, mean=mean, var=std, count=9)),
+        "stats.pkl": pickle.dumps((mean, std)),
+        "norm.pt": _saved({"running_mean": torch.zeros(3), "running_var": torch.ones(3), "eps": 1e-5}),
+        "config.yml": b"Pendulum-v1:\n  frame_stack: 1\n  normalize: dict(norm_obs=False)\n"
+        b"  env_wrapper:\n  - gymnasium.wrappers.TimeLimit: {max_episode_steps: 9}\n"
+        b"  env_kwargs: {g: 2e0}\ndefault: {n_timesteps: 1}\n",
+        "config.json": b'{"env": {"value": {"id": "Pendulum-v1", "kwargs": {"g": 2}}}, "frame_stack": 1}',
+        "train.toml": b'env_id = "Pendulum-v1"\nnormalize_obs = false\n[env_kwargs]\ng = 2\n',
+        "progress.csv": b"time/total_timesteps,rollout/ep_rew_mean\n1000,-900\n2000,-200\n",
+    }
+    weights = _saved(_network(3, 2, 1).state_dict())
+    return [{"run/actor_2000.pt": weights, f"run/{name}": data} for name, data in beside.items()]

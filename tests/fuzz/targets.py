@@ -149,4 +149,5 @@ TARGETS = {
     "runs": Target(seeds.runs, read_runs, ("exports", "analysis", "stats", "envs/success")),
     "sb3-rllib-gp": Target(seeds.sb3_rllib_gp, read_card, ("formats", "files/damage")),
     "other-formats": Target(seeds.other_formats, read_card, ("formats", "files/damage")),
+    "companions": Target(seeds.companions, read_card, ("formats/statistics", "formats/settings")),
 }

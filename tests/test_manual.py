@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
+from tests.compatibility.surface import names
 from tests.serving import CHECKOUT, EXAMPLES, Server
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 # The other pages' examples need files of their own, and run in the tests of their subjects.
 SELF_CONTAINED = ["README.md", "docs/command-line.md", "docs/comparing.md"]
 
@@ -47,6 +48,11 @@ def test_the_client(tmp_path):
     with Server(tmp_path) as server:
         printed = run(tmp_path, "-c", code.replace("http://127.0.0.1:7860/", server.url))
     assert 80 < float(printed.split()[-1]) < 200
+
+
+def test_every_warning_is_explained():
+    page = (CHECKOUT / "docs" / "checks.md").read_text()
+    assert not [code for code in names()["warning codes"] if f"`{code}`" not in page]
 
 
 def anchors(page):

@@ -14,9 +14,9 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.card import EDITION
 from rollscope.formats.checkpoint import Checkpoint, find
-from rollscope.formats.extras import extras_among
+from rollscope.formats.extras import extras_among, extras_of
 from rollscope.formats.statistics.choosing import KIND as STATISTICS
-from rollscope.formats.statistics.files import is_vec_normalize, offers
+from rollscope.formats.statistics.files import offers
 from rollscope.jobs.planning import hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name
 from rollscope.store.blobs import Source, is_intact
@@ -255,8 +255,11 @@ def _without_statistics(checkpoint: Checkpoint) -> Checkpoint:
     """A run of several snapshots keeps its files, since each may need other statistics."""
     answers = {key: value for key, value in checkpoint.answers.items() if key not in ("statistics", "clip")}
     bundle = checkpoint.bundle
-    beside = [file for file in bundle if str(file) in bundle.sorting.extras or is_vec_normalize(file)]
-    old = set() if checkpoint.card.snapshots else {file for offer in offers(beside) for file in offer.files}
+    old = (
+        set()
+        if checkpoint.card.snapshots
+        else {file for offer in offers(extras_of(bundle)) for file in offer.files}
+    )
     return replace(checkpoint, bundle=bundle.only(set(bundle) - old), answers=answers)
 
 

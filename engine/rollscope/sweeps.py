@@ -10,7 +10,7 @@ from rollscope.analysis.sweep import Sweep
 from rollscope.errors import BadInput
 from rollscope.files.archives import storable
 from rollscope.formats.checkpoint import Checkpoint, baseline
-from rollscope.jobs.planning import Plan, Request, hint_path, paths_on_disk
+from rollscope.jobs.planning import Plan, Request, baseline_request, hint_path, paths_on_disk
 from rollscope.naming import distinguishing_names, short_name, step_in
 from rollscope.store.runs import Run, Skipped
 from rollscope.workspace import Workspace
@@ -142,15 +142,7 @@ def start_sweep(
             "training run. Sweep one run's folder, or choose the environment."
         )
     name = storable(name) if name else short_name(hint_path(checkpoints[0]))
-    env, episodes = planned[0][1].spec.env, planned[0][1].spec.episodes
-    alike = replace(
-        request,
-        env=env.id,
-        env_args=env.args,
-        episodes=episodes,
-        horizon=planned[0][1].spec.horizon,
-        gate=None,
-    )
+    alike = baseline_request(request, planned[0][1].spec)
     references = [(id, workspace.jobs.plan(baseline(id), alike)) for id in baselines]
     workspace.jobs.admission.check_room(len(planned) + len(references))
     batch = workspace.store.runs.add_batch(f"Sweep of {name}", "sweep", skipped)

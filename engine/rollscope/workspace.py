@@ -21,7 +21,15 @@ from rollscope.jobs.admission import Admission
 from rollscope.jobs.cluster.connecting import connect
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.jobs import Jobs
-from rollscope.jobs.planning import Plan, Request, check_gate, hint_path, settings_of, worker_count
+from rollscope.jobs.planning import (
+    Plan,
+    Request,
+    baseline_request,
+    check_gate,
+    hint_path,
+    settings_of,
+    worker_count,
+)
 from rollscope.jobs.queue import Queue, Turn
 from rollscope.library import Library
 from rollscope.naming import short_name
@@ -233,12 +241,7 @@ def _baseline_requests(plans: Sequence[Plan], request: Request, envs: Sequence[s
     requests = {env: replace(request, env=env, gate=None) for env in envs if not plans}
     for plan in reversed(plans):
         env = plan.spec.env
-        requests[repr((env.id, task_arguments(env), plan.spec.horizon))] = replace(
-            request,
-            env=env.id,
-            env_args=env.args,
-            episodes=plan.spec.episodes,
-            horizon=plan.spec.horizon,
-            gate=None,
+        requests[repr((env.id, task_arguments(env), plan.spec.horizon))] = baseline_request(
+            request, plan.spec
         )
     return list(requests.values())

@@ -25,6 +25,11 @@ _MOST_TIMELINES = 4
 _MOST_TASKS_WITH_VIDEOS = 4
 
 
+def task_board(visit: Visit, task: str, results: Sequence[Result], folded: bool = False) -> Section:
+    board = render("results.task", task, results, leaderboard(visit, results), folded=folded)
+    return Section(f"task {task}", board)
+
+
 def task_charts(visit: Visit, results: Sequence[Result]) -> list[Titled]:
     """For runs on one task. Baselines are drawn as lines, unless there is nothing else."""
     played = [result for result in results if result.scored]
@@ -83,9 +88,8 @@ def _tasks(visit: Visit, results: Sequence[Result]) -> list[Section]:
     tasks = by_task([result for result in results if len(result.outcomes.seeds) or not result.run.active])
     finished = not any(result.run.active for result in results)
     for task, members in tasks.items():
-        table = render("results.task", task, members, leaderboard(visit, members))
         sections += [
-            Section(f"task {task}", table),
+            task_board(visit, task, members),
             Section(f"rule {task}", rule_form(visit, members)),
             Section(f"charts {task}", render("parts.charts", task_charts(visit, members))),
         ]

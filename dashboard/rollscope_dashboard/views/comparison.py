@@ -12,7 +12,7 @@ from rollscope.store.runs import Skipped
 from rollscope_dashboard.charts import outcomes
 from rollscope_dashboard.rendering import Section, render
 from rollscope_dashboard.views import episode
-from rollscope_dashboard.views.batch import leaderboard, task_charts
+from rollscope_dashboard.views.batch import task_board, task_charts
 from rollscope_dashboard.views.experiment import experiment_sections, transfer_section
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.visit import GONE, Visit
@@ -63,10 +63,7 @@ def shown_seed(pair: Pair) -> int | None:
 def _two(visit: Visit, pair: Pair) -> list[Section]:
     results = [pair.a, pair.b]
     if pair.obstacles:
-        boards = [
-            Section(f"task {task}", render("results.task", task, members, leaderboard(visit, members)))
-            for task, members in by_task(results).items()
-        ]
+        boards = [task_board(visit, task, members) for task, members in by_task(results).items()]
         return [Section("verdict", render("compare.verdict", visit, pair)), *boards]
     draw = outcomes.success_rates if pair.by_success else outcomes.return_strips
     chart = draw(results, pair.names)
@@ -115,10 +112,7 @@ def _many(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped]) -
         if (not grouped or one_method) and 2 <= len(members) <= _MOST_PAIRED:
             compared = compare(members)
             sections.append(Section(f"verdict {task}", render("compare.group_verdict", compared)))
-        board = render(
-            "results.task", task, members, leaderboard(visit, members), folded=grouped and len(tasks) > 2
-        )
-        sections.append(Section(f"task {task}", board))
+        sections.append(task_board(visit, task, members, folded=grouped and len(tasks) > 2))
         if not grouped:
             sections.append(Section(f"chart {task}", render("parts.charts", task_charts(visit, members)[:1])))
         if compared:

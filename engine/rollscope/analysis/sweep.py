@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rollscope.analysis.numbers import number, percent, percent_span, span
 from rollscope.analysis.result import Result
+from rollscope.jobs.controls import shares_doubts
 
 
 def headline(result: Result) -> str:
@@ -23,16 +24,8 @@ def headline(result: Result) -> str:
 def _ranked(points: Sequence[Result]) -> list[Result]:
     """An early checkpoint's record refutes nothing, but a later one's does, if both are played alike."""
     refuted = [one.run for one in points if one.complete and one.withheld]
-    return [
-        one
-        for one in points
-        if one.complete and one.scored
-        if not any(
-            (run.method, run.spec.env) == (one.run.method, one.run.spec.env)
-            and set(run.audit.doubts) <= set(one.run.audit.doubts)
-            for run in refuted
-        )
-    ]
+    scored = (one for one in points if one.complete and one.scored)
+    return [one for one in scored if not any(shares_doubts(one.run, run) for run in refuted)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from rollscope.files.links import Allowed, anywhere
 from rollscope.formats import baselines
 from rollscope.formats.card import EDITION, Card, Companion, Recorded
 from rollscope.formats.diagnosis import damaged_checkpoints, explain_unrecognised
-from rollscope.formats.extras import share_out, shortened
+from rollscope.formats.extras import extras_of, share_out, shortened
 from rollscope.formats.format import Format, Found, Inputs, Reading
 from rollscope.formats.neighbours import extras_on_disk
 from rollscope.formats.questions import Questions
@@ -28,7 +28,7 @@ from rollscope.formats.sb3.runs import zips_in
 from rollscope.formats.settings.applying import with_settings
 from rollscope.formats.settings.reading import read_settings
 from rollscope.formats.statistics.choosing import with_statistics
-from rollscope.formats.statistics.files import is_vec_normalize, offers
+from rollscope.formats.statistics.files import offers
 from rollscope.naming import step_in
 from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout, is_unit_box
@@ -91,9 +91,7 @@ class Checkpoint:
 def _with_extras(format: Format, bundle: Bundle, path: PurePosixPath, questions: Questions) -> Reading:
     if format.extras == "own":
         return format.read(bundle, questions)
-    extras = bundle.only(
-        file for file in bundle if str(file) in bundle.sorting.extras or is_vec_normalize(file)
-    )
+    extras = extras_of(bundle)
     read = format.read(bundle.only(set(bundle) - set(extras)), questions)
     inputs = read.inputs
     if format.extras == "all":

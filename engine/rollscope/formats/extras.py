@@ -44,6 +44,13 @@ def extras_among(files: Iterable[File]) -> list[File]:
     ]
 
 
+def extras_of(bundle: Bundle) -> Bundle:
+    """Of one checkpoint's files. A `VecNormalize` counts too, as in a bundle that 0.1.0 stored unsorted."""
+    return bundle.only(
+        file for file in bundle if str(file) in bundle.sorting.extras or is_vec_normalize(file)
+    )
+
+
 def is_named_after(label: str, name: PurePosixPath) -> bool:
     return bool(re.search(rf"(?<![a-z\d]){re.escape(label)}(?![a-z\d])", str(name).lower()))
 

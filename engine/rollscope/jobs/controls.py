@@ -129,6 +129,12 @@ def _other_environments(run: Run) -> Iterator[EnvSpec]:
         yield from (replace(env, id=other) for other in list(others.values())[:_MOST_OTHER_TASKS])
 
 
+def shares_doubts(run: Run, other: Run) -> bool:
+    """Whether `run` is of the same training and task as `other`, and assumes all that `other` does."""
+    is_alike = (run.method, run.spec.env) == (other.method, other.spec.env)
+    return is_alike and set(other.audit.doubts) <= set(run.audit.doubts)
+
+
 def vouch_for_siblings(store: Store, batch: str) -> None:
     """In a sweep, a checkpoint that reaches another's record shows that the settings of both are right.
 
@@ -143,8 +149,7 @@ def vouch_for_siblings(store: Store, batch: str) -> None:
         alike = [
             sample
             for other in runs
-            if other.id != run.id and (sample := samples[other.id]) and other.method == run.method
-            if other.spec.env == run.spec.env and set(run.audit.doubts) <= set(other.audit.doubts)
+            if other.id != run.id and (sample := samples[other.id]) and shares_doubts(other, run)
         ]
         if alike:
             store.runs.update(run.id, audit=replace(run.audit, sibling=max(alike, key=lambda one: one.mean)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -75,6 +75,14 @@ class Plan:
     gate: Gate | None
     warnings: tuple[Notice, ...]
     audit: Audit = field(default_factory=Audit)
+
+
+def baseline_request(request: Request, spec: RunSpec) -> Request:
+    """For a baseline that is drawn beside a run: on its task, with its episodes and horizon."""
+    env = spec.env
+    return replace(
+        request, env=env.id, env_args=env.args, episodes=spec.episodes, horizon=spec.horizon, gate=None
+    )
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:

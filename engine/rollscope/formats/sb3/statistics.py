@@ -20,11 +20,24 @@ from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.observations import Part
 from rollscope.formats.sb3.runs import Zip
 from rollscope.formats.settings.reading import Settings
-from rollscope.formats.statistics.choosing import HELP, KIND, SKIPPED, by_name, missing, skipped
+from rollscope.formats.statistics.choosing import (
+    KIND,
+    SKIPPED,
+    ask_if_required,
+    ask_which,
+    by_name,
+    missing,
+    skipped,
+)
 from rollscope.formats.statistics.files import Offer, is_vec_normalize, offers
 from rollscope.formats.statistics.moments import Statistics
 
 _OWN = "Add the statistics that were saved with this model."
+_UNKNOWN = Doubt(
+    "The model may have been trained behind VecNormalize, which its zip does not show.",
+    "Add its vecnormalize.pkl.",
+    serious=True,
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +102,7 @@ def settle_normalisation(
             return Normalisation("none")
         message = f"{model.name} was trained on normalised observations. Add its vecnormalize.pkl."
         need = Need(KIND, f"{message} If VecNormalize scaled only the rewards, set statistics=none.")
-        if questions.choose("statistics", HELP, ["required", "none"], "required", "the files") == "required":
+        if ask_if_required(questions) == "required":
             return Normalisation("statistics missing", needs=(missing(problems[0]) if problems else need,))
         return Normalisation("none", warnings=(skipped(model.name),), departure=SKIPPED)
 
@@ -103,7 +116,7 @@ def settle_normalisation(
     ):
         own = [name]
     default = "none" if trained is False else own[0] if own else None
-    answer = questions.ask("statistics", HELP, [*usable, "none"], default=default, origin="the files")
+    answer = ask_which(usable, default, questions)
     if answer is None:
         return Normalisation("not chosen yet")
     if answer != "none":
@@ -111,38 +124,19 @@ def settle_normalisation(
     if trained is False:
         return Normalisation("none (the model was not trained on normalised observations)")
     if trained is None and default is None:
-        return Normalisation("none", doubts=(_unknown_doubt(),))
+        return Normalisation("none", doubts=(_UNKNOWN,))
     return Normalisation("none", warnings=(skipped(model.name),), departure=SKIPPED)
 
 
 def _unknown(model: Model, has_record: bool, questions: Questions) -> Normalisation:
     summary = "none found (this zip does not show whether any was used)"
-    if has_record:
-        message = (
-            f"{model.name} does not show whether its observations were normalised. It ran without "
-            "statistics, and the result was checked against its training record."
-        )
-        default, warnings = (
-            "none",
-            () if questions.answered("statistics") else (Notice("statistics-unknown", message),),
-        )
-    else:
-        default, warnings = "required", ()
-    if questions.choose("statistics", HELP, ["required", "none"], default) == "none":
-        return Normalisation(summary, warnings=warnings, doubts=(_unknown_doubt(),))
-    need = missing(
-        f"{model.name} does not show whether its observations were normalised. If so, add its "
-        "vecnormalize.pkl."
-    )
-    return Normalisation(summary, needs=(need,))
-
-
-def _unknown_doubt() -> Doubt:
-    return Doubt(
-        "The model may have been trained behind VecNormalize, which its zip does not show.",
-        "Add its vecnormalize.pkl.",
-        serious=True,
-    )
+    unknown = f"{model.name} does not show whether its observations were normalised."
+    if ask_if_required(questions, "none" if has_record else "required", "default") == "required":
+        return Normalisation(summary, needs=(missing(f"{unknown} If so, add its vecnormalize.pkl."),))
+    if questions.answered("statistics"):
+        return Normalisation(summary, doubts=(_UNKNOWN,))
+    message = f"{unknown} It ran without statistics, and the result was checked against its training record."
+    return Normalisation(summary, warnings=(Notice("statistics-unknown", message),), doubts=(_UNKNOWN,))
 
 
 def _use(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rollscope.errors import Notice
@@ -19,7 +19,7 @@ from rollscope.policy import Policy, Setup
 from rollscope.spaces import Layout
 
 KIND = "statistics"
-HELP = "Which file of statistics normalised this policy's observations in training, if any did?"
+_HELP = "Which file of statistics normalised this policy's observations in training, if any did?"
 SKIPPED = "It was played without its observation statistics"
 
 
@@ -29,6 +29,15 @@ def by_name(offers: Sequence[Offer]) -> dict[str, Offer]:
         name if short.count(name) == 1 else str(offer.files[0]): offer
         for name, offer in zip(short, offers, strict=True)
     }
+
+
+def ask_which(usable: Iterable[str], default: str | None, questions: Questions) -> str | None:
+    return questions.ask("statistics", _HELP, [*usable, "none"], default=default, origin="the files")
+
+
+def ask_if_required(questions: Questions, default: str = "required", origin: str = "the files") -> str:
+    """Where there are none to choose from."""
+    return questions.choose("statistics", _HELP, ["required", "none"], default, origin)
 
 
 def missing(message: str) -> Need:
@@ -55,14 +64,8 @@ def with_statistics(
     if not offers and (not inputs.required or inputs.normalises_itself):
         return replace(reading, card=card)
     usable = by_name([offer for offer in offers if offer.statistics])
-    if usable:
-        default = _default(usable, bundle, inputs)
-        answer = questions.ask("statistics", HELP, [*usable, "none"], default=default, origin="the files")
-    else:
-        default, answer = (
-            "required",
-            questions.choose("statistics", HELP, ["required", "none"], "required", "the files"),
-        )
+    default = _default(usable, bundle, inputs) if usable else "required"
+    answer = ask_which(usable, default, questions) if usable else ask_if_required(questions)
 
     if answer is None:
         return Reading(replace(card, normalisation="not chosen yet"), reading.build)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
@@ -88,8 +88,7 @@ class Visit:
         return [self._shown(workspace.result(run)) for run in found]
 
     def _shown(self, result: Result) -> Result:
-        """A report never gets the episodes that are still to come."""
-        return replace(result, stalled=result.run.active) if self.offline else result
+        return result.for_export() if self.offline else result
 
     def has_checkpoint(self, run: Run) -> bool:
         """Whether the run's policy can still be built, for a new episode or its diagnostics."""

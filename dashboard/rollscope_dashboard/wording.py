@@ -69,10 +69,11 @@ def card_rows(card: Card) -> list[tuple[str, str]]:
     labels = {label for label, _ in rows}
     if card.preprocessing and "Preprocessing" not in labels:
         rows.append(("Preprocessing", ", ".join(step.name.replace("_", " ") for step in card.preprocessing)))
-    rows += [
-        ("Training recorded", "; ".join(f"{number(one.returns.mean)} ({one.origin})" for one in card.records))
-    ] * bool(card.records)
-    rows += [("Files not used", ", ".join(card.unused))] if card.unused else []
+    if card.records:
+        records = (f"{number(one.returns.mean)} ({one.origin})" for one in card.records)
+        rows.append(("Training recorded", "; ".join(records)))
+    if card.unused:
+        rows.append(("Files not used", ", ".join(card.unused)))
     return rows
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interva
 from rollscope.store.episodes import Outcomes
 from rollscope.store.runs import Run
 
+_CUT_SHORT = {"cancelled": "was cancelled after", "failed": "failed after"}
 _NOT_SIMULATORS = ("python", "platform", "rollscope", "numpy", "torch", "onnxruntime")
 
 
@@ -57,10 +58,16 @@ class Result:
     @cached_property
     def withheld(self) -> Notice | None:
         """Why the episodes are not given as the policy's: its record or a control bears out a doubt."""
+        if not self.run.audit.doubts:
+            return None
         record, measured = disputed(self.run, self.outcomes), Sample.of(self.returns)
         if measured and self.run.audit.rival and not self.run.audit.accepted:
             return outdone(self.run.audit.rival, measured)
         return withholding(self.run, record, measured) if record and measured else None
+
+    def for_export(self) -> Result:
+        """As it stands, for a file that later episodes will never reach."""
+        return replace(self, stalled=self.run.active)
 
     @property
     def scored(self) -> bool:
@@ -129,12 +136,9 @@ class Result:
             message = f"{counted(summary.errors, 'episode')} failed to run and {verb} left out. {first}"
             found.append(Notice("episodes-failed", message))
         stored = len(self.outcomes.seeds)
-        if run.status in ("cancelled", "failed") or (self.stalled and stored < run.spec.episodes):
-            how = {"cancelled": "was cancelled", "failed": "failed"}.get(
-                run.status, "is incomplete: it stands"
-            )
-            after = "after" if run.status in ("cancelled", "failed") else "at"
-            message = f"The run {how} {after} {stored:,} of {counted(run.spec.episodes, 'episode')}."
+        if run.status in _CUT_SHORT or (self.stalled and stored < run.spec.episodes):
+            how = _CUT_SHORT.get(run.status, "is incomplete: it stands at")
+            message = f"The run {how} {stored:,} of {counted(run.spec.episodes, 'episode')}."
             found.append(Notice("run-incomplete", f"{message} {run.error or ''}".strip()))
         cut = int((self.outcomes.truncated & (self.outcomes.lengths == FALLBACK_HORIZON)).sum())
         if cut and run.spec.horizon == FALLBACK_HORIZON:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -28,7 +27,7 @@ def _prose(text: str) -> str:
 
 def model_card(result: Result) -> str:
     """YAML front matter with `model-index`, then the result and its warnings in Markdown."""
-    result = replace(result, stalled=result.run.active)
+    result = result.for_export()
     run, summary = result.run, result.summary
     if result.withheld:
         raise BadInput(f"{run.name} cannot have a model card. {result.withheld.message}")

@@ -43,7 +43,7 @@ def export(
 
     def shown(workspace: Workspace, run: Run) -> Result:
         result = workspace.result(run if with_batch else replace(run, batch=aliases[run.batch]))
-        result = replace(result, stalled=run.active)
+        result = result.for_export()
         return result if with_checkpoint else without_paths(result, workspace.store.folder)
 
     # Generators, so that one run's episodes are in memory at a time.

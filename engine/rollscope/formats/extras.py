@@ -12,7 +12,7 @@ from rollscope.curves.finding import is_named_as_log
 from rollscope.files.bundle import Bundle, File, Sorting
 from rollscope.formats.diagnosis import damaged_checkpoints
 from rollscope.formats.format import Format, Found
-from rollscope.formats.settings.recognising import role_of
+from rollscope.formats.settings.recognising import is_settings
 from rollscope.formats.statistics.files import is_vec_normalize, offers
 
 _MOST_NAMED = 20
@@ -40,7 +40,7 @@ def extras_among(files: Iterable[File]) -> list[File]:
     return [
         file
         for file in files
-        if is_vec_normalize(file) or file in statistics or is_named_as_log(file) or role_of(file)
+        if is_vec_normalize(file) or file in statistics or is_named_as_log(file) or is_settings(file)
     ]
 
 
@@ -107,7 +107,7 @@ def share_out(bundle: Bundle, found: Sequence[tuple[Format, Found]]) -> list[Bun
     for file, indices in claims.items():
         # Settings describe all the policies of their folder. Statistics and logs are of one training.
         alike = Counter(formats[index].name for index in indices)
-        if max(alike.values()) > 1 and not role_of(file):
+        if max(alike.values()) > 1 and not is_settings(file):
             labels = {one: label_of(found[one][1].path) for one in indices if alike[formats[one].name] > 1}
             # The best and the final policy of one training share its log.
             is_shared = (

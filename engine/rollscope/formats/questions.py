@@ -57,9 +57,9 @@ class Questions:
         """A question that has a safe default."""
         return self.ask(key, help, choices, default=default, origin=origin) or default
 
-    def confirm(self, key: str, help: str, word: str) -> bool:
+    def confirm(self, key: str, help: str, word: str) -> None:
         """For an assumption that could ruin the result, and to which Rollscope has no alternative."""
-        return self.ask(key, help, [word]) is not None
+        self.ask(key, help, [word])
 
     def number(
         self, key: str, help: str, default: float, low: float, high: float, origin: str = "default"

@@ -72,10 +72,8 @@ class CleanRL(Format):
             raise BadInput(f"{file} is not a network of CleanRL's. Add the file that the script saved.")
         require_finite(agent.weights, file)
         path, warnings = bundle.full_path(file), []
-        help, known = (
-            "The activation between layers.",
-            (agent.certain and not agent.altered) or _is_marked(path),
-        )
+        help = "The activation between layers."
+        known = (agent.certain and not agent.altered) or _is_marked(path)
         if not known and not agent.certain and not agent.convolutions and _has_another_head(questions):
             return PlainMLP().read(bundle, questions)
         if not known:
@@ -129,8 +127,7 @@ class CleanRL(Format):
 
 def _has_another_head(questions: Questions) -> bool:
     """A continuous actor can have the layers of CleanRL's discrete ones. It then fits no discrete task."""
-    choices = ("argmax", "linear", "tanh", "tanh_unscaled", "gaussian", "tanh_gaussian")
-    return questions.choose("head", heads.HELP, choices, "argmax", "CleanRL's layer names") != "argmax"
+    return questions.choose("head", heads.HELP, heads.NAMES, "argmax", "CleanRL's layer names") != "argmax"
 
 
 def _is_marked(path: PurePosixPath) -> bool:

@@ -17,6 +17,8 @@ HELP = (
     "(gaussian, tanh_gaussian)."
 )
 _HALVED = ("gaussian", "tanh_gaussian")
+_WHOLE = ("linear", "tanh", "tanh_unscaled")
+NAMES = ("argmax", *_WHOLE, *_HALVED)
 # The range that SAC implementations usually clamp to.
 _LOG_STD_RANGE = (-20.0, 2.0)
 
@@ -24,7 +26,7 @@ _LOG_STD_RANGE = (-20.0, 2.0)
 def choices(chain: Chain) -> list[str]:
     discrete = ["argmax"] if chain.outputs > 1 and chain.log_std is None else []
     halved = _HALVED if chain.outputs % 2 == 0 and chain.log_std is None else ()
-    return [*discrete, "linear", "tanh", "tanh_unscaled", *halved]
+    return [*discrete, *_WHOLE, *halved]
 
 
 def layout(name: str, chain: Chain) -> Layout:

@@ -77,7 +77,7 @@ def ask_head(
         _BY_OPERATION.get(operation, named),
         "its name and last operation",
     )
-    bounds, span = "clip", None if kind == "gaussian" else span_of(model, port.name)
+    bounds, span = "clip", span_of(model, port.name) if kind in ("auto", "actions") else None
     if kind in ("auto", "actions", "gaussian"):
         bounds = _ask_bounds(span, port, questions)
         if bounds == "rescale" and operation == "Tanh":

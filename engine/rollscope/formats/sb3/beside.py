@@ -11,7 +11,7 @@ from rollscope.files.bundle import File
 from rollscope.formats.extras import is_named_after
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.runs import label_of
-from rollscope.formats.settings.recognising import ZOO_FILES, role_of
+from rollscope.formats.settings.recognising import ZOO_FILES, is_settings
 from rollscope.formats.statistics.files import is_vec_normalize
 
 _SNAPSHOT = re.compile(r"best_model|(.*)_(\d+)_steps")
@@ -38,9 +38,9 @@ def _companions(path: Path) -> list[Path]:
 
     found: list[File] = []
     if len(settings) == 1:
-        found += [f for f in _files(settings[0]) if role_of(f) or is_vec_normalize(f)]
+        found += [f for f in _files(settings[0]) if is_settings(f) or is_vec_normalize(f)]
     elif alone:
-        found += [f for f in neighbours if f.name.name in ZOO_FILES and role_of(f)]
+        found += [f for f in neighbours if f.name.name in ZOO_FILES and is_settings(f)]
     statistics = [file for file in neighbours if is_vec_normalize(file)]
     stepped = [file for file in statistics if _SNAPSHOT.fullmatch(file.name.stem)]
     if snapshot and snapshot[2]:

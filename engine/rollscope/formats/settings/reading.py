@@ -21,7 +21,7 @@ from rollscope.formats.settings.recognising import (
     ORDERED_YAML,
     ZOO_FILES,
     content_of,
-    role_of,
+    is_settings,
     sections,
     zoo_role,
 )
@@ -65,11 +65,12 @@ class Settings:
 
 def read_settings(bundle: Bundle, model: PurePosixPath, questions: Questions) -> Settings:
     """Of the bundle's files, those that describe the policy named `model`."""
-    roles = {file: role for file in bundle if (role := role_of(file))}
-    files = [_one([file for file in roles if zoo_role(file) == role], model) for role in ZOO_FILES]
-    configs = [files[0]] if files[0] else [file for file in roles if not zoo_role(file)]
+    roles = {file: zoo_role(file) for file in bundle if is_settings(file)}
+    files = [_one([file for file in roles if roles[file] == role], model) for role in ZOO_FILES]
+    configs = [files[0]] if files[0] else [file for file in roles if not roles[file]]
+    is_contested = any(bundle.is_contested(file) for file in roles)
     path = PurePosixPath(bundle.origin, model)
-    if (files[0] or not configs) and not any(bundle.is_contested(file) for file in roles):
+    if (files[0] or not configs) and not is_contested:
         return _read(files[0], files[1], files[2], path, questions)
     candidates: list[File | None] = [*configs] or [None]
     # Only the files that would change something are worth a question.
@@ -79,7 +80,7 @@ def read_settings(bundle: Bundle, model: PurePosixPath, questions: Questions) ->
         if _would_change_play(file, files[1], files[2], path)
     }
     if not readings:
-        is_own = len(configs) == 1 and not any(bundle.is_contested(file) for file in roles)
+        is_own = len(configs) == 1 and not is_contested
         return _read(configs[0], files[1], files[2], path, questions) if is_own else Settings()
     help = "Which file of settings describes this policy, if any does?"
     only = [name for name, file in readings.items() if file and not bundle.is_contested(file)]

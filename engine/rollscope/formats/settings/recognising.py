@@ -51,19 +51,19 @@ def zoo_role(file: File) -> str | None:
     return None
 
 
-def role_of(file: File) -> str | None:
-    """The same for a file that a person or another script wrote. Ask only of files that lie with a policy."""
-    if role := zoo_role(file):
-        return role
+def is_settings(file: File) -> bool:
+    """One of Zoo's, or one that a person or another script wrote. Ask only of files beside a policy."""
+    if zoo_role(file):
+        return True
     if file.name.suffix.lower() not in (".yml", ".yaml", ".json", ".toml") or file.size > _LARGEST:
-        return None
+        return False
     if not _ACTING.search(text := read_text(file)) and "kwargs" not in text:
-        return None
+        return False
     try:
-        return "config.yml" if any(sections(content_of(file))) else None
+        return any(sections(content_of(file)))
     except BadInput:
         # So that the fault is reported. Logs are JSON with one document a line.
-        return "config.yml" if file.name.suffix.lower() != ".json" or "config" in file.name.stem else None
+        return file.name.suffix.lower() != ".json" or "config" in file.name.stem
 
 
 def content_of(file: File) -> Any:

@@ -34,6 +34,10 @@ class Server:
             try:
                 urllib.request.urlopen(self.url, timeout=30).close()
                 return self
+            except urllib.error.HTTPError as refusal:
+                if refusal.code == 401:
+                    return self
+                time.sleep(0.2)
             except OSError:
                 time.sleep(0.2)
         self.process.kill()

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,7 +27,8 @@ def test_the_same_bytes_are_stored_once_under_any_name(inline, tmp_path):
     first = inline.library.add(gather([EXAMPLES / "cartpole-weak"]))
     files = stored_files(inline)
     again = inline.library.add(gather([shutil.copytree(EXAMPLES / "cartpole-weak", tmp_path / "copy")]))
-    assert (first.known, again.known, again.entries) == (0, 1, first.entries)
+    assert (first.known, again.known) == (0, 1)
+    assert [replace(entry, created=0) for entry in again.entries] == [replace(first.entries[0], created=0)]
     assert stored_files(inline) == files
 
 
@@ -70,7 +72,7 @@ def test_a_split_makes_one_entry_per_choice(inline):
     (entry,) = upload(inline, gp=GP, swings=DEMONSTRATIONS).entries
     parts = inline.library.split(entry.id, "kernel")
     assert {part.source.answers["kernel"] for part in parts} == {"matern12", "matern32", "matern52", "rbf"}
-    assert inline.library.split(entry.id, "kernel") == parts
+    assert [part.id for part in inline.library.split(entry.id, "kernel")] == [part.id for part in parts]
 
 
 def test_missing_statistics_are_attached_later(inline, fixtures):

@@ -1,6 +1,13 @@
 import pytest
 
-from rollscope.naming import distinct_labels, distinguishing_names, short_name, step_in, suggest_method
+from rollscope.naming import (
+    distinct_labels,
+    distinguishing_names,
+    short_name,
+    step_in,
+    suggest_method,
+    without_step,
+)
 
 TUNE = "ray/PPO/PPO_CartPole-v1_a1b2c_0000{0}_{0}_lr={1}_2023-01-01_10-00-0{0}"
 # Each path, with its name and its method.
@@ -72,3 +79,24 @@ def test_the_step_in_a_name(name, step):
 def test_labels_grow_only_where_they_must():
     described = [["ppo", "Hopper", "1"], ["ppo", "Ant", "2"], ["sac", "Ant", "3"]]
     assert distinct_labels(described) == ["ppo · Hopper", "ppo · Ant", "sac"]
+
+
+@pytest.mark.parametrize(
+    ("name", "run"),
+    [
+        ("walker/rl_model_5000_steps", "walker"),
+        ("ppo_s1_50k", "ppo_s1"),
+        ("sac-iter-200", "sac"),
+        ("ppo/CartPole-v1_1", "ppo/CartPole-v1_1"),
+        ("td3", "td3"),
+        ("model_100", ""),
+    ],
+)
+def test_the_training_run_of_a_checkpoint(name, run):
+    assert without_step(name) == run
+
+
+def test_zoo_runs_keep_their_algorithm_and_their_task():
+    paths = ["zoo/ppo/ALE-Pong-v5_1", "zoo/dqn/ALE-Pong-v5_1"]
+    assert distinguishing_names(paths) == [short_name(path) for path in paths] == [path[4:] for path in paths]
+    assert suggest_method("ppo/ALE-Pong-v5_1 (2)", "ALE/Pong-v5") == "ppo (2)"

@@ -10,6 +10,7 @@ from rollscope.exports.model_card import model_card
 from rollscope.exports.videos import GIF_SECONDS, as_gif, as_mp4
 from rollscope.exports.writing import export
 from rollscope.store.database import new_id
+from rollscope.store.folder import Store
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply
 from rollscope_dashboard.report import report
@@ -20,8 +21,8 @@ _KINDS = ("html", "csv", "json", "npz", "zip", "md", "mp4", "gif")
 _KEPT_S = 600
 
 
-def folder_of(visit: Visit) -> Path:
-    return visit.workspace.store.folder / "downloads"
+def folder_of(store: Store) -> Path:
+    return store.transit / "downloads"
 
 
 def prepare(visit: Visit, fields: Fields) -> Reply:
@@ -32,14 +33,14 @@ def prepare(visit: Visit, fields: Fields) -> Reply:
     results = list({result.run.id: result for id in ids for result in visit.results(id)}.values())
     if not results:
         raise BadInput("There are no runs to export yet.")
-    room = visit.site.upload_allowance(visit)
+    room, folder = visit.site.download_room(visit), folder_of(visit.workspace.store)
     first, message = results[0], ""
     name = (
         re.sub(r"[^\w.-]+", "-", first.run.name, flags=re.ASCII).strip("-.")[:60] if len(results) == 1 else ""
     )
     name = (name or "rollscope") + ("" if seed is None else f"-seed-{seed}")
-    clear_older_than(folder_of(visit), _KEPT_S)
-    target = folder_of(visit) / new_id() / f"{name}.{kind}"
+    clear_older_than(folder, _KEPT_S)
+    target = folder / new_id() / f"{name}.{kind}"
     target.parent.mkdir(parents=True)
     if kind == "html":
         target.write_text(report(visit, ids, compared=visit.place.get("tab") == "compare"), encoding="utf-8")

@@ -19,7 +19,7 @@ from rollscope.errors import BadInput, RollscopeError
 from rollscope.files.bundle import bundle_of
 from rollscope.jobs.planning import Request
 from rollscope_dashboard.site import Site
-from rollscope_dashboard.uploads import by_name, too_large
+from rollscope_dashboard.uploads import by_name
 
 _GRACE_S = 10
 
@@ -63,8 +63,7 @@ def add_endpoints(site: Site) -> None:
         """Adds files, or an archive of a folder, and returns a card with an id for each checkpoint."""
         with explained(), _received(files) as named:
             visit = site.visit(request)
-            if sum(path.stat().st_size for path in named.values()) > (most := site.upload_allowance(visit)):
-                raise BadInput(too_large(most))
+            site.upload_allowance(visit).check(sum(path.stat().st_size for path in named.values()))
             library = visit.workspace.library
             entries = library.add(bundle_of(named)).entries
             for entry in entries if settings else ():
@@ -112,7 +111,7 @@ def add_endpoints(site: Site) -> None:
             visit = site.visit(request, writes=False)
             result = visit.result(run)
             ahead = site.runs_ahead(result.run) if result.run.status == "queued" else 0
-            waiting = {"progress": result.run.progress, "runs_ahead": ahead}
+            waiting = {"progress": len(result.outcomes.seeds), "runs_ahead": ahead}
             return _visible(site, overview_document(result), visit.owns(run)) | waiting
 
     def cancel_run(request: gr.Request, run: str) -> dict:

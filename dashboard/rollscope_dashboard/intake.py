@@ -9,15 +9,18 @@ from tempfile import TemporaryDirectory
 from rollscope import hub
 from rollscope.analysis.numbers import counted
 from rollscope.errors import BadInput
-from rollscope.exports.archive import import_runs, is_run_archive
-from rollscope.files.bundle import bundle_of
+from rollscope.exports.importing import import_runs, is_run_archive
+from rollscope.files.bundle import Bundle, bundle_of
 from rollscope.formats.checkpoint import gather_with_companions
+from rollscope.formats.extras import extras_among
 from rollscope.library import Added
+from rollscope.store.shelf import Entry
 from rollscope_dashboard import roots
 from rollscope_dashboard.fields import Fields
 from rollscope_dashboard.panel import Reply
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.uploads import uploaded
+from rollscope_dashboard.views import card
 from rollscope_dashboard.visit import Visit, link
 from rollscope_dashboard.wording import choices
 
@@ -67,7 +70,24 @@ def add_upload(visit: Visit, fields: Fields) -> Reply:
             return Reply(f"Added the files to {library.attach(fields.text('id'), bundle_of(named)).name}.")
         if len(named) == 1 and is_run_archive(*named.values()):
             return _import(visit, *named.values())
-        return announce(library.add(bundle_of(named)))
+        return _add(visit, bundle_of(named))
+
+
+def _add(visit: Visit, bundle: Bundle, given: tuple[str, ...] = ()) -> Reply:
+    """Files that are nothing by themselves go to the card on show, if that is waiting for some."""
+    library, entry = visit.workspace.library, _waiting(visit)
+    try:
+        return announce(library.add(bundle, given=given))
+    except BadInput:
+        if entry is None or not extras_among(bundle):
+            raise
+    return Reply(f"Added the files to {library.attach(entry.id, bundle).name}.")
+
+
+def _waiting(visit: Visit) -> Entry | None:
+    id = visit.place.get("id")
+    shown = next((one for one in visit.workspace.store.shelf.entries() if not id or one.id == id), None)
+    return shown if shown and card.lacks(shown) else None
 
 
 def _import(visit: Visit, archive: Path) -> Reply:
@@ -76,17 +96,19 @@ def _import(visit: Visit, archive: Path) -> Reply:
             "This is an exported run, and a public server shows only what it played itself. "
             "Import it on your own machine."
         )
-    runs = import_runs(visit.workspace, archive)
-    return Reply(
-        f"Imported {counted(len(runs), 'run')}.", go=link("results", id=runs[0].batch if runs else None)
-    )
+    imported = import_runs(visit.workspace, archive)
+    return Reply(imported.message, go=link("results", id=imported.runs[0].batch))
 
 
 def add_from_hub(visit: Visit, fields: Fields) -> Reply:
     """A host's own token must not open its private repositories to strangers."""
     site, name = visit.site, "hf://" + fields.text("repo").removeprefix("hf://")
+    allowance = site.upload_allowance(visit)
     with TemporaryDirectory(dir=visit.workspace.store.cache) as scratch:
-        folder = hub.download(name, Path(scratch), site.upload_allowance(visit), anonymous=site.hosted)
+        try:
+            folder = hub.download(name, Path(scratch), allowance.most_bytes, anonymous=site.hosted)
+        except hub.TooLarge as error:
+            raise BadInput(allowance.refusal if allowance.is_disk else str(error)) from error
         return announce(
             visit.workspace.library.add(
                 replace(
@@ -99,7 +121,7 @@ def add_from_hub(visit: Visit, fields: Fields) -> Reply:
 
 def add_path(visit: Visit, fields: Fields) -> Reply:
     path = roots.allowed_path(fields.text("path"), visit.site.roots)
-    return announce(visit.workspace.library.add(roots.bundle_at(path, visit.site.roots), given=(str(path),)))
+    return _add(visit, roots.bundle_at(path, visit.site.roots), (str(path),))
 
 
 ACTIONS = {"upload": add_upload, "path": add_path, "hub": add_from_hub}

@@ -47,7 +47,7 @@ def build_page(site: Site) -> gr.Blocks:
     compile_templates()
     with gr.Blocks(title="Rollscope", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(html_template=str(render("frames.masthead")), js_on_load=None, apply_default_css=False)
-        with gr.Tabs(elem_id="tabs"):
+        with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
             for name, module in _TABS.items():
                 with gr.Tab(name.title(), id=name, elem_id=f"tab-{name}"):
                     module.build(site)

@@ -52,7 +52,7 @@ class Tab:
         try:
             place = {str(key): str(value) for key, value in call.get("place", {}).items()}
             action, fields = call.get("action"), Fields(call.get("fields") or {})
-            visit = site.visit(request, place, writes=action not in (None, "video"))
+            visit = site.visit(request, place, writes=action not in (None, "video", "diagnosing"))
             if action is not None:
                 reply = self.actions[action](visit, fields)
                 html = reply.html and site.public(reply.html)

@@ -13,7 +13,8 @@ from rollscope.analysis.comparison import compare
 from rollscope.analysis.documents import command
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import headline
-from rollscope.errors import BadInput, RollscopeError
+from rollscope.errors import RollscopeError
+from rollscope.exports.target import replacing
 from rollscope.version import VERSION
 from rollscope.workspace import Workspace
 from rollscope_dashboard import assets
@@ -34,10 +35,8 @@ def write_report(workspace: Workspace, ids: Sequence[str], target: Path, videos:
     runs = workspace.store.runs
     whole_ids = [id if runs.has(id) else runs.get(id).id for id in ids]
     page = report(Visit(Site(workspace), workspace), whole_ids, videos=videos)
-    try:
-        target.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise BadInput(f"{target} cannot be written: {error.strerror}. Choose another --output.") from error
+    with replacing(target) as partial:
+        partial.write_text(page, encoding="utf-8")
 
 
 def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: str = "recorded") -> str:

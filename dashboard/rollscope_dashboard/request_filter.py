@@ -12,7 +12,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rollscope_dashboard.uploads import clear_older_than, too_large
+from rollscope_dashboard.allowance import Allowance
+from rollscope_dashboard.origins import GUARDED
+from rollscope_dashboard.uploads import clear_older_than
 
 # Gradio's other routes serve its upload cache to anyone, fetch other hosts, or are for its developers.
 _OPEN = re.compile(
@@ -43,7 +45,7 @@ class RequestFilter:
         """Gradio limits each file, but neither their number nor what waits unclaimed in its cache."""
         cache, most = Path(get_upload_folder()), self._most_upload_bytes
         if not length.isdigit() or int(length) > most + _FORM_BYTES:
-            return 413, too_large(most)
+            return 413, Allowance.per_upload(most).refusal
         clear_older_than(cache, _UNCLAIMED_AFTER_S)
         if sum(path.stat().st_size for path in cache.glob("*/*")) > _WAITING_UPLOADS * most:
             return 503, "Too many uploads are waiting. Try again in two minutes, or upload on the page."
@@ -54,10 +56,9 @@ class RequestFilter:
             await self._app(scope, receive, send)
             return
         headers, (_, marker, route) = Headers(scope=scope), scope["path"].partition("/gradio_api/")
-        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         refusal: tuple[int, str] | None = None
-        if foreign and (scope["method"] != "GET" or headers.get("sec-fetch-mode") != "navigate"):
-            refusal = 403, "Another site may link to this page, but not act in it."
+        if GUARDED not in scope:
+            refusal = 500, "This version of Gradio bypasses the login. Install the one in requirements.txt."
         elif marker and not _OPEN.fullmatch(route):
             refusal = 404, "Not found."
         elif route.startswith("upload"):

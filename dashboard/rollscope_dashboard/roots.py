@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
+from rollscope.files.links import is_followed
 from rollscope.formats.checkpoint import gather_with_companions
 
 _MOST_LISTED = 300
+_CAUSES: dict[int | None, str] = {
+    errno.ENOENT: "does not exist on the server",
+    errno.ENOTDIR: "does not exist on the server",
+    errno.ELOOP: "is a link that leads in a circle",
+    errno.ENAMETOOLONG: "is longer than a name on the server can be",
+}
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 160 else f"{text[:80]}…{text[-60:]}"
 
 
 def is_allowed(path: Path, roots: Sequence[Path]) -> bool:
@@ -25,14 +38,21 @@ def allowed_path(text: str, roots: Sequence[Path]) -> Path:
     path = roots[0] / os.path.expanduser(text.replace("\0", "").strip("\"' "))  # noqa: PTH111
     if not is_allowed(path, roots):
         raise BadInput(
-            f"{text} is outside the folders that this page may read ({', '.join(map(str, roots))}). "
+            f"{_short(text)} is outside the folders that this page may read ({', '.join(map(str, roots))}). "
             "Start Rollscope with another --root, or upload the files."
         )
-    if not path.exists():
-        raise BadInput(f"{text} does not exist on the server. Check the path.")
+    try:
+        path.stat()
+    except OSError as error:
+        cause = _CAUSES.get(error.errno, f"cannot be read: {error.strerror}")
+        raise BadInput(f"{_short(text)} {cause}. Check the path.") from error
     # Not where a link leads: its companions lie beside the link.
     named = Path(os.path.normpath(path))
-    return named if is_allowed(named, roots) and named.resolve() == path.resolve() else path.resolve()
+    return (
+        named
+        if is_allowed(named, roots) and os.path.realpath(named) == str(path.resolve())
+        else path.resolve()
+    )
 
 
 def bundle_at(path: Path, roots: Sequence[Path]) -> Bundle:
@@ -45,21 +65,27 @@ class Listing:
     """None for the list of the roots themselves."""
     parent: str | None
     children: tuple[Path, ...]
+    folders: frozenset[Path]
+    """Those of the children that can be entered."""
     more: int = 0
 
 
 def listing(text: str, roots: Sequence[Path]) -> Listing:
     if not text and len(roots) > 1:
-        return Listing(None, None, tuple(roots))
+        return Listing(None, None, tuple(roots), frozenset(roots))
     path = allowed_path(text, roots)
     folder = path if path.is_dir() else path.parent
+    allowed = partial(is_allowed, roots=roots)
     try:
         children = [
-            one for one in folder.iterdir() if not one.name.startswith(".") and is_allowed(one, roots)
+            one for one in folder.iterdir() if not one.name.startswith(".") and is_followed(one, allowed)
         ]
     except OSError as error:
         raise BadInput(f"{folder} cannot be listed: {error.strerror}.") from error
-    children.sort(key=lambda one: (not one.is_dir(), one.name.lower()))
+    folders = frozenset(filter(os.path.isdir, children))
+    children.sort(key=lambda one: (one not in folders, one.name.lower()))
     above = "" if len(roots) > 1 else None
     parent = str(folder.parent) if folder.parent != folder and is_allowed(folder.parent, roots) else above
-    return Listing(folder, parent, tuple(children[:_MOST_LISTED]), max(len(children) - _MOST_LISTED, 0))
+    return Listing(
+        folder, parent, tuple(children[:_MOST_LISTED]), folders, max(len(children) - _MOST_LISTED, 0)
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse, Response
 
@@ -17,14 +17,8 @@ _VIDEO = re.compile(r"seed-\d+(-policy|-again|-fine)?\.mp4")
 _KEEP = {"Cache-Control": "private, max-age=86400"}
 
 
-async def _require_login(request: Request) -> None:
-    """The same login as Gradio's own routes."""
-    if request.app.auth is not None and await request.app.get_current_user(request) is None:
-        raise HTTPException(401, "Log in first.")
-
-
 def routes(site: Site) -> APIRouter:
-    router = APIRouter(prefix="/rollscope", dependencies=[Depends(_require_login)], include_in_schema=False)
+    router = APIRouter(prefix="/rollscope", include_in_schema=False)
 
     @router.get("/plotly.js")
     def plotly() -> Response:
@@ -34,7 +28,7 @@ def routes(site: Site) -> APIRouter:
     async def upload(upload: str, request: Request) -> Response:
         try:
             visit = await run_in_threadpool(site.visit, request)
-            await uploads.receive(visit, upload, request.stream(), site.upload_allowance(visit))
+            await uploads.receive(visit, upload, request.stream())
         except RollscopeError as error:
             return JSONResponse({"problem": site.public(str(error))}, 400)
         return JSONResponse({})
@@ -42,16 +36,16 @@ def routes(site: Site) -> APIRouter:
     @router.get("/video/{run}/{name}")
     def video(run: str, name: str, request: Request) -> Response:
         try:
-            path = site.visit(request, writes=False).holder(run).store.videos / run / name
+            path = site.visit(request, writes=False).holder(run).store.recordings(run).get(name)
         except RollscopeError as error:
             raise HTTPException(404, str(error)) from error
-        if not _VIDEO.fullmatch(name) or not path.is_file():
+        if not _VIDEO.fullmatch(name) or path is None:
             raise HTTPException(404, "There is no such video.")
         return FileResponse(path, media_type="video/mp4", headers=_KEEP)
 
     @router.get("/download/{token}/{name}")
     def download(token: str, name: str, request: Request) -> Response:
-        folder = downloads.folder_of(site.visit(request, writes=False))
+        folder = downloads.folder_of(site.visit(request, writes=False).workspace.store)
         if not token.isalnum() or not (folder / token / name).is_file():
             raise HTTPException(404, "This download has expired. Ask for it again.")
         return FileResponse(folder / token / name, filename=name, media_type="application/octet-stream")

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
+import secrets
 import signal
+import socket
 import sys
 import tempfile
 import threading
 import webbrowser
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode, urlsplit
 
+from starlette.applications import Starlette
 from starlette.middleware import Middleware
 
 from rollscope.errors import BadInput
@@ -22,11 +27,15 @@ from rollscope.jobs.planning import worker_count
 from rollscope.store.folder import data_folder
 from rollscope.workspace import Workspace
 from rollscope_dashboard import assets
+from rollscope_dashboard.allowance import MIB
 from rollscope_dashboard.cli.output import remark, say
 from rollscope_dashboard.hosting.identity import GiveCookie
-from rollscope_dashboard.hosting.limits import MIB, Limits
+from rollscope_dashboard.hosting.limits import Limits
 from rollscope_dashboard.hosting.site import HostedSite
+from rollscope_dashboard.login import Lock, RequireLogin, host_name, is_loopback
+from rollscope_dashboard.origins import SameOriginOnly
 from rollscope_dashboard.page import build_page, head, theme
+from rollscope_dashboard.prefixes import RootFromBrowser, WithoutPrefix
 from rollscope_dashboard.request_filter import RequestFilter
 from rollscope_dashboard.routes import routes
 from rollscope_dashboard.site import Site
@@ -41,27 +50,33 @@ class Settings:
     workers: int | None = None
     ray: str | None = None
     auth: str | None = None
+    token: str = ""
+    trusted_hosts: tuple[str, ...] = ()
     share: bool = False
     hosted: bool = False
     open_browser: bool = False
 
     @property
-    def login(self) -> tuple[str, str] | None:
-        if self.auth is None:
-            return None
-        user, _, password = self.auth.partition(":")
-        if not user or not password:
-            raise BadInput("A login is USER:PASSWORD, and neither can be empty.")
-        return user, password
-
-    @property
     def is_exposed(self) -> bool:
-        """Whether strangers could reach the one workspace that everybody shares."""
-        try:
-            loopback = self.host == "localhost" or ipaddress.ip_address(self.host.strip("[]")).is_loopback
-        except ValueError:
-            loopback = False
-        return (self.share or not loopback) and not self.auth and not self.hosted
+        """Whether other machines can reach it."""
+        return self.share or not is_loopback(self.host)
+
+    @cached_property
+    def lock(self) -> Lock | None:
+        """Only a hosted server is open to all, since its visitors share nothing."""
+        if self.trusted_hosts and (self.auth is not None or self.token or self.hosted):
+            raise BadInput(
+                "--trust-host only waives the generated token, and this server has none. Leave it out."
+            )
+        if self.auth is not None:
+            user, _, password = self.auth.partition(":")
+            if not user or not password:
+                raise BadInput("A login is USER:PASSWORD, and neither can be empty.")
+            return Lock(password, user)
+        if self.token:
+            return Lock(self.token)
+        names = tuple(map(host_name, self.trusted_hosts))
+        return None if self.hosted else Lock(secrets.token_hex(24), None, not self.is_exposed, names)
 
 
 def _site(settings: Settings) -> Site:
@@ -78,16 +93,38 @@ def _site(settings: Settings) -> Site:
     )
 
 
+def _guards(lock: Lock | None) -> Callable[[Starlette], Any]:
+    """They go in as the server starts, since middleware that is handed to Gradio ends up inside its own."""
+
+    @cache
+    def tell_token() -> None:
+        if lock and lock.open_here:
+            remark(
+                f"A request came from beyond this machine, or under another name. Its token is {lock.secret}"
+            )
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        assert app.middleware_stack is not None
+        inner = RequireLogin(app.middleware_stack, lock, tell_token) if lock else app.middleware_stack
+        app.middleware_stack = SameOriginOnly(WithoutPrefix(inner))
+        yield
+
+    return lifespan
+
+
 @contextmanager
 def running(settings: Settings) -> Iterator[tuple[Site, str]]:
     """Yields the site and its address."""
-    login, site = settings.login, _site(settings)
+    guards, site = _guards(settings.lock), _site(settings)
+    site.is_locked = settings.lock is not None and not settings.lock.open_here and not settings.trusted_hosts
     most_bytes = int(site.limits.upload_mib * MIB) if isinstance(site, HostedSite) else limits.UPLOAD_BYTES
-    middleware = [Middleware(RequestFilter, most_bytes), *([Middleware(GiveCookie)] if site.hosted else [])]
+    middleware = [Middleware(RequestFilter, most_bytes), Middleware(RootFromBrowser)]
+    middleware += [Middleware(GiveCookie)] if site.hosted else []
     try:
         # Gradio's cache is by default shared with every other Gradio program on the machine.
-        with tempfile.TemporaryDirectory(prefix="rollscope-api-") as cache:
-            os.environ["GRADIO_TEMP_DIR"] = cache
+        with tempfile.TemporaryDirectory(prefix="rollscope-api-") as uploads:
+            os.environ["GRADIO_TEMP_DIR"] = uploads
             site.start()
             page = build_page(site)
             try:
@@ -95,9 +132,8 @@ def running(settings: Settings) -> Iterator[tuple[Site, str]]:
                     server_name=settings.host,
                     server_port=settings.port,
                     share=settings.share,
-                    auth=login,
                     max_file_size=most_bytes,
-                    app_kwargs={"routes": routes(site).routes, "middleware": middleware},
+                    app_kwargs={"routes": routes(site).routes, "middleware": middleware, "lifespan": guards},
                     theme=theme(),
                     head=head(),
                     favicon_path=assets.STATIC / "icon.svg",
@@ -130,15 +166,28 @@ def _has_screen() -> bool:
 def serve(settings: Settings) -> None:
     """Until Ctrl-C. Runs under way are taken up again at the next start."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if settings.is_exposed:
+    lock = settings.lock
+    needs_token = lock and lock.user is None and not lock.open_here and not lock.trusted_hosts
+    query = f"?{urlencode({'token': lock.secret})}" if lock and needs_token else ""
+    if settings.trusted_hosts:
         remark(
             "Warning: anyone who can reach this address can see, run and delete everything here. "
-            "Add a login with --auth USER:PASSWORD, or use --hosted to keep visitors apart."
+            "Leave out --trust-host to ask for a token, or use --hosted to keep visitors apart."
         )
     with suppress(KeyboardInterrupt), running(settings) as (site, address):
-        say(f"Rollscope is at {address}", "bold")
+        say(f"Rollscope is at {address}{query}", "bold")
+        if settings.host.strip("[]") in ("0.0.0.0", "::") and not settings.hosted:
+            say(f"From other machines, open http://{socket.gethostname()}:{urlsplit(address).port}/{query}")
         if settings.share:
-            say(f"Its public link is {site.tunnel}" if site.tunnel else "No public link could be opened.")
+            say(
+                f"Its public link is {site.tunnel}/{query}"
+                if site.tunnel
+                else "No public link could be opened."
+            )
+        if query:
+            say("Whoever has the token can see, run and delete everything here.")
+        if site.workspace.store.read_only:
+            remark(f"{site.workspace.store.folder} is read-only, so results can only be read and exported.")
         if settings.open_browser and _has_screen():
-            webbrowser.open(address)
+            webbrowser.open(address + query)
         threading.Event().wait()

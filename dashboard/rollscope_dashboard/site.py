@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.examples import add_examples
+from rollscope.exports.trajectories import MOST_BYTES
 from rollscope.files import limits
 from rollscope.store.runs import Run
 from rollscope.sweeps import confirm_when_done
 from rollscope.workspace import Workspace
+from rollscope_dashboard.allowance import Allowance
 from rollscope_dashboard.visit import Visit
 
 
@@ -24,11 +26,15 @@ class Site:
         self.workspace, self.roots = workspace, roots
         self.tunnel: str | None = None
         """The public address that `--share` opened."""
+        self.is_locked = False
+        """Whether whoever follows a link needs a login or a token."""
 
     def start(self) -> None:
         workspace = self.workspace
         workspace.executors.playing.warm()
-        if not workspace.store.shelf.entries() and not workspace.store.runs.batches():
+        if workspace.store.read_only:
+            return
+        if workspace.store.is_first("examples"):
             add_examples(workspace.library)
         workspace.start_queue(partial(confirm_when_done, workspace))
 
@@ -56,15 +62,20 @@ class Site:
         ids = [one.id for one in self.workspace.store.runs.active() if one.holder == run.holder]
         return ids.index(run.id) if run.id in ids else 0
 
-    def upload_allowance(self, visit: Visit) -> int:
-        """The most bytes that the visitor may send now."""
-        return limits.UPLOAD_BYTES
+    def upload_allowance(self, visit: Visit) -> Allowance:
+        """What the visitor may send now."""
+        return Allowance.per_upload(limits.UPLOAD_BYTES)
+
+    def download_room(self, visit: Visit) -> int:
+        """Makes way for a download, and returns the most bytes of trajectories that it may hold."""
+        return MOST_BYTES
 
     def expiry(self, ids: list[str]) -> str:
         """How long a link to these runs or batches works."""
+        needs = " Whoever opens it needs this server's login or token." * self.is_locked
         if self.tunnel:
-            return "The link expires when this server stops, and after a week at the latest."
-        return "The link works while this server runs, until the result is deleted."
+            return f"The link expires when this server stops, and after a week at the latest.{needs}"
+        return f"The link works while this server runs, until the result is deleted.{needs}"
 
     def public(self, text: str) -> str:
         """A message as a visitor may see it."""

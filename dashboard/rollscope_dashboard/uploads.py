@@ -18,6 +18,7 @@ import anyio
 
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files import limits
+from rollscope.store.folder import Store
 from rollscope_dashboard.visit import Visit
 
 _ID = re.compile(r"[0-9a-f]{32}")
@@ -25,15 +26,21 @@ _ABANDONED_AFTER_S = 6 * 3600
 _NAMES = "names.json"
 
 
+def folder_of(store: Store) -> Path:
+    return store.transit / "uploads"
+
+
 def _folder(visit: Visit, upload: str) -> Path:
     if not _ID.fullmatch(upload):
         raise BadInput("That upload is unknown. Drop the files again.")
-    return visit.workspace.store.folder / "uploads" / upload
+    return folder_of(visit.workspace.store) / upload
 
 
-async def receive(visit: Visit, upload: str, body: AsyncIterator[bytes], most_bytes: int) -> None:
+async def receive(visit: Visit, upload: str, body: AsyncIterator[bytes]) -> None:
     """The body is one line of JSON, the [name, size] of each file, followed by the files' bytes."""
     folder = _folder(visit, upload)
+    visit.workspace.store.database.require_writable()
+    allowance = await anyio.to_thread.run_sync(visit.site.upload_allowance, visit)
     await anyio.to_thread.run_sync(clear_older_than, folder.parent, _ABANDONED_AFTER_S)
     try:
         folder.mkdir(parents=True)
@@ -41,8 +48,7 @@ async def receive(visit: Visit, upload: str, body: AsyncIterator[bytes], most_by
         async with await anyio.open_file(folder / "body", "wb") as target:
             async for chunk in body:
                 received += len(chunk)
-                if received > most_bytes:
-                    raise BadInput(too_large(most_bytes))
+                allowance.check(received)
                 await target.write(chunk)
         await anyio.to_thread.run_sync(_split, folder)
     except BaseException as error:
@@ -50,12 +56,6 @@ async def receive(visit: Visit, upload: str, body: AsyncIterator[bytes], most_by
         if isinstance(error, OSError):
             raise RunFailed(f"The upload could not be stored: {error.strerror}. Free some space.") from error
         raise
-
-
-def too_large(most_bytes: int) -> str:
-    return (
-        f"An upload can be at most {most_bytes / 1024**2:,.4g} MiB here. Leave out replay buffers and videos."
-    )
 
 
 def _split(folder: Path) -> None:
@@ -103,6 +103,7 @@ def uploaded(visit: Visit, upload: str) -> Iterator[dict[str, Path]]:
 
 
 def clear_older_than(folder: Path, seconds: float) -> None:
+    """Only for a folder in which everything is Rollscope's."""
     for old in folder.glob("*"):
         with suppress(FileNotFoundError):
             if time.time() - old.stat().st_mtime > seconds:

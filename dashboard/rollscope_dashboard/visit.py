@@ -103,6 +103,10 @@ class Visit:
     def can_play(self, run: Run) -> bool:
         return self.owns(run.id) and self.has_checkpoint(run)
 
+    def most_episodes(self, run: Run) -> int:
+        """How far the run can be extended here."""
+        return self.workspace.jobs.admission.most_episodes(run.spec.horizon)
+
     def can_finish(self, run: Run) -> bool:
         """Whether the visitor's own run lacks episodes that playing it again would bring."""
         stopped = run.status in ("cancelled", "failed")

@@ -14,9 +14,13 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.formats.card import Card
 from rollscope.stats.differences import Difference
+from rollscope.store.runs import Run
 
 NONE = "–"
 WITHHELD = "withheld"
+FROM_A_SCRIPT = (
+    "This run used objects of a Python script, so no command repeats it. Call rollscope.evaluate there again."
+)
 _FLAG_HINT = re.compile(r" \(--[^)]*\)")
 OCCASIONS = {
     "continuous": "It is needed only where the actions are continuous.",
@@ -80,6 +84,15 @@ def card_rows(card: Card) -> list[tuple[str, str]]:
 def for_page(message: str) -> str:
     """An engine's message without its hints for the command line."""
     return _FLAG_HINT.sub("", message).replace(" with --env", "")
+
+
+def arguments(run: Run) -> str:
+    """For `rollscope.evaluate`, after the policy and the environment."""
+    spec = run.spec
+    values = {"episodes": spec.episodes, "seed": spec.seed, "horizon": spec.horizon, "device": spec.device}
+    optional = {"success": run.success, "stochastic": spec.stochastic, "env_args": dict(spec.env.args)}
+    given = values | {key: value for key, value in optional.items() if value}
+    return ", ".join(f"{key}={value!r}" for key, value in given.items())
 
 
 def rule_meaning(rule: str | None) -> str:

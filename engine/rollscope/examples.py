@@ -10,9 +10,9 @@ from pathlib import Path
 
 from rollscope.formats.checkpoint import load
 from rollscope.library import Library
-from rollscope.store.shelf import Entry
+from rollscope.store.shelf import EXAMPLE, Entry
 
-TAG = "example"
+LONGEST_HORIZON = 500
 _SAMPLE = "cartpole-weak"
 
 
@@ -31,7 +31,7 @@ def add_examples(library: Library, with_paths: bool = True) -> list[Entry]:
             checkpoint = replace(
                 checkpoint, bundle=replace(checkpoint.bundle, origin=""), given=(folder.name,)
             )
-        entries.append(library.keep(checkpoint, folder.name, [TAG])[0])
+        entries.append(library.keep(checkpoint, folder.name, [EXAMPLE])[0])
     return entries
 
 

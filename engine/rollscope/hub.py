@@ -41,6 +41,10 @@ class _Address:
     subpath: PurePosixPath
 
 
+class TooLarge(BadInput):
+    """The files exceed the caller's limit."""
+
+
 def is_hub_path(text: str) -> bool:
     return text.strip().lower().startswith(_PREFIX)
 
@@ -176,7 +180,7 @@ def _check_size(text: str, names: list[PurePosixPath], sizes: _Sizes, most_bytes
         )
     total = sum(sizes[name] or 0 for name in names)
     if total > most_bytes:
-        raise BadInput(
+        raise TooLarge(
             f"{text} is too large: {total / 2**20:,.1f} MiB, and the limit is {most_bytes / 2**20:,.1f} MiB. "
             "Name one checkpoint's file or folder in it, as hf://owner/repo/subpath."
         )

@@ -12,16 +12,16 @@ from pathlib import PurePosixPath
 from rollscope.curves import Curves, find_curves
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
-from rollscope.formats.card import EDITION
+from rollscope.formats.card import EDITION, Card
 from rollscope.formats.checkpoint import Checkpoint, find
 from rollscope.formats.extras import extras_among, extras_of
 from rollscope.formats.statistics.choosing import KIND as STATISTICS
 from rollscope.formats.statistics.files import offers
 from rollscope.jobs.planning import hint_path, paths_on_disk
-from rollscope.naming import distinguishing_names, short_name
+from rollscope.naming import distinguishing_names, says_more, short_name, with_algorithm
 from rollscope.store.blobs import Source, is_intact
 from rollscope.store.folder import Store
-from rollscope.store.shelf import Entry, Log, SharedFile
+from rollscope.store.shelf import EXAMPLE, Entry, Log, SharedFile
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Library:
             where = given and (given if len(paths) == 1 else paths_on_disk(checkpoint))
             try:
                 entry, new = self.keep(self._completed(replace(checkpoint, given=where)), name, tags)
+                if not new and len(paths) > 1:
+                    entry = self._named_like_its_peers(entry, with_algorithm(name, entry.card.algorithm))
             except BadInput as error:
                 problems.append(str(error))
                 continue
@@ -83,8 +85,41 @@ class Library:
         with store.blobs.lock:
             source = store.blobs.store(checkpoint)
             self._share_companions(checkpoint, source)
-            name = name or short_name(hint_path(checkpoint))
-            return store.shelf.add(_identity(checkpoint, source.hash), name, source, card, tags)
+            name = with_algorithm(name or short_name(hint_path(checkpoint)), card.algorithm)
+            return store.shelf.add(
+                _identity(checkpoint, source.hash), self._apart(name, card), source, card, tags
+            )
+
+    def label(self, id: str, name: str, tags: Sequence[str]) -> Entry:
+        """The runs and batches that were named after the checkpoint follow a new name."""
+        store, name = self._store, " ".join(name.split())
+        if not name:
+            raise BadInput("A checkpoint needs a name.")
+        with store.database.transaction():
+            old = store.shelf.get(id).name
+            if name != old and name.casefold() in map(str.casefold, store.shelf.names() - {old}):
+                raise BadInput(f"Another checkpoint is called {name} already. Choose another name.")
+            store.shelf.label(id, name, tags)
+            for run in store.runs.of_checkpoint(id) if name != old else ():
+                if run.name == old or run.name.startswith((f"{old} @ ", f"{old} (fresh seeds)")):
+                    store.runs.update(run.id, name=name + run.name.removeprefix(old))
+                    store.runs.rename_batch(run.batch, old, name)
+        return store.shelf.get(id)
+
+    def _named_like_its_peers(self, entry: Entry, name: str) -> Entry:
+        """One that came alone before was named without its folder, which tells its method."""
+        path = f"{entry.source.origin}/{entry.source.path}"
+        if EXAMPLE not in entry.tags and says_more(name, entry.name, path):
+            with contextlib.suppress(BadInput):
+                return self.label(entry.id, name, entry.tags)
+        return entry
+
+    def _apart(self, name: str, card: Card) -> str:
+        """From a namesake on another task it differs by its task, so that both stay one method."""
+        if not card.env or name not in self._store.shelf.names():
+            return name
+        other = next(entry.card.env for entry in self._store.shelf.entries() if entry.name == name)
+        return f"{name}/{card.env.id}" if other and other.id != card.env.id else name
 
     def checkpoint(self, id: str) -> Checkpoint:
         return self._store.blobs.checkpoint(self._store.shelf.get(id).source)

@@ -27,7 +27,7 @@ def register(env: Any, arguments: Mapping[str, Any]) -> str:
         )
     label, horizon, fingerprint = _identify(env) if is_instance else _identify_made_by(env, arguments)
     # Not the bare id: the object may be wrapped, and so differ from what that id builds.
-    env_id = f"{label} (Python)"
+    env_id = label + plugged.LIVE_SUFFIX
     plugged.register_live_env(env_id, env, is_instance, horizon, fingerprint)
     return env_id
 

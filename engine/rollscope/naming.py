@@ -16,6 +16,11 @@ _GENERIC = re.compile(
     r"|frozen_graph_def|checkpoints?|default)([-_]?\d+(_steps)?)?|(s|seed|run|trial)?[-_= ]?\d+",
     re.I,
 )
+# RL Zoo's `ppo/Pendulum-v1_1` names the algorithm only in the folder above the run.
+_TASK = re.compile(r"(ALE-)?[A-Za-z][A-Za-z0-9]*-v\d+(?P<run>_\d+)?")
+_ALGORITHM = re.compile("a2c|ars|crossq|ddpg|dqn|her|ppo|ppo_lstm|recurrentppo|qrdqn|sac|td3|tqc|trpo", re.I)
+_COPY = re.compile(r" \(\d+\)$")
+_LAST_STEP = re.compile(r"[-_ =]*((steps?|iter|epoch)[-_ =]?)?\d+(\.\d+)?([kKM]|e\d)?(_steps)?$")
 _NAMED_SEED = r"(?<![a-z0-9])(?:s|seed|run|trial)[-_= ]?\d+(?![a-z0-9])"
 _SEED = re.compile(
     "|".join(
@@ -47,20 +52,50 @@ def short_name(path: str) -> str:
     if not telling:
         return parts[-1] if parts else "checkpoint"
     numbered = [part for part in parts[telling[-1] + 1 :] if re.search(r"\d", part)]
-    return "/".join([parts[telling[-1]], *numbered])
+    return _with_zoo_folder("/".join([parts[telling[-1]], *numbered]), parts)
+
+
+def _with_zoo_folder(name: str, parts: Sequence[str]) -> str:
+    first = name.partition("/")[0]
+    above = parts[parts.index(first) - 1] if first in parts[1:] else ""
+    return f"{above}/{name}" if _TASK.fullmatch(first) and _ALGORITHM.fullmatch(above) else name
+
+
+def with_algorithm(name: str, algorithm: str) -> str:
+    """A name that says only the task would be the same for every algorithm."""
+    word = algorithm.lower().replace("-", "")
+    return (
+        f"{word}/{name}" if _TASK.fullmatch(name.partition("/")[0]) and _ALGORITHM.fullmatch(word) else name
+    )
+
+
+def says_more(new: str, old: str, path: str) -> bool:
+    """Whether `new` is to replace `old`: not if a user chose that, or if it already says as much."""
+    before = set(_COPY.sub("", old).split("/"))
+    is_automatic = all(part in _parts(path) or _ALGORITHM.fullmatch(part) for part in before)
+    return is_automatic and (not set(new.split("/")) <= before or new == _COPY.sub("", old) != old)
+
+
+def without_step(name: str) -> str:
+    """A numbered checkpoint's training run, if any: `walker/model_5000_steps` gives `walker`."""
+    above, _, last = name.rpartition("/")
+    rest = last if step_in(last) is None or _TASK.fullmatch(last) else _LAST_STEP.sub("", last)
+    return "/".join(filter(None, (above, "" if _GENERIC.fullmatch(rest) else rest)))
 
 
 def distinguishing_names(paths: Sequence[str]) -> list[str]:
     """Each path without the folders and names that all of them share."""
     split = [_parts(path) for path in paths]
     shared = set.intersection(*map(set, split)) if len(split) > 1 else set()
+    # Without its run's folder, the next task's `ppo` would clash with this one.
+    shared -= {part for part in shared if (task := _TASK.fullmatch(part)) and task["run"]}
     names = []
     for path, parts in zip(paths, split, strict=True):
         own = [part for part in parts if part not in shared]
         # `ppo-CartPole-v1/CartPole-v1.zip` says it once too often.
         own = [part for i, part in enumerate(own) if i == 0 or part.isdigit() or part not in own[i - 1]]
-        numbers_only = all(_GENERIC.fullmatch(part) for part in own)
-        names.append(short_name(path) if len(split) == 1 or numbers_only else "/".join(own))
+        is_vague = len(split) == 1 or all(_GENERIC.fullmatch(part) for part in own)
+        names.append(short_name(path) if is_vague else _with_zoo_folder("/".join(own), parts))
     # Where that left two alike, all of the path below the folder that they share.
     levels = zip(*(PurePosixPath(path).parts[:-1] for path in paths), strict=False)
     above = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
@@ -88,7 +123,9 @@ def distinct_labels(descriptions: Sequence[Sequence[str]]) -> list[str]:
 @lru_cache(maxsize=4096)
 def suggest_method(name: str, env_id: str) -> str:
     """The name without its seed and its task: `ppo_rich1_s3` gives `ppo_rich1`."""
-    task = re.escape(re.sub(r"-v\d+$", "", env_id))
+    if copy := _COPY.search(name):
+        return suggest_method(name[: copy.start()], env_id) + copy[0]
+    task = re.escape(re.sub(r"-v\d+$", "", env_id)).replace("/", "[-/]")
     seedless = _SEED.sub("", name)
     rest = re.sub(rf"(?<![a-z0-9]){task}(-v\d+)?(?![a-z0-9])", "", seedless, flags=re.I)
     tidy = (re.sub(r"([-_/ ])[-_/ ]+", r"\1", text).strip("-_/, ") for text in (rest, seedless))

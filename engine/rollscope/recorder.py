@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -17,6 +18,7 @@ from rollscope.envs.families import plugged
 from rollscope.errors import BadInput, RunFailed
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.runner import BUILD_PATIENCE_S
 from rollscope.recording import work
 from rollscope.recording.frames import is_image
@@ -47,14 +49,19 @@ class Recorder:
         self, store: Store, jobs: Jobs, executors: Executors, inline: Executor | None = None
     ) -> None:
         self._store, self._jobs, self._executors, self._inline = store, jobs, executors, inline
+        self._doing: dict[tuple[str, int], str] = {}
+
+    def activity(self, run: Run, seed: int) -> str:
+        """How far this process has come with the episode's diagnostics."""
+        return self._doing.get((run.id, seed), "")
 
     def stored_video(self, run: Run, seed: int, view: str = "world") -> Video | None:
-        path = self._path(run, seed, view, ".mp4")
-        facts = path.with_suffix(".json")
-        return Video(path, **json.loads(facts.read_text())) if path.exists() and facts.exists() else None
+        stored = self._store.recordings(run.id)
+        path, facts = (stored.get(self._path(run, seed, view, suffix).name) for suffix in (".mp4", ".json"))
+        return Video(path, **json.loads(facts.read_text())) if path and facts else None
 
     def recorded_seeds(self, run: Run) -> list[int]:
-        names = (path.stem.removeprefix("seed-") for path in (self._store.videos / run.id).glob("seed-*.mp4"))
+        names = (name.removeprefix("seed-").removesuffix(".mp4") for name in self._store.recordings(run.id))
         return sorted(int(name) for name in names if name.isdigit())
 
     def video(self, run: Run, seed: int, view: work.View = "world") -> Video:
@@ -71,6 +78,7 @@ class Recorder:
         with self._making(run, seed, "again"):
             if stored := self.stored_video(run, seed, "again"):
                 return stored
+            require_environment(run)
             self._jobs.admission.check_recording()
             with self._executors.errands, self._jobs.executor_for(run.spec.env).lane() as lane:
                 watch = Watch(patience_s=BUILD_PATIENCE_S)
@@ -80,27 +88,35 @@ class Recorder:
             return self._film(run, episode, "world", "again")
 
     def stored_diagnostics(self, run: Run, seed: int) -> dict[str, list[float]] | None:
-        path = self._path(run, seed, "traces", ".json")
-        return json.loads(path.read_text()) if path.exists() else None
+        path = self._store.recordings(run.id).get(self._path(run, seed, "traces", ".json").name)
+        return json.loads(path.read_text()) if path else None
 
     def diagnostics(self, run: Run, seed: int) -> dict[str, list[float]]:
         """Per-step traces by label, such as a GP's standard deviation."""
-        if (stored := self.stored_diagnostics(run, seed)) is not None:
-            return stored
-        self._jobs.admission.check_recording()
-        episode, job = self._store.episodes.get(run.id, seed), self._jobs.job_of(run)
-        with (
-            self.explaining_mismatch(run),
-            self._executors.errands,
-            self._jobs.executor_for(run.spec.env).lane() as lane,
-        ):
-            traces = lane.call(Watch(patience_s=BUILD_PATIENCE_S), work.diagnose, job, episode)
-        _write_json(self._path(run, seed, "traces", ".json"), traces)
-        return traces
+        with self._making(run, seed, "traces"):
+            if (stored := self.stored_diagnostics(run, seed)) is not None:
+                return stored
+            self._jobs.admission.check_recording()
+            episode, job = self._store.episodes.get(run.id, seed), self._jobs.job_of(run)
+            report = partial(self._doing.__setitem__, (run.id, seed))
+            report("Loading the policy")
+            try:
+                with (
+                    self.explaining_mismatch(run),
+                    self._executors.errands,
+                    self._jobs.executor_for(run.spec.env).lane() as lane,
+                ):
+                    watch = Watch(report=report, patience_s=BUILD_PATIENCE_S)
+                    traces = lane.call(watch, work.diagnose, job, episode)
+            finally:
+                del self._doing[run.id, seed]
+            _write_json(self._path(run, seed, "traces", ".json"), traces)
+            return traces
 
     def _film(self, run: Run, episode: Episode, view: work.View, label: str) -> Video:
         if not episode.length:
             raise BadInput(f"This episode has no steps to show. {episode.error}")
+        require_environment(run)
         self._jobs.admission.check_recording()
         path = self._path(run, episode.seed, label, ".mp4")
         task = catalogue.match(run.spec.env.id).task
@@ -117,7 +133,7 @@ class Recorder:
 
     def _path(self, run: Run, seed: int, label: str, suffix: str) -> Path:
         name = f"seed-{int(seed)}" if label == "world" else f"seed-{int(seed)}-{label}"
-        return self._store.videos / run.id / f"{name}{suffix}"
+        return self._store.recording_folder(run.id) / f"{name}{suffix}"
 
     def _making(self, run: Run, seed: int, label: str) -> FileLock:
         """Whoever asks second waits for the first one's file."""
@@ -145,7 +161,7 @@ def _cause_of_mismatch(run: Run) -> str:
 
 
 def _write_json(path: Path, value: object) -> None:
-    path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f".{threading.get_ident()}-{path.name}")
-    partial.write_text(json.dumps(value))
-    partial.replace(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{threading.get_ident()}-{path.name}")
+    unfinished.write_text(json.dumps(value))
+    unfinished.replace(path)

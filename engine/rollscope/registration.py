@@ -15,6 +15,7 @@ from rollscope.formats.plugged import PluggedFormat
 from rollscope.plugins import is_loading_plugin
 
 _outside_plugins: set[str] = set()
+_plugins_envs: set[str] = set()
 
 
 def register_env(
@@ -28,6 +29,7 @@ def register_env(
     if horizon is not None and not (isinstance(horizon, Integral) and horizon >= 1):
         raise BadInput(f"The horizon of {env_id} cannot be {horizon!r}. Give a whole number from 1.")
     plugged.register_env(env_id, make, horizon=horizon and int(horizon), success=success)
+    (_plugins_envs.add if is_loading_plugin() else _plugins_envs.discard)(env_id)
 
 
 def register_wrapper(name: str, wrapper: Callable[..., Any]) -> None:
@@ -50,6 +52,16 @@ def register_format(name: str, pattern: str, load: Callable[[Path], Any], *, env
 def extends_checkpoints() -> bool:
     """Whether a wrapper or format was registered that workers, which only load plugins, would lack."""
     return bool(_outside_plugins)
+
+
+def is_from_plugin(env_id: str) -> bool:
+    return env_id in _plugins_envs
+
+
+def is_from_script(format: str, has_wrappers: bool) -> bool:
+    """Whether the running script registered this format, or wrappers that a checkpoint may name."""
+    own_wrappers = _outside_plugins - {one.name for one in formats.formats()}
+    return format in _outside_plugins or (has_wrappers and bool(own_wrappers))
 
 
 def _check(name: object, function: object) -> None:

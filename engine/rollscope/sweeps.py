@@ -11,8 +11,8 @@ from rollscope.errors import BadInput
 from rollscope.files.archives import storable
 from rollscope.formats.checkpoint import Checkpoint, baseline
 from rollscope.jobs.planning import Plan, Request, baseline_request, hint_path, paths_on_disk
-from rollscope.naming import distinguishing_names, short_name, step_in
-from rollscope.store.runs import Run, Skipped
+from rollscope.naming import distinguishing_names, short_name, step_in, with_algorithm, without_step
+from rollscope.store.runs import SWEEP_OF, Run, Skipped
 from rollscope.workspace import Workspace
 
 
@@ -141,11 +141,14 @@ def start_sweep(
             f"These checkpoints are for several environments ({', '.join(envs)}), so they are not one "
             "training run. Sweep one run's folder, or choose the environment."
         )
-    name = storable(name) if name else short_name(hint_path(checkpoints[0]))
+    own = with_algorithm(short_name(hint_path(checkpoints[0])), planned[0][1].checkpoint.card.algorithm)
+    name = storable(name) if name else own
+    if len(checkpoints) > 1:
+        name = without_step(name) or without_step(own) or "the checkpoints"
     alike = baseline_request(request, planned[0][1].spec)
     references = [(id, workspace.jobs.plan(baseline(id), alike)) for id in baselines]
     workspace.jobs.admission.check_room(len(planned) + len(references))
-    batch = workspace.store.runs.add_batch(f"Sweep of {name}", "sweep", skipped)
+    batch = workspace.store.runs.add_batch(SWEEP_OF + name, "sweep", skipped)
     for id, plan in references:
         workspace.jobs.submit(plan, id, batch)
     for point, plan in planned:

@@ -17,7 +17,7 @@ from rollscope.files.archives import storable
 from rollscope.files.bundle import bundle_of, walk
 from rollscope.formats.checkpoint import Checkpoint, find
 from rollscope.jobs.planning import Request
-from rollscope.store.runs import Run
+from rollscope.store.runs import WATCHING, Run
 from rollscope.sweeps import Point, found_on_disk, plan_points, points_of, submit_point, thinned
 from rollscope.workspace import Workspace
 
@@ -94,7 +94,7 @@ class Watcher:
         with self._workspace.store.database.transaction():
             known = next((batch.id for batch in runs.batches() if batch.watch_key == self._key), None)
             return known or runs.add_batch(
-                f"Watching {storable(self._folder.name)}", "sweep", watch_key=self._key
+                WATCHING + storable(self._folder.name), "sweep", watch_key=self._key
             )
 
     def _stamps(self) -> _Stamps:

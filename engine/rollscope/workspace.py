@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import Sweep
 from rollscope.envs.catalogue import task_arguments
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
@@ -21,6 +22,7 @@ from rollscope.jobs.admission import Admission
 from rollscope.jobs.cluster.connecting import connect
 from rollscope.jobs.executors import Executors
 from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.planning import (
     Plan,
     Request,
@@ -32,7 +34,7 @@ from rollscope.jobs.planning import (
 )
 from rollscope.jobs.queue import Queue, Turn
 from rollscope.library import Library
-from rollscope.naming import short_name
+from rollscope.naming import short_name, with_algorithm
 from rollscope.recorder import Recorder
 from rollscope.rollout.executor import Inline
 from rollscope.store.folder import Store
@@ -85,17 +87,26 @@ class Workspace:
 
     def result(self, run: Run | str) -> Result:
         run = self.store.runs.get(run) if isinstance(run, str) else run
+        result = self._result(run)
+        if run.confirms and result.sweep:
+            sweep = Sweep.of([self._result(one) for one in self.store.runs.of_batch(run.batch)])
+            return replace(result, superseded=any(one.run.id == run.id for one in sweep.superseded))
+        return result
+
+    def _result(self, run: Run) -> Result:
         if run.confirms and self.store.runs.has(run.confirms):
             # It measures what the sweep's choice was made by.
             run = replace(run, success=self.store.runs.get(run.confirms).success)
-        return Result(run, self.store.episodes.outcomes(run.id), self.jobs.is_interrupted(run))
+        batch = self.store.runs.batch(run.batch) if run.source.files else None
+        outcomes = self.store.episodes.outcomes(run.id)
+        return Result(run, outcomes, self.jobs.is_interrupted(run), batch.training_run if batch else "")
 
     def start(self, checkpoint: Checkpoint | LivePolicy, request: Request, name: str | None = None) -> Run:
         """Queues one run in a batch of its own. Its checkpoint joins the library."""
         planned, entry = self.jobs.plan(checkpoint, request), None
         if isinstance(checkpoint, Checkpoint) and checkpoint.bundle:
             entry = self.library.keep(checkpoint)[0].id
-            name = name or short_name(hint_path(checkpoint))
+            name = name or with_algorithm(short_name(hint_path(checkpoint)), checkpoint.card.algorithm)
         name = name or checkpoint.path
         run = self.jobs.submit(planned, name, self.store.runs.add_batch(name), entry)
         self.wake()
@@ -148,6 +159,7 @@ class Workspace:
         self, model: Run, checkpoint: Checkpoint, name: str, entry: str | None, usual_env: EnvSpec | None
     ) -> Run:
         """Queues a checkpoint under a run's settings. Of its usual environment it keeps only its spaces."""
+        require_environment(model)
         request = settings_of(model)
         if usual_env and usual_env.id == request.env:
             of_task = task_arguments(usual_env)
@@ -171,6 +183,7 @@ class Workspace:
                     raise BadInput(
                         f"{result.run.spec.env.id} reported no success flag. Use a return threshold."
                     )
+                parsed.require_reachable(result.run.spec.horizon)
                 runs.update(result.run.id, success=str(parsed))
                 batches.add(result.run.batch)
             for batch in filter(None, map(runs.batch, batches)):

@@ -15,7 +15,7 @@ def test_a_real_checkpoints_run_moves_to_another_data_folder(command, tmp_path):
     archive, there = tmp_path / "r.zip", ("--data-dir", tmp_path / "there")
     assert command("export", before["run"][:8], "--output", archive).status == 0
     assert "Imported 1 run." in command("import", archive, *there).out
-    assert "Imported 0 runs; 1 already here." in command("import", archive, *there).out
+    assert "1 run was already here" in command("import", archive, *there).out
     command("export", before["run"], "--output", tmp_path / "r.json", *there)
     assert json.loads((tmp_path / "r.json").read_text()) == before
     assert any(name.startswith("files/") for name in zipfile.ZipFile(archive).namelist())

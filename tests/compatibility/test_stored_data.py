@@ -18,7 +18,7 @@ import pytest
 from rollscope.analysis.documents import run_document
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.exports.archive import import_runs
+from rollscope.exports.importing import import_runs
 from rollscope.formats.card import Card
 from rollscope.jobs.executors import Executors
 from rollscope.rollout.spec import RunSpec
@@ -246,7 +246,7 @@ def test_a_migrated_store_has_the_tables_of_a_new_one(stored, tmp_path):
 
 def test_an_export_without_its_checkpoint(data_dir):
     with Workspace(executors=NoWorkers()) as workspace:
-        (run,) = import_runs(workspace, DATA / "exports" / "cartpole-format-1.zip")
+        (run,) = import_runs(workspace, DATA / "exports" / "cartpole-format-1.zip").runs
         assert workspace.result(run).returns.tolist() == RUNS["judged"][-1]
         assert workspace.recorder.video(run, 0).length == 83 and not workspace.store.shelf.entries()
 

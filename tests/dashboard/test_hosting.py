@@ -2,20 +2,26 @@
 
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from rollscope.errors import BadInput
 from rollscope.examples import add_examples
 from rollscope.files import limits as file_limits
+from rollscope.files.bundle import gather
 from rollscope.jobs.planning import Request
+from rollscope.rollout.episode import Episode
 from rollscope_dashboard.hosting.identity import COOKIE
 from rollscope_dashboard.hosting.limits import Limits
 from rollscope_dashboard.hosting.site import HostedSite
 from rollscope_dashboard.hosting.turns import fair_order
-from rollscope_dashboard.server import Settings
+from rollscope_dashboard.tabs import checkpoints, results
+from tests.serving import EXAMPLES
 
+pytest_plugins = ["tests.working"]
 ADA = SimpleNamespace(headers={}, cookies={COOKIE: "a" * 32})
 
 
@@ -54,18 +60,81 @@ def test_a_run_ends_at_the_time_limit(hosting):
         result = play(site, "HalfCheetah-v5", 1000)
     assert result.run.status == "failed"
     assert "limit of 3 s" in result.warnings[-1].message
+    assert 0 < result.summary.played == result.run.progress < 1000
 
 
 def test_a_full_allowance_stops_uploads_and_runs_until_something_is_deleted(hosting):
-    with hosting(disk_mib=0.4) as site:
+    with hosting(disk_mib=0.25) as site:
         visit = site.visit(ADA)
         entries = add_examples(visit.workspace.library, with_paths=False)
         for refused in (lambda: site.upload_allowance(visit), lambda: play(site)):
-            with pytest.raises(BadInput, match=r"used your 0\.4 MiB"):
+            with pytest.raises(BadInput, match=r"used your 0\.25 MiB"):
                 refused()
         for entry in entries:
             visit.workspace.library.delete(entry.id)
         assert play(site).complete
+
+
+def do(site, tab, action, **fields):
+    return tab.TAB.respond(site, ADA, {"action": action, "fields": fields})
+
+
+def test_a_visitor_whose_episodes_fill_the_disk_can_download_them_and_start_again(hosting):
+    with hosting(disk_mib=1.5) as site:
+        run, visit = play(site).run, site.visit(ADA)
+        with pytest.raises(BadInput, match=r"1\.\d+ MiB of your 1\.5 MiB here are left\. Delete"):
+            site.upload_allowance(visit).check(2**21)
+        noise = np.random.default_rng(0).random(2 * 10**5)
+        visit.workspace.store.runs.update(run.id, spec=replace(run.spec, episodes=6))
+        visit.workspace.store.episodes.add(run.id, [Episode(5, np.zeros(len(noise), int), noise)])
+        with pytest.raises(BadInput, match="used your"):
+            play(site)
+        for kind in ("zip", "csv", "json", "html", "zip"):
+            assert do(site, results, "download", ids=run.id, kind=kind)["download"].endswith(kind)
+        do(site, results, "delete", id=run.id)
+        assert site.upload_allowance(visit).most_bytes > 1.3 * 2**20 and play(site).complete
+
+
+def test_what_is_uploaded_again_or_still_has_a_run_does_not_expire(inline, tmp_path):
+    store, folders = (
+        inline.store,
+        [EXAMPLES / name for name in ("gp-pendulum", "cartpole-weak", "fetch-reach")],
+    )
+    (tmp_path / "monitor.csv").write_text("r,l,t\n1,1,1\n2,2,2\n")
+    bundles = [gather([path]) for path in (*folders, tmp_path / "monitor.csv")]
+    again, run, _ = (inline.library.add(bundle).entries[0].id for bundle in bundles[:3])
+    inline.library.add(bundles[3])
+    shared, cutoff = store.shelf.shared_files(), time.time()
+    for bundle in (bundles[0], bundles[3]):
+        inline.library.add(bundle)
+    inline.start_batch([run], Request(episodes=1))
+    store.delete_older_than(cutoff)
+    assert {entry.id for entry in store.shelf.entries()} == {again, run}
+    assert store.shelf.shared_files() == shared != [] and len(store.shelf.logs()) == 1
+
+
+@pytest.mark.parametrize("limits", [{"episodes": 7}, {"steps": 3999}])
+def test_no_button_offers_more_than_the_limits_allow(hosting, limits):
+    with hosting(**limits) as site:
+        workspace = site.visit(ADA).workspace
+        entry = workspace.library.add(gather([EXAMPLES / "cartpole-weak"])).entries[0]
+        assert "Run 7 episodes" in str(checkpoints.TAB.respond(site, ADA, {}))
+        assert workspace.plan_entry(entry.id, Request()).spec.episodes == 7
+        shown = str(results.TAB.respond(site, ADA, {"place": {"id": play(site).run.id}}))
+        assert 'name="episodes" inputmode="numeric" value="7"' in shown
+        assert not do(site, checkpoints, "examples")["problems"]
+
+
+def test_other_folders_and_a_damaged_visitor_are_left_alone(hosting, tmp_path):
+    files = [
+        tmp_path / "visitors" / name for name in ("mine/a", f"{'0' * 32}/a", f"{'1' * 32}/rollscope.sqlite")
+    ]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.write_text("mine")
+    with hosting() as site:
+        assert play(site).complete
+    assert [file.read_text() for file in files] == ["mine"] * 3
 
 
 def test_work_and_links_survive_a_restart_and_then_expire(hosting, tmp_path):
@@ -96,26 +165,10 @@ def test_a_limit_that_is_no_positive_number_is_refused(monkeypatch, value):
         Limits.from_environment()
 
 
-@pytest.mark.parametrize(
-    ("settings", "exposed"),
-    [
-        (Settings(), False),
-        (Settings(host="::1"), False),
-        (Settings(host="0.0.0.0"), True),
-        (Settings(host="lab-server"), True),
-        (Settings(share=True), True),
-        (Settings(host="0.0.0.0", auth="ada:secret"), False),
-        (Settings(host="0.0.0.0", hosted=True), False),
-    ],
-)
-def test_who_gets_the_warning(settings, exposed):
-    assert settings.is_exposed == exposed
-
-
 def test_recordings_stop_before_the_owner_is_locked_out(hosting):
     with hosting(disk_mib=1) as site:
         run, workspace = play(site).run, site.visit(ADA).workspace
-        (workspace.store.videos / "earlier").write_bytes(bytes(750_000))
+        (workspace.store.videos / "earlier").write_bytes(bytes(720_000))
         with pytest.raises(BadInput, match="too little space"):
             workspace.recorder.video(run, 0)
         assert play(site).complete

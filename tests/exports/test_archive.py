@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rollscope.errors import BadInput, RunFailed
-from rollscope.exports.archive import import_runs, is_run_archive
+from rollscope.exports.importing import import_runs, is_run_archive
 from rollscope.exports.writing import export
 from rollscope.formats import registry
 from rollscope.store.runs import Gate, Skipped
@@ -66,7 +66,7 @@ def test_runs_arrive_whole(inline, other, sweep, tmp_path):
     video = inline.recorder.video(first, 2)
     video.path.with_name("seed-2-traces.json").write_text('{"value": [1.0, 2.0, 3.0]}')
     export(sweep, tmp_path / "runs.zip")
-    imported = import_runs(other, tmp_path / "runs.zip")
+    imported = import_runs(other, tmp_path / "runs.zip").runs
     for (_, run), copy in zip(sweep, imported, strict=True):
         assert copy == replace(run, checkpoint=other.store.shelf.entries()[0].id, holder=None, activity="")
         assert bits(other, copy) == bits(inline, run)
@@ -83,7 +83,7 @@ def test_runs_arrive_whole(inline, other, sweep, tmp_path):
 
 def test_the_committed_archive_opens_without_replay(other, monkeypatch):
     monkeypatch.setattr("rollscope.envs.catalogue.make", lambda *_, **__: pytest.fail("it was replayed"))
-    [run] = import_runs(other, COMMITTED)
+    [run] = import_runs(other, COMMITTED).runs
     result = other.result(run)
     assert result.returns.tolist() == [83, 87, 125, 132, 139]
     assert (run.spec.env.id, run.status, run.success, run.gate) == (
@@ -94,24 +94,6 @@ def test_the_committed_archive_opens_without_replay(other, monkeypatch):
     )
     assert run.notes == "Stopped early, on purpose." and result.summary.successes == 3
     assert other.recorder.video(run, result.showcase()["worst"]).length == min(result.returns)
-
-
-@pytest.mark.parametrize("fresh_ids", [False, True])
-def test_a_second_import_adds_nothing(other, sweep, archive, fresh_ids):
-    first, second = import_runs(other, archive, fresh_ids=fresh_ids)
-    assert import_runs(other, archive, fresh_ids=fresh_ids) == [first, second] == other.store.runs.all()
-    assert second.confirms == first.id and [one.id for one in other.store.runs.batches()] == [first.batch]
-    kept = {first.id, second.id, first.batch} & {sweep[0][1].id, sweep[1][1].id, sweep[0][1].batch}
-    assert len(kept) == (0 if fresh_ids else 3)
-
-
-def test_a_run_that_has_grown_replaces_nothing(inline, other, sweep, archive):
-    before = import_runs(other, archive)
-    inline.jobs.extend(before[0].id, 7)
-    inline.jobs.play(before[0].id)
-    export([(inline, inline.store.runs.get(before[0].id))], archive)
-    [grown] = import_runs(other, archive)
-    assert other.store.runs.all() == [*before, grown] and grown.progress == 7
 
 
 def test_without_the_checkpoint_no_path_leaves(inline, other, sweep, archive, tmp_path):
@@ -127,15 +109,15 @@ def test_without_the_checkpoint_no_path_leaves(inline, other, sweep, archive, tm
             one in text for one in ("secret", str(TOYS.parent), str(tmp_path))
         )
     assert not any(name.startswith("files/") for name in contents(bare))
-    [copy] = import_runs(other, bare)
+    [copy] = import_runs(other, bare).runs
     assert copy.source.hash == run.source.hash and not other.store.blobs.has(copy.source)
-    completed = import_runs(other, archive)[0]
+    completed = import_runs(other, archive).runs[0]
     assert completed.id == copy.id and other.store.blobs.checkpoint(completed.source).card == run.card
 
 
 def test_a_checkpoint_whose_plugin_is_missing_is_kept(other, archive):
     registry._registered.clear()
-    run = import_runs(other, archive)[0]
+    run = import_runs(other, archive).runs[0]
     other.store.free_space()
     assert other.store.blobs.has(run.source)
 
@@ -218,7 +200,7 @@ def test_changed_bytes_give_runs_or_a_refusal(other, archive):
         data[random.integers(len(data))] = random.integers(256)
         archive.write_bytes(data)
         try:
-            assert [run.progress for run in import_runs(other, archive)] == [5, 5]
+            assert [run.progress for run in import_runs(other, archive).runs] == [5, 5]
         except BadInput:
             refused += 1
     assert refused > 150
@@ -229,7 +211,7 @@ def test_no_run_arrives_active(other, archive, status):
     members = contents(archive)
     field("run.json", "status", value=status)(members)
     rewrite(archive, members)
-    assert [run.status for run in import_runs(other, archive)] == ["done", "cancelled"]
+    assert [run.status for run in import_runs(other, archive).runs] == ["done", "cancelled"]
 
 
 def test_a_failure_while_storing_takes_everything_back(other, sweep, archive, monkeypatch):
@@ -247,11 +229,6 @@ def test_a_failure_while_storing_takes_everything_back(other, sweep, archive, mo
 
 
 def test_the_callers_limits(other, archive):
-    def admit(run):
-        raise BadInput(f"{run.spec.env.id} is not offered here.")
-
-    with pytest.raises(BadInput, match="Counter is not offered"):
-        import_runs(other, archive, admit=admit)
     rewrite(archive, {**contents(archive), "padding": bytes(2**21)})
     with pytest.raises(BadInput, match="more than 1 MiB"):
         import_runs(other, archive, most_bytes=2**20)
@@ -262,7 +239,7 @@ def test_recognised_by_content_even_if_zipped_again(other, archive, tmp_path):
     again, model = tmp_path / "download (2)", EXAMPLES / "cartpole-weak" / "model.zip"
     members = {f"runs 2/{name}": data for name, data in contents(archive).items()}
     rewrite(again, {"__MACOSX/._runs": b"", "../stray": b"", **members})
-    assert is_run_archive(again) and len(import_runs(other, again)) == 2
+    assert is_run_archive(again) and len(import_runs(other, again).runs) == 2
     assert not list(tmp_path.rglob("stray"))
     archive.write_bytes(archive.read_bytes()[:-30])
     assert not any(map(is_run_archive, [archive, model, tmp_path, TOYS]))

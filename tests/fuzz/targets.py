@@ -11,7 +11,7 @@ import numpy as np
 from rollscope.analysis.documents import checkpoint_document, run_document
 from rollscope.curves import find_curves
 from rollscope.errors import BadInput
-from rollscope.exports.archive import import_runs
+from rollscope.exports.importing import import_runs
 from rollscope.files import arrays, onnx_models, pickles, signatures, tensorflow_checkpoints
 from rollscope.files.bundle import gather
 from rollscope.files.damage import reading
@@ -115,7 +115,7 @@ def read_graphs(folder):
 
 def read_runs(folder):
     with tempfile.TemporaryDirectory() as scratch, Workspace(scratch, inline=True) as workspace:
-        runs = import_runs(workspace, next(path for path in folder.rglob("*") if path.is_file()))
+        runs = import_runs(workspace, next(path for path in folder.rglob("*") if path.is_file())).runs
         assert workspace.store.runs.batches()
         workspace.store.shelf.entries()
         for run in runs:

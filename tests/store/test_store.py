@@ -23,7 +23,7 @@ def test_a_run_that_fails_at_once_changes_the_revision(inline):
 
 def test_a_folder_that_cannot_be_a_store_is_named(tmp_path):
     (tmp_path / "rollscope.sqlite").write_text("not a database, but long enough to be taken for one" * 9)
-    with pytest.raises(RunFailed, match="cannot be used"):
+    with pytest.raises(RunFailed, match="is damaged"):
         Store(tmp_path)
     with pytest.raises(BadInput, match="cannot be the data folder"):
         Store(tmp_path / "rollscope.sqlite")

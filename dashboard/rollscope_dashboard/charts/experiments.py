@@ -33,7 +33,7 @@ def aggregate_intervals(experiment: Experiment, statistic: str) -> Figure:
         )
     names = [method.name for method in experiment.methods]
     across = style.rate_axis("Score") if experiment.metric == "success" else style.axis("Score")
-    return style.figure(traces, across, style.rows_axis(names), 90 + 34 * len(names))
+    return style.labelled_rows(traces, across, names, 80 + 42 * len(names))
 
 
 def improvements(experiment: Experiment) -> Figure:
@@ -51,7 +51,7 @@ def improvements(experiment: Experiment) -> Figure:
         "hovertemplate": "%{x:.0%}<extra></extra>",
     }
     across = style.rate_axis(f"Chance that {style.short(leader)} beats it")
-    chart = style.figure([points], across, style.rows_axis(others), style.rows_height(len(others)))
+    chart = style.labelled_rows([points], across, others, max(260, 80 + 42 * len(others)))
     style.add_reference(chart, "x", 0.5, "even")
     return chart
 

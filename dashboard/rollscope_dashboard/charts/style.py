@@ -28,7 +28,7 @@ PALETTE = (
     "#7f8ea6",
 )
 SUCCESS, FAILURE, NEUTRAL = "#14a89a", "#e5604d", "#8a94a8"
-_LONGEST_LABEL = 28
+_LONGEST_LABEL, _LONGEST_HEADING = 28, 38
 
 
 def colour(index: int) -> str:
@@ -45,9 +45,9 @@ def text(value: str) -> str:
     return html.escape(value, quote=False)
 
 
-def short(value: str) -> str:
-    half = _LONGEST_LABEL // 2
-    return text(value if len(value) <= _LONGEST_LABEL else f"{value[: half - 1]}…{value[-half:]}")
+def short(value: str, most: int = _LONGEST_LABEL) -> str:
+    half = most // 2
+    return text(value if len(value) <= most else f"{value[: half - 1]}…{value[-half:]}")
 
 
 def values(array: ArrayLike) -> list[float | None]:
@@ -67,6 +67,23 @@ def rows_axis(names: Sequence[str]) -> dict[str, Any]:
     """Row i lies at i, from the top. Positions rather than categories, so namesakes keep their own rows."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": [short(name) for name in names]}
     return axis(range=[len(names) - 0.4, -0.6], showgrid=False, **ticks)
+
+
+def labelled_rows(traces: Sequence[Trace], x: dict[str, Any], names: Sequence[str], height: int) -> Figure:
+    """Each name stands above its row, which leaves the whole width to the data however long the names are."""
+    where = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "yshift": 6}
+    labels = [
+        {
+            **where,
+            "y": row,
+            "text": short(name, _LONGEST_HEADING),
+            "hovertext": text(name),
+            "showarrow": False,
+        }
+        for row, name in enumerate(names)
+    ]
+    rows = rows_axis(names) | {"showticklabels": False, "range": [len(names) - 0.6, -0.8]}
+    return figure(traces, x, rows, height, annotations=labels)
 
 
 def rows_height(rows: int) -> int:

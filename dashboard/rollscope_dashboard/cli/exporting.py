@@ -127,18 +127,14 @@ def _write_video(workspace: Workspace, result: Result, seed: int | None, target:
 @everywhere
 def import_(path: Path, data_dir: str | None) -> int:
     """Add the runs of a .zip that `rollscope export` wrote."""
-    from rollscope.analysis.numbers import counted
-    from rollscope.exports.archive import import_runs
+    from rollscope.exports.importing import import_runs
     from rollscope.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:
-        before = {run.id for run in workspace.store.runs.all()}
-        results = [workspace.result(run) for run in import_runs(workspace, path.expanduser())]
-    known = sum(result.run.id in before for result in results)
-    output.say(
-        f"Imported {counted(len(results) - known, 'run')}" + (f"; {known} already here." if known else ".")
-    )
+        imported = import_runs(workspace, path.expanduser())
+        results = [workspace.result(run) for run in imported.runs]
+    output.say(imported.message)
     reports.show_runs(results)
     return status.DONE
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.store.runs import Run
@@ -20,17 +20,17 @@ def play(workspace: Workspace, run: Run) -> None:
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        MofNCompleteColumn(),
+        TextColumn("{task.fields[stored]}/{task.total}"),
         TimeRemainingColumn(),
         TextColumn("{task.fields[activity]}", markup=False),
     )
     last = ""
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(printable(run.name), total=run.spec.episodes, activity="")
+        task = bar.add_task(printable(run.name), total=run.spec.episodes, stored=0, activity="")
 
-        def show(done: float, activity: str) -> None:
+        def show(stored: int, progress: float, activity: str) -> None:
             nonlocal last
-            bar.update(task, completed=done, activity=activity)
+            bar.update(task, completed=progress, stored=stored, activity=activity)
             if not console.is_terminal and activity not in ("", last):
                 remark(f"{run.name}: {activity}")
             last = activity

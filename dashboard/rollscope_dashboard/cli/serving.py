@@ -28,6 +28,13 @@ from rollscope_dashboard.cli.options import everywhere, ray, workers
 @click.option(
     "--auth", envvar="ROLLSCOPE_AUTH", metavar="USER:PASSWORD", help="A login; also ROLLSCOPE_AUTH."
 )
+@click.option(
+    "--trust-host",
+    "trusted_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Ask no token of anyone who opens the page under this host name.",
+)
 @click.option("--share", is_flag=True, help="Open a temporary public link through Gradio.")
 @click.option("--hosted", is_flag=True, help="Keep visitors apart and limit them; automatic on a Space.")
 @click.option("--open", "open_browser", is_flag=True, help="Open the page in a browser.")
@@ -35,14 +42,18 @@ from rollscope_dashboard.cli.options import everywhere, ray, workers
 @ray
 @everywhere
 def serve(host: str | None, hosted: bool, **settings: Any) -> int:
-    """Start the dashboard."""
+    """Start the dashboard.
+
+    Beyond this machine it asks for a token, which it prints. ROLLSCOPE_TOKEN sets one that lasts.
+    """
     # Before Gradio is imported, which is when it reads this.
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     from rollscope_dashboard import server
 
     on_a_space = "SPACE_ID" in os.environ
     host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
-    server.serve(server.Settings(host=host, hosted=hosted or on_a_space, **settings))
+    token = os.environ.get("ROLLSCOPE_TOKEN", "").strip()
+    server.serve(server.Settings(host=host, token=token, hosted=hosted or on_a_space, **settings))
     return status.DONE
 
 

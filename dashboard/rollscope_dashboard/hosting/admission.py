@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from rollscope.envs import catalogue
@@ -16,7 +12,8 @@ from rollscope.errors import BadInput
 from rollscope.jobs.admission import Admission
 from rollscope.rollout.spec import RunSpec
 from rollscope.store.folder import Store
-from rollscope_dashboard.hosting.limits import MIB, Limits
+from rollscope_dashboard.hosting.disk import Disk
+from rollscope_dashboard.hosting.limits import Limits
 
 # Arguments that change a task and nothing else. Others name files (`xml_file`) or open windows.
 SAFE_ARGUMENTS = frozenset(
@@ -54,8 +51,6 @@ SAFE_ARGUMENTS = frozenset(
     ]
 )
 _WORD = re.compile(r"[\w-]{1,32}", re.ASCII)
-_RECORDINGS_SHARE = 0.75
-_RESERVE_BYTES = 1024 * MIB
 _ELSEWHERE = "On your own machine Rollscope has no such limit."
 
 
@@ -63,15 +58,6 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return len(value) <= 2 and all(isinstance(one, int) for one in value)
     return bool(_WORD.fullmatch(value)) if isinstance(value, str) else isinstance(value, int | float | None)
-
-
-def disk_used(folder: Path) -> int:
-    used = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):
-                used += Path(parent, name).stat().st_size
-    return used
 
 
 class VisitorAdmission(Admission):
@@ -87,6 +73,9 @@ class VisitorAdmission(Admission):
                 raise BadInput(
                     f"The environment argument {key}={value!s:.40} is not allowed here. {_ELSEWHERE}"
                 )
+
+    def most_episodes(self, horizon: int) -> int:
+        return int(min(self._limits.episodes, self._limits.steps // horizon))
 
     def check_run(self, spec: RunSpec) -> None:
         limits = self._limits
@@ -104,28 +93,7 @@ class VisitorAdmission(Admission):
                 f"You can have at most {self._limits.queued_runs:,.0f} runs waiting here. "
                 "Start fewer, or wait for some to finish."
             )
-        self.free_bytes()
+        Disk(self._store, self._limits).free_bytes()
 
     def check_recording(self) -> None:
-        """Stops well short of the allowance, so that readers of a link cannot lock its owner out."""
-        if disk_used(self._store.folder) > _RECORDINGS_SHARE * self._limits.disk_mib * MIB:
-            raise BadInput("The owner of this run has too little space left here for more recordings.")
-
-    def free_bytes(self) -> int:
-        """What is left of the visitor's disk. Raises when that is nothing."""
-        if shutil.disk_usage(self._store.folder).free < _RESERVE_BYTES:
-            raise BadInput(
-                "This server's disk is full. Try again later, or run Rollscope on your own machine."
-            )
-        allowance = int(self._limits.disk_mib * MIB)
-        free = allowance - disk_used(self._store.folder)
-        if free <= 0:
-            # The visitor has no way to delete what was only derived, and it can be made again.
-            for derived in (self._store.cache / "gp", self._store.folder / "downloads"):
-                shutil.rmtree(derived, ignore_errors=True)
-            free = allowance - disk_used(self._store.folder)
-        if free <= 0:
-            raise BadInput(
-                f"You have used your {self._limits.disk_mib:,g} MiB here. Delete some checkpoints or runs."
-            )
-        return free
+        Disk(self._store, self._limits).check_recording()

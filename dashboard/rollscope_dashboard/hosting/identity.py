@@ -6,9 +6,10 @@ import hashlib
 import secrets
 from typing import Any
 
-from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from rollscope_dashboard.cookies import setting_cookie
 
 COOKIE = "rollscope-visitor"
 HEADER = "x-rollscope-key"
@@ -37,14 +38,5 @@ class GiveCookie:
         if scope["type"] != "http" or scope["path"] != "/" or COOKIE in HTTPConnection(scope).cookies:
             await self._app(scope, receive, send)
             return
-        secure = "https" in (scope["scheme"], HTTPConnection(scope).headers.get("x-forwarded-proto"))
-        # A Space is shown in a frame of another site, where only such a cookie is kept.
-        reach = "SameSite=None; Secure; Partitioned" if secure else "SameSite=Lax"
-        cookie = f"{COOKIE}={secrets.token_urlsafe(24)}; Path=/; HttpOnly; Max-Age={_COOKIE_AGE_S}; {reach}"
-
-        async def with_cookie(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("set-cookie", cookie)
-            await send(message)
-
-        await self._app(scope, receive, with_cookie)
+        secret = secrets.token_urlsafe(24)
+        await self._app(scope, receive, setting_cookie(scope, send, COOKIE, secret, _COOKIE_AGE_S))

@@ -8,8 +8,6 @@ from typing import Any
 
 from rollscope.errors import BadInput
 
-MIB = 1024**2
-
 
 def _limit(default: float, label: str) -> Any:
     return field(default=default, metadata={"label": label})

@@ -18,7 +18,7 @@ import rollscope
 from rollscope.analysis.sweep import headline
 from rollscope.errors import BadInput
 from rollscope.examples import showcase_archive
-from rollscope.exports.archive import import_runs
+from rollscope.exports.importing import import_runs
 from rollscope.files import limits as file_limits
 from rollscope.formats.registry import formats
 from rollscope.jobs.executors import Executors
@@ -27,9 +27,10 @@ from rollscope.rollout.confinement import Confinement
 from rollscope.store.runs import Run
 from rollscope.sweeps import confirm_when_done
 from rollscope.workspace import Workspace
-from rollscope_dashboard.hosting.admission import VisitorAdmission
+from rollscope_dashboard.allowance import MIB, Allowance
+from rollscope_dashboard.hosting.disk import Disk
 from rollscope_dashboard.hosting.identity import visitor_of
-from rollscope_dashboard.hosting.limits import MIB, Limits
+from rollscope_dashboard.hosting.limits import Limits
 from rollscope_dashboard.hosting.turns import Turns
 from rollscope_dashboard.hosting.visitors import Visitors
 from rollscope_dashboard.site import Site
@@ -38,7 +39,7 @@ from rollscope_dashboard.visit import Visit
 
 _TIDY_EVERY_S = 600
 _STEP_TIMEOUT_S = 60
-# So that a run meets its own time limit, with its clearer message, before its worker does.
+# For a worker to start, before it records a video.
 _GRACE_S = 5
 _UNPACKED_PER_UPLOADED = 4
 _log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class HostedSite(Site):
             _UNPACKED_PER_UPLOADED * self.limits.upload_mib * MIB
         )
         self._executors.playing.warm()
-        examples = import_runs(self.workspace, showcase_archive())
+        examples = import_runs(self.workspace, showcase_archive()).runs
         # So that the first visitor does not wait for the imports behind these.
         formats()
         headline(self.workspace.result(examples[0]))
@@ -116,9 +117,11 @@ class HostedSite(Site):
     def runs_ahead(self, run: Run) -> int:
         return self._turns.runs_ahead(run)
 
-    def upload_allowance(self, visit: Visit) -> int:
-        free = VisitorAdmission(visit.workspace.store, self.limits).free_bytes()
-        return min(int(self.limits.upload_mib * MIB), free)
+    def upload_allowance(self, visit: Visit) -> Allowance:
+        return Disk(visit.workspace.store, self.limits).upload_allowance()
+
+    def download_room(self, visit: Visit) -> int:
+        return Disk(visit.workspace.store, self.limits).download_room()
 
     def expiry(self, ids: list[str]) -> str:
         started = []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 
-from rollscope.errors import RunFailed
 from rollscope.jobs.queue import Turn
 from rollscope.store.runs import Run
 from rollscope.workspace import Workspace
@@ -54,14 +53,8 @@ class Turns:
         if not order:
             return None
         visitor, run = order[0]
-        workspace, started = workspaces[visitor], time.monotonic()
-        self._served[visitor] = started
-
-        def check_time() -> None:
-            if time.monotonic() - started > self._run_seconds:
-                raise RunFailed(f"It reached this server's limit of {self._run_seconds:g} s per run.")
-
-        return Turn(workspace.jobs, run, lambda: self._after(workspace, run), check_time)
+        workspace, self._served[visitor] = workspaces[visitor], time.monotonic()
+        return Turn(workspace.jobs, run, lambda: self._after(workspace, run), self._run_seconds)
 
     def _ids(self) -> list[str]:
         if self._stale:

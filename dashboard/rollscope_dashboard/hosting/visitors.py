@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from rollscope.errors import RollscopeError
 from rollscope.jobs.executors import Executors
+from rollscope.store.folder import DATABASE
 from rollscope.workspace import Workspace
 from rollscope_dashboard.hosting.admission import VisitorAdmission
 from rollscope_dashboard.hosting.limits import Limits
@@ -16,6 +19,8 @@ from rollscope_dashboard.uploads import clear_older_than
 
 _IDLE_AFTER_S = 1800
 _LOCKS = 256
+_VISITOR = "[0-9a-f]" * 32
+_log = logging.getLogger(__name__)
 
 
 class Visitors:
@@ -67,9 +72,13 @@ class Visitors:
 
     def tidy(self) -> None:
         """Deletes what has expired, closes idle workspaces, and opens those with unfinished runs."""
-        for folder in list(self._folder.iterdir()):
-            with self._lock_of(folder.name):
-                self._tidy_one(folder)
+        for database in list(self._folder.glob(f"{_VISITOR}/{DATABASE}")):
+            try:
+                with self._lock_of(database.parent.name):
+                    self._tidy_one(database.parent)
+            except RollscopeError as error:
+                # One visitor's damaged folder must not take the server from the others.
+                _log.warning("%s", error)
 
     def close(self) -> None:
         for workspace in self.open_workspaces().values():
@@ -84,8 +93,9 @@ class Visitors:
         workspace = self._open.get(visitor) or self.workspace_at(folder)
         store, cutoff = workspace.store, time.time() - self._limits.expiry_days * 86400
         store.delete_older_than(cutoff)
-        for scratch in ("uploads", "downloads"):
-            clear_older_than(folder / scratch, _IDLE_AFTER_S)
+        store.database.shrink()
+        for passing in store.transit.glob("*"):
+            clear_older_than(passing, _IDLE_AFTER_S)
         if (
             store.runs.any_active()
             or time.monotonic() - self._used.get(visitor, -_IDLE_AFTER_S) < _IDLE_AFTER_S

@@ -13,6 +13,14 @@ window.rollscope = window.rollscope || {};
     return library;
   }
 
+  function inTwoLines(escaped, letters) {
+    const parts = escaped.match(/&\w+;|./gsu) ?? [];
+    if (parts.length <= letters) return escaped;
+    const middle = Math.ceil(parts.length / 2);
+    const gap = [0, 1, -1, 2, -2, 3, -3].map((shift) => middle + shift).find((at) => /[-_/ ]/.test(parts[at - 1]));
+    return `${parts.slice(0, gap ?? middle).join("")}<br>${parts.slice(gap ?? middle).join("")}`;
+  }
+
   function themed(plot) {
     const style = getComputedStyle(plot);
     const [ink, soft, line, box] = ["ink", "soft", "line", "box"].map((name) => style.getPropertyValue(`--rs-${name}`).trim());
@@ -27,6 +35,9 @@ window.rollscope = window.rollscope || {};
       }
       if (layout[key].ticktext) layout[key].ticklabelstandoff = 6;
     }
+    // The names of the rows get at most a third of the width, at about 6.5 pixels a letter.
+    const letters = Math.floor(plot.clientWidth / 3 / 6.5);
+    if (layout.yaxis.ticktext) layout.yaxis.ticktext = layout.yaxis.ticktext.map((name) => inTwoLines(name, letters));
     Object.assign(layout, {
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",

@@ -4,6 +4,7 @@ window.rollscope = window.rollscope || {};
   const POLL_MS = { justStarted: 150, busy: 500, idle: 3000 };
   const OFFLINE = "The server does not answer. This page carries on by itself when it is back.";
   const BACK = "The server is back. Runs that were under way go on from their last stored episodes.";
+  const LOGGED_OUT = "The server asks for its login again. Log in from another tab to keep what you typed here, or reload.";
   // A browser has few connections to a server, and polling needs one.
   const LOADS_AT_ONCE = 2;
   // The same as in tabs/evaluate.py.
@@ -14,6 +15,7 @@ window.rollscope = window.rollscope || {};
 
   const place = () => Object.fromEntries(new URLSearchParams(location.search));
   const currentTab = () => (document.getElementById(`tab-${place().tab}-button`) ? place().tab : "checkpoints");
+  const FIELDS = "form :is(input, select, textarea)[name]";
   const showsCharts = () => ["results", "compare"].includes(place().tab);
   const address = (query) => `?${new URLSearchParams(query)}`.replaceAll("%2C", ",");
 
@@ -40,6 +42,45 @@ window.rollscope = window.rollscope || {};
 
   const clearProblems = () => document.querySelectorAll(".toast.bad").forEach((note) => note.remove());
 
+  const valueOf = (field) => (field.type === "checkbox" ? field.checked : field.value);
+
+  /* The value that the server drew. */
+  function drawnValue(field) {
+    if (field.options) return ([...field.options].find((one) => one.defaultSelected) ?? field.options[0])?.value;
+    return field.type === "checkbox" ? field.defaultChecked : field.defaultValue;
+  }
+
+  const isUnsaved = (field) => valueOf(field) !== drawnValue(field) && valueOf(field) !== field.sent;
+  const keyOf = (field) => [field.form.dataset.action, field.form.dataset.fields, field.name, field.type === "checkbox" && field.value].join();
+
+  /* Returns what puts the typing and the cursor back, once the element has been drawn anew. */
+  function typingIn(element) {
+    const before = new Map([...element.querySelectorAll(FIELDS)].map((field) => [keyOf(field), field]));
+    const focused = document.activeElement;
+    const selection = [focused?.selectionStart, focused?.selectionEnd];
+    return () => element.querySelectorAll(FIELDS).forEach((field) => {
+      const old = before.get(keyOf(field));
+      const isTyped = old && isUnsaved(old) && (old === focused || drawnValue(old) === drawnValue(field));
+      if (isTyped) field[field.type === "checkbox" ? "checked" : "value"] = valueOf(old);
+      // A value that a script put there fires no `change`, so leaving the field would not save it.
+      if (isTyped && old === focused && "auto" in field.form.dataset && field.type === "text") {
+        const changed = () => field.dispatchEvent(new Event("change", { bubbles: true }));
+        field.addEventListener("blur", () => isUnsaved(field) && changed(), { once: true });
+      }
+      if (old !== focused) return;
+      field.focus({ preventScroll: true });
+      if (typeof selection[0] === "number") field.setSelectionRange(...selection);
+    });
+  }
+
+  /* Gradio's client hides why a call failed. */
+  async function whyUnanswered() {
+    const status = await fetch("gradio_api/login_check").then((response) => response.status, () => null);
+    if (status !== 401) return OFFLINE;
+    if (![...document.querySelectorAll(`.rs ${FIELDS}`)].some(isUnsaved)) location.reload();
+    return LOGGED_OUT;
+  }
+
   class Panel {
     constructor(name, element, server, trigger) {
       Object.assign(this, { name, server, trigger, revision: null, turn: 0, scrollTo: null, loading: new Set() });
@@ -65,7 +106,7 @@ window.rollscope = window.rollscope || {};
       const fields = { ...drafts.get(this.name), search, ...request.fields };
       const reply = await this.server.respond({ ...request, place: place(), fields }).catch(() => null);
       if (reply && ("problems" in reply || "revision" in reply)) return reply;
-      return { problems: [OFFLINE], offline: true };
+      return { problems: [await whyUnanswered()], offline: true };
     }
 
     soon() {
@@ -93,6 +134,7 @@ window.rollscope = window.rollscope || {};
         toast(BACK);
       }
       this.offline = reply.offline || (this.offline && !reply.revision);
+      if (reply.offline) document.querySelectorAll(".toast.bad").forEach((note) => note.textContent === reply.problems[0] || note.remove());
       reply.problems?.forEach((problem) => toast(problem, "bad"));
       if (reply.sections) this.revision = this.place(reply.sections, poll) ? reply.revision : null;
       // Drawing a very long run takes a while, and must not take the server's time away from playing it.
@@ -131,19 +173,33 @@ window.rollscope = window.rollscope || {};
       lastPlaces.set(this.name, address({ ...place(), tab: this.name }));
       const subject = this.root.querySelector("[data-slot=main] h2")?.textContent;
       document.title = subject ? `${subject} · Rollscope` : "Rollscope";
-      const target = this.scrollTo && this.root.querySelector(`[data-section="${this.scrollTo}"]`);
-      target?.scrollIntoView({ behavior: "smooth", block: "nearest" });
-      this.scrollTo = null;
+      this.reveal();
       this.loadNext();
       return complete;
+    }
+
+    /* On a small screen, what was opened lies below the ways in and the list. */
+    reveal() {
+      const main = this.root.querySelector("[data-slot=main]");
+      if (this.scrollTo !== "main") {
+        this.root.querySelector(`[data-section="${this.scrollTo}"]`)?.scrollIntoView({ behavior: "smooth", block: "nearest" });
+      } else if (main.getBoundingClientRect().top > innerHeight - 220) {
+        main.scrollIntoView({ block: "start" });
+      }
+      this.scrollTo = null;
     }
 
     fill(element, html) {
       const folds = new Map([...element.querySelectorAll("details[data-keep]")].map((one) => [one.dataset.keep, one.open]));
       const scrolled = element.querySelector(".list")?.scrollTop;
+      const resumeTyping = typingIn(element);
       rollscope.dropPlots(element);
+      // A browser reports a field that is taken away while it has the cursor as changed.
+      this.drawing = true;
       element.innerHTML = html;
+      this.drawing = false;
       element.querySelectorAll("details[data-keep]").forEach((one) => { one.open = folds.get(one.dataset.keep) ?? one.open; });
+      resumeTyping();
       const list = element.querySelector(".list");
       const current = list?.querySelector("[aria-current], label:has(:checked)");
       const key = current?.href ?? "ticked";
@@ -181,9 +237,9 @@ window.rollscope = window.rollscope || {};
       clearProblems();
       if (control) control.disabled = true;
       control?.classList.add("working");
-      const slow = control?.dataset.patience && setTimeout(() => toast(control.dataset.patience), 2000);
+      const following = control?.dataset.progress && this.follow(control, fields);
       const reply = await this.call({ action, fields });
-      clearTimeout(slow);
+      if (following) following();
       if (control) control.disabled = false;
       control?.classList.remove("working");
       if (reply.download) Object.assign(document.createElement("a"), { href: reply.download, download: "" }).click();
@@ -196,11 +252,31 @@ window.rollscope = window.rollscope || {};
       return reply;
     }
 
+    /* Shows how far a long action has come, until the function that it returns is called. */
+    follow(control, fields) {
+      const status = control.closest("[data-section]").querySelector("[data-status]");
+      let isOver = false;
+      const ask = async () => {
+        const { message } = await this.call({ action: control.dataset.progress, fields });
+        if (isOver) return;
+        Object.assign(status, { hidden: false, textContent: message || "Waiting for a worker" });
+        setTimeout(ask, POLL_MS.busy);
+      };
+      setTimeout(ask, POLL_MS.busy);
+      return () => { isOver = status.hidden = true; };
+    }
+
     async submit(form, control) {
       const section = form.closest("[data-section]");
       const fields = { ...JSON.parse(form.dataset.fields), ...Object.fromEntries(new FormData(form)) };
+      const inputs = [...form.querySelectorAll("[name]")];
+      inputs.forEach((field) => { field.sent = valueOf(field); });
+      if (!("auto" in form.dataset)) {
+        const { problems } = await this.act(form.dataset.action, fields, control);
+        if (problems.length) inputs.forEach((field) => delete field.sent);
+        return;
+      }
       // A refused choice must not stay on show as if it had been taken.
-      if (!("auto" in form.dataset)) return this.act(form.dataset.action, fields, control);
       section.dataset.stamp = "";
       const saving = (this.saving = this.act(form.dataset.action, fields, control));
       await saving;
@@ -227,6 +303,7 @@ window.rollscope = window.rollscope || {};
     }
 
     changed({ target }) {
+      if (this.drawing) return;
       if (target.dataset.tick) {
         const ids = new Set((place().ids ?? "").split(",").filter(Boolean));
         this.root.querySelector("[data-gone]").dataset.gone.split(",").forEach((id) => ids.delete(id));
@@ -234,8 +311,10 @@ window.rollscope = window.rollscope || {};
         const batch = target.dataset.within && this.root.querySelector(`[data-tick="${target.dataset.within}"]`);
         if (batch && ids.delete(batch.dataset.tick)) batch.dataset.runs.split(",").forEach((id) => ids.add(id));
         ids[target.checked ? "add" : "delete"](target.dataset.tick);
-        go(address({ tab: this.name, ids: [...ids].join(",") }));
-      } else if (target.form && "auto" in target.form.dataset && !("passive" in target.dataset)) {
+        // The chosen seed belongs to the runs that were compared before. How they are ranked does not.
+        const { seed, seeds, ...view } = place();
+        go(address({ ...view, tab: this.name, ids: [...ids].join(",") }));
+      } else if (target.form && "auto" in target.form.dataset && !("passive" in target.dataset) && valueOf(target) !== target.sent) {
         this.submit(target.form);
       }
     }
@@ -276,6 +355,7 @@ window.rollscope = window.rollscope || {};
     const next = Object.fromEntries(new URLSearchParams(query));
     if (place().__theme) next.__theme = place().__theme;
     if (!scrollTo && next.tab !== place().tab) window.scrollTo(0, 0);
+    if (next.id && (next.id !== place().id || next.tab === "checkpoints") && next.tab === currentTab()) scrollTo ??= "main";
     if (address(next) !== location.search) history.pushState(null, "", address(next));
     return show(scrollTo);
   }
@@ -302,7 +382,7 @@ window.rollscope = window.rollscope || {};
       panels.set(name, new Panel(name, element, server, trigger));
       if (drafts.has(name)) trigger("load");
       // Gradio mounts a tab when it is first shown, starting with the first whatever the address says.
-      setTimeout(() => show(place().seed && "episode"));
+      setTimeout(() => show(place().seed ? "episode" : place().id && "main"));
     },
     /* The values of a form that Gradio draws, sent along with every call of its tab. */
     draft(name, keys, values) {

@@ -12,12 +12,12 @@ from rollscope.envs.arguments import parse_argument_line
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.switches import with_truth_values
 from rollscope.errors import BadInput
-from rollscope.examples import add_examples
+from rollscope.examples import LONGEST_HORIZON, add_examples
 from rollscope.formats.registry import formats
 from rollscope.jobs.planning import Request
 from rollscope.library import Added
 from rollscope.naming import step_in
-from rollscope.store.shelf import Entry, Log
+from rollscope.store.shelf import EXAMPLE, Entry, Log
 from rollscope.sweeps import start_sweep
 from rollscope_dashboard import intake
 from rollscope_dashboard.fields import Fields
@@ -75,8 +75,13 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
 
 def _ways_in(visit: Visit, entries: Sequence[Entry]) -> list[Section]:
     readable = [one for one in formats() if one.name != "baseline"]
-    sections = [Section("intake", render("checkpoints.intake", visit, readable), "top")]
-    if not visit.workspace.store.runs.batches() and not (visit.site.hosted and entries):
+    runs = visit.workspace.store.runs
+    is_new = not runs.batches() and not (visit.site.hosted and entries)
+    untried = any(EXAMPLE in entry.tags and not runs.of_checkpoint(entry.id) for entry in entries)
+    sections = [
+        Section("intake", render("checkpoints.intake", visit, readable, untried and not is_new), "top")
+    ]
+    if is_new:
         sections.insert(0, Section("welcome", welcome(visit), "top"))
     if "browse" in visit.place and visit.site.roots:
         sections.append(Section("browser", intake.browser(visit), "top"))
@@ -134,7 +139,7 @@ def set_env(visit: Visit, fields: Fields) -> Reply:
 
 
 def label(visit: Visit, fields: Fields) -> Reply:
-    visit.workspace.store.shelf.label(fields.text("id"), fields.text("name"), fields.text("tags").split(","))
+    visit.workspace.library.label(fields.text("id"), fields.text("name"), fields.text("tags").split(","))
     return Reply("Saved.")
 
 
@@ -184,9 +189,11 @@ def start_sweep_of(
 
 
 def run_examples(visit: Visit, fields: Fields) -> Reply:
-    ids = [entry.id for entry in add_examples(visit.workspace.library, with_paths=not visit.site.hosted)]
+    workspace = visit.workspace
+    ids = [entry.id for entry in add_examples(workspace.library, with_paths=not visit.site.hosted)]
+    episodes = max(min(50, workspace.jobs.admission.most_episodes(LONGEST_HORIZON)), 1)
     return Reply(
-        go=link("results", id=visit.workspace.start_batch(ids, Request(episodes=50), name="The examples"))
+        go=link("results", id=workspace.start_batch(ids, Request(episodes=episodes), name="The examples"))
     )
 
 

@@ -31,6 +31,7 @@ def regroup(visit: Visit, fields: Fields) -> Reply:
     store = visit.workspace.store
     with store.database.transaction():
         for id, method in fields.prefixed("method:").items():
+            visit.own_runs(id)
             store.runs.update(id, method=method[:200])
     return Reply("Regrouped.")
 

@@ -171,9 +171,9 @@ def _form() -> dict[str, Any]:
 
 def build(site: Site) -> None:
     with gr.Row(elem_id="evaluate-columns"):
-        with gr.Column(scale=5, min_width=320):
+        with gr.Column(scale=5, min_width=280):
             form = _form()
-        with gr.Column(scale=5, min_width=320):
+        with gr.Column(scale=5, min_width=280):
             preview = panel(site, TAB)
 
     def offer_checkpoints(event: gr.EventData, request: gr.Request) -> gr.Dropdown:

@@ -132,6 +132,7 @@ def _sweep(visit: Visit, batch: Batch, sweep: Sweep) -> list[Section]:
         rows.append(
             (sweep.confirmation.run.name, sweep.confirmation, checks(sweep.confirmation), "confirmation")
         )
+    rows += [(one.run.name, one, [], "superseded") for one in sweep.superseded]
     rows += [(one.run.name, one, [], "") for one in sweep.baselines]
     sections = [Section("verdict", render("results.sweep_verdict", visit, batch, sweep))]
     everything = [*sweep.points, *sweep.baselines, *filter(None, [sweep.confirmation])]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
@@ -12,7 +12,10 @@ from rollscope.envs.arguments import argument_line
 from rollscope.errors import BadInput
 from rollscope.formats.card import Occasion
 from rollscope.jobs.choosing import AmbiguousArgument, Choice, choose_env, suitable_tasks
+from rollscope.jobs.own_code import require_environment
+from rollscope.jobs.planning import usual_episodes
 from rollscope.naming import suggest_method
+from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.store.shelf import Entry
 from rollscope_dashboard.rendering import render
 from rollscope_dashboard.visit import Visit
@@ -102,17 +105,33 @@ def sharing_env_question(visit: Visit, entry: Entry) -> list[Entry]:
     ]
 
 
+def _missing_plugin(visit: Visit, entry: Entry, env: str) -> str:
+    """Only its runs know where an environment came from."""
+    try:
+        for run in visit.workspace.store.runs.of_checkpoint(entry.id):
+            if run.spec.env.id == env:
+                require_environment(run)
+    except BadInput as error:
+        return str(error)
+    return ""
+
+
 def card(visit: Visit, entry: Entry) -> Markup:
     library, ready = visit.workspace.library, readiness(entry)
     fitting = [task.id for task in suitable_tasks(entry.card)]
     hinted = entry.card.env.id if entry.card.env else ""
     current = ready.env or (entry.env.id if entry.env else hinted if ready.ambiguity else "")
-    episodes = ready.choice and (10 if entry.card.workload == "planner" else ready.choice.task.episodes)
+    episodes = None
+    if ready.choice:
+        most = visit.workspace.jobs.admission.most_episodes(ready.choice.horizon or FALLBACK_HORIZON)
+        episodes = usual_episodes(entry.card, ready.choice.task, most)
     return render(
         "checkpoints.card",
         visit=visit,
         entry=entry,
-        ready=ready,
+        ready=replace(ready, problem=_missing_plugin(visit, entry, current or hinted) or ready.problem)
+        if ready.problem
+        else ready,
         current=current,
         fitting=fitting,
         others=[task.id for task in catalogue.tasks() if task.id not in fitting],

@@ -67,6 +67,11 @@ def load_diagnostics(visit: Visit, fields: Fields) -> Reply:
     return Reply()
 
 
+def diagnostics_progress(visit: Visit, fields: Fields) -> Reply:
+    run = visit.run(fields.text("run"))
+    return Reply(visit.holder(run.id).recorder.activity(run, fields.whole("seed", "The seed") or 0))
+
+
 def outcome(result: Result, seed: int) -> tuple[float | None, bool | None]:
     """The return and success of the episode with this seed."""
     index = int(result.seeds.searchsorted(seed))
@@ -75,7 +80,7 @@ def outcome(result: Result, seed: int) -> tuple[float | None, bool | None]:
     return float(result.returns[index]), None if result.successes is None else bool(result.successes[index])
 
 
-def showcase(visit: Visit, result: Result) -> Markup:
+def showcase(visit: Visit, result: Result, on_its_page: bool = True) -> Markup:
     """The best, median and worst episode and, in a report, every other that has a video."""
     run, labels = result.run, {seed: label for label, seed in result.showcase().items()}
     if visit.offline:
@@ -83,7 +88,10 @@ def showcase(visit: Visit, result: Result) -> Markup:
             seed: "" for seed in visit.holder(run.id).recorder.recorded_seeds(run) if seed not in labels
         }
     return _gallery(
-        visit, "Episodes worth watching", [(label.title(), result, seed) for seed, label in labels.items()]
+        visit,
+        "Episodes worth watching",
+        [(label.title(), result, seed) for seed, label in labels.items()],
+        on_its_page,
     )
 
 
@@ -91,7 +99,7 @@ def typical(visit: Visit, results: Sequence[Result]) -> Markup:
     """A run's showcase if it is alone, else the median episode of the first few."""
     played = [result for result in results if result.summary.played]
     if len(played) == 1:
-        return showcase(visit, played[0])
+        return showcase(visit, played[0], on_its_page=False)
     seeds = [(result, result.showcase()) for result in played[:_MOST_TYPICAL]]
     # Of two episodes, the lower median.
     picks = [
@@ -109,12 +117,14 @@ def through_training(visit: Visit, points: Sequence[Result]) -> Markup:
     return _gallery(visit, "The first episode, as training went on", picks)
 
 
-def _gallery(visit: Visit, title: str, picks: Sequence[tuple[str, Result, int]]) -> Markup:
+def _gallery(
+    visit: Visit, title: str, picks: Sequence[tuple[str, Result, int]], on_its_page: bool = False
+) -> Markup:
     shown = [
         (label, result.run, seed, *outcome(result, seed), screen(visit, result.run, seed))
         for label, result, seed in picks
     ]
-    return render("episode.gallery", visit, title, [one for one in shown if one[-1]])
+    return render("episode.gallery", visit, title, [one for one in shown if one[-1]], on_its_page)
 
 
 def viewer(visit: Visit, result: Result, seed: int) -> Markup:
@@ -148,4 +158,4 @@ def pair_viewer(visit: Visit, results: Sequence[Result], names: Sequence[str], s
     return render("episode.pair", seed, sides, steps, traces.pair_traces(episodes, names))
 
 
-ACTIONS = {"video": load_video, "diagnostics": load_diagnostics}
+ACTIONS = {"video": load_video, "diagnostics": load_diagnostics, "diagnosing": diagnostics_progress}

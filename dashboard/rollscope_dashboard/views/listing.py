@@ -26,9 +26,9 @@ class Listed:
         return len(self.ids)
 
 
-def _matches(words: list[str], batch: Batch, run: Run) -> bool:
+def _matches(words: list[str], batch: Batch, run: Run, label: str) -> bool:
     known = (batch.name, batch.notes, run.name, run.notes, run.method, run.spec.env.label, run.id, run.status)
-    text = " ".join([*known, run.card.framework, run.card.algorithm]).lower()
+    text = " ".join([*known, label, run.card.framework, run.card.algorithm]).lower()
     return all(word in text for word in words)
 
 
@@ -38,6 +38,8 @@ def listed_batches(
     """The newest batches that match, and how many more do. Those of up to `unfold` runs show their runs."""
     words, found = search.lower().split(), []
     for workspace in visit.site.shelves(visit):
+        entries = workspace.store.shelf.entries() if words else ()
+        labels: dict[str | None, str] = {entry.id: " ".join([entry.name, *entry.tags]) for entry in entries}
         runs: dict[str, list[Run]] = {}
         for run in workspace.store.runs.all():
             runs.setdefault(run.batch, []).append(run)
@@ -45,7 +47,7 @@ def listed_batches(
             members = runs.get(batch.id, [])
             ids, matching = (
                 [run.id for run in members],
-                [run for run in members if _matches(words, batch, run)],
+                [run for run in members if _matches(words, batch, run, labels.get(run.checkpoint, ""))],
             )
             is_open = words or len(members) <= max(unfold, 1) or not {batch.id, *ids}.isdisjoint(chosen)
             if matching or not words:

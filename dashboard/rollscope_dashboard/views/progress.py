@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from rollscope.analysis.numbers import counted, duration
+from rollscope.analysis.numbers import counted, duration, percent
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import headline
 from rollscope_dashboard.rendering import render
@@ -24,7 +24,10 @@ def _status(visit: Visit, result: Result) -> str:
         return f"Waiting: {counted(ahead, 'run')} ahead of it" if ahead else "Starting"
     if run.activity:
         return run.activity
-    done = f"{int(run.progress):,} of {run.spec.episodes:,} episodes"
+    # Only those that a stop would keep. The bar also moves with those under way.
+    done = f"{len(result.outcomes.seeds):,} of {run.spec.episodes:,} episodes"
+    if run.progress >= len(result.outcomes.seeds) + 0.01:
+        done += f" stored, {percent(run.progress / run.spec.episodes)} played"
     if not run.progress or run.rollout_s < 0.5:
         return done
     return (

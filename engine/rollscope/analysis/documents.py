@@ -15,14 +15,14 @@ from rollscope.analysis.gates import checks
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.envs.arguments import argument_text
-from rollscope.formats import live
 from rollscope.formats.card import Card
 from rollscope.formats.checkpoint import Checkpoint
 from rollscope.jobs.choosing import suitable_tasks
+from rollscope.jobs.own_code import is_from_script
 from rollscope.stats.differences import Difference
 from rollscope.stats.intervals import Interval
 from rollscope.store.blobs import Source
-from rollscope.store.runs import Run
+from rollscope.store.runs import Gate, Run
 
 FORMAT_VERSION = 1
 _INSIDE_ARCHIVE = re.compile(r"(?:(?<=\.zip)|(?<=\.tar)|(?<=\.tgz)|(?<=\.tar\.gz))/.*", re.I)
@@ -54,10 +54,18 @@ def _uploaded_paths(source: Source) -> list[str]:
     return list(dict.fromkeys(_INSIDE_ARCHIVE.sub("", name) for name in names))
 
 
+def _gate_words(gate: Gate | None) -> list[str]:
+    if gate is None:
+        return []
+    values = {"--min-return": gate.min_return, "--min-success": gate.min_success, "--gate-last": gate.last}
+    words = [word for flag, value in values.items() if value is not None for word in (flag, f"{value:.15g}")]
+    return words + ["--gate-on", "lower"] * gate.lower_bound
+
+
 def command(run: Run) -> str:
-    """The command that plays this run again."""
+    """The command that plays this run again. There is none if it used objects of a script."""
     spec, source = run.spec, run.source
-    if source.format == live.FORMAT_NAME:
+    if is_from_script(run):
         return ""
     words = ["rollscope", "eval", *(source.given or _uploaded_paths(source)), "--env", spec.env.id]
     for key, value in spec.env.args.items():
@@ -68,6 +76,7 @@ def command(run: Run) -> str:
     words += ["--success", run.success] if run.success else []
     words += ["--stochastic"] * spec.stochastic + ["--device", spec.device]
     words += ["--ignore-record"] * run.audit.accepted
+    words += _gate_words(run.gate_in_effect)
     for plugin in run.plugins:
         words += ["--plugin", plugin]
     return shlex.join(words)

@@ -31,7 +31,7 @@ _THRESHOLDS = 51
 
 def method_of(result: Result) -> str:
     run = result.run
-    return run.method or suggest_method(run.name, run.spec.env.id)
+    return run.method or suggest_method(result.sweep or run.name, run.spec.env.id)
 
 
 def by_task(results: Sequence[Result]) -> dict[str, list[Result]]:
@@ -53,6 +53,8 @@ def training_runs(results: Sequence[Result]) -> list[Result]:
         answers = tuple(sorted(item for item in source.answers.items() if item[0] != "checkpoint"))
         # The files of a run that is watched change as it trains, but its entry in the library stays.
         names = {(source.hash if source.files else run.id, answers), (run.checkpoint or run.id, answers)}
+        if result.sweep:
+            names.add((run.batch, (("series", run.method),)))
         if seen.isdisjoint(names):
             chosen.add(result)
         seen |= names

@@ -25,7 +25,7 @@ def exactly(value: float, metric: str) -> str:
 
 def checks(result: Result) -> list[Check]:
     """One per threshold. None passes unless every episode was played, so survivors cannot carry a gate."""
-    gate = result.run.gate
+    gate = result.run.gate_in_effect
     if gate is None:
         return []
     window = slice(-gate.last, None) if gate.last else slice(None)

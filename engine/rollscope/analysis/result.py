@@ -54,6 +54,10 @@ class Result:
     outcomes: Outcomes
     stalled: bool = False
     """The run is marked as under way, but no more episodes will reach whoever reads this result."""
+    sweep: str = ""
+    """The training run that it is a checkpoint of, if it is part of a sweep."""
+    superseded: bool = False
+    """It is a sweep's confirmation, and no longer counts."""
 
     @cached_property
     def withheld(self) -> Notice | None:
@@ -150,6 +154,19 @@ class Result:
         if run.success not in (None, str(self.rule)):
             message = f"The environment never reported {' or '.join(FLAG_KEYS)}, so there is no success rate."
             found.append(Notice("no-success-flag", message))
+        longest = int(self.outcomes.lengths.max(initial=0))
+        if self.rule.kind == "steps" and 0 < longest < self.rule.amount and not run.active:
+            message = (
+                f"The longest episode has {counted(longest, 'step')}, so none could succeed on "
+                f"{self.rule.amount:,.0f}. Ask for fewer steps."
+            )
+            found.append(Notice("rule-out-of-reach", message))
+        if self.superseded:
+            message = (
+                "This confirmation is superseded: the sweep has another best checkpoint now, or has since "
+                "used these seeds to choose it. Report the sweep's current confirmation instead."
+            )
+            found.append(Notice("confirmation-superseded", message))
         return tuple(found)
 
     @property

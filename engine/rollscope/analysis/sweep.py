@@ -36,9 +36,16 @@ class Sweep:
     confirmation: Result | None
     """Only on seeds that had no part in choosing the best."""
     baselines: tuple[Result, ...] = ()
+    superseded: tuple[Result, ...] = ()
+    """The confirmations that no longer count."""
 
     @staticmethod
     def of(results: Sequence[Result]) -> Sweep:
+        # A data folder may hold a run twice, from imports before and after it was extended.
+        by_length = sorted(results, key=lambda one: len(one.seeds))
+        longest = {(one.run.created, one.run.name, one.run.step): one for one in by_length}
+        kept = set(longest.values())
+        results = [one for one in results if one in kept]
         points = sorted(
             (result for result in results if result.run.confirms is None and not result.is_baseline),
             key=lambda result: (result.run.method, result.run.step is None, result.run.step or 0),
@@ -52,7 +59,9 @@ class Sweep:
             one for one in results if best and one.run.confirms == best.run.id and one.run.spec.seed >= unused
         ]
         baselines = tuple(one for one in results if one.is_baseline)
-        return Sweep(tuple(points), best, next(reversed(confirming), None), baselines)
+        current = next(reversed(confirming), None)
+        superseded = tuple(one for one in results if one.run.confirms and one is not current)
+        return Sweep(tuple(points), best, current, baselines, superseded)
 
     @property
     def verdict(self) -> str:

@@ -51,6 +51,13 @@ class SuccessRule:
             "none": "no success rule",
         }[self.kind]
 
+    def require_reachable(self, horizon: int) -> None:
+        if self.kind == "steps" and self.amount > horizon:
+            raise BadInput(
+                f"No episode can succeed on {self.amount:,.0f} steps, since none is longer than the horizon "
+                f"of {horizon:,}. Ask for at most {horizon:,} steps."
+            )
+
     def judge(self, returns: np.ndarray, final: np.ndarray, flagged_steps: np.ndarray) -> np.ndarray | None:
         """Each episode's success, from its return, its last flag and its number of flagged steps."""
         match self.kind:

@@ -22,8 +22,9 @@ from pydantic import Field, ValidationError
 
 from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
-from rollscope.jobs.planning import MOST_EPISODES, check_gate, whole_number
+from rollscope.jobs.planning import check_gate, whole_number
 from rollscope.rollout.episode import Episode
+from rollscope.rollout.spec import MOST_EPISODES
 from rollscope.spaces import Layout
 from rollscope.store.coding import from_json
 from rollscope.store.runs import Batch, Run
@@ -137,6 +138,12 @@ def checked_recording(name: str, data: bytes) -> bytes:
     if not name.endswith("-traces.json"):
         return json.dumps(vars(parse(data, _VideoFacts)), allow_nan=False).encode()
     return json.dumps(parse(data, dict[str, list[float]]), allow_nan=False).encode()
+
+
+def seed_of(recording: str) -> int | None:
+    """None for a name that the recorder does not give."""
+    named = RECORDING.fullmatch(recording)
+    return int(named[1]) if named else None
 
 
 def row_of(episode: Episode, error: str | None) -> EpisodeRow:

@@ -145,7 +145,7 @@ class _Contents:
     def _extract_recordings(self, folder: str, seeds: set[int]) -> None:
         (self._scratch / folder).mkdir()
         for name in self._recordings.get(folder, ()):
-            require(int(name.replace(".", "-").split("-")[1]) in seeds, f"{name} is of no episode")
+            require(layout.seed_of(name) in seeds, f"{name} is of no episode")
             if name.endswith(".mp4"):
                 with self._extract(f"{folder}/{name}").open("rb") as video:
                     require(video.read(8)[4:] == b"ftyp", f"{name} is not an MP4 video")

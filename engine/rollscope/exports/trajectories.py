@@ -20,6 +20,7 @@ from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.files.limits import GIB
+from rollscope.jobs.own_code import require_environment
 from rollscope.policy import Batch
 from rollscope.recording.replay import replay
 from rollscope.rollout.episode import Episode
@@ -91,6 +92,7 @@ def _copy_column(column: Column, rows: int, member: IO[bytes]) -> None:
 def _replay_run(
     workspace: Workspace, run: Run, result: Result, scratch: Path, steps: int, used: int, most_bytes: int
 ) -> list[Column]:
+    require_environment(run)
     seen: list[Column] = []
     stored: list[Column] = []
     with (

@@ -22,6 +22,11 @@ def is_followed(path: Path, allowed: Allowed) -> bool:
     return os.path.exists(path) and allowed(path)  # noqa: PTH110
 
 
+def is_file(path: Path) -> bool:
+    """`Path.is_file` raises for a link that leads into a closed folder, or to a name that is too long."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def points_beside_itself(target: str) -> bool:
     """As `latest.zip -> model_5000.zip` does. It is a second name for what is found anyway."""
     path = PurePosixPath(target)
@@ -31,4 +36,6 @@ def points_beside_itself(target: str) -> bool:
 def is_second_name(link: Path) -> bool:
     """The same for a link on disk. A link to a folder above it would lead in a circle."""
     target, folder = Path(os.path.realpath(link)), Path(os.path.realpath(link.parent))
-    return os.path.exists(link) and (target.is_relative_to(folder) or folder.is_relative_to(target))  # noqa: PTH110
+    # git-annex keeps a file's content in `.git`, where nothing is looked for.
+    is_found = target.is_relative_to(folder) and ".git" not in target.relative_to(folder).parts
+    return os.path.exists(link) and (is_found or folder.is_relative_to(target))  # noqa: PTH110

@@ -13,7 +13,7 @@ from rollscope.curves.finding import is_named_as_log
 from rollscope.errors import BadInput, did_you_mean
 from rollscope.files.bundle import Bundle, File, Sorting, gather
 from rollscope.files.damage import reading
-from rollscope.files.links import Allowed, anywhere
+from rollscope.files.links import Allowed, anywhere, is_file
 from rollscope.formats import baselines
 from rollscope.formats.card import EDITION, Card, Companion, Recorded
 from rollscope.formats.diagnosis import damaged_checkpoints, explain_unrecognised
@@ -197,7 +197,7 @@ def companions_of(path: Path, allowed: Allowed = anywhere) -> dict[Path, bool]:
     return {
         companion: is_contested
         for companion, is_contested in found.items()
-        if (companion.is_symlink() or companion.is_file()) and allowed(companion.parent)
+        if (companion.is_symlink() or is_file(companion)) and allowed(companion.parent)
     }
 
 
@@ -209,8 +209,8 @@ def gather_with_companions(paths: Sequence[Path], allowed: Allowed = anywhere) -
         for companion, is_contested in companions_of(path, allowed).items():
             beside[companion] = beside.get(companion, True) and is_contested
     # Statistics that the user named win over those that only lie there.
-    if any(offers(File(PurePosixPath(path.name), path) for path in given if os.path.isfile(path))):  # noqa: PTH113
-        files = [File(PurePosixPath(path), path) for path in beside if path not in given and path.is_file()]
+    if any(offers(File(PurePosixPath(path.name), path) for path in given if is_file(path))):
+        files = [File(PurePosixPath(path), path) for path in beside if path not in given and is_file(path)]
         for file in (file for offer in offers(files) for file in offer.files):
             del beside[file.location]
     bundle = gather(paths, allowed, sorted(beside))

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from rollscope.curves.finding import is_named_as_log
 from rollscope.files.bundle import File
-from rollscope.files.links import Allowed, is_followed
+from rollscope.files.links import Allowed, is_file, is_followed
 from rollscope.formats.extras import (
     MODEL_SUFFIXES,
     STAGE,
@@ -34,7 +34,7 @@ _FOLDER_OF_EXTRAS = re.compile(r"stats|statistics|norm|normali[sz]\w+|vec_?norm\
 
 def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
     """The extras of a file of weights that was named alone, each with whether it is contested."""
-    if path.suffix.lower() not in ("", *MODEL_SUFFIXES) or not path.is_file():
+    if path.suffix.lower() not in ("", *MODEL_SUFFIXES) or not is_file(path):
         return
     label, folder = label_of(PurePosixPath(path.name)), path.parent
     listed = _listing(folder, allowed)
@@ -45,7 +45,7 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
     # Above a folder of any other name, statistics may be another run's.
     above = [] if homes else [one for one in _listing(folder.parent, allowed) if is_named_so(_file(one))]
     paths += [one for one in above if one not in paths]
-    sound = [_file(one) for one in paths if is_followed(one, allowed) and one.is_file()]
+    sound = [_file(one) for one in paths if is_followed(one, allowed) and is_file(one)]
     found = [
         file.location for file in extras_among(file for file in sound if os.access(file.location, os.R_OK))
     ]
@@ -60,7 +60,7 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         label_of(PurePosixPath(one.name))
         for one in listed
         if one != path and one not in found and one.suffix.lower() == path.suffix.lower()
-        if one.is_file() and not _NO_POLICY.search(one.name) and not one.name.startswith(".")
+        if is_file(one) and not _NO_POLICY.search(one.name) and not one.name.startswith(".")
     ]
     for extra in found:
         # Stable-Baselines3 itself picks the one of the model's step.

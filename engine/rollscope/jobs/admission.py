@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rollscope.envs.spec import EnvSpec
-from rollscope.rollout.spec import RunSpec
+from rollscope.rollout.spec import MOST_EPISODES, RunSpec
 
 
 class Admission:
@@ -11,6 +11,10 @@ class Admission:
 
     def check_env(self, env: EnvSpec) -> None:
         """Before the environment is built."""
+
+    def most_episodes(self, horizon: int) -> int:
+        """Defaults and suggestions stay within it."""
+        return MOST_EPISODES
 
     def check_run(self, spec: RunSpec) -> None:
         pass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,9 +21,9 @@ from rollscope.jobs.admission import Admission
 from rollscope.jobs.controls import vouch_for_siblings
 from rollscope.jobs.executors import Executors, must_draw
 from rollscope.jobs.holder import Holder
+from rollscope.jobs.own_code import own_code_of, require_environment, require_format
 from rollscope.jobs.placement import cluster_device, local_device
 from rollscope.jobs.planning import (
-    MOST_EPISODES,
     Plan,
     Request,
     check_arguments,
@@ -35,7 +36,7 @@ from rollscope.plugins import loaded_plugins
 from rollscope.rollout.executor import LOST, Executor, Inline, Watch
 from rollscope.rollout.gpus import on_device
 from rollscope.rollout.playing import Job, has_unit_actions, seconds_per_step, spaces_of, versions
-from rollscope.rollout.spec import RunSpec
+from rollscope.rollout.spec import MOST_EPISODES, RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
@@ -61,7 +62,7 @@ class Jobs:
         self._cluster = cluster
         self._store, self._executors, self._inline = store, executors, inline
         self.admission = admission or Admission()
-        self.holder = Holder(store.holders)
+        self.holder = Holder(store.holders, store.read_only)
 
     def executor_for(self, env: EnvSpec) -> Executor:
         """For work beside the runs, which stays on this machine."""
@@ -84,7 +85,14 @@ class Jobs:
         if isinstance(self._inline, Inline):
             # The caller's objects may have changed since they were last used, under the same names.
             self._inline.close()
-        planned = plan(checkpoint, request, self._spaces_of, self._has_unit_actions, self._device_for)
+        planned = plan(
+            checkpoint,
+            request,
+            self._spaces_of,
+            self._has_unit_actions,
+            self._device_for,
+            self.admission.most_episodes,
+        )
         self.admission.check_run(planned.spec)
         return planned
 
@@ -118,19 +126,26 @@ class Jobs:
                 plugins=loaded_plugins(),
                 holder=self.holder.id,
                 audit=planned.audit,
+                own_code=own_code_of(source.format, planned.spec.env, self._inline is not None),
                 **labels,
             )
             self._store.runs.add(run)
         return run
 
-    def play(self, id: str, listener: Listener | None = None, policy: LivePolicy | None = None) -> None:
+    def play(
+        self,
+        id: str,
+        listener: Listener | None = None,
+        policy: LivePolicy | None = None,
+        seconds: float = math.inf,
+    ) -> None:
         """Plays a queued run to its end, in the calling thread."""
         if not self._store.runs.begin(id, self.holder.id):
             return
         run = self._store.runs.get(id)
         try:
             job = Job(policy, run.spec, self._store.cache) if policy else self._job_as_stored(run)
-            runner = Runner(self._store, run, job, self._player_of(run.spec), listener)
+            runner = Runner(self._store, run, job, self._player_of(run.spec), listener, seconds)
         except BadInput as error:
             self._store.runs.update(id, status="failed", error=str(error))
             raise
@@ -152,6 +167,8 @@ class Jobs:
             raise BadInput(
                 f"{run.name} was a Python object, which is not stored. Evaluate it again from Python."
             )
+        require_format(run)
+        require_environment(run)
         checkpoint = self._store.blobs.checkpoint(run.source)
         if run.card.edition < EDITION:
             checkpoint = _as_it_was_played(checkpoint, run)

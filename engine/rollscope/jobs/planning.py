@@ -23,12 +23,11 @@ from rollscope.formats.live import LivePolicy
 from rollscope.jobs.choosing import choose_env, offer
 from rollscope.rollout.devices import choose_device, shard_width
 from rollscope.rollout.pool import default_workers
-from rollscope.rollout.spec import FALLBACK_HORIZON, RunSpec
+from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_EPISODES, RunSpec
 from rollscope.spaces import Layout
 from rollscope.store.audit import Audit
 from rollscope.store.runs import Gate, Run
 
-MOST_EPISODES = 1_000_000
 _MOST_WORKERS = 256
 _MOST_STEPS = 10_000_000
 _MOST_SEED = 2**31 - 1  # several simulators take no more
@@ -63,7 +62,7 @@ def settings_of(run: Run) -> Request:
         horizon=spec.horizon,
         success=run.success,
         stochastic=spec.stochastic,
-        gate=run.gate,
+        gate=run.gate_in_effect,
     )
 
 
@@ -101,12 +100,17 @@ def worker_count(asked: int | None) -> int:
     return default_workers() if asked is None else whole_number("Workers", asked, 1, _MOST_WORKERS)
 
 
+def usual_episodes(card: Card, task: Task, most: int) -> int:
+    return max(min(_PLANNER_EPISODES if card.workload == "planner" else task.episodes, most), 1)
+
+
 def plan(
     checkpoint: Checkpoint | LivePolicy,
     request: Request,
     spaces_of: Callable[[EnvSpec], tuple[Layout, Layout]],
     has_unit_actions: Callable[[EnvSpec], bool],
     device_for: Callable[[str, Workload], str] = choose_device,
+    most_episodes: Callable[[int], int] = lambda horizon: MOST_EPISODES,
 ) -> Plan:
     """`spaces_of` builds the environment, in a worker, and returns its observations and actions."""
     checkpoint.require_ready()
@@ -115,19 +119,20 @@ def plan(
     choice = choose_env(card, hint_path(checkpoint), request.env, request.env_args)
     task, warnings = choice.task, [*card.warnings, *choice.notices]
 
-    episodes = _PLANNER_EPISODES if card.workload == "planner" else task.episodes
-    if request.episodes is not None:
-        episodes = whole_number("The number of episodes", request.episodes, 1, MOST_EPISODES)
     usual = choice.horizon or FALLBACK_HORIZON
     horizon = whole_number(
         "The horizon", usual if request.horizon is None else request.horizon, 1, _MOST_STEPS
     )
+    episodes = usual_episodes(card, task, most_episodes(horizon))
+    if request.episodes is not None:
+        episodes = whole_number("The number of episodes", request.episodes, 1, MOST_EPISODES)
     if horizon != usual and choice.horizon not in (None, task.horizon):
         message = f"Training cut episodes at {usual:,} steps, and this run does so at {horizon:,}."
         warnings.append(Notice("training-horizon", message))
     seed = whole_number("The seed", request.seed, 0, _MOST_SEED - episodes)
     stochastic = _switch("stochastic", request.stochastic)
     success = task.success if request.success is None else _checked_rule(request.success, task)
+    SuccessRule.parse(success or "final").require_reachable(horizon)
     check_gate(request.gate, success, episodes)
     device = device_for(request.device, card.workload)
     check_arguments(choice.spec.args)

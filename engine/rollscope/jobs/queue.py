@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,8 +25,8 @@ class Turn:
     jobs: Jobs
     run: Run
     after: Callable[[], None]
-    check: Callable[[], None] = lambda: None
-    """Called all through the run, which fails with the error that it raises."""
+    seconds: float = math.inf
+    """When the run is to wind down."""
 
 
 class Queue:
@@ -59,13 +60,12 @@ class Queue:
             self._wake.wait(_LOOK_EVERY_S)
 
     def _play(self, turn: Turn) -> bool:
-        def check(done: float, activity: str) -> None:
+        def check(stored: int, progress: float, activity: str) -> None:
             if self._closing:
                 raise _Closing
-            turn.check()
 
         try:
-            turn.jobs.play(turn.run.id, check)
+            turn.jobs.play(turn.run.id, check, seconds=turn.seconds)
         except RollscopeError as error:
             _log.warning("%s: %s", turn.run.name, error)
             if any(run.id == turn.run.id for run in turn.jobs.waiting()):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -21,11 +21,13 @@ from rollscope.store.folder import Store
 from rollscope.store.runs import Run
 
 _SAVE_EVERY_S = 0.3
+# Even a short time limit must leave room for a worker to start and play one episode.
+_GRACE_S = 30
 # Solving a large GP can be one call that lasts many minutes.
 BUILD_PATIENCE_S = 3600
 
-Listener = Callable[[float, str], None]
-"""Gets the episodes done so far, and what is happening besides."""
+Listener = Callable[[int, float, str], None]
+"""Gets the episodes stored so far, the same with fractions for those under way, and the activity."""
 
 
 class _TooWide(Exception):
@@ -34,8 +36,17 @@ class _TooWide(Exception):
 
 class Runner:
     def __init__(
-        self, store: Store, run: Run, job: Job, executor: Executor, listener: Listener | None = None
+        self,
+        store: Store,
+        run: Run,
+        job: Job,
+        executor: Executor,
+        listener: Listener | None = None,
+        seconds: float = math.inf,
     ) -> None:
+        """After `seconds` it winds down, which can take as long again, and keeps what it played."""
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._has_played = False
         self._store, self._run, self._job, self._executor = store, run, job, executor
         self._listener = listener
         self._lock = threading.RLock()
@@ -45,10 +56,8 @@ class Runner:
 
     def _begin(self) -> None:
         run = self._run
-        stored = set(self._store.episodes.outcomes(run.id).seeds.tolist())
-        # A shard is replayed whole, so that its episodes keep their places in the batch.
-        self._waiting = deque(shard for shard in run.spec.shards() if not stored.issuperset(shard))
-        self._stored = run.spec.episodes - sum(map(len, self._waiting))
+        self._stored = set(self._store.episodes.outcomes(run.id).seeds.tolist())
+        self._waiting = deque(shard for shard in run.spec.shards() if not self._stored.issuperset(shard))
         self._under_way: dict[int, float] = {}
         self._activity = "Loading the policy"
         self._losses: Counter[range] = Counter()
@@ -87,6 +96,22 @@ class Runner:
                 self._narrow()
         if self._waiting and self._turned_away:
             raise self._turned_away
+        if len(self._stored) < self._run.spec.episodes:
+            raise self._out_of_time()
+
+    def _out_of_time(self) -> RunFailed:
+        cause = f"It reached this server's limit of {self._seconds:g} s per run"
+        if self._has_played:
+            return RunFailed(f"{cause}.")
+        return RunFailed(
+            f"{cause} before one more episode ended. Choose a shorter horizon or a cheaper way to act, "
+            "or run Rollscope on your own machine."
+        )
+
+    def _has_work(self) -> bool:
+        """However late it is, a turn plays something, so that repeated turns finish the run."""
+        started = self._has_played or self._under_way
+        return bool(self._waiting) and not (started and time.monotonic() > self._deadline)
 
     def _play_controls(self) -> None:
         if not self._run.audit.doubts:
@@ -95,7 +120,7 @@ class Runner:
         if not needs_controls(self._run, outcomes):
             return
         self._activity = "Checking the result with control episodes"
-        watch = Watch(cancelled=self._cancelled, patience_s=BUILD_PATIENCE_S)
+        watch = Watch(cancelled=self._cancelled, patience_s=BUILD_PATIENCE_S, timed=True)
         with self._executor.lane() as lane:
             audit = audited(
                 self._run, outcomes, self._job, lambda job, seeds: lane.call(watch, play_shard, job, seeds)
@@ -118,9 +143,8 @@ class Runner:
         warnings = (*others, Notice("shards-narrowed", message))
         spec = replace(run.spec, width=width // 2)
         with store.database.transaction():
-            store.episodes.remove(run.id, store.episodes.outcomes(run.id).seeds.tolist())
+            store.forget_episodes(run.id, store.episodes.outcomes(run.id).seeds.tolist())
             store.runs.update(run.id, spec=spec, warnings=warnings, progress=0, rollout_s=0)
-        shutil.rmtree(store.videos / run.id, ignore_errors=True)
         self._run, self._job = store.runs.get(run.id), replace(self._job, spec=spec)
         self._stop.clear()
         self._begin()
@@ -144,13 +168,14 @@ class Runner:
         try:
             with self._executor.lane() as lane:
                 ready = False
-                while self._waiting:
+                while self._has_work():
                     if not ready and not self._prepare(lane):
                         return
                     with self._lock:
-                        if not self._waiting:
+                        if not self._has_work():
                             return
                         shard = self._waiting.popleft()
+                        self._under_way[shard.start] = 0
                     ready = self._play(lane, shard)
         except BaseException:
             self._stop.set()
@@ -168,6 +193,7 @@ class Runner:
             cancelled=self._cancelled,
             patience_s=BUILD_PATIENCE_S,
             worth_waiting=lambda: bool(self._waiting),
+            timed=True,
         )
         for attempts_left in reversed(range(self._executor.attempts)):
             try:
@@ -207,17 +233,20 @@ class Runner:
 
     def _play(self, lane: Lane, shard: range) -> bool:
         """Whether the worker survived."""
+        missing = [seed for seed in shard if seed not in self._stored]
+        # Unless time is short a shard is replayed whole, since its environments may share a random generator.
+        skip = 0 if self._seconds == math.inf else missing[0] - shard.start
 
         def progress(done: float) -> None:
-            self._under_way[shard.start] = done
+            self._under_way[shard.start] = done * len(missing) / (len(shard) - skip)
 
-        progress(0)
         self._activity = ""
-        watch = Watch(progress, self._report, self._cancelled)
+        watch = Watch(progress, self._report, self._cancelled, timed=True)
         try:
-            episodes, survived = lane.call(watch, play_shard, self._job, shard), True
+            left_s = self._deadline - time.monotonic()
+            episodes, survived = lane.call(watch, play_shard, self._job, shard, skip, left_s), True
         except WorkerLost as error:
-            episodes, survived = [Episode(seed, error=str(error)) for seed in shard], False
+            episodes, survived = [Episode(seed, error=str(error)) for seed in missing], False
             with self._lock:
                 self._losses[shard] += 1
                 if self._losses[shard] < self._executor.attempts:
@@ -230,12 +259,14 @@ class Runner:
             raise
         if any(self._lacks_memory(episode.error) for episode in episodes):
             raise _TooWide
-        # Only whole shards are stored: short episodes end first, and would bias a run that is cut short.
+        # Not each episode as it ends: short ones end first, and would bias a run that is cut short.
         with self._lock, self._store.database.transaction():
             self._store.episodes.add(self._run.id, episodes)
             self._under_way.pop(shard.start, None)
-            self._stored += len(shard)
+            self._stored.update(episode.seed for episode in episodes)
+            self._has_played = True
             self._save()
+        self._tell()
         return survived
 
     def _report(self, message: str) -> None:
@@ -243,23 +274,36 @@ class Runner:
 
     def _cancelled(self) -> bool:
         """Polled all through the work, so it also passes the progress on."""
+        if time.monotonic() > self._deadline + self._seconds + _GRACE_S:
+            raise self._out_of_time()
         if time.perf_counter() - self._saved > _SAVE_EVERY_S:
             with self._lock:
                 self._save()
+            self._tell()
         return self._stop.is_set()
 
     def _save(self) -> None:
         self._saved = time.perf_counter()
-        done = self._stored + sum(list(self._under_way.values()))
         rollout_s = self._run.rollout_s + (self._saved - (self._first_reset or self._saved))
-        self._store.runs.update(self._run.id, progress=done, activity=self._activity, rollout_s=rollout_s)
+        self._store.runs.update(
+            self._run.id, progress=self._progress(), activity=self._activity, rollout_s=rollout_s
+        )
         if self._store.runs.should_stop(self._run.id):
             self._stop.set()
-        if self._listener:
-            self._listener(done, self._activity)
+
+    def _progress(self) -> float:
+        return len(self._stored) + sum(list(self._under_way.values()))
+
+    def _tell(self) -> None:
+        """Outside any transaction, since a listener that raises must not take stored episodes back."""
+        with self._lock:
+            if self._listener:
+                self._listener(len(self._stored), self._progress(), self._activity)
 
     def _finish(self, status: str, error: str | None = None) -> None:
-        self._store.runs.update(self._run.id, status=status, error=error, progress=self._stored, activity="")
+        self._store.runs.update(
+            self._run.id, status=status, error=error, progress=len(self._stored), activity=""
+        )
 
 
 def _no_room(when: str) -> RunFailed:

@@ -66,6 +66,7 @@ def diagnose(bench: Bench, job: Job, episode: Episode) -> dict[str, list[float]]
     policy = policy_for(bench, job)
     if not isinstance(policy, Diagnosable):
         raise BadInput("This kind of policy has no uncertainty or value estimate.")
+    bench.report("Replaying the episode")
     with closing(catalogue.make(job.spec.env)) as env:
         space = env.observation_space
         if Layout.of(space).width * episode.length > _MOST_DIAGNOSED_NUMBERS:
@@ -74,6 +75,7 @@ def diagnose(bench: Bench, job: Job, episode: Episode) -> dict[str, list[float]]
         seen = [copy.deepcopy(next(iterate(single, batch))) for batch in replay(env, episode)][:-1]
     empty: Batch = create_empty_array(space, len(seen))
     observations = concatenate(space, seen, empty)
+    bench.report(f"Asking the policy about {len(seen):,} steps")
     return {
         label: np.asarray(trace, float).tolist() for label, trace in policy.diagnose(observations).items()
     }

@@ -39,6 +39,8 @@ class Watch:
     """How long the work may stay silent before it counts as hung; None for the executor's own limit."""
     worth_waiting: Callable[[], bool] = lambda: True
     """Asked while no worker is free."""
+    timed: bool = False
+    """The caller limits the work's time itself, so the executor's limit on one call does not apply."""
 
 
 @dataclass

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -26,13 +28,19 @@ def play(
     progress: Callable[[float], None] = lambda done: None,
     lockstep: StartLockstep | None = None,
     needs_flag: bool = True,
+    skip: int = 0,
+    seconds: float = math.inf,
 ) -> list[Episode]:
     """Plays one episode in each environment to its end; episode i resets with `first_seed + i`.
 
     The policy always sees `width` rows, however many episodes there are or remain. Float arithmetic depends
     on the batch's shape, so this makes an episode the same in a run of any length. `progress` gets the
     number of episodes done, with fractions for those under way. `lockstep` changes only the speed.
+
+    The first `skip` episodes are left out. After `seconds`, only the earliest episodes are played to their
+    end and returned: at least one, and as many as would take no longer than has passed.
     """
+    deadline = time.monotonic() + seconds
     count, width = len(envs), width or len(envs)
     space = envs[0].action_space
     if space.shape is None:
@@ -44,7 +52,7 @@ def play(
         else OneByOne(envs, first_seed, width, needs_flag)
     )
     errors, endings = stepper.errors, stepper.endings
-    active = [row for row in range(count) if row not in errors]
+    active = [row for row in range(skip, count) if row not in errors]
     state = policy.start(Streams(range(first_seed, first_seed + width)))
     actions = np.zeros(shape, space.dtype)
     history: list[np.ndarray] = []
@@ -67,11 +75,15 @@ def play(
         stepper.step(actions, active, step)
         if len(errors) + len(endings) != stopped:
             active = [row for row in active if row not in errors and row not in endings]
-        progress(count - len(active) * (1 - len(history) / horizon))
+        if active and deadline != math.inf and time.monotonic() > deadline:
+            # By seed, not by which have ended: short episodes end first, and would bias the run.
+            active = active[: max(len(active) * len(history) // horizon, 1)]
+            count, deadline = active[-1] + 1, math.inf
+        progress(count - skip - len(active) * (1 - len(history) / horizon))
 
     taken = np.stack(history) if history else np.zeros((0, *shape), space.dtype)
     episodes = []
-    for row, trace in enumerate(stepper.traces()):
+    for row, trace in enumerate(stepper.traces()[skip:count], skip):
         length = len(trace.rewards)
         terminated, truncated = endings.get(row, (False, False))
         if not np.abs(trace.rewards).clip(max=_LARGEST_RETURN).sum() < _LARGEST_RETURN:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import platform
 import sys
 import time
@@ -68,7 +69,10 @@ def versions(distributions: tuple[str, ...]) -> dict[str, str]:
     return found
 
 
-def play_shard(bench: Bench, job: Job, seeds: range) -> list[Episode]:
+def play_shard(
+    bench: Bench, job: Job, seeds: range, skip: int = 0, seconds: float = math.inf
+) -> list[Episode]:
+    """`skip` and `seconds` are those of `play`."""
     spec, policy = job.spec, policy_for(bench, job)
     envs = _envs(bench, spec.env, len(seeds))
     try:
@@ -82,11 +86,13 @@ def play_shard(bench: Bench, job: Job, seeds: range) -> list[Episode]:
                 progress=bench.progress,
                 lockstep=lockstep_for(spec.env, len(envs)),
                 needs_flag=spec.needs_flag,
+                skip=skip,
+                seconds=seconds,
             )
     except (RollscopeError, Cancelled):
         raise
     except Exception as error:
-        return [Episode(seed, error=f"The policy failed. {describe_error(error)}") for seed in seeds]
+        return [Episode(seed, error=f"The policy failed. {describe_error(error)}") for seed in seeds[skip:]]
     finally:
         if not catalogue.match(spec.env.id).task.reusable:
             for env in bench.kept.pop("envs")[1]:

@@ -136,7 +136,9 @@ class _Lane:
                 heard = time.monotonic()
                 (watch.progress if kind == "progress" else watch.report)(value)
             now, breach = time.monotonic(), self._pool.confinement.breach
-            if cause := breach(now - heard, watch.patience_s, now - began, process.memory()):
+            if cause := breach(
+                now - heard, watch.patience_s, 0 if watch.timed else now - began, process.memory()
+            ):
                 raise WorkerLost(cause)
         raise Cancelled
 

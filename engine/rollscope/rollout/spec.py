@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rollscope.envs.spec import EnvSpec
 
+MOST_EPISODES = 1_000_000
 FALLBACK_HORIZON = 10_000
 """For an environment that states no time limit, and may never end."""
 

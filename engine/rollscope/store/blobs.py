@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,10 @@ from rollscope.errors import BadInput, RunFailed
 from rollscope.files.archives import storable
 from rollscope.files.bundle import Bundle, File, Sorting
 from rollscope.formats.checkpoint import Checkpoint
-from rollscope.store.database import new_id
+from rollscope.store.database import Database, new_id
+
+_DIGEST = re.compile("[0-9a-f]{64}")
+_PARTIAL = ".rollscope-partial-"
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,35 @@ def _hash(path: Path, *stamp: int) -> str:
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.lock = FileLock(folder.with_suffix(".lock"))
+    """The folder may hold the user's own files too, so the database lists those that were written here."""
+
+    def __init__(self, folder: Path, database: Database) -> None:
+        self._folder, self._database = folder, database
+        self._lock = FileLock(folder.with_name("rollscope-files.lock"))
+
+    @property
+    def lock(self) -> FileLock:
         """Held from storing files until a row refers to them, so that no clean-up comes between."""
+        self._database.require_writable()
+        return self._lock
 
     def put(self, file: File) -> str:
-        if file.location.parent == self._folder:
+        return self.put_all([file])[str(file)]
+
+    def put_all(self, files: Iterable[File]) -> dict[str, str]:
+        written: list[str] = []
+        try:
+            return {str(file): self._put(file, written) for file in files}
+        finally:
+            self._database.insert_many("files", [(digest,) for digest in written])
+
+    def _put(self, file: File, written: list[str]) -> str:
+        if file.location.parent == self._folder and _DIGEST.fullmatch(file.location.name):
             return file.location.name
         digest = file.sha256()
         if is_intact(self._folder / digest):
             return digest
-        copy = File(file.name, self._folder / f".{new_id()}")
+        copy = File(file.name, self._folder / f"{_PARTIAL}{new_id()}")
         try:
             shutil.copyfile(file.location, copy.location)
             # Hashed again, since training may have written to the original meanwhile.
@@ -74,10 +95,8 @@ class Blobs:
             raise RunFailed(
                 f"{file} could not be stored: {error.strerror}. Free some space or choose another --data-dir."
             ) from error
+        written.append(digest)
         return digest
-
-    def put_all(self, files: Iterable[File]) -> dict[str, str]:
-        return {str(file): self.put(file) for file in files}
 
     def store(self, checkpoint: Checkpoint) -> Source:
         bundle = checkpoint.bundle
@@ -106,6 +125,11 @@ class Blobs:
         return Checkpoint(source.format, source.path, bundle, source.answers, source.given)
 
     def keep_only(self, wanted: set[str]) -> None:
-        for path in self._folder.iterdir():
-            if path.is_file() and path.name not in wanted:
-                path.unlink(missing_ok=True)
+        """Called under the lock, when no copy is under way."""
+        spare = [
+            digest for (digest,) in self._database.rows("SELECT hash FROM files") if digest not in wanted
+        ]
+        for path in [*(self._folder / digest for digest in spare), *self._folder.glob(f"{_PARTIAL}*")]:
+            path.unlink(missing_ok=True)
+        with self._database.transaction() as connection:
+            connection.executemany("DELETE FROM files WHERE hash = ?", [(digest,) for digest in spare])

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import secrets
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rollscope.errors import BadInput, RunFailed
+from filelock import FileLock
+
+from rollscope.errors import BadInput, RollscopeError, RunFailed
 from rollscope.store import schema
 
 _BUSY_TIMEOUT_S = 60
@@ -33,16 +36,40 @@ def _statements(script: str) -> Iterator[str]:
     yield statement
 
 
+def damaged(path: Path, cause: object) -> RunFailed:
+    return RunFailed(
+        f"The database {path} is damaged: {cause}. Restore it from a backup, or rescue what is left with "
+        "SQLite's `.recover` command. To start afresh, move it away or choose another --data-dir."
+    )
+
+
+def read_only(path: Path) -> BadInput:
+    return BadInput(
+        f"{path} is read-only, so its results can be read and exported, but nothing can be added or changed. "
+        "Make it writable, or use a copy of the data folder as --data-dir."
+    )
+
+
 class Database:
     """Keeps SQLite's rollback journal: WAL needs shared memory, which a mounted volume may not give."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, unwritable: Path | None = None) -> None:
+        """`unwritable` is the part of the data folder that rules out any change."""
+        self._path = self._opened = path
+        self._unwritable = unwritable
         self._local = threading.local()
-        # On a connection without this version's settings, which would change a newer store's journal.
-        with self._errors(), closing(self._connect()) as connection:
-            if self._version(connection) < schema.VERSION:
-                self._migrate(connection)
+        with self._errors():
+            version = self._stored_version()
+            if not version and not unwritable:
+                # Another process may be in the middle of making it.
+                with FileLock(path.with_name("rollscope-new.lock")):
+                    version = self._create() if self._stored_version() is None else self._stored_version()
+            if version is None:
+                raise BadInput(f"{path.parent} holds no results and is read-only. Choose another --data-dir.")
+            if version == 0:
+                raise damaged(path, "it is empty")
+            if version < schema.VERSION:
+                self._upgrade()
 
     def rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         with self._errors():
@@ -71,6 +98,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Holds the write lock; an inner transaction joins the outer one."""
+        self.require_writable()
         with self._errors():
             connection = self._connection()
             if connection.in_transaction:
@@ -82,8 +110,63 @@ class Database:
                 self._version(connection)
                 yield connection
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._path, _BUSY_TIMEOUT_S, isolation_level=None)
+    def require_writable(self) -> None:
+        if self._unwritable:
+            raise read_only(self._unwritable)
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """SQLite keeps no checksums, so damage inside a value shows only when that is read."""
+        try:
+            yield
+        except (ValueError, TypeError, EOFError) as error:
+            raise damaged(self._path, "a stored value cannot be read") from error
+
+    def shrink(self) -> None:
+        """A new database gives free pages back by itself. An older one learns to, by one rewrite."""
+        if self.rows("PRAGMA freelist_count")[0][0]:
+            # It needs room for a copy, and is tried again after the next deletion.
+            with suppress(sqlite3.OperationalError), closing(self._connect()) as connection:
+                connection.executescript("PRAGMA auto_vacuum = FULL; VACUUM")
+
+    def _connect(self, mode: str | None = None) -> sqlite3.Connection:
+        address = f"{self._opened.as_uri()}?mode={mode or ('ro' if self._unwritable else 'rw')}"
+        return sqlite3.connect(address, timeout=_BUSY_TIMEOUT_S, isolation_level=None, uri=True)
+
+    def _stored_version(self) -> int | None:
+        """On a connection without this version's settings, which would change a newer store's journal."""
+        if not self._path.exists():
+            return None
+        with closing(self._connect()) as connection:
+            connection.execute("BEGIN")
+            version = self._version(connection)
+            (page,) = connection.execute("PRAGMA page_size").fetchone()
+            # SQLite would read the missing end of a page as zeros.
+            if self._path.stat().st_size % page:
+                raise damaged(self._path, "it is cut off")
+            return version
+
+    def _create(self) -> int:
+        try:
+            with closing(self._connect("rwc")) as connection:
+                connection.execute("PRAGMA auto_vacuum = FULL")
+                self._migrate(connection)
+        except BaseException:
+            # Left empty, it would pass for one that has lost its contents.
+            self._path.unlink(missing_ok=True)
+            raise
+        return schema.VERSION
+
+    def _upgrade(self) -> None:
+        """A database that cannot be changed is read through a migrated copy."""
+        if self._unwritable:
+            self._scratch = tempfile.TemporaryDirectory(prefix="rollscope-")
+            with closing(self._connect()) as original:
+                self._opened = Path(self._scratch.name, self._path.name)
+                with closing(self._connect("rwc")) as copy:
+                    original.backup(copy)
+        with closing(self._connect("rw")) as connection:
+            self._migrate(connection)
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
@@ -117,7 +200,7 @@ class Database:
                 for statement in _statements(script):
                     connection.execute(statement)
             if connection.execute("PRAGMA foreign_key_check").fetchone():
-                raise sqlite3.DatabaseError("a migration would leave rows without their run or batch")
+                raise damaged(self._path, "some rows have lost their run or batch")
             connection.execute(f"PRAGMA user_version = {schema.VERSION}")
 
     @contextmanager
@@ -127,7 +210,21 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
         except sqlite3.DatabaseError as error:
-            raise RunFailed(
-                f"The store in {self._path.parent} cannot be used: {error}. "
-                "Check the folder's free space and permissions, or choose another --data-dir."
-            ) from error
+            raise self._explained(error) from error
+
+    def _explained(self, error: sqlite3.DatabaseError) -> RollscopeError:
+        # The low byte is the kind of error. Python's own, as for text that is no UTF-8, have no code.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        # The statements are fixed, so a general error means that a table is not as it was made.
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            return damaged(self._path, f"{error!s:.100}")
+        if code == sqlite3.SQLITE_READONLY:
+            return read_only(self._path)
+        way_out = {
+            sqlite3.SQLITE_FULL: "Free some space",
+            sqlite3.SQLITE_BUSY: "Close the program that holds it",
+            sqlite3.SQLITE_CANTOPEN: "Check that it is there and that you may read it",
+        }.get(code, "Check the disk and its free space")
+        return RunFailed(
+            f"The database {self._path} cannot be used: {error}. {way_out}, or choose another --data-dir."
+        )

@@ -92,10 +92,12 @@ class Episodes:
         if not rows:
             raise BadInput(f"This run has no episode with seed {seed}.")
         row = rows[0]
+        with self._database.decoding():
+            actions, rewards = from_npy(row["actions"]), from_npy(row["rewards"])
         return Episode(
             seed=seed,
-            actions=from_npy(row["actions"]),
-            rewards=from_npy(row["rewards"]),
+            actions=actions,
+            rewards=rewards,
             flags=_unpack(row["flags"], row["length"]),
             terminated=bool(row["terminated"]),
             truncated=bool(row["truncated"]),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -15,31 +17,71 @@ from rollscope.store.episodes import Episodes
 from rollscope.store.runs import Runs
 from rollscope.store.shelf import Shelf
 
+DATABASE = "rollscope.sqlite"
+
 
 def data_folder(chosen: str | os.PathLike[str] | None = None) -> Path:
     folder = chosen or os.environ.get("ROLLSCOPE_DATA_DIR") or user_data_path("rollscope")
     return Path(folder).expanduser().absolute()
 
 
+def _is_closed(path: Path) -> bool:
+    return path.exists() and not os.access(path, os.W_OK)
+
+
 class Store:
+    """The folder may be one that the user keeps other things in. Nothing of theirs is ever removed."""
+
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = data_folder(folder)
-        self.cache, self.videos = self.folder / "cache", self.folder / "videos"
-        self.holders = self.folder / "holders"
+        self.videos, self.holders = self.folder / "videos", self.folder / "holders"
+        database, files = self.folder / DATABASE, self.folder / "files"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            needed = (self.folder, database, self.folder / f"{DATABASE}-journal", files, self.holders)
+            unwritable = next(filter(_is_closed, (*needed, self.videos)), None)
+            self.read_only = unwritable is not None
             # First, so that a store from a newer version is refused before anything is added to it.
-            self.database = Database(self.folder / "rollscope.sqlite")
-            for part in (self.cache, self.videos, self.holders, self.folder / "files"):
+            self.database = Database(database, unwritable)
+            derived = self.folder
+            if self.read_only or _is_closed(self.folder / "cache"):
+                self._stand_in = tempfile.TemporaryDirectory(prefix="rollscope-")
+                derived = Path(self._stand_in.name)
+            self.cache = derived / "cache"
+            self.transit = derived / "rollscope-transit"
+            """For files on their way in or out. All that lies in it is Rollscope's."""
+            for part in [self.cache] if self.read_only else [self.cache, self.videos, self.holders, files]:
                 part.mkdir(exist_ok=True)
         except OSError as error:
             raise BadInput(
-                f"{self.folder} cannot be the data folder: {error.strerror}. Choose another --data-dir."
+                f"{self.folder} cannot be the data folder: {error.strerror}: {error.filename}. "
+                "Choose another --data-dir."
             ) from error
-        self.blobs = Blobs(self.folder / "files")
+        self.blobs = Blobs(files, self.database)
         self.shelf = Shelf(self.database)
         self.runs = Runs(self.database)
         self.episodes = Episodes(self.database)
+
+    def recordings(self, run: str) -> dict[str, Path]:
+        """The run's videos and diagnostics by name."""
+        folders = dict.fromkeys((self.videos / run, self.recording_folder(run)))
+        return {path.name: path for folder in folders for path in sorted(folder.glob("seed-*"))}
+
+    def recording_folder(self, run: str) -> Path:
+        """Where new ones go. For a read-only store they last as long as this process."""
+        return (self.cache / "videos" if self.read_only else self.videos) / run
+
+    def is_first(self, milestone: str) -> bool:
+        """True once in the life of the data folder."""
+        return bool(self.database.change("INSERT OR IGNORE INTO milestones VALUES (?)", milestone))
+
+    def forget_episodes(self, run: str, seeds: Sequence[int]) -> None:
+        """With their recordings, so that other episodes can take their seeds."""
+        self.episodes.remove(run, seeds)
+        starts = {f"seed-{seed}" for seed in seeds}
+        for name, path in self.recordings(run).items():
+            if "-".join(name.replace(".", "-").split("-")[:2]) in starts:
+                path.unlink(missing_ok=True)
 
     def delete_run(self, id: str) -> None:
         run = self.runs.get(id)
@@ -47,16 +89,15 @@ class Store:
         shutil.rmtree(self.videos / run.id, ignore_errors=True)
 
     def delete_older_than(self, time: float) -> None:
-        """Runs and uploads from before `time`, except runs under way."""
+        """Runs and uploads from before `time`, except runs under way and the remaining runs' checkpoints."""
         runs = [run for run in self.runs.all() if run.created < time and not run.active]
         for run in runs:
             self.delete_run(run.id)
-        tables = ("checkpoints", "companions", "logs")
-        old = [
-            table for table in tables if self.database.rows(f"SELECT 1 FROM {table} WHERE created < ?", time)
-        ]
-        for table in old:
-            self.database.change(f"DELETE FROM {table} WHERE created < ?", time)
+        unused = "id NOT IN (SELECT checkpoint FROM runs WHERE checkpoint IS NOT NULL)"
+        expired = (f"checkpoints WHERE {unused} AND", "companions WHERE", "logs WHERE")
+        old = [rows for rows in expired if self.database.rows(f"SELECT 1 FROM {rows} created < ?", time)]
+        for rows in old:
+            self.database.change(f"DELETE FROM {rows} created < ?", time)
         if runs or old:
             self.free_space()
 
@@ -70,3 +111,4 @@ class Store:
             manifests += [log.files for log in self.shelf.logs()]
             wanted = {digest for files in manifests for digest in files.values()}
             self.blobs.keep_only(wanted | {file.hash for file in self.shelf.shared_files()})
+        self.database.shrink()

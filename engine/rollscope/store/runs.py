@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from rollscope.errors import BadInput, Notice
@@ -18,6 +19,10 @@ from rollscope.store.coding import from_json, to_json
 from rollscope.store.database import Database, new_id
 
 Status = Literal["queued", "running", "done", "cancelled", "failed"]
+OwnCode = Literal["", "plugin", "script"]
+EDITABLE = ("name", "method", "notes", "success", "gate")
+"""What a user can change in a run that has been played."""
+SWEEP_OF, WATCHING = "Sweep of ", "Watching "
 _SHORTEST_PREFIX = 6
 
 
@@ -65,6 +70,21 @@ class Run:
     rollout_s: float = 0
     created: float = field(default_factory=time.time)
     audit: Audit = field(default_factory=Audit)
+    own_code: OwnCode = ""
+    """Whether a plugin supplied its environment, or the running script anything that it played with."""
+    outdated: tuple[str, ...] = ()
+    """The marks of values that it had before an edit. They tell a corrected copy of it from a stale one."""
+
+    @property
+    def gate_in_effect(self) -> Gate | None:
+        """A minimum success rate is set aside while the user has chosen to have no success rule."""
+        if self.gate is None or self.success != "none":
+            return self.gate
+        return None if self.gate.min_return is None else replace(self.gate, min_success=None)
+
+    def mark(self, key: str) -> str:
+        """Stands for the value of an editable field, without giving away a note that was deleted."""
+        return hashlib.sha256(repr((self.created, key, getattr(self, key))).encode()).hexdigest()[:12]
 
     @property
     def active(self) -> bool:
@@ -91,6 +111,11 @@ class Batch:
     """Names the folder and settings of a watched sweep, so that a restart finds it again."""
     created: float
 
+    @property
+    def training_run(self) -> str:
+        """What a sweep is of. Other batches have none."""
+        return self.name.removeprefix(SWEEP_OF).removeprefix(WATCHING) if self.kind == "sweep" else ""
+
 
 _CODED: dict[str, Any] = {
     "source": Source,
@@ -101,6 +126,7 @@ _CODED: dict[str, Any] = {
     "warnings": tuple[Notice, ...],
     "versions": dict[str, str],
     "plugins": tuple[str, ...],
+    "outdated": tuple[str, ...],
 }
 
 
@@ -129,7 +155,12 @@ class Runs:
 
     def update(self, id: str, **values: Any) -> None:
         """Sets fields of `Run` by name."""
-        self._database.update("runs", id, **_columns(values))
+        with self._database.transaction():
+            for run in self._where("id = ?", id) if values.keys() & set(EDITABLE) else ():
+                edited = [key for key in EDITABLE if key in values and values[key] != getattr(run, key)]
+                marks = [*run.outdated, *values.get("outdated", ()), *map(run.mark, edited)]
+                values["outdated"] = tuple(dict.fromkeys(marks))
+            self._database.update("runs", id, **_columns(values))
 
     def get(self, id: str) -> Run:
         """By id, or by a start of it that only one run has."""
@@ -145,6 +176,9 @@ class Runs:
 
     def of_batch(self, batch: str) -> list[Run]:
         return self._where("batch = ?", batch)
+
+    def of_checkpoint(self, entry: str) -> list[Run]:
+        return self._where("checkpoint = ?", entry)
 
     def active(self) -> list[Run]:
         return self._where("status IN ('queued', 'running')")
@@ -225,16 +259,27 @@ class Runs:
         return id
 
     def batches(self) -> list[Batch]:
-        return [_batch(row) for row in self._database.rows("SELECT * FROM batches ORDER BY created DESC")]
+        return self._batches("ORDER BY created DESC")
 
     def batch(self, id: str) -> Batch | None:
-        return next(map(_batch, self._database.rows("SELECT * FROM batches WHERE id = ?", id)), None)
+        return next(iter(self._batches("WHERE id = ?", id)), None)
+
+    def rename_batch(self, id: str, old: str, new: str) -> None:
+        """Only if it has the old name."""
+        self._database.change("UPDATE batches SET name = ? WHERE id = ? AND name = ?", new, id, old)
 
     def annotate(self, id: str, notes: str) -> None:
         """Sets the notes of the run or batch with this id."""
-        self._database.update("runs", id, notes=notes)
+        self.update(id, notes=notes)
         self._database.update("batches", id, notes=notes)
+
+    def _batches(self, clause: str, *parameters: Any) -> list[Batch]:
+        rows = self._database.rows(f"SELECT * FROM batches {clause}", *parameters)
+        with self._database.decoding():
+            return [_batch(row) for row in rows]
 
     def _where(self, condition: str, *parameters: Any) -> list[Run]:
         sql = f"SELECT * FROM runs WHERE {condition} ORDER BY rowid"
-        return [_run(row) for row in self._database.rows(sql, *parameters)]
+        rows = self._database.rows(sql, *parameters)
+        with self._database.decoding():
+            return [_run(row) for row in rows]

@@ -87,5 +87,17 @@ MIGRATIONS = (
     );
     """,
     "ALTER TABLE runs ADD COLUMN audit TEXT NOT NULL DEFAULT '{}'",
+    """
+    ALTER TABLE runs ADD COLUMN own_code TEXT NOT NULL DEFAULT '';
+    ALTER TABLE runs ADD COLUMN outdated TEXT NOT NULL DEFAULT '[]';
+    CREATE TABLE files (hash TEXT PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO files
+        SELECT one.value FROM checkpoints, json_each(checkpoints.source, '$.files') AS one
+        UNION SELECT one.value FROM runs, json_each(runs.source, '$.files') AS one
+        UNION SELECT one.value FROM logs, json_each(logs.files) AS one
+        UNION SELECT hash FROM companions;
+    CREATE TABLE milestones (name TEXT PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO milestones SELECT DISTINCT 'examples' FROM checkpoints WHERE tags LIKE '%"example"%';
+    """,
 )
 VERSION = len(MIGRATIONS)

@@ -16,6 +16,10 @@ from rollscope.store.blobs import Source
 from rollscope.store.coding import from_json, to_json
 from rollscope.store.database import Database, new_id
 
+EXAMPLE = "example"
+"""The tag of the checkpoints that ship with Rollscope."""
+_RENEWING = "DO UPDATE SET created = excluded.created"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -71,13 +75,22 @@ class Shelf:
         self._database = database
 
     def entries(self) -> list[Entry]:
-        return [_entry(row) for row in self._database.rows("SELECT * FROM checkpoints ORDER BY created DESC")]
+        """The user's own, newest first, and then the examples."""
+        return sorted(self._entries("ORDER BY created DESC"), key=lambda entry: EXAMPLE in entry.tags)
 
     def get(self, id: str) -> Entry:
-        rows = self._database.rows("SELECT * FROM checkpoints WHERE id = ?", id)
-        if not rows:
+        found = self._entries("WHERE id = ?", id)
+        if not found:
             raise BadInput("That checkpoint is no longer in the library. Add it again.")
-        return _entry(rows[0])
+        return found[0]
+
+    def _entries(self, clause: str, *parameters: str) -> list[Entry]:
+        rows = self._database.rows(f"SELECT * FROM checkpoints {clause}", *parameters)
+        with self._database.decoding():
+            return [_entry(row) for row in rows]
+
+    def names(self) -> set[str]:
+        return {name for (name,) in self._database.rows("SELECT name FROM checkpoints")}
 
     def has(self, id: str) -> bool:
         return bool(self._database.rows("SELECT 1 FROM checkpoints WHERE id = ?", id))
@@ -85,18 +98,18 @@ class Shelf:
     def add(
         self, identity: str, name: str, source: Source, card: Card, tags: Sequence[str] = ()
     ) -> tuple[Entry, bool]:
-        """The entry with this identity, and whether it is new."""
+        """The entry with this identity, and whether it is new. Either way it counts as added now."""
         with self._database.transaction():
-            known = self._database.rows("SELECT * FROM checkpoints WHERE identity = ?", identity)
-            if known:
-                return _entry(known[0]), False
-            taken = {row[0] for row in self._database.rows("SELECT name FROM checkpoints")}
+            if self._database.change(
+                "UPDATE checkpoints SET created = ? WHERE identity = ?", time.time(), identity
+            ):
+                return self._entries("WHERE identity = ?", identity)[0], False
             id = new_id()
             self._database.insert(
                 "checkpoints",
                 id=id,
                 identity=identity,
-                name=_unique(name, taken),
+                name=_unique(name, self.names()),
                 tags=json.dumps(list(tags)),
                 source=to_json(source),
                 card=to_json(card),
@@ -111,10 +124,8 @@ class Shelf:
             self._database.change("UPDATE OR IGNORE checkpoints SET identity = ? WHERE id = ?", identity, id)
 
     def label(self, id: str, name: str, tags: Sequence[str]) -> None:
-        if not name.strip():
-            raise BadInput("A checkpoint needs a name.")
         kept = list(dict.fromkeys(tag.strip() for tag in tags if tag.strip()))
-        self._database.update("checkpoints", id, name=name.strip(), tags=json.dumps(kept))
+        self._database.update("checkpoints", id, name=name, tags=json.dumps(kept))
 
     def remember_env(self, id: str, env: EnvSpec | None) -> None:
         self._database.update("checkpoints", id, env=env and to_json(env))
@@ -129,7 +140,9 @@ class Shelf:
     def share(self, format: str, companion: Companion, hash: str) -> None:
         name = PurePosixPath(companion.file).name
         row = (hash, format, companion.kind, name, companion.summary, time.time())
-        self._database.insert_many("companions", [row])
+        self._database.change(
+            f"INSERT INTO companions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (hash) {_RENEWING}", *row
+        )
 
     def shared_files(self) -> list[SharedFile]:
         rows = self._database.rows(
@@ -140,7 +153,8 @@ class Shelf:
     def add_log(self, name: str, files: Mapping[str, str]) -> Log:
         id = Source("", "", files).hash
         name = _unique(name, {log.name for log in self.logs() if log.id != id})
-        self._database.insert_many("logs", [(id, name, json.dumps(files), time.time())])
+        row = (id, name, json.dumps(files), time.time())
+        self._database.change(f"INSERT INTO logs VALUES (?, ?, ?, ?) ON CONFLICT (id) {_RENEWING}", *row)
         return Log(id, name, files)
 
     def logs(self) -> list[Log]:

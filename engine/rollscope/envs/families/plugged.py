@@ -17,6 +17,7 @@ from rollscope.envs.success import SuccessRule
 from rollscope.envs.task import Family, Match, Task
 
 NAME = "Your own"
+LIVE_SUFFIX = " (Python)"
 # Their current tasks are catalogued; what else they register is retired or needs other packages.
 _CATALOGUED_PACKAGES = ("gymnasium.", "ale_py", "rollscope.")
 REGISTERED: dict[str, Task] = {}

@@ -13,6 +13,7 @@ from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
+from rollscope.files.links import is_file
 from rollscope.formats.card import Card, Companion, EnvHint, Need
 from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.gp import names, pairing
@@ -109,7 +110,7 @@ class GaussianProcesses(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         subset = path.parent / names.SUBSET
-        wanted = subset.is_file() and path.is_file() and is_gp(File(PurePosixPath(path.name), path))
+        wanted = is_file(subset) and is_file(path) and is_gp(File(PurePosixPath(path.name), path))
         return [subset] if wanted else []
 
     def loose(self, bundle: Bundle) -> list[Companion]:

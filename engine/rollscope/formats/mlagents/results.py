@@ -17,6 +17,7 @@ from pathlib import Path, PurePosixPath
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
+from rollscope.files.links import is_file
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import is_index
 from rollscope.formats.format import Found
@@ -163,16 +164,16 @@ def beside(path: Path) -> Iterator[Path]:
             path / "checkpoint.pt",
             path / "frozen_graph_def.pb",
         ]
-        if any(one.is_file() and _identify(one) for one in candidates):
+        if any(is_file(one) and _identify(one) for one in candidates):
             yield from _logs(path.parent, path.name)
         return
     if part := _CHECKPOINT_PART.fullmatch(path.name):
         index = path.with_name(f"{part[1]}.index")
-        if index.is_file() and _identify(index):
+        if is_file(index) and _identify(index):
             yield from path.parent.glob(f"{glob.escape(part[1])}.*")
             yield path.with_name("raw_graph_def.pb")
             path = index
-    if path.is_file() and (saved := _identify(path)):
+    if is_file(path) and (saved := _identify(path)):
         behaviour = saved.behaviour or path.parent.name
         yield from _logs(path.parent.parent if path.parent.name == behaviour else path.parent, behaviour)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from rollscope.files.bundle import File
+from rollscope.files.links import is_file
 from rollscope.formats.rllib.layout import COMPONENTS, NUMBERED
 from rollscope.formats.rllib.roles import WEIGHTS, Role, role_of
 
@@ -17,7 +18,7 @@ _PARTS = (*WEIGHTS, Role.ALGORITHM, Role.CONSTRUCTOR, Role.MARKER)
 
 
 def companions_on_disk(path: Path) -> Iterator[Path]:
-    role = _role(path) if path.is_file() else None
+    role = _role(path) if is_file(path) else None
     if role not in _PARTS and not (path.is_dir() and _is_inside_checkpoint(path)):
         return
     folder = path if path.is_dir() else path.parent
@@ -35,7 +36,7 @@ def companions_on_disk(path: Path) -> Iterator[Path]:
             yield from folder.glob("learner_group/learner/rl_module/*/*")
     homes = (folder, folder.parent) if NUMBERED.match(folder.name) or role is None else (folder,)
     for home in homes:
-        if any((home / name).is_file() for name in _TRIAL_FILES[:2]):
+        if any(is_file(home / name) for name in _TRIAL_FILES[:2]):
             yield from (home / name for name in _TRIAL_FILES)
             return
 
@@ -51,9 +52,9 @@ def _is_inside_checkpoint(folder: Path) -> bool:
     """Whether it is a checkpoint's folder or one below that. A trial's folder needs nothing from above."""
     if folder.name in COMPONENTS:
         return True
-    if not os.access(folder, os.R_OK) or any((folder / name).is_file() for name in _TRIAL_FILES[:2]):
+    if not os.access(folder, os.R_OK) or any(is_file(folder / name) for name in _TRIAL_FILES[:2]):
         return False
-    return any(file.is_file() and _role(file) in _PARTS for file in folder.iterdir())
+    return any(is_file(file) and _role(file) in _PARTS for file in folder.iterdir())
 
 
 def _checkpoint_folder(folder: Path) -> Path:

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 from rollscope.files.bundle import File
+from rollscope.files.links import is_file
 from rollscope.formats.extras import is_named_after
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.runs import label_of
@@ -19,7 +20,7 @@ _SNAPSHOT = re.compile(r"best_model|(.*)_(\d+)_steps")
 
 def companions_on_disk(path: Path) -> list[Path]:
     try:
-        return _companions(path) if path.is_file() and _is_model(path) else []
+        return _companions(path) if is_file(path) and _is_model(path) else []
     except OSError:
         return []
 
@@ -57,7 +58,7 @@ def _companions(path: Path) -> list[Path]:
 
 
 def _files(folder: Path) -> list[File]:
-    paths = sorted(path for path in folder.iterdir() if path.is_file())
+    paths = sorted(path for path in folder.iterdir() if is_file(path))
     return [File(PurePosixPath(path.name), path) for path in paths if os.access(path, os.R_OK)]
 
 

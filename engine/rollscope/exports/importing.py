@@ -1,0 +1,215 @@
+"""Adds the runs of an exported zip to a store."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rollscope.analysis.numbers import counted
+from rollscope.errors import BadInput, RunFailed
+from rollscope.exports import archive_format as layout
+from rollscope.exports import merging
+from rollscope.exports.archive_reading import Arrival, archive_root, unpack
+from rollscope.files import limits
+from rollscope.formats.checkpoint import Checkpoint
+from rollscope.store.database import new_id
+from rollscope.store.folder import Store
+from rollscope.store.runs import Batch, Run
+from rollscope.workspace import Workspace
+
+_MOST_TOLD = 5
+
+
+@dataclass(frozen=True)
+class Imported:
+    runs: list[Run]
+    """The archive's runs as the store now has them, whether new or there already."""
+    new: int
+    updates: Mapping[str, Sequence[str]]
+    """What changed in the runs that were there already, by their ids."""
+    differing: Sequence[str]
+    """The names of runs that were added beside a copy of theirs, since its episodes are different."""
+
+    @property
+    def message(self) -> str:
+        names, unchanged = (
+            {run.id: run.name for run in self.runs},
+            len(self.runs) - self.new - len(self.updates),
+        )
+        parts = [f"Imported {counted(self.new, 'run')}."] if self.new else []
+        details = [f"Updated {names[id]}: {'; '.join(changes)}." for id, changes in self.updates.items()]
+        details += [
+            f"{name} was here already with other episodes, so both are kept." for name in self.differing
+        ]
+        parts += details[:_MOST_TOLD]
+        if len(details) > _MOST_TOLD:
+            parts.append(f"{counted(len(details) - _MOST_TOLD, 'more run')} changed too.")
+        if unchanged:
+            were = "was" if unchanged == 1 else "were"
+            parts.append(f"{counted(unchanged, 'run')} {were} already here, and the zip holds nothing newer.")
+        return " ".join(parts)
+
+
+def is_run_archive(path: Path) -> bool:
+    """By content, under any name."""
+    return path.is_file() and archive_root(path) is not None
+
+
+def import_runs(workspace: Workspace, path: Path, most_bytes: int = limits.UNPACKED_BYTES) -> Imported:
+    """All or nothing."""
+    store = workspace.store
+    store.database.require_writable()
+    try:
+        with tempfile.TemporaryDirectory(prefix="import-", dir=store.cache) as scratch:
+            arrivals = unpack(path, Path(scratch), most_bytes)
+            with store.blobs.lock:
+                return _store_all(workspace, arrivals)
+    except OSError as error:
+        raise RunFailed(
+            f"{path.name} could not be imported: {error.strerror}. Check the permissions and the free space."
+        ) from error
+
+
+def _store_all(workspace: Workspace, arrivals: Sequence[Arrival]) -> Imported:
+    store = workspace.store
+    shelved = _shelved(store)
+    try:
+        # Before the database is locked, since reading a large checkpoint takes seconds.
+        entries = [_keep_checkpoint(workspace, one.run, one.checkpoint) for one in arrivals]
+        with store.database.transaction():
+            imported = _store_runs(store, arrivals, entries)
+    except BaseException:
+        for id in _shelved(store) - shelved:
+            store.shelf.remove(id)
+        store.free_space()
+        raise
+    for arrival, run in zip(arrivals, imported.runs, strict=True):
+        _add_recordings(store, run, arrival)
+    return imported
+
+
+def _shelved(store: Store) -> set[str]:
+    return {one.id for one in store.shelf.entries()} | {one.hash for one in store.shelf.shared_files()}
+
+
+def _store_runs(store: Store, arrivals: Sequence[Arrival], entries: Sequence[str | None]) -> Imported:
+    twins, differing = _twins(store, arrivals)
+    ids = _choose_ids(store, arrivals, twins)
+    updates: dict[str, list[str]] = {}
+    for arrival, entry in zip(arrivals, entries, strict=True):
+        run, batch = arrival.run, replace(arrival.batch, id=ids[arrival.batch.id])
+        id = ids[run.id]
+        if run.id in twins:
+            updates[id] = merging.merge(store, twins[run.id], arrival)
+        elif run.id in differing:
+            # In a batch of its own, or a sweep would count its checkpoint twice.
+            alone = replace(batch, id=new_id(), kind="batch", name=run.name, skipped=(), created=time.time())
+            _add_run(store, arrival, replace(run, id=id, confirms=None), alone)
+        else:
+            confirms = ids.get(run.confirms or "") or _if_stored(store, run.confirms)
+            _add_run(store, arrival, replace(run, id=id, confirms=confirms), batch)
+        # Also for a run that came without its checkpoint before.
+        if entry and not store.shelf.has(store.runs.get(id).checkpoint or ""):
+            store.runs.update(id, checkpoint=entry, source=run.source)
+            updates.get(id, []).append("its checkpoint was added")
+    _update_batches(store, arrivals, twins, updates)
+    runs = [store.runs.get(ids[arrival.run.id]) for arrival in arrivals]
+    changed = {id: changes for id, changes in updates.items() if changes}
+    return Imported(runs, len(runs) - len(twins), changed, list(differing.values()))
+
+
+def _if_stored(store: Store, id: str | None) -> str | None:
+    return id if id and store.runs.has(id) else None
+
+
+def _twins(store: Store, arrivals: Sequence[Arrival]) -> tuple[dict[str, Run], dict[str, str]]:
+    """By the archive's ids: the stored copy of each run, and the names of those whose copy differs."""
+    known: dict[str, list[Run]] = {}
+    for run in sorted(store.runs.all(), key=lambda run: -run.progress):
+        known.setdefault(merging.identity(run), []).append(run)
+    twins, differing = {}, {}
+    for arrival in arrivals:
+        copies = known.get(merging.identity(arrival.run), [])
+        if twin := next((one for one in copies if merging.agrees(store, one, arrival)), None):
+            twins[arrival.run.id] = twin
+            copies.remove(twin)
+        elif copies:
+            differing[arrival.run.id] = arrival.run.name
+    return twins, differing
+
+
+def _choose_ids(store: Store, arrivals: Sequence[Arrival], twins: Mapping[str, Run]) -> dict[str, str]:
+    """The id here of each run and batch of the archive. Links keep working wherever that id is free."""
+
+    def free(id: str) -> str:
+        return new_id() if store.runs.has(id) else id
+
+    ids = {one.run.id: twins[one.run.id].id if one.run.id in twins else free(one.run.id) for one in arrivals}
+    stored = {(batch.created, batch.kind): batch.id for batch in store.runs.batches()}
+    for batch in {arrival.batch.id: arrival.batch for arrival in arrivals}.values():
+        ids[batch.id] = stored.get((batch.created, batch.kind)) or free(batch.id)
+    return ids
+
+
+def _add_run(store: Store, arrival: Arrival, run: Run, batch: Batch) -> None:
+    if not store.runs.has(batch.id):
+        _add_batch(store, batch)
+    store.runs.add(replace(run, batch=batch.id))
+    for episode in arrival.episodes():
+        store.episodes.add(run.id, [episode])
+
+
+def _update_batches(
+    store: Store, arrivals: Sequence[Arrival], twins: Mapping[str, Run], updates: Mapping[str, list[str]]
+) -> None:
+    """Their notes, and a sweep's one success rule: the corrected one, or else the one that it had here."""
+    rules: dict[str, str | None] = {}
+    for arrival in (one for one in arrivals if one.run.id in twins):
+        before = twins[arrival.run.id]
+        batch, rule = store.runs.batch(before.batch), store.runs.get(before.id).success
+        if batch is None or batch.created != arrival.batch.created:
+            continue
+        if (notes := merging.joined(batch.notes, arrival.batch.notes)) != batch.notes:
+            store.runs.annotate(batch.id, notes)
+            updates[before.id].append("its batch's notes changed")
+        if batch.kind == "sweep" and (batch.id not in rules or rule != before.success):
+            rules[batch.id] = rule
+    for id, rule in rules.items():
+        for run in store.runs.of_batch(id):
+            if run.success != rule:
+                store.runs.update(run.id, success=rule)
+
+
+def _add_recordings(store: Store, run: Run, arrival: Arrival) -> None:
+    """An episode that failed to run on one side is another one than its namesake."""
+    outcomes, folder = store.episodes.outcomes(run.id), store.videos / run.id
+    failed_here = set(outcomes.seeds[~outcomes.ok].tolist())
+    alike = {one.seed for one in arrival.episodes() if bool(one.error) == (one.seed in failed_here)}
+    for path in (arrival.folder / "videos").iterdir():
+        if layout.seed_of(path.name) in alike and not (folder / path.name).exists():
+            folder.mkdir(exist_ok=True)
+            shutil.move(path, folder / path.name)
+
+
+def _add_batch(store: Store, batch: Batch) -> None:
+    skipped = json.dumps([vars(one) for one in batch.skipped])
+    store.database.insert("batches", **{**vars(batch), "watch_key": None, "skipped": skipped})
+
+
+def _keep_checkpoint(workspace: Workspace, run: Run, checkpoint: Checkpoint | None) -> str | None:
+    """Its entry in the library, without which its files would be cleaned away."""
+    if checkpoint is None:
+        return None
+    try:
+        # A copy, since a checkpoint holds on to its weights once it is read.
+        return workspace.library.keep(replace(checkpoint), run.name)[0].id
+    except BadInput:
+        # As when its format comes from a plugin that is not loaded now.
+        source = workspace.store.blobs.store(checkpoint)
+        identity = f"unread:{source.format}:{source.hash}"
+        return workspace.store.shelf.add(identity, run.name, source, run.card)[0].id

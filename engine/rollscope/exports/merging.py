@@ -1,0 +1,121 @@
+"""Brings a stored run up to date with an imported copy of it, and loses nothing that either has."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rollscope.analysis.numbers import counted
+from rollscope.errors import BadInput
+from rollscope.exports.archive_reading import Arrival
+from rollscope.rollout.episode import Episode
+from rollscope.store.folder import Store
+from rollscope.store.runs import EDITABLE, Gate, Run
+
+_LABELS = {"success": "success rule"}
+
+
+def identity(run: Run) -> str:
+    """The same for a run under any id or name, and after more episodes were added to it."""
+    source, spec = run.source, run.spec
+    answers = sorted(source.answers.items())
+    return repr((run.created, source.format, source.hash, answers, spec.env.id, spec.seed, run.step))
+
+
+def _is_same(a: Episode, b: Episode) -> bool:
+    alike = (a.digest, a.terminated, a.truncated) == (b.digest, b.terminated, b.truncated)
+    pairs = ((a.rewards, b.rewards), (a.actions, b.actions), (a.flags, b.flags))
+    return alike and all(np.array_equal(np.asarray(one), np.asarray(other)) for one, other in pairs)
+
+
+def agrees(store: Store, twin: Run, arrival: Arrival) -> bool:
+    """Whether the two can be one run: no seed was played in two ways."""
+    ours, theirs = twin.spec, arrival.run.spec
+    if (ours.horizon, ours.stochastic) != (theirs.horizon, theirs.stochastic):
+        return False
+    outcomes = store.episodes.outcomes(twin.id)
+    played = set(outcomes.seeds[outcomes.ok].tolist())
+    shared = (one for one in arrival.episodes() if one.seed in played and not one.error)
+    return all(_is_same(one, store.episodes.get(twin.id, one.seed)) for one in shared)
+
+
+def merge(store: Store, twin: Run, arrival: Arrival) -> list[str]:
+    """Returns what changed, in phrases."""
+    theirs, changes = arrival.run, []
+    if gained := _add_episodes(store, twin, arrival):
+        changes.append(f"{counted(gained, 'episode')} added")
+    if theirs.audit.accepted and not twin.audit.accepted:
+        store.runs.update(twin.id, audit=replace(store.runs.get(twin.id).audit, accepted=True))
+        changes.append("its result is no longer withheld")
+    edits = _edits(twin, theirs)
+    if edits or not set(theirs.outdated) <= set(twin.outdated):
+        store.runs.update(twin.id, **{"name": twin.name, **edits}, outdated=theirs.outdated)
+    return changes + [_described(key, getattr(twin, key), value) for key, value in edits.items()]
+
+
+def joined(ours: str, theirs: str) -> str:
+    """Notes that two people wrote."""
+    return ours if theirs in ours else theirs if ours in theirs else f"{ours}\n\n{theirs}"
+
+
+def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
+    """Those that the twin lacks, or that failed to run for it."""
+    outcomes, theirs, gained = store.episodes.outcomes(twin.id), arrival.run, 0
+    stored, played = set(outcomes.seeds.tolist()), set(outcomes.seeds[outcomes.ok].tolist())
+    for episode in arrival.episodes():
+        if episode.seed not in (stored if episode.error else played):
+            if episode.seed in stored:
+                store.forget_episodes(twin.id, [episode.seed])
+            store.episodes.add(twin.id, [episode])
+            stored.add(episode.seed)
+            gained += 1
+    if not gained:
+        return 0
+    if twin.active:
+        raise BadInput(
+            f"{twin.name} is still running here, so nothing was imported. Wait for it, or cancel it."
+        )
+    spec = replace(twin.spec, episodes=max(twin.spec.episodes, theirs.spec.episodes))
+    is_whole = len(stored) == spec.episodes
+    store.runs.update(
+        twin.id,
+        spec=spec,
+        progress=len(stored),
+        status="done" if is_whole else "cancelled",
+        error=None,
+        warnings=tuple(dict.fromkeys([*twin.warnings, *theirs.warnings])),
+        versions=twin.versions or theirs.versions,
+        rollout_s=max(twin.rollout_s, theirs.rollout_s),
+        # Its controls were played for the longer run.
+        audit=replace(theirs.audit, accepted=twin.audit.accepted) if theirs.audit.doubts else twin.audit,
+    )
+    return gained
+
+
+def _edits(ours: Run, theirs: Run) -> dict[str, Any]:
+    """The copy's values, except those that were edited away here. Notes from both sides are kept."""
+    edits = {}
+    for key in EDITABLE:
+        is_stale, is_newer = theirs.mark(key) in ours.outdated, ours.mark(key) in theirs.outdated
+        value = getattr(theirs, key)
+        if key == "notes" and not is_newer:
+            value = joined(ours.notes, value)
+        if value != getattr(ours, key) and (is_newer or not is_stale):
+            edits[key] = value
+    return edits
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Gate):
+        parts = (
+            f"{key}={part}" for key, part in vars(value).items() if part is not None and part is not False
+        )
+        return " ".join(parts)
+    return str(value or "unset")
+
+
+def _described(key: str, old: Any, new: Any) -> str:
+    change = "" if key == "notes" else f" from {_shown(old)} to {_shown(new)}"
+    return f"its {_LABELS.get(key, key)} changed{change}"

@@ -1,0 +1,144 @@
+"""A zip of runs that the data folder has already."""
+
+from dataclasses import replace
+
+import pytest
+
+from rollscope.errors import BadInput
+from rollscope.exports.importing import import_runs
+from rollscope.exports.writing import export
+from rollscope.formats.checkpoint import load
+from rollscope.jobs.planning import Request
+from rollscope.rollout.episode import Episode
+from rollscope.store.database import new_id
+from rollscope.store.runs import Gate
+from rollscope.sweeps import confirm_best, start_sweep, sweep_of
+from rollscope.workspace import Workspace
+from tests.dashboard.using import User
+from tests.working import bits, played, toy_file
+
+pytest_plugins = ["tests.working"]
+
+
+@pytest.fixture
+def other(toys, tmp_path):
+    with Workspace(tmp_path / "other", inline=True) as opened:
+        yield opened
+
+
+@pytest.fixture
+def zipped(tmp_path):
+    def of(workspace):
+        path = tmp_path / f"{new_id()}.zip"
+        export([(workspace, run) for run in workspace.store.runs.all()], path)
+        return path
+
+    return of
+
+
+@pytest.fixture
+def run(inline, other, zipped, tmp_path):
+    """In both folders."""
+    run = played(inline, toy_file(tmp_path / "a.toy", 0.5), episodes=5, env_args={"flag": "success"}).run
+    inline.store.runs.annotate(run.id, "first try")
+    assert import_runs(other, zipped(inline)).message == "Imported 1 run."
+    return run
+
+
+@pytest.fixture
+def sweep(inline, other, zipped, tmp_path):
+    found = [load([toy_file(tmp_path / f"policy_{step}000.toy", step / 4)]) for step in (1, 2)]
+    batch = start_sweep(inline, found, Request(episodes=3, env_args={"flag": "success"}))
+    User(inline).play()
+    inline.jobs.play(confirm_best(inline, batch).id)
+    import_runs(other, zipped(inline))
+    return batch
+
+
+def extend(workspace, id, episodes):
+    workspace.jobs.extend(id, episodes)
+    workspace.jobs.play(id)
+
+
+def test_the_same_zip_changes_nothing_and_says_so(inline, other, zipped, run):
+    before = other.store.runs.all()
+    assert import_runs(other, zipped(inline)).message.startswith("1 run was already here")
+    assert other.store.runs.all() == before
+
+
+def test_a_correction_arrives_and_an_earlier_zip_does_not_undo_it(inline, other, zipped, run):
+    earlier = zipped(inline)
+    inline.rejudge([run.id], "return:4")
+    inline.set_gate(run.id, Gate(min_success=0.5))
+    inline.store.runs.update(run.id, notes="second try", name="better", method="ours")
+    message = import_runs(other, zipped(inline)).message
+    assert "Imported" not in message and "success rule changed from unset to return:4" in message
+    for _ in range(2):
+        (copy,) = other.store.runs.all()
+        assert (copy.name, copy.method, copy.notes) == ("better", "ours", "second try")
+        assert copy.gate == Gate(min_success=0.5) and other.result(copy).summary.successes == 3
+        assert "already here" in import_runs(other, earlier).message
+
+
+def test_what_was_edited_here_is_kept(inline, other, zipped, run):
+    other.rejudge([run.id], "any")
+    other.store.runs.annotate(run.id, "mine")
+    inline.store.runs.annotate(run.id, "theirs")
+    for _ in range(2):
+        import_runs(other, zipped(inline))
+        (copy,) = other.store.runs.all()
+        assert (copy.success, copy.notes) == ("any", "mine\n\ntheirs")
+
+
+def test_an_episode_that_was_lost_is_replaced_by_the_one_that_was_played(inline, other, zipped, run):
+    other.store.episodes.remove(run.id, [2])
+    other.store.episodes.add(run.id, [Episode(2, error="The worker crashed.")])
+    broken = zipped(other)
+    assert "1 episode added" in import_runs(other, zipped(inline)).message
+    import_runs(other, broken)
+    assert bits(other, run) == bits(inline, run) and len(other.store.runs.all()) == 1
+
+
+def test_other_episodes_under_the_same_run_are_kept_apart(inline, other, zipped, sweep):
+    run = inline.store.runs.of_batch(sweep)[0]
+    episode, before = inline.store.episodes.get(run.id, 0), bits(other, run)
+    inline.store.episodes.remove(run.id, [0])
+    inline.store.episodes.add(run.id, [replace(episode, rewards=episode.rewards + 9)])
+    imported = import_runs(other, zipped(inline))
+    assert "both are kept" in imported.message
+    assert bits(other, run) == before and bits(other, imported.runs[0]) == bits(inline, run)
+    assert import_runs(other, zipped(inline)).new == 0
+    assert len(other.store.runs.of_batch(sweep)) == 3
+
+
+def test_a_checkpoint_with_more_episodes_counts_once(inline, other, zipped, sweep):
+    earlier, first = zipped(inline), inline.store.runs.of_batch(sweep)[0]
+    extend(inline, first.id, 7)
+    assert "4 episodes added" in import_runs(other, zipped(inline)).message
+    import_runs(other, earlier)
+    assert [point.summary.played for point in sweep_of(other, sweep).points] == [7, 3]
+    assert sweep_of(other, sweep).verdict == sweep_of(inline, sweep).verdict
+    assert len(other.store.runs.all()) == 3 and other.result(first.id).complete
+
+
+def test_a_sweep_that_already_holds_a_run_twice_counts_it_once(other, sweep):
+    first = other.store.runs.of_batch(sweep)[0]
+    other.store.runs.add(twin := replace(first, id=new_id(), status="cancelled"))
+    extend(other, twin.id, 7)
+    assert [point.summary.played for point in sweep_of(other, sweep).points] == [7, 3]
+
+
+def test_a_sweep_keeps_one_rule(inline, other, sweep, tmp_path):
+    first = inline.store.runs.of_batch(sweep)[0]
+    inline.rejudge([first.id], "any")
+    export([(inline, inline.store.runs.get(first.id))], tmp_path / "one.zip")
+    import_runs(other, tmp_path / "one.zip")
+    assert [run.success for run in other.store.runs.all()] == ["any"] * 3
+
+
+def test_a_run_under_way_is_not_written_into(inline, other, zipped, run):
+    extend(inline, run.id, 7)
+    other.jobs.extend(run.id, 6)
+    with pytest.raises(BadInput, match="still running"):
+        import_runs(other, zipped(inline))
+    assert len(bits(other, run)) == 5

@@ -12,6 +12,9 @@ QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
+    # For a lab's address, to which a browser sends other headers than to a loopback one.
+    "--host-resolver-rules=MAP *.test 127.0.0.1",
+    "--no-proxy-server",
     # Even headless, every window would start a process to draw its address bar.
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 ]
@@ -41,7 +44,9 @@ def visit(browser):
     contexts, faults = [], []
 
     def note_request(request):
-        if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:", "file:")):
+        if not request.url.startswith(
+            ("http://127.0.0.1:", "http://lab.test:", "http://other.test:", "data:", "blob:", "file:")
+        ):
             faults.append(request.url)
 
     def open_page(url, **options):

@@ -26,7 +26,7 @@ from tests.serving import CHECKOUT, EXAMPLES, Server
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    limits = {"ROLLSCOPE_LIMIT_UPLOAD_MIB": "2", "ROLLSCOPE_LIMIT_EPISODES": "500"}
+    limits = {"ROLLSCOPE_LIMIT_UPLOAD_MIB": "2", "ROLLSCOPE_LIMIT_EPISODES": "60"}
     with Server(
         tmp_path_factory.mktemp("space"), command=(sys.executable, CHECKOUT / "app.py"), env=limits
     ) as space:
@@ -116,9 +116,10 @@ def test_limits_are_told_and_no_server_path_is(page, server, tmp_path):
     expect(page.get_by_role("link", name="Browse the server")).to_have_count(0)
     add(page, EXAMPLES / "cartpole-weak")
     expect_card(page, "cartpole-weak")
+    expect(page.get_by_role("button", name="Run 60 episodes")).to_be_visible()
     page.get_by_role("link", name="Choose settings").click()
-    page.get_by_label("Episodes", exact=True).fill("501")
-    expect(shown(page, ".note.bad")).to_contain_text("at most 500 episodes")
+    page.get_by_label("Episodes", exact=True).fill("61")
+    expect(shown(page, ".note.bad")).to_contain_text("at most 60 episodes")
     page.get_by_label("Episodes", exact=True).fill("5")
     expect(shown(page, ".planned")).to_contain_text("5 episodes")
     press(page, "Run")

@@ -1,12 +1,22 @@
 """Bringing files in, and keeping them."""
 
-import base64
 import shutil
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.using import add, expect_card, figure, finished, press, run_from_card, shown, skip_videos
+from tests.browser.using import (
+    add,
+    drop,
+    expect_card,
+    figure,
+    finished,
+    open_tab,
+    press,
+    run_from_card,
+    shown,
+    skip_videos,
+)
 from tests.serving import EXAMPLES, Server
 
 HOSTILE = "<img src=x onerror=alert(1)>${alert(2)}{{7*7}}"
@@ -21,6 +31,9 @@ def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("root")
     shutil.copytree(EXAMPLES / "fetch-reach", folder / "training" / "arm")
     (folder / "way-out").symlink_to(EXAMPLES)
+    (folder / "loop").symlink_to("loop")
+    (folder / "training" / "arm" / "model.zip").rename(folder / ".stored")
+    (folder / "training" / "arm" / "model.zip").symlink_to(folder / ".stored")
     return folder
 
 
@@ -57,17 +70,8 @@ def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):
 
 
 def test_a_drop_adds_a_file_once(page):
-    content = base64.b64encode(model_of("cartpole-weak").read_bytes()).decode()
     for name, message in (("mine.zip", "Added mine"), ("mine (2).zip", "in the library already")):
-        transfer = page.evaluate_handle(
-            """([name, content]) => {
-                const transfer = new DataTransfer();
-                transfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
-                return transfer;
-            }""",
-            [name, content],
-        )
-        page.dispatch_event(".drop", "drop", {"dataTransfer": transfer})
+        drop(page, model_of("cartpole-weak"), name, on=".drop")
         expect(page.locator(".toast").last).to_contain_text(message)
     expect(shown(page, ".list a")).to_have_count(1)
 
@@ -106,6 +110,10 @@ def test_server_paths_stay_inside_the_roots(page, root):
         page.get_by_label("Path on the server").fill(str(outside))
         page.get_by_label("Path on the server").press("Enter")
         expect(page.locator(".toast.bad")).to_contain_text(f"{outside} is outside")
+    for odd, cause in (("loop", "in a circle"), ("x" * 300, "is longer than")):
+        page.get_by_label("Path on the server").fill(odd)
+        page.get_by_label("Path on the server").press("Enter")
+        expect(page.locator(".toast.bad")).to_contain_text(cause)
     page.get_by_role("link", name="training/").click()
     shown(page, ".files li").filter(has_text="arm").get_by_role("button").click()
     expect_card(page, "arm")
@@ -124,6 +132,54 @@ def test_missing_statistics_are_asked_for(page, fixtures):
     folder = fixtures / "sb3" / "ppo-Acrobot-v1"
     add(page, folder / "Acrobot-v1.zip")
     expect(shown(page, ".need")).to_contain_text("vecnormalize")
-    page.locator("[data-pick=missing]").set_input_files(folder / "Acrobot-v1" / "vecnormalize.pkl")
+    drop(page, folder / "Acrobot-v1" / "vecnormalize.pkl")
+    expect(page.locator(".toast").last).to_contain_text("Added the files to")
     run_from_card(page)
     assert float(shown(page, ".tile strong").first.inner_text().replace("−", "-")) > -100
+
+
+def test_typing_survives_the_saving_of_another_field(page):
+    add(page, EXAMPLES / "cartpole-weak")
+    expect_card(page, "cartpole-weak")
+    name = page.get_by_role("textbox", name="Name")
+    page.get_by_label("Tags").fill("pole")
+    page.get_by_label("Its arguments").fill("sutton_barto_reward=true")
+    with page.expect_request(lambda request: "stamps" in (request.post_data or "")):
+        name.select_text()
+        page.keyboard.type("half a")
+    expect(page.locator("input[name=arguments][value*=sutton]")).to_be_visible()
+    page.keyboard.type(" name")
+    expect(name).to_have_value("half a name")
+    page.keyboard.press("Enter")
+    expect_card(page, "half a name")
+    expect(shown(page, ".list a .pill")).to_have_text(["pole"])
+
+
+def test_a_new_name_is_unique_and_finds_the_runs(page, visit, server):
+    add(page, EXAMPLES / "cartpole-strong")
+    add(page, EXAMPLES / "cartpole-weak")
+    expect_card(page, "cartpole-weak")
+    run_from_card(page)
+    open_tab(page, "Checkpoints")
+    name = page.get_by_role("textbox", name="Name")
+    name.fill("Cartpole-Strong")
+    press(page, "Save")
+    expect(page.locator(".toast.bad")).to_contain_text("Another checkpoint is called")
+    name.fill("underdog")
+    press(page, "Save")
+    expect_card(page, "underdog")
+    card = page.url
+    open_tab(page, "Results")
+    shown(page, "[data-search]").fill("underdog")
+    expect(shown(page, ".list a b")).to_have_text(["underdog"])
+
+    open_tab(page, "Checkpoints")
+    other = visit(card)
+    shown(other, "article button.danger").click()
+    expect(other.locator(".toast")).to_contain_text("Deleted")
+    page.evaluate("document.querySelectorAll('.toast').forEach((note) => note.remove())")
+    name.fill("too late")
+    press(page, "Save")
+    expect(page.locator(".toast")).to_have_text(
+        ["That checkpoint is no longer in the library. Add it again."]
+    )

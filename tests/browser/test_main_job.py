@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -21,10 +22,20 @@ from tests.browser.using import (
     tile,
 )
 from tests.serving import EXAMPLES, Server
-from tests.working import TOYS, toy_file
+from tests.working import TOYS, run_command, toy_file
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """On a data folder that a command has used before."""
+    server = Server(tmp_path_factory.mktemp("server"), "--workers", 1)
+    run_command("eval", "baseline:zero", "--env", "CartPole-v1", "--episodes", 1, "--data-dir", server.data)
+    with server:
+        yield server
 
 
 def test_one_click_evaluates_the_examples(page):
+    expect(shown(page, ".list a .pill")).to_have_text(["example"] * 4)
     press(page, "Evaluate the examples")
     finished(page)
     expect(page.get_by_role("row", name="cartpole-strong")).to_contain_text("500")
@@ -61,6 +72,39 @@ def test_a_threshold_and_a_gate_need_no_new_episodes(page):
     press(page, "Set the gate")
     expect(shown(page, ".note.bad")).to_contain_text("misses the minimum of 99%")
     assert figure(page, "Success rate")["layout"]["shapes"][0]["x0"] == 0.99
+    expect(page.locator("pre")).to_contain_text("--min-success 0.99 --gate-on lower")
+
+    page.get_by_role("combobox", name="Success rule").select_option("none")
+    press(page, "Apply")
+    expect(shown(page, "[data-section=headline] .note")).to_have_text([re.compile("is set aside")])
+    page.get_by_label("Minimum success").fill("")
+    press(page, "Set the gate")
+    expect(shown(page, "[data-section=headline] .note")).to_have_count(0)
+
+
+def test_the_table_stays_as_it_was_while_episodes_are_watched(page):
+    skip_videos(page)
+    add(page, EXAMPLES / "cartpole-weak")
+    run_from_card(page)
+    press(page, "Count a return of 475 as success")
+    expect(tile(page, "Success rate")).to_be_visible()
+    page.get_by_role("combobox", name="Success rule").select_option("return")
+    page.get_by_label("The rule's N or X").fill("130")
+    press(page, "Apply")
+    for link, query in (
+        (re.compile("^failed"), "only=failed"),
+        ("Return", "sort=return"),
+        ("Next", "page=2"),
+    ):
+        page.get_by_role("link", name=link).click()
+        expect(page).to_have_url(re.compile(query))
+    expect(shown(page, ".pager")).to_contain_text("Page 2")
+    rows = shown(page, ".episodes tbody").inner_text()
+    for opener in (".episodes tbody tr", ".gallery a"):
+        shown(page, opener).first.click()
+        page.get_by_role("link", name="Close the episode").click()
+        expect(shown(page, "[data-section=episode]")).to_have_count(0)
+        assert shown(page, ".episodes tbody").inner_text() == rows
 
 
 def test_a_long_run_survives_a_reload_and_can_be_cancelled(page):
@@ -114,16 +158,41 @@ def test_notes_are_kept_and_searched(page):
     expect(shown(page, "[data-section=episode] .annotation")).to_have_count(3)
 
 
-def test_it_fits_a_phone_in_the_dark(visit, server):
-    page = visit(server.url, viewport={"width": 375, "height": 740}, color_scheme="dark")
+def test_everything_opens_on_the_smallest_phone_in_the_dark(visit, server):
+    phone = {"viewport": {"width": 320, "height": 568}, "has_touch": True, "is_mobile": True}
+    page = skip_videos(visit(server.url, **phone))
     add(page, EXAMPLES / "fetch-reach")
+    expect(page.get_by_role("button", name="Run 100 episodes")).to_be_in_viewport(ratio=1)
     run_from_card(page)
-    figure(page, "Success during an episode")
-    for tab in ("Results", "Compare", "Evaluate", "Checkpoints"):
-        open_tab(page, tab)
-        expect(shown(page, "[data-section]").last).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert page.evaluate("document.body.classList.contains('dark')")
+    linked = skip_videos(visit(page.url, color_scheme="dark", **phone))
+    expect(tile(linked, "Success rate")).to_be_in_viewport()
+    figure(linked, "Success during an episode")
+    assert linked.evaluate("document.body.classList.contains('dark')")
+    for tab in ("Compare", "Checkpoints", "Evaluate", "Results"):
+        open_tab(linked, tab)
+        expect(shown(linked, f"[data-panel={tab.lower()}] [data-section]").first).to_be_visible()
+        expect(linked.get_by_role("tab", name=tab)).to_be_in_viewport(ratio=1)
+        assert linked.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_an_uncertainty_says_how_far_it_has_come(page, server):
+    skip_videos(page)
+    add(page, EXAMPLES / "gp-pendulum")
+    expect_card(page, "gp-pendulum")
+    run_from_card(page)
+    workers = psutil.Process(server.process.pid).children()
+    shown(page, ".episodes tbody tr").first.click()
+    try:
+        # This example would be done before the page asks.
+        for worker in workers:
+            worker.suspend()
+        press(page, re.compile("Show its uncertainty"))
+        expect(shown(page, "[data-status]")).to_have_text("Loading the policy")
+    finally:
+        for worker in workers:
+            worker.resume()
+    expect(shown(page, "[data-section=episode] .plot")).to_contain_text("Uncertainty")
+    expect(shown(page, "[data-status]")).to_have_count(0)
 
 
 def test_a_killed_server_resumes_and_the_page_carries_on(visit, tmp_path):

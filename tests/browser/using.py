@@ -1,5 +1,6 @@
 """What a person does on the page."""
 
+import base64
 import re
 
 from playwright.sync_api import expect
@@ -40,6 +41,18 @@ def add(page, *paths):
     kind = "folder" if paths[0].is_dir() else "files"
     page.locator(f"[data-pick={kind}]").set_input_files(paths[0] if kind == "folder" else list(paths))
     expect(page.locator(".toast").first).to_be_visible()
+
+
+def drop(page, path, name=None, on=".masthead"):
+    transfer = page.evaluate_handle(
+        """([name, content]) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
+            return transfer;
+        }""",
+        [name or path.name, base64.b64encode(path.read_bytes()).decode()],
+    )
+    page.dispatch_event(on, "drop", {"dataTransfer": transfer})
 
 
 def expect_card(page, name):

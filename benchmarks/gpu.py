@@ -33,8 +33,8 @@ from rollscope.formats.tdmpc2.layouts import read_model
 from rollscope.formats.tdmpc2.planner import Planner
 from rollscope.formats.tdmpc2.settings import Coding, Search
 from rollscope.formats.tdmpc2.world_model import WorldModel
-from rollscope.policy import Streams
-from rollscope.rollout.devices import shard_width
+from rollscope.policies.protocol import Streams
+from rollscope.workers.devices import shard_width
 
 _SEARCH, _CODING = Search(3, 6, 512, 64, 24, 0.5, 0.05, 2), Coding(8, -10, 10)
 _GP_INPUTS, _GP_ACTIONS = 39, 28

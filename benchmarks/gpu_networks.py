@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from rollscope.formats.networks.backend import Backend, Layer, backend_for
-from rollscope.formats.networks.layers import chain, convolution, linear
+from rollscope.policies.backend import Backend, Layer, backend_for
+from rollscope.policies.layers import chain, convolution, linear
 
 Act = Callable[[np.ndarray], np.ndarray]
 """From a batch in the host's memory to a batch in the host's memory, so a GPU is always waited for."""

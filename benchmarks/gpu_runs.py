@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from benchmarks.gpu_networks import tdmpc2_state
-from rollscope.rollout.pool import default_workers
+from rollscope.workers.pool import default_workers
 
 
 def _works(fixtures: Path, scratch: Path) -> dict[str, tuple[object, ...]]:

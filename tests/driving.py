@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
-from rollscope.policy import Setup, Streams
+from rollscope.policies.protocol import Setup, Streams
 from rollscope.rollout.loop import play
 
 

@@ -8,7 +8,7 @@ import torch
 
 import rollscope
 from rollscope import api
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.working import EXAMPLES
 
 pytest_plugins = ["tests.working"]

@@ -14,14 +14,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rollscope import plugins, registration
-from rollscope.envs.families import plugged
+from rollscope.checkpoints import registry as formats
+from rollscope.checkpoints.checkpoint import load
+from rollscope.envs.families import user_envs
 from rollscope.envs.preprocessing import registry as wrappers
-from rollscope.formats import registry as formats
-from rollscope.formats.checkpoint import load
-from rollscope.jobs.executors import Executors
 from rollscope.jobs.planning import Request
-from rollscope.workspace import Workspace
+from rollscope.plugins import loading, registration
+from rollscope.workers.executors import Executors
+from rollscope.workspace.workspace import Workspace
 
 TOYS = Path(__file__).with_name("toys.py")
 EXAMPLES = Path(__file__).parents[1] / "checkpoints"
@@ -33,10 +33,10 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 @pytest.fixture
 def registries():
     """Forgets what a test registers."""
-    tables = plugged.REGISTERED, wrappers._registered, formats._registered, registration._outside_plugins
-    before, loaded = [table.copy() for table in tables], plugins._loaded.copy()
+    tables = user_envs.REGISTERED, wrappers._registered, formats._registered, registration._outside_plugins
+    before, loaded = [table.copy() for table in tables], loading._loaded.copy()
     yield
-    plugins._loaded[:] = loaded
+    loading._loaded[:] = loaded
     for table, content in zip(tables, before, strict=True):
         table.clear()
         table.update(content)
@@ -44,7 +44,7 @@ def registries():
 
 @pytest.fixture
 def toys(registries):
-    plugins.load_plugins([str(TOYS)])
+    loading.load_plugins([str(TOYS)])
     return sys.modules["toys"]
 
 
@@ -143,7 +143,7 @@ def command(toys, warm_executors, monkeypatch, capfd):
 
     def run(*words):
         with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
-            patch.setattr("rollscope.workspace.Executors", lambda lanes: warm_executors)
+            patch.setattr("rollscope.workspace.workspace.Executors", lambda lanes: warm_executors)
             patch.setattr(warm_executors, "close", lambda: None)
             patch.setattr(sys, "argv", ["rollscope", *map(str, words)])
             capfd.readouterr()

@@ -8,10 +8,10 @@ from __future__ import annotations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rollscope.examples import add_examples
 from rollscope.exports.writing import export
 from rollscope.jobs.planning import Request
-from rollscope.workspace import Workspace
+from rollscope.workspace.examples import add_examples
+from rollscope.workspace.workspace import Workspace
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rollscope.api import compare, evaluate, load
     from rollscope.errors import BadInput, RollscopeError, RunFailed
-    from rollscope.registration import register_env, register_format, register_wrapper
+    from rollscope.plugins.registration import register_env, register_format, register_wrapper
 
 __all__ = [
     "BadInput",
@@ -32,7 +32,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("compare", "evaluate", "load"), "api"),
     **dict.fromkeys(("BadInput", "RollscopeError", "RunFailed"), "errors"),
-    **dict.fromkeys(("register_env", "register_format", "register_wrapper"), "registration"),
+    **dict.fromkeys(("register_env", "register_format", "register_wrapper"), "plugins.registration"),
 }
 
 

@@ -11,21 +11,27 @@ from typing import Any
 
 import numpy as np
 
-from rollscope import live_envs, loading, registration
 from rollscope.analysis import comparison as comparing
-from rollscope.analysis.documents import checkpoint_document, comparison_document, episode_rows, run_document
+from rollscope.analysis.json_output import (
+    checkpoint_document,
+    comparison_document,
+    episode_rows,
+    run_document,
+)
 from rollscope.analysis.numbers import number
 from rollscope.analysis.result import Result, Summary
 from rollscope.analysis.sweep import headline
+from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.envs import catalogue
-from rollscope.envs.families import plugged
+from rollscope.envs.families import user_envs
 from rollscope.errors import BadInput, Notice
-from rollscope.formats import checkpoint as checkpoints
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
-from rollscope.plugins import load_plugins
+from rollscope.plugins import live_envs, registration
+from rollscope.plugins.loading import load_plugins
 from rollscope.store.folder import data_folder
-from rollscope.workspace import Workspace
+from rollscope.workspace.paths import load as load_paths
+from rollscope.workspace.workspace import Workspace
 
 _Path = str | os.PathLike[str]
 _workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
@@ -182,7 +188,7 @@ def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> Compariso
 def _read(
     paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None = None
 ) -> checkpoints.Checkpoint:
-    checkpoint = loading.load(paths, answers, data_dir)
+    checkpoint = load_paths(paths, answers, data_dir)
     _ = checkpoint.card  # so that a file that cannot be read is reported here
     return checkpoint
 
@@ -205,4 +211,4 @@ def _needs_this_process(subject: checkpoints.Checkpoint | LivePolicy, env_id: st
         family = catalogue.match(env_id or (hint.id if hint else "")).task.family
     except BadInput:
         return False
-    return family == plugged.NAME or registration.extends_checkpoints()
+    return family == user_envs.NAME or registration.extends_checkpoints()

@@ -11,9 +11,9 @@ from rollscope.analysis.numbers import number, percent
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.analysis.timeline import timeline
+from rollscope.checkpoints.card import Card
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.card import Card
 from rollscope.rollout.spec import RunSpec
 from rollscope.stats.intervals import Interval
 from rollscope.store.blobs import Source

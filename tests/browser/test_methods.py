@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rollscope.formats.checkpoint import load
+from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
-from rollscope.sweeps import confirm_best, start_sweep
-from rollscope.workspace import Workspace
+from rollscope.workspace.sweeps import confirm_best, start_sweep
+from rollscope.workspace.workspace import Workspace
 from tests.browser.using import figure, shown, skip_videos
 from tests.dashboard.using import User
 from tests.working import toy_file

@@ -10,16 +10,16 @@ from typing import get_args
 import click
 
 import rollscope
-from rollscope import plugins
+from rollscope.checkpoints.card import Workload
+from rollscope.checkpoints.registry import formats
 from rollscope.envs import preprocessing
+from rollscope.envs.spaces import Kind
 from rollscope.envs.success import FLAG_KEYS
-from rollscope.formats.card import Workload
-from rollscope.formats.registry import formats
-from rollscope.spaces import Kind
+from rollscope.plugins import loading
 from rollscope.store.runs import Status
 from rollscope_dashboard import cli
-from rollscope_dashboard.hosting import identity
-from rollscope_dashboard.hosting.limits import Limits
+from rollscope_dashboard.access.hosted import identity
+from rollscope_dashboard.access.hosted.limits import Limits
 from tests.serving import CHECKOUT
 
 _JSON_TYPES = {bool: "bool", int: "number", float: "number", str: "text"}
@@ -120,7 +120,7 @@ def names():
     variables = {name for text in sources for name in re.findall(r"ROLLSCOPE_\w*[A-Z]\b", text)}
     return {
         "variables": variables | {f"ROLLSCOPE_LIMIT_{one.name.upper()}" for one in fields(Limits)},
-        "entry point group": [plugins.ENTRY_POINTS],
+        "entry point group": [loading.ENTRY_POINTS],
         "visitor's secret": [identity.COOKIE, identity.HEADER],
         "success flags": FLAG_KEYS,
         "formats": [one.name for one in formats() if not one.name.startswith("plugin:")],

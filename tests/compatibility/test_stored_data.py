@@ -15,20 +15,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rollscope.analysis.documents import run_document
+from rollscope.analysis.json_output import run_document
+from rollscope.checkpoints.card import Card
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.exports.importing import import_runs
-from rollscope.formats.card import Card
-from rollscope.jobs.executors import Executors
 from rollscope.rollout.spec import RunSpec
 from rollscope.store.blobs import Source
-from rollscope.store.coding import from_json, to_json
 from rollscope.store.folder import Store
 from rollscope.store.runs import Gate, Run
-from rollscope.sweeps import sweep_of
-from rollscope.workspace import Workspace
-from rollscope_dashboard.site import Site
+from rollscope.store.serialise import from_json, to_json
+from rollscope.workers.executors import Executors
+from rollscope.workspace.sweeps import sweep_of
+from rollscope.workspace.workspace import Workspace
+from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.tabs import checkpoints, compare, results
 from tests.compatibility.released import (
     CARTPOLE,

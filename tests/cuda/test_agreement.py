@@ -15,7 +15,7 @@ from rollscope.formats.tdmpc2.layouts import read_model
 from rollscope.formats.tdmpc2.planner import Planner
 from rollscope.formats.tdmpc2.settings import Coding, Search
 from rollscope.formats.tdmpc2.world_model import WorldModel
-from rollscope.policy import Streams
+from rollscope.policies.protocol import Streams
 
 TDMPC2 = Path(__file__).parents[1] / "data/tdmpc2"
 

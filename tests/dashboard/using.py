@@ -4,9 +4,9 @@ import html
 import json
 import re
 
-from rollscope.formats.checkpoint import load
+from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
-from rollscope_dashboard.site import Site
+from rollscope_dashboard.access.site import Site
 from tests.serving import EXAMPLES
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from rollscope.envs import catalogue
 from rollscope.envs.families.atari_games import ACTIONS
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.spaces import Layout
 
 
 def trace(env, seed, steps=120):

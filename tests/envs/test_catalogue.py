@@ -4,15 +4,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import baseline
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_text, argument_value, parse_argument_line
 from rollscope.envs.families import classic, mujoco_tasks, robotics
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import baseline
-from rollscope.policy import Setup
+from rollscope.policies.protocol import Setup
 from rollscope.rollout.loop import play
-from rollscope.spaces import Layout
 
 FAMILIES = (classic.FAMILY, mujoco_tasks.FAMILY, robotics.FAMILY)
 TASKS = [task for family in FAMILIES for task in family.tasks()]

@@ -7,9 +7,9 @@ import pytest
 
 from rollscope.envs import catalogue
 from rollscope.envs.families.dm_control_tasks import FAMILY
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.spaces import Layout
 
 # Run apart, since the choice of OpenGL is made once per process.
 DRAWING = """

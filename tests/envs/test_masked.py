@@ -4,8 +4,8 @@ import pytest
 
 from rollscope.envs import catalogue
 from rollscope.envs.families.masked import FAMILY
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
-from rollscope.spaces import Layout
 
 
 def observations(env, seed, steps=8):

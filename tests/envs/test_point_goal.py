@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue, point_goal_picture
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
-from rollscope.spaces import Layout
 from tests.driving import episodes
 
 ID = "PointGoal-v0"

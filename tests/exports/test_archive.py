@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rollscope.checkpoints import registry
 from rollscope.errors import BadInput, RunFailed
 from rollscope.exports.importing import import_runs, is_run_archive
 from rollscope.exports.writing import export
-from rollscope.formats import registry
 from rollscope.store.runs import Gate, Skipped
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.working import EXAMPLES, TOYS, bits, played, toy_file
 
 pytest_plugins = ["tests.working"]

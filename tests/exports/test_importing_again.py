@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
 from rollscope.exports.importing import import_runs
 from rollscope.exports.writing import export
-from rollscope.formats.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.rollout.episode import Episode
 from rollscope.store.database import new_id
 from rollscope.store.runs import Gate
-from rollscope.sweeps import confirm_best, start_sweep, sweep_of
-from rollscope.workspace import Workspace
+from rollscope.workspace.sweeps import confirm_best, start_sweep, sweep_of
+from rollscope.workspace.workspace import Workspace
 from tests.dashboard.using import User
 from tests.working import bits, played, toy_file
 

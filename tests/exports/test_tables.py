@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from rollscope.analysis.documents import run_document
+from rollscope.analysis.json_output import run_document
 from rollscope.errors import BadInput, Notice
 from rollscope.exports.writing import export
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.working import played, toy_file
 
 pytest_plugins = ["tests.working"]

@@ -6,12 +6,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import find
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File, bundle_of
 from rollscope.files.onnx_models import is_cut_off_onnx, is_onnx
 from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.files.tensorflow_graphs import read_graph
-from rollscope.formats.checkpoint import find
 
 DATA = Path(__file__).parents[1] / "data" / "mlagents"
 

@@ -7,11 +7,11 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import find, load
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
-from rollscope.policy import Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.policies.protocol import Setup, Streams
 from tests import driving
 
 X = 3 * torch.randn(40, 4, generator=torch.Generator().manual_seed(0))

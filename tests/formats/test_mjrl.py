@@ -9,10 +9,10 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
-from rollscope.policy import Setup
+from rollscope.policies.protocol import Setup
 from tests import driving
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(6, 11))

@@ -5,11 +5,11 @@ from gymnasium import spaces
 from safetensors.torch import save_file
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
 from rollscope.formats.mlp import FORMAT
-from rollscope.policy import Setup, Streams
+from rollscope.policies.protocol import Setup, Streams
 from tests import driving
 
 X = 3 * torch.randn(30, 5, generator=torch.Generator().manual_seed(0))

@@ -14,11 +14,11 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from onnx import TensorProto, helper
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import load
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
-from rollscope.policy import Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.policies.protocol import Setup, Streams
 from tests.driving import episodes
 
 pytestmark = pytest.mark.filterwarnings("ignore")

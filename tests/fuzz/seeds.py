@@ -16,10 +16,10 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.exports.writing import export
-from rollscope.formats.checkpoint import load
 from rollscope.jobs.planning import Request
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.conftest import FIXTURES
 from tests.files.test_any_bytes import samples, written
 from tests.fuzz.mutations import ARRAYS, unzipped, zipped

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rollscope.analysis.documents import checkpoint_document, run_document
+from rollscope.analysis.json_output import checkpoint_document, run_document
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.checkpoint import load
 from rollscope.curves import find_curves
 from rollscope.errors import BadInput
 from rollscope.exports.importing import import_runs
@@ -18,10 +20,8 @@ from rollscope.files.damage import reading
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
 from rollscope.files.tensorflow_graphs import read_graph
 from rollscope.files.text import read_json, read_yaml
-from rollscope.formats.card import Card
-from rollscope.formats.checkpoint import load
-from rollscope.store.coding import from_json, to_json
-from rollscope.workspace import Workspace
+from rollscope.store.serialise import from_json, to_json
+from rollscope.workspace.workspace import Workspace
 from tests.fuzz import seeds
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import RunFailed
-from rollscope.formats.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.folder import Store
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.working import (
     TOYS,
     bits,
@@ -186,7 +186,7 @@ def test_a_failed_video_is_among_the_warnings(command, monkeypatch):
     def fail(*_):
         raise RunFailed("There is no encoder.")
 
-    monkeypatch.setattr("rollscope.recorder.Recorder.video", fail)
+    monkeypatch.setattr("rollscope.workspace.recorder.Recorder.video", fail)
     ended = command("eval", "baseline:zero", "--env", "Counter", "--episodes", 2, "--videos", 1, "--json")
     assert ended.status == 0
     assert ended.json["warnings"] == [

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import rollscope
-from rollscope.formats.checkpoint import load
+from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from tests.working import EXAMPLES, bits, played, wait_until
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import RunFailed
-from rollscope.formats.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.rollout.loop import play
 from tests.driving import build

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from rollscope.envs.families.metaworld_tasks import FAMILY, NAMES
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.spaces import Layout
 
 needs_metaworld = pytest.mark.skipif(not find_spec("metaworld"), reason="needs rollscope[metaworld]")
 pytestmark = pytest.mark.filterwarnings("ignore:Constant.s. may be too high")

@@ -11,7 +11,7 @@ import torch
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
-from rollscope.formats.checkpoint import load
+from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from tests.working import EXAMPLES
 

@@ -4,10 +4,10 @@ import zipfile
 
 import pytest
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
-from rollscope_dashboard.roots import bundle_at
+from rollscope_dashboard.access.roots import bundle_at
 from tests.numbers.making import MOMENTS, STRONG, actor, copy, play, save_onnx, save_zip, score, write
 from tests.working import EXAMPLES
 

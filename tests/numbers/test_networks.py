@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from tests.numbers.making import PLAIN, actor, play, save_torch, score
 
 pytest_plugins = ["tests.working"]

@@ -12,9 +12,9 @@ import torch
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
 from tests.numbers.making import (

@@ -11,12 +11,12 @@ import torch
 
 import rollscope
 from rollscope import api
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
 from rollscope.stats.agreement import Sample, is_below
-from rollscope.sweeps import start_sweep, sweep_of
+from rollscope.workspace.sweeps import start_sweep, sweep_of
 from rollscope_dashboard.tabs import compare, results
 from tests.dashboard.using import User
 from tests.numbers.making import (

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import rollscope
+from rollscope.checkpoints.checkpoint import baseline, load
 from rollscope.envs.arguments import parse_arguments
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import baseline, load
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
 from tests.numbers.making import STRONG, copy, play, save_zip, score, write

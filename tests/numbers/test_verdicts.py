@@ -11,12 +11,12 @@ from stable_baselines3.common.monitor import Monitor
 import rollscope
 from rollscope import api
 from rollscope.analysis.comparison import compare
-from rollscope.analysis.documents import comparison_document
-from rollscope.formats.checkpoint import load
+from rollscope.analysis.json_output import comparison_document
+from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.folder import Store
-from rollscope.sweeps import confirm_best, start_sweep, sweep_of
-from rollscope.watching import Watcher
+from rollscope.workspace.sweeps import confirm_best, start_sweep, sweep_of
+from rollscope.workspace.watching import Watcher
 from rollscope_dashboard.tabs import compare as compare_tab
 from rollscope_dashboard.tabs import results
 from tests.dashboard.using import User

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 import rollscope
+from rollscope.checkpoints.checkpoint import baseline
 from rollscope.envs.spec import EnvSpec, Step
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import baseline
 from rollscope.jobs.planning import Plan
-from rollscope.recording import gl
 from rollscope.recording.frames import observation_picture
 from rollscope.recording.replay import ReplayMismatch
 from rollscope.rollout.spec import RunSpec
+from rollscope.workers import gl
 from tests.working import EXAMPLES, played, run_command
 
 pytest_plugins = ["tests.working"]
@@ -167,7 +167,7 @@ def test_an_atari_policy_s_own_view(workspace, monkeypatch):
     workspace.jobs.play(run.id)
     with pytest.raises(BadInput, match="does not see images"):
         workspace.recorder.video(run, 0, "policy")
-    monkeypatch.setattr("rollscope.recorder.sees_images", lambda run: True)
+    monkeypatch.setattr("rollscope.workspace.recorder.sees_images", lambda run: True)
     seen, world = (decoded(workspace.recorder.video(run, 0, view).path) for view in ("policy", "world"))
     assert seen[1].shape == (31, 84, 4 * 84, 3) and world[1].shape == (31, 420, 320, 3)
     assert seen[0]["fps"] == world[0]["fps"] == 15

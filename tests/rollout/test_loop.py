@@ -4,11 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import baseline
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import baseline
-from rollscope.policy import Setup, Streams
-from rollscope.rollout.devices import choose_device
+from rollscope.policies.protocol import Setup, Streams
 from rollscope.rollout.loop import play
+from rollscope.workers.devices import choose_device
 from tests.working import played
 
 pytest_plugins = ["tests.working"]

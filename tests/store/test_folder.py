@@ -14,7 +14,7 @@ import pytest
 from rollscope.errors import RunFailed
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
-from rollscope_dashboard import uploads
+from rollscope_dashboard.server import uploads
 from rollscope_dashboard.tabs import checkpoints, results
 from tests.compatibility.released import JUDGED, unpack_store
 from tests.dashboard.using import User

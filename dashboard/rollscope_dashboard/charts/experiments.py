@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from rollscope.analysis.experiment import Experiment
 from rollscope.analysis.numbers import number, percent, span
 from rollscope.analysis.result import Result
-from rollscope_dashboard import wording
 from rollscope_dashboard.charts import style
 from rollscope_dashboard.charts.style import Figure
+from rollscope_dashboard.ui import wording
 
 
 def aggregate_intervals(experiment: Experiment, statistic: str) -> Figure:

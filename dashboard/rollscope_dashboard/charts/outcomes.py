@@ -11,9 +11,9 @@ from rollscope.analysis.gates import exactly
 from rollscope.analysis.result import Result
 from rollscope.analysis.timeline import Timeline
 from rollscope.stats.intervals import wilson_band
-from rollscope_dashboard import wording
 from rollscope_dashboard.charts import style
 from rollscope_dashboard.charts.style import Figure
+from rollscope_dashboard.ui import wording
 
 _BINS = 30
 _MOST_POINTS = 300

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from rollscope.analysis.result import Result
 from rollscope.curves import Curve
 from rollscope.stats.series import average_curves, thin
-from rollscope_dashboard import wording
 from rollscope_dashboard.charts import style
 from rollscope_dashboard.charts.outcomes import add_references
 from rollscope_dashboard.charts.style import Figure, Trace
+from rollscope_dashboard.ui import wording
 
 _TITLES = {"return": "Return", "success": "Success rate", "length": "Episode length"}
 

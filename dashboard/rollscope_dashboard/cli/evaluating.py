@@ -15,14 +15,14 @@ from rollscope_dashboard.cli.options import RunOptions, as_json, everywhere, run
 
 if TYPE_CHECKING:
     from rollscope.analysis.result import Result
-    from rollscope.workspace import Workspace
+    from rollscope.workspace.workspace import Workspace
     from rollscope_dashboard.cli.progress import Videos
 
 _LOOK_EVERY_S = 1.0
 
 
 def _open(data_dir: str | None, options: RunOptions) -> Workspace:
-    from rollscope.workspace import Workspace
+    from rollscope.workspace.workspace import Workspace
 
     workspace = Workspace(data_dir, options.workers, ray=options.ray)
     workspace.executors.playing.warm(1 if options.ray else min(workspace.executors.playing.lanes, 2))
@@ -56,10 +56,10 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
 
     PATH is a file, a folder, an archive, a file with its companions, baseline:random or baseline:zero.
     """
-    from rollscope.analysis.documents import run_document
+    from rollscope.analysis.json_output import run_document
     from rollscope.envs.arguments import parse_pairs
     from rollscope.errors import BadInput
-    from rollscope.loading import load
+    from rollscope.workspace.paths import load
     from rollscope_dashboard.cli import output, progress, reports
 
     request = options.request()
@@ -98,8 +98,8 @@ def sweep(
 
     All play the same seeds. The best is then confirmed on fresh ones, and gates judge that confirmation.
     """
-    from rollscope.analysis.documents import sweep_document
-    from rollscope.sweeps import sweep_of
+    from rollscope.analysis.json_output import sweep_document
+    from rollscope.workspace.sweeps import sweep_of
     from rollscope_dashboard.cli import output, reports
 
     with _open(data_dir, options) as workspace:
@@ -126,10 +126,10 @@ def sweep(
 def _sweep_once(
     workspace: Workspace, folder: str, every: int | None, options: RunOptions
 ) -> tuple[str, Videos]:
+    from rollscope.checkpoints.checkpoint import find, gather_with_companions
     from rollscope.envs.arguments import parse_pairs
-    from rollscope.formats.checkpoint import find, gather_with_companions
-    from rollscope.loading import local_path
-    from rollscope.sweeps import confirm_best, found_on_disk, start_sweep
+    from rollscope.workspace.paths import local_path
+    from rollscope.workspace.sweeps import confirm_best, found_on_disk, start_sweep
     from rollscope_dashboard.cli import output, progress
 
     findings = find(gather_with_companions([Path(local_path(folder, workspace.store.folder))]))
@@ -163,8 +163,8 @@ def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOpt
 
     from rollscope.envs.arguments import parse_pairs
     from rollscope.errors import BadInput
-    from rollscope.sweeps import confirm_best
-    from rollscope.watching import Watcher
+    from rollscope.workspace.sweeps import confirm_best
+    from rollscope.workspace.watching import Watcher
     from rollscope_dashboard.cli import output, progress, reports
 
     watcher = Watcher(workspace, Path(folder), options.request(), parse_pairs(options.answers), every)

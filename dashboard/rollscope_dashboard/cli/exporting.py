@@ -15,7 +15,7 @@ from rollscope_dashboard.cli.options import everywhere
 if TYPE_CHECKING:
     from rollscope.analysis.result import Result
     from rollscope.store.runs import Run
-    from rollscope.workspace import Workspace
+    from rollscope.workspace.workspace import Workspace
 
 _VIDEOS = (".mp4", ".gif")
 _OF_ONE_RUN = (*_VIDEOS, ".md")
@@ -65,7 +65,7 @@ def export(
             raise click.UsageError(f"{flag} applies only to {' and '.join(suffixes)} files.")
 
     from rollscope.exports import writing
-    from rollscope.workspace import Workspace
+    from rollscope.workspace.workspace import Workspace
     from rollscope_dashboard.cli import output
 
     with Workspace(data_dir) as workspace:
@@ -75,7 +75,7 @@ def export(
                 f"A {suffix} file shows one run, not {len(runs)}. Choose one from `rollscope runs`."
             )
         if suffix == ".html":
-            from rollscope_dashboard.report import write_report
+            from rollscope_dashboard.report.document import write_report
 
             write_report(workspace, ids, target, videos or "recorded")
         elif suffix == ".md":
@@ -128,7 +128,7 @@ def _write_video(workspace: Workspace, result: Result, seed: int | None, target:
 def import_(path: Path, data_dir: str | None) -> int:
     """Add the runs of a .zip that `rollscope export` wrote."""
     from rollscope.exports.importing import import_runs
-    from rollscope.workspace import Workspace
+    from rollscope.workspace.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:

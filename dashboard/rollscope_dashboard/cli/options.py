@@ -33,7 +33,7 @@ def everywhere(command: Command) -> Command:
     @click.option("--plugin", "plugins", multiple=True, metavar="P", help="A module or .py file of your own.")
     @functools.wraps(command)
     def with_plugins(plugins: tuple[str, ...], **options: Any) -> int:
-        from rollscope.plugins import load_plugins
+        from rollscope.plugins.loading import load_plugins
         from rollscope_dashboard.cli.output import results_only
 
         with results_only():

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.store.runs import Run
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from rollscope_dashboard.cli.output import printable, remark
 
 

@@ -18,9 +18,9 @@ from rollscope_dashboard.cli.options import as_json, everywhere, settings
 @as_json
 def inspect(paths: tuple[str, ...], answers: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
     """Say what a checkpoint is, and what it still needs."""
-    from rollscope.analysis.documents import checkpoint_document
+    from rollscope.analysis.json_output import checkpoint_document
     from rollscope.envs.arguments import parse_pairs
-    from rollscope.loading import load
+    from rollscope.workspace.paths import load
     from rollscope_dashboard.cli import output, reports
 
     checkpoint = load(paths, parse_pairs(answers), data_dir)
@@ -36,8 +36,8 @@ def inspect(paths: tuple[str, ...], answers: tuple[str, ...], as_json: bool, dat
 @as_json
 def runs(as_json: bool, data_dir: str | None) -> int:
     """List the stored runs, newest first."""
-    from rollscope.analysis.documents import FORMAT_VERSION, overview_document
-    from rollscope.workspace import Workspace
+    from rollscope.analysis.json_output import FORMAT_VERSION, overview_document
+    from rollscope.workspace.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:
@@ -63,8 +63,8 @@ def runs(as_json: bool, data_dir: str | None) -> int:
 def compare(ids: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
     """Say which run is better, and by how much."""
     from rollscope.analysis import comparison
-    from rollscope.analysis.documents import comparison_document
-    from rollscope.workspace import Workspace
+    from rollscope.analysis.json_output import comparison_document
+    from rollscope.workspace.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:

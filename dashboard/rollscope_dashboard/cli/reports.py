@@ -10,10 +10,10 @@ from rollscope.analysis.gates import checks
 from rollscope.analysis.numbers import duration
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
-from rollscope.formats.checkpoint import Checkpoint
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.jobs.choosing import offer
-from rollscope_dashboard import wording
 from rollscope_dashboard.cli.output import print_table, say, warn
+from rollscope_dashboard.ui import wording
 
 
 def show_checkpoint(checkpoint: Checkpoint) -> None:

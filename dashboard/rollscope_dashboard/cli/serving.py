@@ -48,12 +48,12 @@ def serve(host: str | None, hosted: bool, **settings: Any) -> int:
     """
     # Before Gradio is imported, which is when it reads this.
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    from rollscope_dashboard import server
+    from rollscope_dashboard.server import launch
 
     on_a_space = "SPACE_ID" in os.environ
     host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
     token = os.environ.get("ROLLSCOPE_TOKEN", "").strip()
-    server.serve(server.Settings(host=host, token=token, hosted=hosted or on_a_space, **settings))
+    launch.serve(launch.Settings(host=host, token=token, hosted=hosted or on_a_space, **settings))
     return status.DONE
 
 

@@ -7,26 +7,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rollscope.analysis.numbers import counted
+from rollscope.checkpoints.naming import step_in
+from rollscope.checkpoints.registry import formats
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import parse_argument_line
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.switches import with_truth_values
 from rollscope.errors import BadInput
-from rollscope.examples import LONGEST_HORIZON, add_examples
-from rollscope.formats.registry import formats
 from rollscope.jobs.planning import Request
-from rollscope.library import Added
-from rollscope.naming import step_in
-from rollscope.store.shelf import EXAMPLE, Entry, Log
-from rollscope.sweeps import start_sweep
-from rollscope_dashboard import intake
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply, Tab, panel
-from rollscope_dashboard.rendering import Section, render
-from rollscope_dashboard.site import Site
+from rollscope.store.library import EXAMPLE, Entry, Log
+from rollscope.workspace.examples import LONGEST_HORIZON, add_examples
+from rollscope.workspace.library import Added
+from rollscope.workspace.sweeps import start_sweep
+from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.access.visit import Visit, link
+from rollscope_dashboard.tabs import intake
+from rollscope_dashboard.ui.fields import Fields
+from rollscope_dashboard.ui.panel import Reply, Tab, panel
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import card, episode, logs, presets
 from rollscope_dashboard.views.welcome import welcome
-from rollscope_dashboard.visit import Visit, link
 
 _MOST_LISTED = 200
 _GONE = "That checkpoint is not in the library. It was deleted or has expired."

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from rollscope.errors import BadInput
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply, Tab, panel
-from rollscope_dashboard.rendering import Section, render
-from rollscope_dashboard.site import Site
+from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.tabs import results as results_tab
+from rollscope_dashboard.ui.fields import Fields
+from rollscope_dashboard.ui.panel import Reply, Tab, panel
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode
 from rollscope_dashboard.views.comparison import comparison_of
 from rollscope_dashboard.views.listing import listed_batches
-from rollscope_dashboard.visit import Visit
 
 _UNFOLDED = 6
 

@@ -14,20 +14,20 @@ from rollscope.envs.arguments import parse_argument_line
 from rollscope.errors import BadInput, Notice
 from rollscope.formats import baselines
 from rollscope.jobs.planning import Request
-from rollscope.rollout.devices import count_gpus
 from rollscope.rollout.spec import RunSpec
-from rollscope.store.shelf import Entry
-from rollscope.workspace import Workspace
-from rollscope_dashboard import wording
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply, Tab, panel
-from rollscope_dashboard.rendering import Section, render
-from rollscope_dashboard.site import Site
+from rollscope.store.library import Entry
+from rollscope.workers.devices import count_gpus
+from rollscope.workspace.workspace import Workspace
+from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.access.visit import Visit, link
 from rollscope_dashboard.tabs.checkpoints import start_sweep_of
 from rollscope_dashboard.tabs.results import cancel
+from rollscope_dashboard.ui import wording
+from rollscope_dashboard.ui.fields import Fields
+from rollscope_dashboard.ui.panel import Reply, Tab, panel
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import presets
 from rollscope_dashboard.views.progress import progress
-from rollscope_dashboard.visit import Visit, link
 
 _MOST_PREVIEWED = 24
 _MOST_REMEMBERED = 1000

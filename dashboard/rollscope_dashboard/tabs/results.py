@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from rollscope.checkpoints.checkpoint import baseline
 from rollscope.errors import BadInput
 from rollscope.formats import baselines
-from rollscope.formats.checkpoint import baseline
-from rollscope.sweeps import confirm_best
-from rollscope_dashboard import downloads
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply, Tab, panel
-from rollscope_dashboard.rendering import Section, render
-from rollscope_dashboard.site import Site
+from rollscope.workspace.sweeps import confirm_best
+from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.access.visit import Visit, link
+from rollscope_dashboard.server import downloads
 from rollscope_dashboard.tabs.checkpoints import run_examples
+from rollscope_dashboard.ui.fields import Fields
+from rollscope_dashboard.ui.panel import Reply, Tab, panel
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode
 from rollscope_dashboard.views.batch import result_sections
 from rollscope_dashboard.views.listing import listed_batches
-from rollscope_dashboard.visit import Visit, link
 
 
 def show(visit: Visit, fields: Fields) -> list[Section]:

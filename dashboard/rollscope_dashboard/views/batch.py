@@ -13,12 +13,12 @@ from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.curves import Metric
 from rollscope.store.runs import Batch
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes, training
-from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.run import Titled, rule_form, run_sections, timeline_of
-from rollscope_dashboard.visit import Visit
 
 _MOST_CHARTED = 40
 _MOST_TIMELINES = 4

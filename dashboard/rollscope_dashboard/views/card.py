@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
+from rollscope.checkpoints.card import Occasion
+from rollscope.checkpoints.naming import suggest_method
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_line
 from rollscope.errors import BadInput
-from rollscope.formats.card import Occasion
 from rollscope.jobs.choosing import AmbiguousArgument, Choice, choose_env, suitable_tasks
 from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.planning import usual_episodes
-from rollscope.naming import suggest_method
 from rollscope.rollout.spec import FALLBACK_HORIZON
-from rollscope.store.shelf import Entry
-from rollscope_dashboard.rendering import render
-from rollscope_dashboard.visit import Visit
+from rollscope.store.library import Entry
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.ui.rendering import render
 
 
 @dataclass(frozen=True)

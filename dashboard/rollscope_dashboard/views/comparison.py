@@ -9,13 +9,13 @@ from rollscope.analysis.experiment import by_task, has_groups, method_of
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
 from rollscope.store.runs import Skipped
+from rollscope_dashboard.access.visit import GONE, Visit
 from rollscope_dashboard.charts import outcomes
-from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode
 from rollscope_dashboard.views.batch import task_board, task_charts
 from rollscope_dashboard.views.experiment import experiment_sections, transfer_section
 from rollscope_dashboard.views.progress import progress
-from rollscope_dashboard.visit import GONE, Visit
 
 # Beyond this many runs on a task, a table of every pair is too long to read.
 _MOST_PAIRED = 8

@@ -8,15 +8,15 @@ from markupsafe import Markup
 
 from rollscope.analysis.result import Result
 from rollscope.errors import RollscopeError
-from rollscope.recorder import Video, sees_images
 from rollscope.recording.replay import ReplayMismatch
 from rollscope.recording.work import View
 from rollscope.store.runs import Run
+from rollscope.workspace.recorder import Video, sees_images
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import traces
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply
-from rollscope_dashboard.rendering import render
-from rollscope_dashboard.visit import Visit
+from rollscope_dashboard.ui.fields import Fields
+from rollscope_dashboard.ui.panel import Reply
+from rollscope_dashboard.ui.rendering import render
 
 _MOST_TYPICAL = 3
 _VIEWS: dict[View, str] = {

@@ -13,13 +13,13 @@ from rollscope.analysis.experiment import (
     training_runs,
 )
 from rollscope.analysis.result import Result
-from rollscope.naming import distinct_labels
+from rollscope.checkpoints.naming import distinct_labels
 from rollscope.store.runs import Skipped
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import experiments, training
-from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import logs
 from rollscope_dashboard.views.run import Titled
-from rollscope_dashboard.visit import Visit
 
 _STATISTICS = {"iqm": "Interquartile mean", "mean": "Mean", "median": "Median"}
 # Reading logs is the slow part of a large comparison, so beyond this many they are drawn on request.

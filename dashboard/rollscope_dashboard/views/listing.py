@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rollscope.analysis.result import Result
 from rollscope.store.runs import Batch, Run
-from rollscope_dashboard.visit import Visit
+from rollscope_dashboard.access.visit import Visit
 
 _MOST_BATCHES = 60
 _MOST_RUNS = 40

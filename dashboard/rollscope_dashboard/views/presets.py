@@ -6,15 +6,15 @@ import time
 from dataclasses import replace
 
 from rollscope.analysis.numbers import counted, duration
-from rollscope.formats.card import Card
-from rollscope.formats.checkpoint import Checkpoint
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.jobs.planning import Request
-from rollscope.store.shelf import Entry
-from rollscope.workspace import Workspace
-from rollscope_dashboard.fields import Fields
-from rollscope_dashboard.panel import Reply
-from rollscope_dashboard.rendering import render
-from rollscope_dashboard.visit import Visit
+from rollscope.store.library import Entry
+from rollscope.workspace.workspace import Workspace
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.ui.fields import Fields
+from rollscope_dashboard.ui.panel import Reply
+from rollscope_dashboard.ui.rendering import render
 
 # Timing takes seconds, and every click on a card draws it again. The machine's load changes, though.
 _KEPT_S = 300

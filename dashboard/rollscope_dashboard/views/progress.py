@@ -9,8 +9,8 @@ from markupsafe import Markup
 from rollscope.analysis.numbers import counted, duration, percent
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import headline
-from rollscope_dashboard.rendering import render
-from rollscope_dashboard.visit import Visit
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.ui.rendering import render
 
 _SHOWN = 6
 

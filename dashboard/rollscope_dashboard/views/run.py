@@ -6,20 +6,20 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from rollscope.analysis.documents import command
 from rollscope.analysis.experiment import by_task
 from rollscope.analysis.gates import checks
+from rollscope.analysis.json_output import command
 from rollscope.analysis.result import Result
 from rollscope.analysis.timeline import Timeline, timeline
 from rollscope.envs import catalogue
 from rollscope.errors import BadInput
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.charts.style import Figure
-from rollscope_dashboard.rendering import Section, render
+from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.table import episode_table
-from rollscope_dashboard.visit import Visit
 
 Titled = tuple[str, str, Figure]
 """A chart with its title and a note."""

@@ -6,8 +6,8 @@ import numpy as np
 from markupsafe import Markup
 
 from rollscope.analysis.result import Result
-from rollscope_dashboard.rendering import render
-from rollscope_dashboard.visit import Visit
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.ui.rendering import render
 
 _PAGE = 10
 _IN_A_REPORT = 1000

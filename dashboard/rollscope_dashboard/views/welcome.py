@@ -5,10 +5,10 @@ from __future__ import annotations
 from markupsafe import Markup
 
 from rollscope.analysis.sweep import headline
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes
-from rollscope_dashboard.rendering import render
+from rollscope_dashboard.ui.rendering import render
 from rollscope_dashboard.views import episode
-from rollscope_dashboard.visit import Visit
 
 
 def welcome(visit: Visit) -> Markup:

@@ -10,9 +10,9 @@ import numpy as np
 
 from rollscope.analysis.numbers import counted, number, points, span
 from rollscope.analysis.result import Result
+from rollscope.checkpoints.naming import distinct_labels
 from rollscope.envs.catalogue import task_label
 from rollscope.errors import BadInput
-from rollscope.naming import distinct_labels
 from rollscope.stats.differences import (
     Difference,
     Tally,

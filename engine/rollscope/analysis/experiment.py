@@ -12,8 +12,8 @@ import numpy as np
 
 from rollscope.analysis.numbers import percent, percent_span
 from rollscope.analysis.result import Result
+from rollscope.checkpoints.naming import distinct_labels, suggest_method
 from rollscope.envs.catalogue import task_label
-from rollscope.naming import distinct_labels, suggest_method
 from rollscope.stats.aggregates import (
     Aggregates,
     Improvement,

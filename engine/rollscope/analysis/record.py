@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rollscope.analysis.numbers import counted, number
+from rollscope.checkpoints.card import Recorded
 from rollscope.envs.arguments import argument_line
 from rollscope.errors import Notice
-from rollscope.formats.card import Recorded
 from rollscope.stats.agreement import Sample
 from rollscope.store.audit import Lead, Rival
 from rollscope.store.runs import Run

@@ -6,12 +6,12 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rollscope.envs.families import MODULES, plugged
+from rollscope.envs.families import MODULES, user_envs
 from rollscope.envs.preprocessing.registry import preprocess
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.task import Family, Match, Task, Variant
 from rollscope.errors import BadInput, RollscopeError, did_you_mean
-from rollscope.spaces import Layout
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -29,8 +29,8 @@ def tasks() -> list[Task]:
 def match(name: str) -> Match:
     name = name.strip()
     # What the user registered under a name wins over what the catalogue means by it.
-    if name in plugged.REGISTERED:
-        return Match(plugged.REGISTERED[name])
+    if name in user_envs.REGISTERED:
+        return Match(user_envs.REGISTERED[name])
     for family in families():
         if found := family.match(name):
             return found
@@ -78,7 +78,7 @@ def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
     """The environment as the policy sees it, without a time limit."""
     found = match(spec.id)
     try:
-        env = plugged.LIVE.get((spec.id, spec.fingerprint), found.task).build(
+        env = user_envs.LIVE.get((spec.id, spec.fingerprint), found.task).build(
             {**found.args, **spec.args}, render
         )
     except RollscopeError:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rollscope.envs.spaces import Layout
 from rollscope.errors import Notice
-from rollscope.spaces import Layout
 
 if TYPE_CHECKING:
     import gymnasium as gym

@@ -11,9 +11,9 @@ from pathlib import Path
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
 from rollscope.exports import archive_format as layout
-from rollscope.store.coding import to_json
 from rollscope.store.folder import Store
 from rollscope.store.runs import Batch
+from rollscope.store.serialise import to_json
 
 
 def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_checkpoint: bool) -> None:

@@ -20,14 +20,14 @@ from typing import IO, Annotated, Any
 import numpy as np
 from pydantic import Field, ValidationError
 
+from rollscope.envs.spaces import Layout
 from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
 from rollscope.jobs.planning import check_gate, whole_number
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.spec import MOST_EPISODES
-from rollscope.spaces import Layout
-from rollscope.store.coding import from_json
 from rollscope.store.runs import Batch, Run
+from rollscope.store.serialise import from_json
 
 VERSION = 1
 MANIFEST = "rollscope-runs.json"

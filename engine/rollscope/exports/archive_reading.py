@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.errors import BadInput
 from rollscope.exports import archive_format as layout
 from rollscope.exports.archive_format import require
 from rollscope.files import limits
 from rollscope.files.archives import member_names
 from rollscope.files.bundle import Bundle, File
-from rollscope.formats.checkpoint import Checkpoint
 from rollscope.rollout.episode import Episode
 from rollscope.store.runs import Batch, Run
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rollscope.analysis.numbers import counted
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.errors import BadInput, RunFailed
 from rollscope.exports import archive_format as layout
 from rollscope.exports import merging
 from rollscope.exports.archive_reading import Arrival, archive_root, unpack
 from rollscope.files import limits
-from rollscope.formats.checkpoint import Checkpoint
 from rollscope.store.database import new_id
 from rollscope.store.folder import Store
 from rollscope.store.runs import Batch, Run
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 
 _MOST_TOLD = 5
 

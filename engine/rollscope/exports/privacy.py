@@ -10,8 +10,8 @@ from typing import Any
 
 from rollscope.analysis.result import Result
 from rollscope.files.bundle import Sorting
-from rollscope.store.coding import from_json, to_json
 from rollscope.store.runs import Run
+from rollscope.store.serialise import from_json, to_json
 
 
 def without_paths(result: Result, data_folder: Path) -> Result:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rollscope.analysis.documents import FORMAT_VERSION, episode_rows, run_document
+from rollscope.analysis.json_output import FORMAT_VERSION, episode_rows, run_document
 from rollscope.analysis.result import Result
 
 _COLUMNS = (

@@ -21,13 +21,13 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.files.limits import GIB
 from rollscope.jobs.own_code import require_environment
-from rollscope.policy import Batch
+from rollscope.policies.protocol import Batch
 from rollscope.recording.replay import replay
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.executor import Bench, Watch
 from rollscope.rollout.observations import Observations
 from rollscope.store.runs import Run
-from rollscope.workspace import Workspace
+from rollscope.workers.executor import Bench, Watch
+from rollscope.workspace.workspace import Workspace
 
 MOST_BYTES = 4 * GIB
 """Of the arrays in one file, before compression."""

@@ -15,7 +15,7 @@ from rollscope.exports.target import replacing
 from rollscope.exports.trajectories import MOST_BYTES, write_trajectories
 from rollscope.store.database import new_id
 from rollscope.store.runs import Run
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 
 SUFFIXES = (".csv", ".json", ".npz", ".zip")
 

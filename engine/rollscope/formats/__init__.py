@@ -1,1 +1,1 @@
-"""Plain data to a policy: one module or folder per checkpoint format."""
+"""One module or folder for each framework whose files can be read."""

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
-from rollscope.formats.card import Card
-from rollscope.formats.format import Format, Found, Reading
-from rollscope.formats.questions import Questions
-from rollscope.policy import Batch, Policy, Setup, Streams
+from rollscope.policies.protocol import Batch, Policy, Setup, Streams
 
 PREFIX = "baseline:"
 KINDS = ("random", "zero")

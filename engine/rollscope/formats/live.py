@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.card import Card, Recorded
+from rollscope.checkpoints.records import RECENT_EPISODES
 from rollscope.errors import BadInput
-from rollscope.formats.card import Card, Recorded
-from rollscope.formats.records import RECENT_EPISODES
-from rollscope.policy import Batch, Policy, Setup, Streams
+from rollscope.policies.protocol import Batch, Policy, Setup, Streams
 from rollscope.stats.agreement import Sample
 
 FORMAT_NAME = "live"

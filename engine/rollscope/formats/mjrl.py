@@ -9,6 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.card import Card, EnvHint
+from rollscope.checkpoints.env_names import guess_env, guess_env_by_sizes
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.numbered import Series
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.weights import count, require_finite
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
@@ -16,17 +23,10 @@ from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pic
 from rollscope.files.records import Global, Record
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
-from rollscope.formats.card import Card, EnvHint
-from rollscope.formats.env_names import guess_env, guess_env_by_sizes
-from rollscope.formats.format import Format, Found, Reading
-from rollscope.formats.networks.activations import activation_name
-from rollscope.formats.networks.backend import backend_for
-from rollscope.formats.networks.feedforward import Dense, FeedForward, gaussian, perceptron
-from rollscope.formats.numbered import Series
-from rollscope.formats.questions import Questions
-from rollscope.formats.weights import count, require_finite
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.activations import activation_name
+from rollscope.policies.backend import backend_for
+from rollscope.policies.feedforward import Dense, FeedForward, gaussian, perceptron
+from rollscope.policies.protocol import Policy, Setup
 
 # A job's folder holds job_config.json, iterations/{policy_N,best_policy}.pickle and logs/log.csv.
 _ITERATIONS = Series("policy")

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.fitting import may_fit
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_line
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.switches import with_truth_values
 from rollscope.envs.task import Match, Task, Variant
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Card, Doubt
-from rollscope.formats.fitting import may_fit
 
 _OFFERED = 8
 

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rollscope.checkpoints.card import Recorded
+from rollscope.checkpoints.checkpoint import Checkpoint, baseline
 from rollscope.envs.arguments import parse_pairs
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import RollscopeError
-from rollscope.formats.card import Recorded
-from rollscope.formats.checkpoint import Checkpoint, baseline
 from rollscope.jobs.choosing import suitable_tasks
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.playing import Job
 from rollscope.stats.agreement import Sample, is_below, lead_lost, shows_skill
 from rollscope.store.audit import Audit, Lead, Rival
 from rollscope.store.episodes import Outcomes
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
+from rollscope.workers.playing import Job
 
 _EPISODES, _FEW_EPISODES = 20, 5
 _MOST_OTHER_TASKS = 4

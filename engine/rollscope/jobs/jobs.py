@@ -9,20 +9,19 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from rollscope.checkpoints.card import EDITION, Card, Workload
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.envs import catalogue
-from rollscope.envs.families import plugged
+from rollscope.envs.families import user_envs
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.formats import live
-from rollscope.formats.card import EDITION, Card, Workload
-from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.controls import vouch_for_siblings
-from rollscope.jobs.executors import Executors, must_draw
-from rollscope.jobs.holder import Holder
+from rollscope.jobs.liveness import Holder
 from rollscope.jobs.own_code import own_code_of, require_environment, require_format
-from rollscope.jobs.placement import cluster_device, local_device
 from rollscope.jobs.planning import (
     Plan,
     Request,
@@ -32,19 +31,20 @@ from rollscope.jobs.planning import (
     whole_number,
 )
 from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
-from rollscope.plugins import loaded_plugins
-from rollscope.rollout.executor import LOST, Executor, Inline, Watch
-from rollscope.rollout.gpus import on_device
-from rollscope.rollout.playing import Job, has_unit_actions, seconds_per_step, spaces_of, versions
+from rollscope.plugins.loading import loaded_plugins
 from rollscope.rollout.spec import MOST_EPISODES, RunSpec
-from rollscope.spaces import Layout
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
+from rollscope.workers.executor import LOST, Executor, Inline, Watch
+from rollscope.workers.executors import Executors, must_draw
+from rollscope.workers.gpus import on_device
+from rollscope.workers.placement import cluster_device, local_device
+from rollscope.workers.playing import Job, has_unit_actions, seconds_per_step, spaces_of, versions
 
 if TYPE_CHECKING:
-    from rollscope.jobs.cluster.actors import Cluster
+    from rollscope.workers.cluster.actors import Cluster
 
 _ESTIMATE_WAIT_S = 20
 
@@ -249,7 +249,7 @@ class Jobs:
             # The catalogue's test holds these equal to the built ones, and a busy server is spared a worker.
             return task.variants[0].observations, task.variants[0].actions
         known = self._executors.known_spaces
-        if repr(env) not in known or task.family == plugged.NAME:
+        if repr(env) not in known or task.family == user_envs.NAME:
             with self.executor_for(env).lane() as lane:
                 known[repr(env)] = lane.call(Watch(), spaces_of, env)
         return known[repr(env)]

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import shlex
 
-from rollscope import registration
+from rollscope.checkpoints.registry import formats
 from rollscope.envs import catalogue
-from rollscope.envs.families import plugged
+from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.formats import live
-from rollscope.formats.registry import formats
-from rollscope.plugins import loaded_plugins
+from rollscope.plugins import registration
+from rollscope.plugins.loading import loaded_plugins
 from rollscope.store.runs import OwnCode, Run
 
 
 def own_code_of(format: str, env: EnvSpec, in_script: bool) -> OwnCode:
     """`in_script` says that the run is played in the caller's own process."""
-    is_plugged = catalogue.match(env.id).task.family == plugged.NAME
+    is_plugged = catalogue.match(env.id).task.family == user_envs.NAME
     needs_script = (is_plugged and not registration.is_from_plugin(env.id)) or registration.is_from_script(
         format, bool(env.preprocessing)
     )
@@ -25,7 +25,7 @@ def own_code_of(format: str, env: EnvSpec, in_script: bool) -> OwnCode:
 
 
 def is_from_script(run: Run) -> bool:
-    is_live = run.source.format == live.FORMAT_NAME or run.spec.env.id.endswith(plugged.LIVE_SUFFIX)
+    is_live = run.source.format == live.FORMAT_NAME or run.spec.env.id.endswith(user_envs.LIVE_SUFFIX)
     return is_live or run.own_code == "script"
 
 
@@ -35,7 +35,7 @@ def require_environment(run: Run) -> None:
         family = catalogue.match(run.spec.env.id).task.family
     except BadInput:
         family = None
-    if family is None or (run.own_code == "plugin" and family != plugged.NAME):
+    if family is None or (run.own_code == "plugin" and family != user_envs.NAME):
         raise _missing(run, f"The environment {run.spec.env.id}")
 
 

@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.card import Card, Workload
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.envs.catalogue import task_arguments
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.envs.task import Task
 from rollscope.envs.truth import truth_of
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Card, Workload
-from rollscope.formats.checkpoint import Checkpoint
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.choosing import choose_env, offer
-from rollscope.rollout.devices import choose_device, shard_width
-from rollscope.rollout.pool import default_workers
 from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_EPISODES, RunSpec
-from rollscope.spaces import Layout
 from rollscope.store.audit import Audit
 from rollscope.store.runs import Gate, Run
+from rollscope.workers.devices import choose_device, shard_width
+from rollscope.workers.pool import default_workers
 
 _MOST_WORKERS = 256
 _MOST_STEPS = 10_000_000

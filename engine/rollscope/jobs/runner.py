@@ -14,11 +14,11 @@ from dataclasses import replace
 from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.jobs.controls import audited, needs_controls
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.executor import Cancelled, Executor, Lane, NoWorkerFree, Watch, WorkerLost
-from rollscope.rollout.gpus import is_out_of_memory
-from rollscope.rollout.playing import Job, play_shard, prepare
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
+from rollscope.workers.executor import Cancelled, Executor, Lane, NoWorkerFree, Watch, WorkerLost
+from rollscope.workers.gpus import is_out_of_memory
+from rollscope.workers.playing import Job, play_shard, prepare
 
 _SAVE_EVERY_S = 0.3
 # Even a short time limit must leave room for a worker to start and play one episode.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from rollscope.envs.global_random import seeded_globals
 from rollscope.errors import RollscopeError
-from rollscope.policy import Batch
+from rollscope.policies.protocol import Batch
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.global_random import seeded_globals
 from rollscope.rollout.observations import Observations
 from rollscope.rollout.steppers import step_arguments
 

@@ -15,17 +15,17 @@ from gymnasium.vector.utils import batch_space as batched
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rollscope.envs import catalogue
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.policy import Batch, Diagnosable
+from rollscope.policies.protocol import Batch, Diagnosable
 from rollscope.recording.frames import camera, observation_picture
-from rollscope.recording.gl import NO_GL, can_draw
 from rollscope.recording.replay import replay
 from rollscope.recording.video import write_video
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.executor import Bench
-from rollscope.rollout.playing import Job, play_shard, policy_for
-from rollscope.spaces import Layout
+from rollscope.workers.executor import Bench
+from rollscope.workers.gl import NO_GL, can_draw
+from rollscope.workers.playing import Job, play_shard, policy_for
 
 View = Literal["world", "fine", "policy"]
 """The environment, the same at full quality whatever that costs, or what the policy sees."""

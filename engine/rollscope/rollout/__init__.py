@@ -1,1 +1,1 @@
-"""The batched episode loop, its shards, and the processes that play them."""
+"""The episode loop, and what it keeps of an episode."""

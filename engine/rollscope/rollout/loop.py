@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rollscope.envs.lockstep.protocol import StartLockstep
+from rollscope.envs.vectorised.protocol import StartLockstep
 from rollscope.errors import BadInput
-from rollscope.policy import Policy, Streams
+from rollscope.policies.protocol import Policy, Streams
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.steppers import Envs, OneByOne, Together
 

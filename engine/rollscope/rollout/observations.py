@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import create_empty_array
 
-from rollscope.policy import Batch
+from rollscope.policies.protocol import Batch
 
 
 class Observations:

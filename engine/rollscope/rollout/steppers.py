@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollscope.envs.lockstep.protocol import StartLockstep, Transitions
 from rollscope.envs.success import FLAG_KEYS
 from rollscope.envs.truth import endings, truth_of
+from rollscope.envs.vectorised.protocol import StartLockstep, Transitions
 from rollscope.rollout.observations import Observations
 
 _NO_FLAG = frozenset(FLAG_KEYS).isdisjoint

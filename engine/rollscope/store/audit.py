@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rollscope.checkpoints.card import Doubt, Recorded
 from rollscope.envs.spec import EnvSpec
-from rollscope.formats.card import Doubt, Recorded
 from rollscope.stats.agreement import Sample, is_below, lead_lost, shows_skill
 
 # Returns are worth a second look once they differ from a record by this share of its size.

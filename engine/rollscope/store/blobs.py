@@ -12,10 +12,10 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files.archives import storable
 from rollscope.files.bundle import Bundle, File, Sorting
-from rollscope.formats.checkpoint import Checkpoint
 from rollscope.store.database import Database, new_id
 
 _DIGEST = re.compile("[0-9a-f]{64}")

@@ -9,8 +9,8 @@ import numpy as np
 
 from rollscope.errors import BadInput
 from rollscope.rollout.episode import Episode
-from rollscope.store.coding import from_npy, to_npy
 from rollscope.store.database import Database
+from rollscope.store.serialise import from_npy, to_npy
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from rollscope.errors import BadInput
 from rollscope.store.blobs import Blobs
 from rollscope.store.database import Database
 from rollscope.store.episodes import Episodes
+from rollscope.store.library import Shelf
 from rollscope.store.runs import Runs
-from rollscope.store.shelf import Shelf
 
 DATABASE = "rollscope.sqlite"
 

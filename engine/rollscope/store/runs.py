@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from rollscope.checkpoints.card import Card
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Card
 from rollscope.rollout.spec import RunSpec
 from rollscope.store.audit import Audit
 from rollscope.store.blobs import Source
-from rollscope.store.coding import from_json, to_json
 from rollscope.store.database import Database, new_id
+from rollscope.store.serialise import from_json, to_json
 
 Status = Literal["queued", "running", "done", "cancelled", "failed"]
 OwnCode = Literal["", "plugin", "script"]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from gymnasium.vector.utils import batch_space, create_empty_array
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
-from rollscope.formats.checkpoint import load
-from rollscope.policy import Setup, Streams
+from rollscope.policies.protocol import Setup, Streams
 from tests.driving import build, env_spec, space_of
 from tests.formats.gp.gpytorch_models import Independent, Multitask, Variational, save, setup_for, steps
 from tests.formats.tdmpc2 import test_networks as tdmpc2

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from rollscope.errors import BadInput
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.working import EXAMPLES, bits, played, run_command
 
 pytestmark = pytest.mark.usefixtures("gpu")

@@ -4,11 +4,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.exports.writing import export
-from rollscope.formats.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 
 if __name__ == "__main__":
     checkpoint = load([Path(__file__).parents[3] / "checkpoints" / "cartpole-weak"])

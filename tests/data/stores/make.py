@@ -11,17 +11,17 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from rollscope.checkpoints.checkpoint import baseline, find
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.exports.writing import export
 from rollscope.files.bundle import bundle_of
-from rollscope.formats.checkpoint import baseline, find
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
-from rollscope.plugins import load_plugins
+from rollscope.plugins.loading import load_plugins
 from rollscope.store.runs import Gate
-from rollscope.sweeps import confirm_best, start_sweep
-from rollscope.workspace import Workspace
+from rollscope.workspace.sweeps import confirm_best, start_sweep
+from rollscope.workspace.workspace import Workspace
 
 DATA = Path(__file__).parents[1]
 EXAMPLES = DATA.parents[1] / "checkpoints"

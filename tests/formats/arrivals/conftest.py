@@ -3,10 +3,10 @@ from itertools import count
 
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of
-from rollscope.formats.checkpoint import load
-from rollscope.workspace import Workspace
+from rollscope.workspace.workspace import Workspace
 from tests.formats.arrivals.specimens import MAKERS, behaviour, write
 
 

@@ -10,8 +10,8 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from rollscope.policy import Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.envs.spaces import Layout
+from rollscope.policies.protocol import Setup, Streams
 
 DATA = Path(__file__).parents[2] / "data"
 COUNT = 8

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of
-from rollscope.formats.checkpoint import find, load
 from tests.formats.arrivals.resaving import TORCH_KINDS, diverged, resaved
 from tests.formats.arrivals.specimens import MAKERS, behaviour, network, torch_bytes, write
 

@@ -8,7 +8,7 @@ from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNorm
 from gpytorch.likelihoods import MultitaskGaussianLikelihood
 from gymnasium import spaces
 
-from rollscope.policy import Setup
+from rollscope.policies.protocol import Setup
 
 INPUTS, ACTIONS = 4, 3
 BATCH = torch.Size([ACTIONS])

@@ -7,8 +7,8 @@ import torch
 from gpytorch.constraints import GreaterThan, Interval
 from gpytorch.likelihoods import MultitaskGaussianLikelihood
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from tests.driving import first_actions
 from tests.formats.gp.gpytorch_models import (
     ACTIONS,

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from rollscope.formats.gp import cache, posterior
 from tests.formats.gp.gpytorch_models import QUERIES, Independent, Multitask, save, setup_for, shaken, steps
 

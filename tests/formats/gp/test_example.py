@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from checkpoints.recipes import demonstrate_pendulum, train_gp
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from tests import driving
 from tests.formats.gp.gpytorch_models import predictive, setup_for, steps
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from checkpoints.recipes import train_gp
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.envs import catalogue
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File, gather
-from rollscope.formats.checkpoint import find, load
 from rollscope.formats.gp import names
 from rollscope.formats.gp.demonstrations import read_demonstrations
-from rollscope.spaces import Layout
 from tests.driving import env_spec
 from tests.formats.gp.gpytorch_models import QUERIES, Multitask, predictive, save, setup_for, shaken, steps
 

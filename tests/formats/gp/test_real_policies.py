@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from rollscope.formats.checkpoint import load
+from rollscope.checkpoints.checkpoint import load
 from tests import driving
 
 DOOR_WORKER = """

@@ -7,13 +7,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from rollscope.formats.mlagents import onnx_export, torch_state
 from rollscope.formats.mlagents.network import Inputs
-from rollscope.policy import Setup, Streams
+from rollscope.policies.protocol import Setup, Streams
 from rollscope.rollout.loop import play
 from tests.driving import build, episodes, first_actions
 

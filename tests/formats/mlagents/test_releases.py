@@ -6,13 +6,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from rollscope.formats.mlagents import tensorflow_graph, torch_state
 from rollscope.formats.mlagents.network import Inputs
-from rollscope.formats.networks.backend import TorchBackend
-from rollscope.policy import Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.policies.backend import TorchBackend
+from rollscope.policies.protocol import Setup, Streams
 
 DATA = Path(__file__).parents[2] / "data" / "mlagents"
 FROZEN = "Simple/frozen_graph_def.pb"

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of, gather
-from rollscope.formats.checkpoint import find, load
 from tests.driving import build, first_actions
 
 DATA = Path(__file__).parents[2] / "data" / "mlagents"

@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
 from rollscope.files.pickles import unpickle
-from rollscope.formats.checkpoint import load
 from tests import driving
 
 

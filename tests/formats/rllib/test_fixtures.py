@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spec import Step
-from rollscope.formats.checkpoint import load
-from rollscope.policy import Streams
+from rollscope.policies.protocol import Streams
 from tests import driving
 
 CONTROL = [

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
 
 TF, LSTM, ATARI = "ray2.0-framestack-tf", "ray2.0-lstm-torch", "ray1-multiagent-atari"
 MODULE = "learner_group/learner/rl_module/default_policy"

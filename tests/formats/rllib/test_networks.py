@@ -8,10 +8,10 @@ import pytest
 from gymnasium.vector.utils import concatenate, create_empty_array
 from scipy import special, stats
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
-from rollscope.formats.networks.backend import TorchBackend
-from rollscope.policy import Setup, Streams
+from rollscope.policies.backend import TorchBackend
+from rollscope.policies.protocol import Setup, Streams
 from tests.data.rllib import toy
 
 DATA = Path(toy.__file__).parent

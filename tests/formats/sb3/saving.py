@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rollscope.policy import Setup
+from rollscope.policies.protocol import Setup
 
 VECTOR = spaces.Box(-5, 5, (4,))
 TORQUE = spaces.Box(np.float32([-1, 0]), np.float32([3, 0.5]))

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from tests import driving
 
 NORMALISED = [

@@ -13,13 +13,13 @@ from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.envs.preprocessing import registry
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from rollscope.rollout.loop import play
-from rollscope.spaces import Layout
 from tests import driving
 from tests.formats.sb3.saving import TORQUE, VECTOR, Noise, build, make_model
 

@@ -13,10 +13,10 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import nn
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
-from rollscope.formats.networks.backend import TorchBackend
-from rollscope.policy import Streams
+from rollscope.policies.backend import TorchBackend
+from rollscope.policies.protocol import Streams
 from tests.driving import first_actions
 from tests.formats.sb3.saving import TORQUE, VECTOR, Noise, build, make_model, sample
 

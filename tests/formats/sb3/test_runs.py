@@ -15,9 +15,9 @@ from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of, gather
-from rollscope.formats.checkpoint import find, load
 from tests import driving
 from tests.formats.sb3.saving import VECTOR, make_model, sample
 

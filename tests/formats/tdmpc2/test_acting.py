@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 
+from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.checkpoint import load
 from rollscope.formats.tdmpc2.tasks import MT30, MT80, discount_for
-from rollscope.policy import Setup, Streams
+from rollscope.policies.protocol import Setup, Streams
 from tests.driving import build, env_spec, episodes, first_actions
 
 DATA = Path(__file__).parents[2] / "data/tdmpc2"

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 
+from rollscope.checkpoints.checkpoint import find, load
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.checkpoint import find, load
 from rollscope.formats.tdmpc2 import FORMAT
-from rollscope.spaces import Layout
 from tests.driving import build, env_spec, first_actions
 
 DATA = Path(__file__).parents[2] / "data/tdmpc2"

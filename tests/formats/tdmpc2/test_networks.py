@@ -13,7 +13,7 @@ from rollscope.formats.tdmpc2.planner import Draws, Planner
 from rollscope.formats.tdmpc2.policies import shifted
 from rollscope.formats.tdmpc2.settings import Coding, Search
 from rollscope.formats.tdmpc2.world_model import WorldModel
-from rollscope.policy import Streams
+from rollscope.policies.protocol import Streams
 
 DATA = Path(__file__).parents[2] / "data/tdmpc2"
 CODING = Coding(8, -10, 10)

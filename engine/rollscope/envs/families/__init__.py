@@ -9,5 +9,5 @@ MODULES = (
     "atari",
     "dm_control_tasks",
     "metaworld_tasks",
-    "plugged",
+    "user_envs",
 )

@@ -8,8 +8,8 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from rollscope.envs.families.atari_games import ACTIONS, HEIGHTS
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Family, Match, Task, Variant
-from rollscope.spaces import Layout
 
 if TYPE_CHECKING:
     import gymnasium as gym

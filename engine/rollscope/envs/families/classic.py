@@ -7,8 +7,8 @@ from functools import partial
 import gymnasium as gym
 
 from rollscope.envs.families.registered import Listed, build_bare, maker_of
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task, Variant
-from rollscope.spaces import Layout
 
 box, discrete = Layout.box, Layout.discrete
 

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium as gym
 
 from rollscope.envs.families.registered import Listed
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Match, Task, Variant
 from rollscope.errors import BadInput
-from rollscope.spaces import Layout
 
 PIXELS = Layout.box(9, 64, 64)
 # dm_control's domain, its tasks, observations, actions.

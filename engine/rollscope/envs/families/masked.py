@@ -12,8 +12,8 @@ import numpy as np
 
 from rollscope.envs.families import classic
 from rollscope.envs.families.registered import Listed
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Match, Task, Variant
-from rollscope.spaces import Layout
 
 _FULL = {task.id: task for task in classic.FAMILY.tasks()}
 # RLlib's example environments drop the velocities. Name: the full task, the elements that remain.

@@ -12,9 +12,9 @@ import gymnasium as gym
 import numpy as np
 
 from rollscope.envs.families.registered import Listed
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Match, Task, Variant
 from rollscope.errors import BadInput, Notice
-from rollscope.spaces import Layout
 
 # In the order of TD-MPC2's mt80, whose task embeddings are indexed by it.
 _IN_ORDER = """

@@ -6,8 +6,8 @@ from functools import partial
 
 from rollscope.envs.families.registered import Listed, build_bare, maker_of
 from rollscope.envs.point_goal import HORIZON, ID, VIEWS
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task, Variant
-from rollscope.spaces import Layout
 
 TASK = Task(
     ID,

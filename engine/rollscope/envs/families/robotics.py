@@ -12,8 +12,8 @@ import gymnasium as gym
 import numpy as np
 
 from rollscope.envs.families.registered import Listed, build_bare
+from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task, Variant
-from rollscope.spaces import Layout
 
 # Name: observations, actions, steps of the binary task.
 _ADROIT = {"Door": (39, 28, 200), "Hammer": (46, 26, 200), "Pen": (45, 24, 100), "Relocate": (39, 30, 200)}

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
-from rollscope.formats.networks.feedforward import Dense
-from rollscope.formats.weights import Weights, under
+from rollscope.checkpoints.weights import Weights, under
+from rollscope.policies.feedforward import Dense
 
 Output = Literal["logits", "gaussian", "values", "distributions", "squashed", "deterministic"]
 

@@ -8,24 +8,24 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rollscope.checkpoints.card import Card, Doubt, EnvHint
+from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.format import Format, Found, Inputs, Reading
+from rollscope.checkpoints.numbered import COUNTED
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.state_dicts import read_entries, split_statistics
+from rollscope.checkpoints.weights import as_weights, count, list_shapes, require_finite
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file
-from rollscope.formats.card import Card, Doubt, EnvHint
 from rollscope.formats.cleanrl import policies
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
-from rollscope.formats.env_names import guess_env
-from rollscope.formats.format import Format, Found, Inputs, Reading
 from rollscope.formats.mlp import heads
 from rollscope.formats.mlp.format import PlainMLP
-from rollscope.formats.networks.activations import NAMES
-from rollscope.formats.numbered import COUNTED
-from rollscope.formats.questions import Questions
-from rollscope.formats.state_dicts import read_entries, split_statistics
-from rollscope.formats.weights import as_weights, count, list_shapes, require_finite
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.activations import NAMES
+from rollscope.policies.protocol import Policy, Setup
 
 _SUFFIX = ".cleanrl_model"
 _EVENTS = "events.out.tfevents.*"

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from rollscope.formats.cleanrl.agents import Agent
-from rollscope.formats.flattening import flattener
-from rollscope.formats.networks.backend import Backend, Layer, Tensor, backend_for
-from rollscope.formats.networks.choices import epsilon_greedy, pick
-from rollscope.formats.networks.convolutions import convolutions
-from rollscope.formats.networks.feedforward import FeedForward, Head, gaussian, perceptron
-from rollscope.formats.networks.layers import chain
-from rollscope.policy import Batch, Policy, Setup, Streams
+from rollscope.policies.backend import Backend, Layer, Tensor, backend_for
+from rollscope.policies.convolutions import convolutions
+from rollscope.policies.distributions import epsilon_greedy, pick
+from rollscope.policies.feedforward import FeedForward, Head, gaussian, perceptron
+from rollscope.policies.flattening import flattener
+from rollscope.policies.layers import chain
+from rollscope.policies.protocol import Batch, Policy, Setup, Streams
 
 _EPSILON = 0.05
 _EXPLORATION_NOISE = 0.1

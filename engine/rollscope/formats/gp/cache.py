@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from rollscope.policy import Setup
+from rollscope.policies.protocol import Setup
 
 # Raise it whenever an entry's meaning or arithmetic changes.
 _VERSION = 1

@@ -8,22 +8,22 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from rollscope.checkpoints.card import Card, Companion, EnvHint, Need
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
 from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
 from rollscope.files.links import is_file
-from rollscope.formats.card import Card, Companion, EnvHint, Need
-from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.gp import names, pairing
 from rollscope.formats.gp.demonstrations import Demonstrations
 from rollscope.formats.gp.kernels import TITLES, double_backend
 from rollscope.formats.gp.model import Model
 from rollscope.formats.gp.state_dict import is_gp, read_model
-from rollscope.formats.questions import Questions
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.protocol import Policy, Setup
 
 _ALGORITHMS = {
     "multitask": "Multitask exact GP",

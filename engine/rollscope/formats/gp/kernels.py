@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rollscope.formats.networks.backend import Backend, Tensor, TorchBackend
+from rollscope.policies.backend import Backend, Tensor, TorchBackend
 
 TITLES = {"matern12": "Matérn ½", "matern32": "Matérn 3/2", "matern52": "Matérn 5/2", "rbf": "RBF"}
 # What the squared distance is multiplied by: 2ν for a Matérn kernel.

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from rollscope.formats.card import EnvHint
-from rollscope.formats.env_names import guess_env, guess_env_by_sizes
-from rollscope.formats.numbered import Series
-from rollscope.spaces import Layout
+from rollscope.checkpoints.card import EnvHint
+from rollscope.checkpoints.env_names import guess_env, guess_env_by_sizes
+from rollscope.checkpoints.numbered import Series
+from rollscope.envs.spaces import Layout
 
 # Training writes it beside the checkpoints when it keeps only some of the trajectories.
 SUBSET = "data.npy"

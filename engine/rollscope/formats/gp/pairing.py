@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from rollscope.checkpoints.card import Companion, Need
+from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput
 from rollscope.files.archives import member_names
 from rollscope.files.bundle import File, nearest
 from rollscope.files.damage import reading
 from rollscope.files.signatures import kind_of, refuse_placeholder
-from rollscope.formats.card import Companion, Need
 from rollscope.formats.gp.demonstrations import Demonstrations, read_demonstrations
 from rollscope.formats.gp.model import Model
 from rollscope.formats.gp.names import SUBSET
-from rollscope.formats.questions import Questions
 
 KIND = "demonstrations"
 _USUAL_SUFFIXES = (".npy", ".npz", ".pkl", ".pickle")

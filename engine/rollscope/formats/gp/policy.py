@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from rollscope.formats.flattening import flattener
 from rollscope.formats.gp.model import Model
 from rollscope.formats.gp.posterior import Posterior
-from rollscope.formats.networks.backend import Backend, Layer
-from rollscope.formats.networks.feedforward import bounds
-from rollscope.policy import Batch, Setup, Streams
+from rollscope.policies.backend import Backend, Layer
+from rollscope.policies.feedforward import bounds
+from rollscope.policies.flattening import flattener
+from rollscope.policies.protocol import Batch, Setup, Streams
 
 # Bounds the [rows, steps] covariances for an episode of any length.
 _MOST_ROWS = 256

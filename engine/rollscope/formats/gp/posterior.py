@@ -19,8 +19,8 @@ from rollscope.formats.gp.demonstrations import Demonstrations
 from rollscope.formats.gp.kernels import Kernel
 from rollscope.formats.gp.model import Inducing, Model
 from rollscope.formats.gp.solver import Cholesky, NotSolvable, bands, packed_length, part_of, solve_shifted
-from rollscope.formats.networks.backend import Backend, Layer, Tensor
-from rollscope.policy import Setup
+from rollscope.policies.backend import Backend, Layer, Tensor
+from rollscope.policies.protocol import Setup
 
 _REPORT_EVERY_S = 1.0
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

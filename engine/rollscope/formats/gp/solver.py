@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rollscope.formats.gp.kernels import Kernel
-from rollscope.formats.networks.backend import Backend, Tensor
+from rollscope.policies.backend import Backend, Tensor
 
 _BAND = 256
 # One factorisation serves shifts within this ratio. The systems' condition number is then at most 30.

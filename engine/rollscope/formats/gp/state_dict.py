@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights, as_weights, list_shapes, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.formats.gp.model import Inducing, Model
-from rollscope.formats.weights import Weights, as_weights, list_shapes, require_finite
 
 # GPyTorch's default lower bound on a noise. Old versions did not save their bounds.
 _NOISE_FLOOR = 1e-4

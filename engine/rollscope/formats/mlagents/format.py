@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from rollscope.checkpoints.card import Card, EnvHint, Recorded, Snapshot
+from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.snapshots import choose_snapshot, highest
+from rollscope.checkpoints.weights import count
 from rollscope.envs import catalogue
 from rollscope.envs.families import point_goal
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
-from rollscope.formats.card import Card, EnvHint, Recorded, Snapshot
-from rollscope.formats.env_names import guess_env
-from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.mlagents import results
 from rollscope.formats.mlagents.network import Network, Signature
 from rollscope.formats.mlagents.policy import MASK_KEY, MLAgentsPolicy, action_layout, observation_layout
@@ -19,11 +23,7 @@ from rollscope.formats.mlagents.records import Records, read_records
 from rollscope.formats.mlagents.results import Run
 from rollscope.formats.mlagents.saved_files import Saved, parse_name
 from rollscope.formats.mlagents.snapshots import SavedPolicy, list_policies, read_first
-from rollscope.formats.questions import Questions
-from rollscope.formats.snapshots import choose_snapshot, highest
-from rollscope.formats.weights import count
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.protocol import Policy, Setup
 from rollscope.stats.agreement import Sample
 
 _TRAINERS = {"ppo": "PPO", "sac": "SAC", "poca": "MA-POCA", "ppo_transfer": "PPO_Transfer"}

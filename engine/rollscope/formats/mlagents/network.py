@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rollscope.formats.weights import Weights
-from rollscope.policy import Streams
+from rollscope.checkpoints.weights import Weights
+from rollscope.policies.protocol import Streams
 
 
 @dataclass(frozen=True)

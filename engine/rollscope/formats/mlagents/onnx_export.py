@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
@@ -31,9 +32,8 @@ from rollscope.formats.mlagents.network import (
     Signature,
     branches_from_slices,
 )
-from rollscope.formats.networks.onnx_runner import OnnxRunner
-from rollscope.formats.weights import Weights, require_finite
-from rollscope.policy import Streams
+from rollscope.policies.onnx_runner import OnnxRunner
+from rollscope.policies.protocol import Streams
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.flattening import flattener
 from rollscope.formats.mlagents.network import Inputs, Network, Signature
-from rollscope.formats.networks.choices import pick_branches
-from rollscope.policy import Batch, Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.policies.distributions import pick_branches
+from rollscope.policies.flattening import flattener
+from rollscope.policies.protocol import Batch, Setup, Streams
 
 MASK_KEY = "action_mask"
 

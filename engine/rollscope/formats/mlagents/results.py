@@ -14,13 +14,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.format import Found
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
 from rollscope.files.links import is_file
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import is_index
-from rollscope.formats.format import Found
 from rollscope.formats.mlagents.records import is_configuration, is_status
 from rollscope.formats.mlagents.saved_files import Saved, identify, is_barracuda, parse_name, shards_of
 

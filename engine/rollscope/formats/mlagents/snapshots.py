@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
 from rollscope.files.damage import reading
@@ -19,7 +20,6 @@ from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_stat
 from rollscope.formats.mlagents.network import Network
 from rollscope.formats.mlagents.results import Run
 from rollscope.formats.mlagents.saved_files import KINDS, Saved, shards_of
-from rollscope.formats.weights import Weights
 
 
 @dataclass(frozen=True)

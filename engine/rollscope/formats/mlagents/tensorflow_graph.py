@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
@@ -26,8 +27,7 @@ from rollscope.formats.mlagents.network import (
 )
 from rollscope.formats.mlagents.tensorflow_operations import slices_of
 from rollscope.formats.mlagents.tensorflow_program import Program
-from rollscope.formats.weights import Weights, require_finite
-from rollscope.policy import Streams
+from rollscope.policies.protocol import Streams
 
 _CAMERA = re.compile(r"visual_observation_(\d+)")
 _INPUTS = {"vector_observation", "action_masks", "recurrent_in", "prev_action", "epsilon", "sequence_length"}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rollscope.files.tensorflow_graphs import DTYPES, Node
-from rollscope.formats.networks.activations import activation
-from rollscope.formats.networks.backend import Backend
+from rollscope.policies.activations import activation
+from rollscope.policies.backend import Backend
 
 Operation = Callable[..., Any]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights
 from rollscope.errors import BadInput
 from rollscope.files.tensorflow_graphs import Node
 from rollscope.formats.mlagents.tensorflow_operations import Operation, operation_for
-from rollscope.formats.weights import Weights
 
 Edge = tuple[str, int]
 

@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights, as_weights, list_shapes, require_finite, under
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
 from rollscope.files.pickles import read_pickle
 from rollscope.formats.mlagents.network import Forward, Inputs, Network, Outputs, Signature
-from rollscope.formats.networks.activations import activation
-from rollscope.formats.networks.backend import Backend, Layer, Tensor, backend_for
-from rollscope.formats.networks.layers import LSTMCell, chain, linear
-from rollscope.formats.weights import Weights, as_weights, list_shapes, require_finite, under
-from rollscope.policy import Streams
+from rollscope.policies.activations import activation
+from rollscope.policies.backend import Backend, Layer, Tensor, backend_for
+from rollscope.policies.layers import LSTMCell, chain, linear
+from rollscope.policies.protocol import Streams
 
 # Each release's names for the actor's parts, and the one name used here.
 _RENAMED = {

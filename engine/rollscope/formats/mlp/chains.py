@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.formats.networks.feedforward import Dense
-from rollscope.formats.weights import Weights, as_weights
+from rollscope.checkpoints.weights import Weights, as_weights
+from rollscope.policies.feedforward import Dense
 
 _MOST_LAYERS = 64
 # Differently named groups of layers, of which every order is tried.

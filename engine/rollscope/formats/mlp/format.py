@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.numbered import COUNTED
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.state_dicts import read_entries, split_statistics
+from rollscope.checkpoints.weights import count, require_finite
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.safetensor_files import is_safetensors
-from rollscope.formats.card import Card, Doubt
-from rollscope.formats.env_names import guess_env
-from rollscope.formats.format import Format, Found, Reading
 from rollscope.formats.mlp import heads
 from rollscope.formats.mlp.chains import CRITIC, find_chains
 from rollscope.formats.mlp.joints import ask_activations
-from rollscope.formats.networks.backend import backend_for
-from rollscope.formats.networks.feedforward import FeedForward, perceptron
-from rollscope.formats.numbered import COUNTED
-from rollscope.formats.questions import Questions
-from rollscope.formats.state_dicts import read_entries, split_statistics
-from rollscope.formats.weights import count, require_finite
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.backend import backend_for
+from rollscope.policies.feedforward import FeedForward, perceptron
+from rollscope.policies.protocol import Policy, Setup
 
 _AS_TOLD = Doubt(
     "Weights do not say how they are played: the activations or the head may differ from training's, or "

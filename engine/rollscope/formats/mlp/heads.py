@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.formats.mlp.chains import Chain
-from rollscope.formats.networks.choices import pick
-from rollscope.formats.networks.feedforward import Head, bounds, gaussian
-from rollscope.policy import Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.policies.distributions import pick
+from rollscope.policies.feedforward import Head, bounds, gaussian
+from rollscope.policies.protocol import Setup, Streams
 
 HELP = (
     "Weights do not tell how the outputs become actions: argmax (logits or Q-values), linear (clipped), tanh "

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from rollscope.formats.networks.activations import NAMES, activation_name
-from rollscope.formats.questions import Questions
+from rollscope.checkpoints.questions import Questions
+from rollscope.policies.activations import NAMES, activation_name
 
 
 def ask_activations(layers: Sequence[str], questions: Questions) -> list[str]:

@@ -9,6 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.weights import Weights, count, require_finite
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
@@ -21,17 +26,12 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.formats.card import Card, Doubt
-from rollscope.formats.env_names import guess_env
-from rollscope.formats.format import Format, Found, Reading
-from rollscope.formats.networks.onnx_runner import batch_axis
 from rollscope.formats.onnx_policy.head import ask_head
 from rollscope.formats.onnx_policy.normalisers import inputs_taken
 from rollscope.formats.onnx_policy.observations import is_image, layout_of, row_shape
 from rollscope.formats.onnx_policy.policy import OnnxPolicy, Plan
 from rollscope.formats.onnx_policy.roles import Role, ask_roles
-from rollscope.formats.questions import Questions
-from rollscope.formats.weights import Weights, count, require_finite
+from rollscope.policies.onnx_runner import batch_axis
 
 if TYPE_CHECKING:
     from onnx import ModelProto

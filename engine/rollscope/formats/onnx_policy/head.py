@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.questions import Questions
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.onnx_models import Port, attributes_of, constants_of, last_operation
-from rollscope.formats.networks.choices import pick_branches
 from rollscope.formats.onnx_policy.observations import row_shape
 from rollscope.formats.onnx_policy.ranges import Span, is_between, span_of
 from rollscope.formats.onnx_policy.roles import plain_name
-from rollscope.formats.questions import Questions
-from rollscope.policy import Streams
-from rollscope.spaces import Layout
+from rollscope.policies.distributions import pick_branches
+from rollscope.policies.protocol import Streams
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollscope.checkpoints.format import Fit, Inputs
+from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.checkpoints.weights import Weights
 from rollscope.files.bundle import File
 from rollscope.files.onnx_models import Port
-from rollscope.formats.format import Fit, Inputs
-from rollscope.formats.statistics.moments import Statistics
-from rollscope.formats.weights import Weights
 
 if TYPE_CHECKING:
     from onnx import ModelProto

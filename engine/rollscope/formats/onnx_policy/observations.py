@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.onnx_models import Port
-from rollscope.formats.flattening import flattener
-from rollscope.formats.networks.onnx_runner import batch_axis
 from rollscope.formats.onnx_policy.roles import Role, plain_name
-from rollscope.policy import Batch
-from rollscope.spaces import Layout
+from rollscope.policies.flattening import flattener
+from rollscope.policies.onnx_runner import batch_axis
+from rollscope.policies.protocol import Batch
 
 Reader = Callable[[Batch], np.ndarray]
 

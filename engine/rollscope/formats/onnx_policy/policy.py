@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rollscope.errors import BadInput
-from rollscope.formats.networks.onnx_runner import Carried, OnnxRunner
 from rollscope.formats.onnx_policy.head import Head, decider
 from rollscope.formats.onnx_policy.observations import reader, readers
 from rollscope.formats.onnx_policy.roles import Role
-from rollscope.policy import Batch, Setup, Streams
+from rollscope.policies.onnx_runner import Carried, OnnxRunner
+from rollscope.policies.protocol import Batch, Setup, Streams
 
 if TYPE_CHECKING:
     from onnx import ModelProto

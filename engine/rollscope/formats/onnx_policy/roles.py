@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput, Notice
 from rollscope.files.onnx_models import Port
-from rollscope.formats.questions import Questions
 
 _BY_NAME = {
     "previous_action": r"(prev|previous|last)_?(actions?|act|a)",

@@ -10,11 +10,11 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.errors import BadInput
-from rollscope.formats.networks.choices import epsilon_greedy, pick, pick_branches
 from rollscope.formats.rllib.network import Family
 from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict
-from rollscope.policy import Streams
+from rollscope.policies.distributions import epsilon_greedy, pick, pick_branches
+from rollscope.policies.protocol import Streams
 
 # (outputs, streams if sampling) -> actions in the policy's own units
 Chooser: TypeAlias = Callable[[np.ndarray, Streams | None], np.ndarray]

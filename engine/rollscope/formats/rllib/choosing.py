@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rollscope.checkpoints.card import Snapshot
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.snapshots import choose_snapshot, highest
 from rollscope.errors import BadInput
-from rollscope.formats.card import Snapshot
-from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.layout import Save, Trial
 from rollscope.formats.rllib.progress import Report, reports
-from rollscope.formats.snapshots import choose_snapshot, highest
 
 
 @dataclass(frozen=True)

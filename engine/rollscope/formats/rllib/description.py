@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from gymnasium import spaces
 
+from rollscope.checkpoints.card import Card, Recorded
+from rollscope.checkpoints.format import Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Card, Recorded
-from rollscope.formats.format import Reading
-from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.actions import describe_exploration, outputs_for
 from rollscope.formats.rllib.choosing import Choice
 from rollscope.formats.rllib.environment import environment_of
@@ -21,8 +22,7 @@ from rollscope.formats.rllib.policy import RLlibPolicy
 from rollscope.formats.rllib.recognition import algorithm_of, recognise
 from rollscope.formats.rllib.saved import Contents, SavedPolicy
 from rollscope.formats.rllib.stages import Activation, Dense
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.protocol import Policy, Setup
 from rollscope.stats.agreement import Sample
 
 FRAMEWORK = "RLlib"

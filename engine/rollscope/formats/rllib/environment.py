@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.card import Doubt, EnvHint
+from rollscope.checkpoints.questions import Questions
 from rollscope.envs.families.atari import FAMILY as ATARI
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.card import Doubt, EnvHint
-from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.network import Network
 from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name

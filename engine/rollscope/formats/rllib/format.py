@@ -9,12 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.weights import require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
 from rollscope.files.damage import reading
-from rollscope.formats.card import Card
-from rollscope.formats.format import Format, Found, Reading
-from rollscope.formats.questions import Questions
 from rollscope.formats.rllib.beside import companions_on_disk
 from rollscope.formats.rllib.choosing import Choice, choose, offer_others
 from rollscope.formats.rllib.description import FRAMEWORK, describe
@@ -24,7 +25,6 @@ from rollscope.formats.rllib.policy_files import read_policies, read_worker
 from rollscope.formats.rllib.roles import SETTINGS, Role
 from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy, Spoilt
 from rollscope.formats.rllib.serialised import as_dict, class_name, read_params
-from rollscope.formats.weights import require_finite
 
 _EXPERIMENT_FILE = re.compile(r"(experiment_state|basic-variant-state)-.*\.json|tuner\.pkl")
 

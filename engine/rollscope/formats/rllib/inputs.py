@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import Space, spaces
 
-from rollscope.formats import flattening
-from rollscope.policy import Batch
+from rollscope.policies import flattening
+from rollscope.policies.protocol import Batch
 
 # (inputs, previous actions as numbers, previous rewards) -> inputs, each [episodes, width]. One serves one
 # batch of episodes, and keeps their history.

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rollscope.formats.networks.backend import Backend, Tensor
-from rollscope.formats.networks.layers import LSTMCell
 from rollscope.formats.rllib.stages import Dense, Norm, Stage, build
+from rollscope.policies.backend import Backend, Tensor
+from rollscope.policies.layers import LSTMCell
 
 # (input, state) -> (output, state). The state is None at the start of an episode.
 Recurrence: TypeAlias = Callable[[Tensor, Any], tuple[Tensor, Any]]

@@ -9,10 +9,11 @@ from typing import Any
 
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.card import Need
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.weights import as_weights
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import File
-from rollscope.formats.card import Need
-from rollscope.formats.questions import Questions
 from rollscope.formats.rllib import serialised
 from rollscope.formats.rllib.constructors import (
     PIPELINES,
@@ -30,7 +31,6 @@ from rollscope.formats.rllib.policy_files import unknown_connector
 from rollscope.formats.rllib.roles import Role
 from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name, merged, read_state
-from rollscope.formats.weights import as_weights
 
 # These only move data between episodes, batches and tensors.
 _PLUMBING = frozenset(

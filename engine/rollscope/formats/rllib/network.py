@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import Space
 
-from rollscope.formats.networks.activations import activation_name
 from rollscope.formats.rllib.inputs import Input, Recall, Stack
 from rollscope.formats.rllib.memory import Attention, Lstm
 from rollscope.formats.rllib.saved import Config, SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name
 from rollscope.formats.rllib.stages import Activation, Branches, Stage, Vision
+from rollscope.policies.activations import activation_name
 
 Family = Literal["actor-critic", "dqn", "sac"]
 

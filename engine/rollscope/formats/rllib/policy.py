@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import create_empty_array
 
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.networks.backend import backend_for
 from rollscope.formats.rllib import stages
 from rollscope.formats.rllib.actions import chooser, outputs_for, to_environment
 from rollscope.formats.rllib.inputs import Bytes, Input, Recall, Running, flattener, leaves
 from rollscope.formats.rllib.network import Network
 from rollscope.formats.rllib.saved import SavedPolicy
-from rollscope.policy import Batch, Setup, Streams
-from rollscope.spaces import Layout
+from rollscope.policies.backend import backend_for
+from rollscope.policies.protocol import Batch, Setup, Streams
 
 _NO_HISTORY: np.ndarray = np.zeros(0)
 

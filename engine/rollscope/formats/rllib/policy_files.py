@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.card import Need
+from rollscope.checkpoints.weights import Weights, as_weights
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.records import Record
-from rollscope.formats.card import Need
 from rollscope.formats.rllib import serialised
 from rollscope.formats.rllib.inputs import Input
 from rollscope.formats.rllib.layout import Save
 from rollscope.formats.rllib.roles import Role
 from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name, merged, read_state
-from rollscope.formats.weights import Weights, as_weights
 
 _SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 _STOCK_CONNECTORS = ("ObsPreprocessorConnector", "StateBufferConnector", "ViewRequirementAgentConnector")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gymnasium import spaces
 
+from rollscope.checkpoints.weights import list_shapes
 from rollscope.errors import BadInput
 from rollscope.formats.rllib.keras_models import read_keras, read_keras_frame_stack
 from rollscope.formats.rllib.network import Family, Mismatch, Network, actor_model_of
@@ -15,7 +16,6 @@ from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name
 from rollscope.formats.rllib.stages import Dense
 from rollscope.formats.rllib.torch_models import read_torch, read_torch_frame_stack
-from rollscope.formats.weights import list_shapes
 
 _FAMILIES: dict[str, Family | None] = {
     **dict.fromkeys(("APPO", "DDPPO", "PPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC"), "actor-critic"),

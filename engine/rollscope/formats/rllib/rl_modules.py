@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rollscope.checkpoints.weights import Weights
 from rollscope.formats.rllib.memory import Lstm
 from rollscope.formats.rllib.network import (
     Family,
@@ -16,7 +17,6 @@ from rollscope.formats.rllib.network import (
 from rollscope.formats.rllib.saved import Config, SavedPolicy
 from rollscope.formats.rllib.stages import Conv, Dense, QValues, Stage, Vision
 from rollscope.formats.rllib.torch_models import Named
-from rollscope.formats.weights import Weights
 
 _ENCODERS = ("encoder.actor_encoder.", "encoder.encoder.", "pi_encoder.", "_encoder.", "encoder.")
 _NOT_ACTING = r"^(encoder\.critic_encoder|vf|_?(target|old|qf)\w*|\w+_target)\.|log_std_clip_param_const$"

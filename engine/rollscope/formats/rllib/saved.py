@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from rollscope.checkpoints.card import Need
+from rollscope.checkpoints.weights import Weights
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import File
-from rollscope.formats.card import Need
 from rollscope.formats.rllib.inputs import Input
-from rollscope.formats.weights import Weights
 
 Config = Mapping[str, Any]
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.pickled_spaces import rebuild_space
 from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.arrays import parse_npy
@@ -19,7 +20,6 @@ from rollscope.files.pickles import is_pickle, read_pickle, unpickle
 from rollscope.files.records import Global, Record
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
-from rollscope.formats.pickled_spaces import rebuild_space
 from rollscope.formats.rllib.inputs import Normalise
 from rollscope.formats.rllib.layout import Save
 from rollscope.formats.rllib.roles import Role

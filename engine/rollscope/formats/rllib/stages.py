@@ -8,9 +8,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from rollscope.formats.networks import layers
-from rollscope.formats.networks.activations import activation
-from rollscope.formats.networks.backend import Backend, Layer, Tensor
+from rollscope.policies import layers
+from rollscope.policies.activations import activation
+from rollscope.policies.backend import Backend, Layer, Tensor
 
 # Both pad so that a stride of 1 keeps the size. They differ where the stride exceeds the kernel.
 Padding = Literal["valid", "same", "same or cropped"]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.weights import Weights
 from rollscope.formats.rllib.inputs import leaves
 from rollscope.formats.rllib.memory import Attention, Gate, Lstm, Unit
 from rollscope.formats.rllib.network import (
@@ -36,7 +37,6 @@ from rollscope.formats.rllib.stages import (
     Swish,
     Vision,
 )
-from rollscope.formats.weights import Weights
 
 _RELU = Activation("relu")
 _NOT_ACTING = (

@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.errors import BadInput
-from rollscope.formats.networks.backend import Backend, Tensor
-from rollscope.formats.networks.choices import epsilon_greedy, pick, pick_branches
 from rollscope.formats.sb3.architecture import Architecture
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.networks import perceptron
-from rollscope.policy import Streams
+from rollscope.policies.backend import Backend, Tensor
+from rollscope.policies.distributions import epsilon_greedy, pick, pick_branches
+from rollscope.policies.protocol import Streams
 
 BOUNDS = ("match", "rescale", "keep")
 _SAC_LOG_STD = (-20, 2)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights, count, list_shapes, under
 from rollscope.errors import BadInput
 from rollscope.formats.sb3.model import EXPORT, Model
 from rollscope.formats.sb3.observations import Part
-from rollscope.formats.weights import Weights, count, list_shapes, under
 
 NATURE_STRIDES = {"cnn.0": 4, "cnn.2": 2, "cnn.4": 1}
 _NATURE_KEYS = {f"{layer}.{kind}" for layer in (*NATURE_STRIDES, "linear.0") for kind in ("weight", "bias")}

@@ -7,13 +7,13 @@ import re
 import zipfile
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.extras import is_named_after
+from rollscope.checkpoints.settings.recognising import ZOO_FILES, is_settings
+from rollscope.checkpoints.statistics.files import is_vec_normalize
 from rollscope.files.bundle import File
 from rollscope.files.links import is_file
-from rollscope.formats.extras import is_named_after
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.runs import label_of
-from rollscope.formats.settings.recognising import ZOO_FILES, is_settings
-from rollscope.formats.statistics.files import is_vec_normalize
 
 _SNAPSHOT = re.compile(r"best_model|(.*)_(\d+)_steps")
 

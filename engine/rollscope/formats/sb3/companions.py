@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from rollscope.checkpoints.settings.recognising import zoo_role
+from rollscope.checkpoints.statistics.files import is_vec_normalize
 from rollscope.files.bundle import File
-from rollscope.formats.settings.recognising import zoo_role
-from rollscope.formats.statistics.files import is_vec_normalize
 
 _LOG = re.compile(r".*monitor\.csv|progress\.csv|evaluations\.npz|events\.out\.tfevents\..*")
 _MEMBER = re.compile(

@@ -8,14 +8,14 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from rollscope.checkpoints.card import EnvHint
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.settings.wrappers import Preprocessing
+from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
 from rollscope.envs.spec import Step
 from rollscope.errors import Notice
-from rollscope.formats.card import EnvHint
-from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.model import Model
-from rollscope.formats.settings.wrappers import Preprocessing
-from rollscope.formats.statistics.moments import Statistics
 
 _WIDTH_BY_ACTIONS: dict[tuple[int, ...], int] = {(8,): 111, (17,): 376}
 _MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")

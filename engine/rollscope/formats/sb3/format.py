@@ -9,14 +9,18 @@ from pathlib import Path, PurePosixPath
 
 from gymnasium import spaces
 
+from rollscope.checkpoints.card import Card, Doubt, EnvHint
+from rollscope.checkpoints.env_names import guess_env, named_tasks
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.settings.reading import Settings, read_settings
+from rollscope.checkpoints.settings.wrappers import Preprocessing, translate
+from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle
 from rollscope.files.text import read_text
-from rollscope.formats.card import Card, Doubt, EnvHint
-from rollscope.formats.env_names import guess_env, named_tasks
-from rollscope.formats.format import Format, Found, Reading
-from rollscope.formats.questions import Questions
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.actions import BOUNDS
 from rollscope.formats.sb3.architecture import Architecture, Dense, architecture_of
@@ -30,10 +34,6 @@ from rollscope.formats.sb3.records import records_of, with_reward_scale
 from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
 from rollscope.formats.sb3.snapshots import choose_zip
 from rollscope.formats.sb3.statistics import moments_for, settle_normalisation
-from rollscope.formats.settings.reading import Settings, read_settings
-from rollscope.formats.settings.wrappers import Preprocessing, translate
-from rollscope.formats.statistics.moments import Statistics
-from rollscope.spaces import Layout
 
 _FOLDERS_SEARCHED = 3
 _FAMILIES: dict[str, Family] = {

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from gymnasium import spaces
 
+from rollscope.checkpoints.fitting import any_may_fit
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.settings.wrappers import Preprocessing
 from rollscope.envs import catalogue
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.envs.task import Task
 from rollscope.errors import Notice
-from rollscope.formats.fitting import any_may_fit
-from rollscope.formats.questions import Questions
 from rollscope.formats.sb3.observations import Part, layout_of
-from rollscope.formats.settings.wrappers import Preprocessing
-from rollscope.spaces import Layout
 
 _ATARI_SCREEN = (84, 84)
 _MOST_FRAMES = 64

@@ -11,14 +11,14 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.checkpoints.pickled_spaces import rebuild_space
+from rollscope.checkpoints.weights import Weights, as_weights, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.pickles import read_pickle, unpickle
 from rollscope.files.records import Global
 from rollscope.files.text import read_json
-from rollscope.formats.networks.activations import activation_name
-from rollscope.formats.pickled_spaces import rebuild_space
 from rollscope.formats.sb3.runs import Zip
-from rollscope.formats.weights import Weights, as_weights, require_finite
+from rollscope.policies.activations import activation_name
 
 Family = Literal["actor-critic", "soft-actor", "deterministic-actor", "q-network", "search"]
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rollscope.formats.networks.activations import activation
-from rollscope.formats.networks.backend import Backend, Layer, Tensor
-from rollscope.formats.networks.convolutions import convolutions
-from rollscope.formats.networks.layers import LSTMCell, chain, linear
+from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.checkpoints.weights import Weights
 from rollscope.formats.sb3.architecture import NATURE_STRIDES, Dense, Layers, Network, Rescale
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.observations import Part
 from rollscope.formats.sb3.statistics import moments_for
-from rollscope.formats.statistics.moments import Statistics
-from rollscope.formats.weights import Weights
-from rollscope.policy import Batch
+from rollscope.policies.activations import activation
+from rollscope.policies.backend import Backend, Layer, Tensor
+from rollscope.policies.convolutions import convolutions
+from rollscope.policies.layers import LSTMCell, chain, linear
+from rollscope.policies.protocol import Batch
 
 # Takes a batch of observations and how many steps their episodes have run.
 Encoder = Callable[[Batch, int], Tensor]

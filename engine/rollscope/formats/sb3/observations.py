@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.envs.preprocessing.zoo import is_channels_first, is_image
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.formats.sb3.model import EXPORT, Model
-from rollscope.spaces import Layout
 
 
 @dataclass(frozen=True)

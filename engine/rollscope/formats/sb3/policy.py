@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rollscope.formats.networks.backend import Tensor, backend_for
+from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.formats.sb3.actions import State, action_values, chooser, fit_bounds
 from rollscope.formats.sb3.architecture import Architecture, Network
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.networks import Runner
 from rollscope.formats.sb3.observations import Part
-from rollscope.formats.statistics.moments import Statistics
-from rollscope.policy import Batch, Setup, Streams
+from rollscope.policies.backend import Tensor, backend_for
+from rollscope.policies.protocol import Batch, Setup, Streams
 
 VALUE = "value estimate"
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from rollscope.checkpoints.card import Recorded
+from rollscope.checkpoints.records import RECENT_EPISODES, is_near
 from rollscope.errors import BadInput
 from rollscope.files.arrays import read_npz
 from rollscope.files.bundle import Bundle, nearest
 from rollscope.files.damage import reading
-from rollscope.formats.card import Recorded
-from rollscope.formats.records import RECENT_EPISODES, is_near
 from rollscope.formats.sb3.model import Model
 from rollscope.formats.sb3.runs import Zip
 from rollscope.stats.agreement import Sample

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from rollscope.checkpoints.extras import is_named_after
+from rollscope.checkpoints.format import Found
+from rollscope.checkpoints.statistics.files import is_vec_normalize
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file, mentions
-from rollscope.formats.extras import is_named_after
-from rollscope.formats.format import Found
 from rollscope.formats.sb3 import companions
-from rollscope.formats.statistics.files import is_vec_normalize
 
 _NUMBERED = re.compile(r"(.*?)(\d+)([_-]steps)?")
 _FEW_FILES = 10

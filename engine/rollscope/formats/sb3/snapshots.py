@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from rollscope.formats.card import Snapshot
-from rollscope.formats.questions import Questions
+from rollscope.checkpoints.card import Snapshot
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.snapshots import choose_snapshot
 from rollscope.formats.sb3.runs import Zip, label_of
-from rollscope.formats.snapshots import choose_snapshot
 
 
 def choose_zip(

@@ -9,18 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from rollscope.errors import BadInput, Notice
-from rollscope.files.bundle import Bundle, File, nearest
-from rollscope.formats.card import Doubt, Need
-from rollscope.formats.pickled_spaces import rebuild_space
-from rollscope.formats.questions import Questions
-from rollscope.formats.sb3 import companions
-from rollscope.formats.sb3.last_observations import was_normalised
-from rollscope.formats.sb3.model import Model
-from rollscope.formats.sb3.observations import Part
-from rollscope.formats.sb3.runs import Zip
-from rollscope.formats.settings.reading import Settings
-from rollscope.formats.statistics.choosing import (
+from rollscope.checkpoints.card import Doubt, Need
+from rollscope.checkpoints.pickled_spaces import rebuild_space
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.settings.reading import Settings
+from rollscope.checkpoints.statistics.choosing import (
     KIND,
     SKIPPED,
     ask_if_required,
@@ -29,8 +22,15 @@ from rollscope.formats.statistics.choosing import (
     missing,
     skipped,
 )
-from rollscope.formats.statistics.files import Offer, is_vec_normalize, offers
-from rollscope.formats.statistics.moments import Statistics
+from rollscope.checkpoints.statistics.files import Offer, is_vec_normalize, offers
+from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import Bundle, File, nearest
+from rollscope.formats.sb3 import companions
+from rollscope.formats.sb3.last_observations import was_normalised
+from rollscope.formats.sb3.model import Model
+from rollscope.formats.sb3.observations import Part
+from rollscope.formats.sb3.runs import Zip
 
 _OWN = "Add the statistics that were saved with this model."
 _UNKNOWN = Doubt(

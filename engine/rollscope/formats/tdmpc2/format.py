@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from rollscope.checkpoints.card import Card, Doubt, EnvHint, Workload
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle
-from rollscope.formats.card import Card, Doubt, EnvHint, Workload
-from rollscope.formats.format import Format, Found, Reading
-from rollscope.formats.questions import Questions
 from rollscope.formats.tdmpc2 import runs, tasks
 from rollscope.formats.tdmpc2.layouts import PRERELEASE, Model, read_model
 from rollscope.formats.tdmpc2.settings import PRESETS, ask_settings
-from rollscope.policy import Policy, Setup
-from rollscope.spaces import Layout
+from rollscope.policies.protocol import Policy, Setup
 
 _PLANNING = ("planner", "num_samples", "num_elites", "num_pi_trajs", "iterations", "horizon", "temperature")
 _PRERELEASE = Doubt(

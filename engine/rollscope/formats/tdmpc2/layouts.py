@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from rollscope.checkpoints.weights import Weights, as_weights, count, list_shapes, require_finite, under
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.pickles import read_pickle
-from rollscope.formats.weights import Weights, as_weights, count, list_shapes, require_finite, under
 
 PRERELEASE = "prerelease"
 _NETWORKS = ("_encoder.", "_dynamics.", "_reward.", "_pi.", "_Qs.params.", "_termination.")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rollscope.formats.tdmpc2.settings import Search
 from rollscope.formats.tdmpc2.world_model import WorldModel
-from rollscope.policy import Streams
+from rollscope.policies.protocol import Streams
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from rollscope.formats.tdmpc2.planner import Draws, Planner
 from rollscope.formats.tdmpc2.settings import Settings
 from rollscope.formats.tdmpc2.tasks import discount_for, task_index
 from rollscope.formats.tdmpc2.world_model import WorldModel
-from rollscope.policy import Batch, Policy, Setup, Streams
+from rollscope.policies.protocol import Batch, Policy, Setup, Streams
 
 _MAX_SHIFT = 3
 

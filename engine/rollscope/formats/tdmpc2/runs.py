@@ -10,14 +10,14 @@ import math
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.card import Snapshot
+from rollscope.checkpoints.format import Found
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.snapshots import choose_snapshot, highest
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file, mentions
 from rollscope.files.tables import read_table
-from rollscope.formats.card import Snapshot
-from rollscope.formats.format import Found
-from rollscope.formats.questions import Questions
-from rollscope.formats.snapshots import choose_snapshot, highest
 
 _LOG, _MODELS, _FINAL = "eval.csv", "models", "final"
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rollscope.checkpoints.card import Preset
+from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput
-from rollscope.formats.card import Preset
-from rollscope.formats.questions import Questions
 from rollscope.formats.tdmpc2.layouts import Model
 
 PRESETS = (

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import PurePosixPath
 
+from rollscope.checkpoints.card import EnvHint
+from rollscope.checkpoints.questions import Questions
 from rollscope.envs import catalogue
 from rollscope.envs.families import dm_control_tasks, metaworld_tasks
+from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, did_you_mean
-from rollscope.formats.card import EnvHint
-from rollscope.formats.questions import Questions
 from rollscope.formats.tdmpc2.layouts import Model
-from rollscope.spaces import Layout
 
 # The order of the task embeddings, from upstream's common/__init__.py.
 _MT30_IN_ORDER = """

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rollscope.formats.networks.backend import TorchBackend
 from rollscope.formats.tdmpc2.layouts import Model, Network
 from rollscope.formats.tdmpc2.settings import Coding
+from rollscope.policies.backend import TorchBackend
 
 _STRIDES = (2, 2, 2, 1)
 

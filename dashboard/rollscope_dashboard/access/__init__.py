@@ -1,0 +1,1 @@
+"""Who is asking, whose workspace they get, and what they may do."""

@@ -1,0 +1,86 @@
+"""A result as one HTML file that needs nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from markupsafe import Markup
+
+from rollscope.analysis.comparison import compare
+from rollscope.analysis.json_output import command
+from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import headline
+from rollscope.errors import RollscopeError
+from rollscope.exports.target import replacing
+from rollscope.version import VERSION
+from rollscope.workspace.workspace import Workspace
+from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.report.attachments import Attachments
+from rollscope_dashboard.ui import assets
+from rollscope_dashboard.ui.rendering import Section, render
+from rollscope_dashboard.views.batch import result_sections
+from rollscope_dashboard.views.comparison import comparison_of, shown_seed
+from rollscope_dashboard.views.run import run_sections
+
+# Up to this many runs each get their charts, videos and episodes; more get only their commands.
+_MOST_IN_FULL = 4
+
+
+def write_report(workspace: Workspace, ids: Sequence[str], target: Path, videos: str = "recorded") -> None:
+    """`ids` are of runs or batches. `videos` is "recorded", "showcase" (record those that lead) or "none"."""
+    runs = workspace.store.runs
+    whole_ids = [id if runs.has(id) else runs.get(id).id for id in ids]
+    page = report(Visit(Site(workspace), workspace), whole_ids, videos=videos)
+    with replacing(target) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: str = "recorded") -> str:
+    """Several ids, or one batch with `compared`, make a comparison."""
+    results = list({result.run.id: result for id in ids for result in visit.results(id)}.values())
+    if videos == "showcase":
+        _record_showcase(visit, results)
+    attachments = Attachments(videos != "none")
+    place = {key: visit.place[key] for key in ("seed", "metric") if key in visit.place}
+    visit = replace(visit, place={**place, "seeds": "all", "curves": "1"}, attachments=attachments)
+    if len(results) > 1 and (compared or len(ids) > 1):
+        title, sections = "Comparison", comparison_of(visit, ids)
+    else:
+        batch = visit.batch(ids[0])
+        title, sections = batch.name if batch else results[0].run.name, result_sections(visit, ids[0])
+    if len(results) != 1 or any(section.name == "verdict" for section in sections):
+        sections += _appendix(replace(visit, place={}), results)
+    else:
+        sections.insert(1, Section("verdict", render("report.verdict", results[0].run, headline(results[0]))))
+    script = assets.PLOTLY.read_text(encoding="utf-8") + ";\n" + assets.read("charts.js", "player.js")
+    return visit.site.public(
+        render(
+            "report.document",
+            title=title,
+            sections=sections,
+            left_out=attachments.left_out,
+            version=VERSION,
+            styles=Markup(assets.read("content.css", "report.css")),
+            script=Markup(script.replace("</script", "<\\/script")),
+        )
+    )
+
+
+def _appendix(visit: Visit, results: Sequence[Result]) -> list[Section]:
+    if len(results) <= _MOST_IN_FULL:
+        return [section for result in results for section in run_sections(visit, result)]
+    return [Section("commands", render("report.commands", [(one.run, command(one.run)) for one in results]))]
+
+
+def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
+    played = [result for result in results if result.scored][:_MOST_IN_FULL]
+    disputed = [shown_seed(compare(played).pairs[0])] if len(played) == 2 else []
+    for result in played:
+        for seed in [*result.showcase().values(), *(one for one in disputed if one is not None)]:
+            # The report stands without a video that cannot be made here.
+            with contextlib.suppress(RollscopeError):
+                visit.holder(result.run.id).recorder.video(result.run, seed)

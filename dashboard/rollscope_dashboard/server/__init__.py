@@ -1,0 +1,1 @@
+"""The web server: starting it, and its routes beside the page."""

@@ -1,0 +1,136 @@
+"""The API: five named endpoints for `gradio_client`. Their names and parameters are a promise."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio.utils import get_upload_folder
+
+from rollscope.analysis.json_output import checkpoint_document, overview_document, run_document
+from rollscope.errors import BadInput, RollscopeError
+from rollscope.files.bundle import bundle_of
+from rollscope.jobs.planning import Request
+from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.server.uploads import by_name
+
+_GRACE_S = 10
+
+
+@contextmanager
+def _received(files: list[Any]) -> Iterator[dict[str, Path]]:
+    """The uploaded files by name. They leave Gradio's cache soon after they are read."""
+    cache = Path(get_upload_folder()).resolve()
+    paths = [Path(str(file.get("path") if isinstance(file, dict) else "")).resolve() for file in files]
+    if not all(path.parent.parent == cache and path.is_file() for path in paths):
+        raise BadInput("Give each file as gradio_client.handle_file(path).")
+    try:
+        yield by_name(
+            (str(file.get("orig_name") or path.name), path) for file, path in zip(files, paths, strict=True)
+        )
+    finally:
+        # Not at once: the cache goes by content, so another client may just have sent the same file.
+        later = threading.Timer(_GRACE_S + 1, _forget, [paths])
+        later.daemon = True
+        later.start()
+
+
+def _forget(paths: list[Path]) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if time.time() - path.parent.stat().st_mtime > _GRACE_S:
+                shutil.rmtree(path.parent)
+
+
+def add_endpoints(site: Site) -> None:
+    @contextmanager
+    def explained() -> Iterator[None]:
+        try:
+            yield
+        except RollscopeError as error:
+            raise gr.Error(site.public(str(error)), print_exception=False) from error
+
+    def add_checkpoint(
+        request: gr.Request, files: list[gr.FileData], settings: dict | None = None
+    ) -> list[dict]:
+        """Adds files, or an archive of a folder, and returns a card with an id for each checkpoint."""
+        with explained(), _received(files) as named:
+            visit = site.visit(request)
+            site.upload_allowance(visit).check(sum(path.stat().st_size for path in named.values()))
+            library = visit.workspace.library
+            entries = library.add(bundle_of(named)).entries
+            for entry in entries if settings else ():
+                library.answer(entry.id, {str(key): str(value) for key, value in (settings or {}).items()})
+            return [
+                {"id": one.id, "name": one.name, **checkpoint_document(library.checkpoint(one.id))}
+                for one in entries
+            ]
+
+    def start_run(
+        request: gr.Request,
+        checkpoint: str,
+        env: str | None = None,
+        env_args: dict | None = None,
+        episodes: int | None = None,
+        seed: int = 0,
+        horizon: int | None = None,
+        success: str | None = None,
+        stochastic: bool = False,
+        device: str = "auto",
+        ignore_record: bool = False,
+    ) -> str:
+        """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
+        with explained():
+            workspace = site.visit(request).workspace
+            asked = Request(
+                None,
+                dict(env_args or {}),
+                episodes,
+                seed,
+                horizon,
+                success,
+                stochastic,
+                device,
+                None,
+                ignore_record,
+            )
+            return workspace.store.runs.ids_of_batch(
+                workspace.start_batch([checkpoint], asked, [env] if env else [])
+            )[0]
+
+    def poll_run(request: gr.Request, run: str) -> dict:
+        """A run's status, progress and summary so far."""
+        with explained():
+            visit = site.visit(request, writes=False)
+            result = visit.result(run)
+            ahead = site.runs_ahead(result.run) if result.run.status == "queued" else 0
+            waiting = {"progress": len(result.outcomes.seeds), "runs_ahead": ahead}
+            return _visible(site, overview_document(result), visit.owns(run)) | waiting
+
+    def cancel_run(request: gr.Request, run: str) -> dict:
+        """Asks a run to stop, and returns its status. The episodes that are complete are kept."""
+        with explained():
+            site.visit(request, writes=False).cancel(run)
+        return poll_run(request, run)
+
+    def fetch_run(request: gr.Request, run: str) -> dict:
+        """A run with its episodes, as `rollscope eval --json` prints it."""
+        with explained():
+            visit = site.visit(request, writes=False)
+            return _visible(site, run_document(visit.result(run)), visit.owns(run))
+
+    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run):
+        gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=4)
+
+
+def _visible(site: Site, document: dict[str, Any], owned: bool) -> dict[str, Any]:
+    """A batch's id would open its other runs, which a link to one run does not share."""
+    shown = document if owned else {**document, "batch": None}
+    return json.loads(site.public(json.dumps(shown)))

@@ -1,0 +1,52 @@
+"""Templates to HTML. Everything is escaped, so users' text stays text."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from rollscope.analysis import numbers
+from rollscope_dashboard.access.visit import link
+from rollscope_dashboard.ui import wording
+
+_templates = Environment(
+    loader=PackageLoader("rollscope_dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(wording=wording, numbers=numbers, link=link)
+_templates.filters["when"] = lambda seconds: f"{datetime.fromtimestamp(seconds):%d %b, %H:%M}".lstrip("0")
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+
+
+def compile_templates() -> None:
+    """Before the first request: otherwise each of the first visitors would compile them, all at once."""
+    for name in _templates.list_templates():
+        _ = _templates.get_template(name).module
+
+
+def render(name: str, /, *args: Any, **kwargs: Any) -> Markup:
+    """Calls the macro `file.macro` of templates/."""
+    file, macro = name.split(".")
+    return Markup(getattr(_templates.get_template(f"{file}.html").module, macro)(*args, **kwargs))
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of a tab. The browser replaces it only when it changes, so that a video plays on."""
+
+    name: str
+    html: str
+    slot: str = "main"
+
+    @property
+    def stamp(self) -> str:
+        return hashlib.sha256(self.html.encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""What every format shares: finding checkpoints among files, their cards, questions and companions."""

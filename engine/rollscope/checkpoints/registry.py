@@ -1,0 +1,30 @@
+"""The known formats, in the order in which they get to claim files."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from rollscope.checkpoints.format import Format
+from rollscope.errors import BadInput
+
+# Each module has a `FORMAT`. The general ones come last: an ML-Agents export is also an ONNX file.
+_BUILT_IN = ("sb3", "rllib", "mlagents", "tdmpc2", "gp", "mjrl", "cleanrl", "mlp", "onnx_policy", "baselines")
+
+_registered: dict[str, Format] = {}
+
+
+def register_format(format: Format) -> None:
+    """Adds a checkpoint format. It is asked before the built-in ones."""
+    _registered[format.name] = format
+
+
+def formats() -> list[Format]:
+    built_in = [import_module(f"rollscope.formats.{module}").FORMAT for module in _BUILT_IN]
+    return [*_registered.values(), *built_in]
+
+
+def format_named(name: str) -> Format:
+    for format in formats():
+        if format.name == name:
+            return format
+    raise BadInput(f"The format {name!r} comes from a plugin that is not loaded. Start with its --plugin.")

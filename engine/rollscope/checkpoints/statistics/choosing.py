@@ -1,0 +1,159 @@
+"""Settles which statistics a policy gets, for the formats whose own files say nothing about them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from rollscope.checkpoints.card import Card, Doubt, Need
+from rollscope.checkpoints.format import Inputs, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.statistics.files import Offer
+from rollscope.checkpoints.statistics.moments import HOW_TO_SAVE, Statistics
+from rollscope.checkpoints.statistics.policy import behind
+from rollscope.envs.spaces import Layout
+from rollscope.errors import Notice
+from rollscope.files.bundle import Bundle, File
+from rollscope.policies.protocol import Policy, Setup
+
+KIND = "statistics"
+_HELP = "Which file of statistics normalised this policy's observations in training, if any did?"
+SKIPPED = "It was played without its observation statistics"
+
+
+def by_name(offers: Sequence[Offer]) -> dict[str, Offer]:
+    short = [offer.files[0].name.name for offer in offers]
+    return {
+        name if short.count(name) == 1 else str(offer.files[0]): offer
+        for name, offer in zip(short, offers, strict=True)
+    }
+
+
+def ask_which(usable: Iterable[str], default: str | None, questions: Questions) -> str | None:
+    return questions.ask("statistics", _HELP, [*usable, "none"], default=default, origin="the files")
+
+
+def ask_if_required(questions: Questions, default: str = "required", origin: str = "the files") -> str:
+    """Where there are none to choose from."""
+    return questions.choose("statistics", _HELP, ["required", "none"], default, origin)
+
+
+def missing(message: str) -> Need:
+    return Need(KIND, f"{message} If it was trained on raw observations, set statistics=none.")
+
+
+def skipped(name: str) -> Notice:
+    return Notice(
+        "statistics-skipped", f"{name} ran without observation statistics, as you chose. It may need them."
+    )
+
+
+def with_statistics(
+    reading: Reading, bundle: Bundle, offers: Sequence[Offer], questions: Questions
+) -> Reading:
+    inputs = reading.inputs
+    card, name = reading.card, inputs.model.name.name if inputs.model else "The policy"
+    own = [file for offer in offers for file in offer.files if not bundle.is_contested(file)]
+    fitted = (_fitted(offer, card.observations) for offer in (*filter(None, [inputs.within]), *offers))
+    # What cannot serve this policy matters only if it was clearly meant to.
+    offers = [one for one in fitted if one and (one.statistics or not bundle.is_contested(one.files[0]))]
+    kept = {file for offer in offers for file in offer.files}
+    card = replace(card, unused=tuple(file.name.name for file in own if file not in kept))
+    if not offers and (not inputs.required or inputs.normalises_itself):
+        return replace(reading, card=card)
+    usable = by_name([offer for offer in offers if offer.statistics])
+    default = _default(usable, bundle, inputs) if usable else "required"
+    answer = ask_which(usable, default, questions) if usable else ask_if_required(questions)
+
+    if answer is None:
+        return Reading(replace(card, normalisation="not chosen yet"), reading.build)
+    if answer == "required":
+        need = missing(
+            offers[0].problem if offers else f"{inputs.required} Add its statistics. {HOW_TO_SAVE}"
+        )
+        return Reading(
+            replace(card, normalisation="statistics missing", needs=(*card.needs, need)), reading.build
+        )
+    if answer == "none":
+        if default not in (None, "none"):
+            card = replace(card, warnings=(*card.warnings, skipped(name)), departure=SKIPPED)
+        return Reading(card, reading.build)
+
+    statistics = usable[answer].statistics
+    assert statistics is not None
+    if statistics.saved is None:
+        statistics = replace(statistics, clip=_ask_clip(min(statistics.clip, inputs.clip), questions))
+    if statistics.of_actions:
+        help = (
+            f"{statistics.name} also has {statistics.of_actions}. If the network's outputs must be scaled by "
+            "it, export the policy to ONNX with that step. Otherwise confirm that it plays no part."
+        )
+        questions.confirm("unused_weights", help, "ignore")
+    # Nothing shows whether the weights were rewritten to take raw observations, so a run tries that too.
+    is_assumed = not (questions.answered("statistics") or inputs.required or usable[answer] is inputs.within)
+
+    def build(setup: Setup) -> Policy:
+        return behind(statistics, reading.build(setup), setup.observation_space)
+
+    return Reading(_using(card, statistics, is_assumed), build)
+
+
+def _using(card: Card, statistics: Statistics, is_assumed: bool) -> Card:
+    doubt = Doubt(
+        "The statistics may be from another run or step, or the network may apply them itself.",
+        "Add the ones that were saved with this policy, or go without (--set statistics=none).",
+        instead="statistics=none" if is_assumed else "",
+    )
+    return replace(card, normalisation=statistics.summary, doubts=(doubt, *card.doubts))
+
+
+def _ask_clip(default: float, questions: Questions) -> float:
+    help = "The size at which normalised observations are clipped, or inf if they are not."
+    return questions.number("clip", help, default, 1, math.inf)
+
+
+def _fitted(offer: Offer, observations: Layout | None) -> Offer | None:
+    """None for what is of no concern to this policy."""
+    statistics = offer.statistics
+    if statistics is None:
+        return offer if offer.is_meant or (observations and observations.width == offer.width) else None
+    if not statistics.moments:
+        return None
+    # `VecNormalize` may leave some keys of a dictionary alone.
+    if (
+        observations is None
+        or statistics.width == observations.width
+        or (None not in statistics.moments and statistics.width < observations.width)
+    ):
+        return offer
+    # As for a policy that also takes the time, or several frames.
+    is_close = abs(observations.width - statistics.width) <= 2 or observations.width % statistics.width == 0
+    if not offer.is_meant and not (is_close and statistics.width > 1):
+        return None
+    problem = (
+        f"{statistics.name} holds statistics of {statistics.width} observations, but the policy takes "
+        f"{observations.width}. Add the ones that were saved with this policy."
+    )
+    return Offer(offer.files, None, problem)
+
+
+def _default(usable: Mapping[str, Offer], bundle: Bundle, inputs: Inputs) -> str | None:
+    """The only statistics that can be this policy's. None leaves the choice to the user."""
+    numbers = _numbers(inputs.model) if inputs.model else []
+    named = {name: _numbers(offer.files[0]) for name, offer in usable.items()}
+    own = [name for name, its in named.items() if its and its == numbers] or [
+        name for name, its in named.items() if its and its == numbers[-len(its) :]
+    ]
+    # A file with other numbers in its name is of another step or seed.
+    if not own and len(usable) == 1 and inputs.is_latest and not (numbers and any(named.values())):
+        own = [name for name, offer in usable.items() if not bundle.is_contested(offer.files[0])]
+    statistics = usable[own[0]].statistics if len(own) == 1 else None
+    if statistics is None:
+        return None
+    return {"apply": own[0], "inside": "none", "ask": None}[inputs.fit(statistics)]
+
+
+def _numbers(file: File) -> list[int]:
+    return [int(one) for one in re.findall(r"(?<![v\d])\d{1,15}", file.name.stem.lower())]

@@ -1,0 +1,120 @@
+"""MuJoCo tasks whose only work per environment is `mj_step`. Observations and rewards are done on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rollscope.envs.vectorised.protocol import Transitions
+
+
+class _Simulations:
+    def __init__(self, envs: Sequence[Any], *, one_model: bool) -> None:
+        """`one_model` is for tasks that never change theirs. Sharing it spares the processor's cache."""
+        import mujoco
+
+        self._mj_step, self._frames = mujoco.mj_step, envs[0].frame_skip
+        self._each = [((envs[0] if one_model else env).model, env.data, env.data.ctrl) for env in envs]
+        self._states = [part for env in envs for part in (env.data.qpos, env.data.qvel)]
+
+    def advance(self, controls: np.ndarray, rows: Sequence[int]) -> dict[int, Exception]:
+        """Without Gymnasium's `mj_rnePostConstraint`, whose forces neither these tasks nor a step read."""
+        failures = {}
+        for row in rows:
+            model, data, ctrl = self._each[row]
+            ctrl[:] = controls[row]
+            try:
+                self._mj_step(model, data, self._frames)
+            except Exception as error:
+                failures[row] = error
+        return failures
+
+    def state(self) -> list[np.ndarray]:
+        """Positions and velocities. Every joint here is a hinge or a slide, so they are equally many."""
+        both = np.concatenate(self._states).reshape(len(self._each), 2, -1)
+        return [both[:, 0], both[:, 1]]
+
+
+@dataclass(frozen=True)
+class Gait:
+    hidden: int = 1
+    """How many leading positions are not observed."""
+    falls: bool = False
+    """It earns a bonus while it is healthy, and ends when it is not. Its observed speeds are clipped."""
+    paid_for_the_fall: bool = False
+
+
+GAITS = {
+    **{f"HalfCheetah-v{version}": Gait() for version in (4, 5)},
+    **{f"Swimmer-v{version}": Gait(hidden=2) for version in (4, 5)},
+    **{
+        f"{name}-v{version}": Gait(falls=True, paid_for_the_fall=version == 4)
+        for name in ("Hopper", "Walker2d")
+        for version in (4, 5)
+    },
+}
+_TOP_OBSERVED_SPEED = 10
+
+
+def _within(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    return (limits[0] < values) & (values < limits[1])
+
+
+class Runners:
+    """Bodies in a plane that are paid for their forward speed."""
+
+    def __init__(self, gait: Gait, envs: Sequence[Any]) -> None:
+        self._gait, self._env = gait, envs[0]
+        self._simulations = _Simulations(envs, one_model=True)
+        self._x = self._simulations.state()[0][:, 0]
+
+    def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
+        env, gait = self._env, self._gait
+        failures = self._simulations.advance(actions.astype(np.float64), rows)
+        positions, speeds = self._simulations.state()
+        earned = env._forward_reward_weight * ((positions[:, 0] - self._x) / env.dt)
+        self._x, fallen = positions[:, 0], np.zeros(len(actions), bool)
+        if gait.falls:
+            fallen = ~self._healthy(positions, speeds)
+            earned += (~fallen | gait.paid_for_the_fall) * env._healthy_reward
+            speeds = speeds.clip(-_TOP_OBSERVED_SPEED, _TOP_OBSERVED_SPEED)
+        # In the actions' single precision, as in Gymnasium.
+        cost = env._ctrl_cost_weight * np.square(actions).sum(axis=1)
+        observations = np.concatenate([positions[:, gait.hidden :], speeds], axis=1)
+        return Transitions(observations, earned - cost, fallen, failures=failures)
+
+    def _healthy(self, positions: np.ndarray, speeds: np.ndarray) -> np.ndarray:
+        env, height, angle = self._env, positions[:, 1], positions[:, 2]
+        healthy = _within(height, env._healthy_z_range) & _within(angle, env._healthy_angle_range)
+        if limits := getattr(env, "_healthy_state_range", None):
+            healthy &= _within(np.concatenate([positions[:, 2:], speeds], axis=1), limits).all(axis=1)
+        return healthy
+
+
+class Doors:
+    """The Adroit hand at its door, with the dense reward."""
+
+    def __init__(self, envs: Sequence[Any]) -> None:
+        self._env = env = envs[0]
+        self._simulations = _Simulations(envs, one_model=False)
+        sites = (env.grasp_site_id, env.handle_site_id)
+        self._sites = [one.data.site_xpos[site] for one in envs for site in sites]
+
+    def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
+        env = self._env
+        failures = self._simulations.advance(env.act_mean + actions.clip(-1.0, 1.0) * env.act_rng, rows)
+        positions, speeds = self._simulations.state()
+        sites = np.concatenate(self._sites).reshape(len(actions), 6)
+        reach, hinge = sites[:, :3] - sites[:, 3:], positions[:, env.door_hinge_addrs]
+        is_open = np.where(hinge > 1.0, 1.0, -1.0)
+        observations = np.column_stack([positions[:, 1:-2], positions[:, -1], hinge, sites, reach, is_open])
+        # Row by row: the norm of one vector is a dot product, which rounds differently from a sum.
+        rewards = 0.1 * np.sqrt([one.dot(one) for one in reach])
+        rewards += -0.1 * (hinge - 1.57) * (hinge - 1.57)
+        rewards += -1e-5 * np.square(speeds).sum(axis=1)
+        for angle, bonus in ((0.2, 2), (1.0, 8), (1.35, 10)):
+            rewards += bonus * (hinge > angle)
+        return Transitions(observations, rewards, np.zeros(len(actions), bool), hinge >= 1.35, failures)

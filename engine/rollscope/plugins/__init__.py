@@ -1,0 +1,1 @@
+"""The user's own code: loading it, and what it can register."""

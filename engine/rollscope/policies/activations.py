@@ -1,0 +1,53 @@
+"""Activation functions by name, with torch's default parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from rollscope.errors import BadInput
+from rollscope.policies.backend import Backend, Layer, Tensor
+
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+
+
+def _elu(on: Backend, x: Tensor, alpha: float = 1.0) -> Tensor:
+    return on.relu(x) + alpha * on.xp.expm1(-on.relu(-x))
+
+
+_FUNCTIONS: dict[str, Callable[[Backend, Tensor], Tensor]] = {
+    "identity": lambda on, x: x,
+    "relu": lambda on, x: on.relu(x),
+    "tanh": lambda on, x: on.xp.tanh(x),
+    "sigmoid": lambda on, x: on.sigmoid(x),
+    "silu": lambda on, x: x * on.sigmoid(x),
+    "elu": _elu,
+    "celu": _elu,
+    "selu": lambda on, x: _SELU_SCALE * _elu(on, x, _SELU_ALPHA),
+    "gelu": lambda on, x: 0.5 * x * (1 + on.erf(x * 0.5**0.5)),
+    "leakyrelu": lambda on, x: on.xp.where(x > 0, x, 0.01 * x),
+    "mish": lambda on, x: x * on.xp.tanh(on.softplus(x)),
+    "softplus": lambda on, x: on.softplus(x),
+    "softsign": lambda on, x: x / (1 + abs(x)),
+    "relu6": lambda on, x: on.xp.clip(x, 0, 6),
+    "hardtanh": lambda on, x: on.xp.clip(x, -1, 1),
+    "hardswish": lambda on, x: x * on.xp.clip(x + 3, 0, 6) / 6,
+}
+_ALIASES = {"swish": "silu", "linear": "identity"}
+NAMES = tuple(_FUNCTIONS)
+
+
+def activation_name(name: str) -> str:
+    """One of `NAMES`, for any spelling such as `LeakyReLU` or `leaky_relu`."""
+    key = name.lower().replace("_", "")
+    key = _ALIASES.get(key, key)
+    if key not in _FUNCTIONS:
+        raise BadInput(
+            f"The activation {name} is not supported (known: {', '.join(NAMES)}). "
+            "Export the policy to ONNX instead."
+        )
+    return key
+
+
+def activation(backend: Backend, name: str) -> Layer:
+    return partial(_FUNCTIONS[activation_name(name)], backend)

@@ -1,0 +1,1 @@
+"""Where work is done: processes, devices and Ray."""

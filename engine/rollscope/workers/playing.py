@@ -1,0 +1,140 @@
+"""The work that an executor does for a run: build the policy and environments, and play a shard."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import platform
+import sys
+import time
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.envs import catalogue
+from rollscope.envs.global_random import seeded_globals
+from rollscope.envs.spaces import Layout, is_unit_box
+from rollscope.envs.spec import EnvSpec
+from rollscope.envs.vectorised.choosing import lockstep_for
+from rollscope.errors import RollscopeError
+from rollscope.formats.live import LivePolicy
+from rollscope.policies.protocol import Policy, Setup
+from rollscope.rollout.episode import Episode
+from rollscope.rollout.loop import play
+from rollscope.rollout.spec import RunSpec
+from rollscope.rollout.steppers import describe_error
+from rollscope.version import VERSION
+from rollscope.workers.executor import Bench, Cancelled
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+_BACKENDS = ("torch", "onnxruntime")
+
+
+@dataclass(frozen=True)
+class Job:
+    checkpoint: Checkpoint | LivePolicy
+    spec: RunSpec
+    cache: Path
+
+
+def spaces_of(bench: Bench, spec: EnvSpec) -> tuple[Layout, Layout]:
+    env = _envs(bench, spec, 1)[0]
+    return Layout.of(env.observation_space), Layout.of(env.action_space)
+
+
+def has_unit_actions(bench: Bench, spec: EnvSpec) -> bool:
+    return is_unit_box(_envs(bench, spec, 1)[0].action_space)
+
+
+def prepare(bench: Bench, job: Job) -> dict[str, str]:
+    """Gets this worker ready to play, and returns the versions of what will decide the episodes."""
+    task = catalogue.match(job.spec.env.id).task
+    policy_for(bench, job)
+    _envs(bench, job.spec.env, min(job.spec.width, job.spec.episodes) if task.reusable else 1)
+    return versions(task.simulators + _BACKENDS)
+
+
+def versions(distributions: tuple[str, ...]) -> dict[str, str]:
+    found = {"python": platform.python_version(), "platform": f"{sys.platform}-{platform.machine()}"}
+    found["rollscope"] = VERSION
+    for name in ("numpy", *distributions):
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return found
+
+
+def play_shard(
+    bench: Bench, job: Job, seeds: range, skip: int = 0, seconds: float = math.inf
+) -> list[Episode]:
+    """`skip` and `seconds` are those of `play`."""
+    spec, policy = job.spec, policy_for(bench, job)
+    envs = _envs(bench, spec.env, len(seeds))
+    try:
+        with seeded_globals(seeds[0]):
+            return play(
+                envs,
+                policy,
+                seeds[0],
+                horizon=spec.horizon,
+                width=spec.width,
+                progress=bench.progress,
+                lockstep=lockstep_for(spec.env, len(envs)),
+                needs_flag=spec.needs_flag,
+                skip=skip,
+                seconds=seconds,
+            )
+    except (RollscopeError, Cancelled):
+        raise
+    except Exception as error:
+        return [Episode(seed, error=f"The policy failed. {describe_error(error)}") for seed in seeds[skip:]]
+    finally:
+        if not catalogue.match(spec.env.id).task.reusable:
+            for env in bench.kept.pop("envs")[1]:
+                # The episodes are played, and stand whether or not the environment closes cleanly.
+                with contextlib.suppress(Exception):
+                    env.close()
+
+
+def seconds_per_step(bench: Bench, job: Job) -> float:
+    """Times a few steps of a full shard, for an estimate before a slow run."""
+    short = replace(job, spec=replace(job.spec, horizon=2))
+    prepare(bench, job)
+    marks = [0.0]
+    timed = replace(bench, progress=lambda done: marks.append(time.perf_counter()))
+    play_shard(timed, short, job.spec.shards()[0])
+    # The second step alone: the first pays for the reset and for warming up.
+    return marks[-1] - marks[-2] if len(marks) > 2 else 0.0
+
+
+def policy_for(bench: Bench, job: Job) -> Policy:
+    spec = job.spec
+
+    def build() -> Policy:
+        env, task = _envs(bench, spec.env, 1)[0], catalogue.match(spec.env.id).task
+        setup = Setup(
+            observation_space=env.observation_space,
+            action_space=env.action_space,
+            cache=job.cache,
+            device=spec.device,
+            stochastic=spec.stochastic,
+            env_id=task.id,
+            env_horizon=task.horizon,
+            report=bench.report,
+        )
+        return job.checkpoint.build(setup)
+
+    return bench.keep("policy", (job.checkpoint, spec.env, spec.device, spec.stochastic), build)
+
+
+def _envs(bench: Bench, spec: EnvSpec, count: int) -> list[gym.Env[Any, Any]]:
+    envs: list[gym.Env[Any, Any]] = bench.keep("envs", spec, list)
+    while len(envs) < count:
+        envs.append(catalogue.make(spec))
+        bench.progress(0)
+    return envs[:count]

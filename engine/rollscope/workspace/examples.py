@@ -1,0 +1,50 @@
+"""The small policies that ship with Rollscope."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from rollscope.checkpoints.checkpoint import load
+from rollscope.store.library import EXAMPLE, Entry
+from rollscope.workspace.library import Library
+
+LONGEST_HORIZON = 500
+_SAMPLE = "cartpole-weak"
+
+
+def _folder() -> Path:
+    """In the installed package or, in a checkout, checkpoints/."""
+    packaged = Path(__file__).parents[1] / "example_checkpoints"
+    return packaged if packaged.is_dir() else Path(__file__).resolve().parents[3] / "checkpoints"
+
+
+def add_examples(library: Library, with_paths: bool = True) -> list[Entry]:
+    """Without paths, nothing that is stored says where the examples lie on this machine."""
+    entries = []
+    for folder in sorted(path for path in _folder().iterdir() if path.is_dir() and path.name != "recipes"):
+        checkpoint = load([folder])
+        if not with_paths:
+            checkpoint = replace(
+                checkpoint, bundle=replace(checkpoint.bundle, origin=""), given=(folder.name,)
+            )
+        entries.append(library.keep(checkpoint, folder.name, [EXAMPLE])[0])
+    return entries
+
+
+def showcase_archive() -> Path:
+    """Their runs and videos, as exported by checkpoints/recipes/build_showcase.py."""
+    return _folder() / "showcase.zip"
+
+
+@cache
+def sample_archive() -> bytes:
+    """One example as a zip, for trying an upload."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted((_folder() / _SAMPLE).rglob("*")):
+            archive.write(path, path.relative_to(_folder()))
+    return content.getvalue()

@@ -1,0 +1,158 @@
+"""Follows a training run's folder, and hands over each new checkpoint once it is completely written."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from rollscope.checkpoints.checkpoint import Checkpoint, find
+from rollscope.envs import catalogue
+from rollscope.envs.success import SuccessRule
+from rollscope.errors import BadInput
+from rollscope.files.archives import storable
+from rollscope.files.bundle import bundle_of, walk
+from rollscope.jobs.planning import Request
+from rollscope.store.runs import WATCHING, Run
+from rollscope.workspace.sweeps import Point, found_on_disk, plan_points, points_of, submit_point, thinned
+from rollscope.workspace.workspace import Workspace
+
+# Logs grow for as long as training runs, so nothing waits for them to settle.
+_LOG_SUFFIXES = (".csv", ".json", ".txt", ".log", ".out", ".mp4", ".wandb")
+# A folder that is never quiet is read anyway after this many looks, without the files that are changing.
+_MOST_RESTLESS_LOOKS = 10
+
+_Stamps = dict[Path, tuple[int, int]]
+
+
+def _is_log(path: Path) -> bool:
+    return path.suffix.lower() in _LOG_SUFFIXES or "tfevents" in path.name
+
+
+class Watcher:
+    def __init__(
+        self,
+        workspace: Workspace,
+        folder: Path,
+        request: Request,
+        answers: Mapping[str, str],
+        every: int | None,
+    ) -> None:
+        if not folder.is_dir():
+            raise BadInput(f"{folder} is not a folder. Give the folder that training saves checkpoints in.")
+        # Waiting would never mend these.
+        if request.env is not None:
+            catalogue.match(request.env)
+        if request.success is not None:
+            SuccessRule.parse(request.success)
+        self._workspace, self._folder = workspace, Path(os.path.normpath(folder.absolute()))
+        self._request, self._answers, self._every = request, answers, every
+        self._seen: _Stamps = {}
+        self._read: _Stamps | None = None
+        self._restless = 0
+        self.problems: list[str] = []
+        """Why checkpoints were passed over at the last reading. Each is tried again at the next."""
+        settings = self._folder.resolve(), request, sorted(answers.items())
+        self._key = hashlib.sha256(repr(settings).encode()).hexdigest()
+        self.batch = self._find_batch()
+
+    def unfinished(self) -> list[Run]:
+        """Queues again what an earlier watch left half done."""
+        jobs, runs = self._workspace.jobs, self._workspace.store.runs
+        left = [
+            run
+            for run in runs.of_batch(self.batch)
+            if run.status != "done" and not (run.active and jobs.holder.is_alive(run.holder))
+        ]
+        return [run for run in left if runs.requeue(run, jobs.holder.id)]
+
+    def look(self) -> list[Run]:
+        """Queues the checkpoints that are new and have not changed since the last look."""
+        before, self._seen = self._seen, self._stamps()
+        now = {path: stamp for path, stamp in self._seen.items() if not _is_log(path)}
+        settled = {path: stamp for path, stamp in now.items() if before.get(path) == stamp}
+        # A checkpoint may be several files, so it is best to wait until all is quiet.
+        self._restless = 0 if settled == now else self._restless + 1
+        if not settled or settled == self._read or 0 < self._restless < _MOST_RESTLESS_LOOKS:
+            return []
+        self._read, self._restless = settled, 0
+        try:
+            return self._queue_new([path for path in self._seen if path in settled or _is_log(path)])
+        except BadInput as error:
+            self.problems = [str(error)]
+        except FileNotFoundError:
+            # Training deleted an old checkpoint while it was being read.
+            self._read = None
+        return []
+
+    def _find_batch(self) -> str:
+        runs = self._workspace.store.runs
+        with self._workspace.store.database.transaction():
+            known = next((batch.id for batch in runs.batches() if batch.watch_key == self._key), None)
+            return known or runs.add_batch(
+                WATCHING + storable(self._folder.name), "sweep", watch_key=self._key
+            )
+
+    def _stamps(self) -> _Stamps:
+        stamps = {}
+        for path in walk(self._folder):
+            with contextlib.suppress(FileNotFoundError):
+                if not path.is_relative_to(self._workspace.store.folder):
+                    status = path.stat()
+                    stamps[path] = status.st_size, status.st_mtime_ns
+        return stamps
+
+    def _queue_new(self, paths: list[Path]) -> list[Run]:
+        above = self._folder.parent
+        bundle = bundle_of({path.relative_to(above).as_posix(): path for path in paths}, above.as_posix())
+        findings = find(bundle)
+        checkpoints = [one.answering(self._answers) for one in found_on_disk(findings.checkpoints)]
+        # The user may have deleted the sweep in the dashboard meanwhile.
+        self.batch = self._find_batch()
+        points, unreadable = points_of(self._workspace, checkpoints, self._entries_to_follow(checkpoints))
+        done = self._workspace.store.runs.of_batch(self.batch)
+        steps = Counter(point.step for point in points)
+        new = [
+            point for point in points if not any(_is_same(point, run, steps[point.step] == 1) for run in done)
+        ]
+        # The sweep's rule may have been changed on the page meanwhile.
+        request = replace(self._request, success=done[-1].success) if done else self._request
+        planned, skipped = plan_points(self._workspace, thinned(new, self._every, done), request)
+        self.problems = [*findings.problems, *(one.reason for one in unreadable + skipped)]
+        return [submit_point(self._workspace, self.batch, point, plan) for point, plan in planned]
+
+    def _entries_to_follow(self, checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
+        """The library's entries for this run by path, which grow with it instead of multiplying."""
+        listed = {entry.id for entry in self._workspace.store.shelf.entries()}
+        runs = self._workspace.store.runs.of_batch(self.batch)
+        known = {
+            run.source.path: run.checkpoint for run in runs if run.checkpoint and run.checkpoint in listed
+        }
+        # A run goes by the name of its first file until there is a second.
+        grown = {
+            checkpoint.path: entry
+            for checkpoint in checkpoints
+            for path, entry in known.items()
+            if checkpoint.bundle.under(PurePosixPath(path)) and all(one.path != path for one in checkpoints)
+        }
+        return grown | known
+
+
+def _is_same(point: Point, run: Run, step_is_unique: bool) -> bool:
+    """A format may name a run differently as it grows, so where it can, the step alone decides."""
+    checkpoint, source = point.checkpoint, run.source
+    named_alike = point.name == run.name or (checkpoint.path, checkpoint.answers) == (
+        source.path,
+        source.answers,
+    )
+    if point.step is not None:
+        return point.step == run.step and (step_is_unique or named_alike)
+    if "checkpoint" in checkpoint.answers:
+        return named_alike
+    # One file that training overwrites is a new policy each time. A stored file is named by its hash.
+    saved = {file.location.name for file in checkpoint.bundle if not _is_log(Path(file.name))}
+    return named_alike and saved <= set(source.files.values())

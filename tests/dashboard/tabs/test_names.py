@@ -1,0 +1,115 @@
+"""What checkpoints, runs and methods are called, whichever way they came in."""
+
+import shutil
+
+import pytest
+
+from rollscope.analysis.experiment import has_groups, method_of
+from rollscope.checkpoints.checkpoint import load
+from rollscope.files.bundle import bundle_of
+from rollscope.jobs.planning import Request
+from rollscope.workspace.sweeps import confirm_best, start_sweep
+from rollscope_dashboard.tabs import checkpoints, compare, results
+from tests.dashboard.using import User
+from tests.working import EXAMPLES, toy_file
+
+pytest_plugins = ["tests.working"]
+
+
+@pytest.fixture
+def user(inline):
+    return User(inline)
+
+
+def upload(user, folder):
+    """As from a browser, which tells nothing of the folders above."""
+    files = {str(path.relative_to(folder.parent)): path for path in folder.rglob("*") if path.is_file()}
+    return user.workspace.library.add(bundle_of(files)).entries
+
+
+def names(user):
+    return sorted(user.workspace.store.shelf.names())
+
+
+@pytest.fixture
+def zoo(tmp_path):
+    for algorithm, example in (("ppo", "cartpole-strong"), ("ppo_lstm", "cartpole-weak")):
+        shutil.copytree(EXAMPLES / example, tmp_path / "zoo" / algorithm / "CartPole-v1_1")
+    return tmp_path / "zoo"
+
+
+def test_a_zoo_run_is_named_with_its_algorithm(user, zoo):
+    run = user.workspace.start(load([zoo / "ppo_lstm" / "CartPole-v1_1"]), Request(episodes=1))
+    assert (run.name, method_of(user.workspace.result(run))) == ("ppo_lstm/CartPole-v1_1", "ppo_lstm")
+    assert upload(user, zoo / "ppo" / "CartPole-v1_1")[0].name == "ppo/CartPole-v1_1"
+
+
+def test_the_whole_folder_mends_the_names_of_what_came_alone(user, zoo):
+    for algorithm in ("ppo", "ppo_lstm"):
+        (entry,) = upload(user, zoo / algorithm / "CartPole-v1_1")
+        user.workspace.start_batch([entry.id], Request(episodes=1))
+    assert names(user) == ["ppo/CartPole-v1_1", "ppo/CartPole-v1_1 (2)"]
+    upload(user, zoo)
+    assert names(user) == ["ppo/CartPole-v1_1", "ppo_lstm/CartPole-v1_1"]
+    runs = user.workspace.store.runs.all()
+    assert [method_of(user.workspace.result(run)) for run in runs] == ["ppo", "ppo_lstm"]
+
+
+def test_a_name_that_the_user_chose_stays(user, zoo):
+    (entry,) = upload(user, zoo / "ppo" / "CartPole-v1_1")
+    user.do(checkpoints, "label", id=entry.id, name="champion")
+    upload(user, zoo)
+    assert names(user) == ["champion", "ppo_lstm/CartPole-v1_1"]
+
+
+def test_two_zoo_algorithms_on_one_task(user, fixtures, tmp_path):
+    for algorithm in ("a2c", "ddpg"):
+        folder = tmp_path / algorithm / "Pendulum-v1_1"
+        upload(user, shutil.copytree(fixtures / "sb3" / f"{algorithm}-Pendulum-v1", folder))
+    assert names(user) == ["a2c/Pendulum-v1_1", "ddpg/Pendulum-v1_1"]
+
+
+def test_one_method_on_two_tasks_stays_one_method(user, tmp_path):
+    for example in ("cartpole-weak", "fetch-reach"):
+        (entry,) = upload(user, shutil.copytree(EXAMPLES / example, tmp_path / example / "ours"))
+        user.workspace.start_batch([entry.id], Request(episodes=1))
+    runs = user.workspace.store.runs.all()
+    assert len(names(user)) == 2 and {method_of(user.workspace.result(run)) for run in runs} == {"ours"}
+
+
+def sweep(user, folder, *actions):
+    files = [toy_file(folder / f"model_{step}", action) for step, action in enumerate(actions, 1)]
+    found = [load([file.rename(file.with_suffix(".toy"))]) for file in files]
+    batch = start_sweep(user.workspace, found, Request(episodes=3), name=f"{folder.name}/model_1")
+    user.play()
+    return batch
+
+
+def test_a_sweeps_checkpoints_are_no_methods_and_no_seeds(user, tmp_path):
+    batch = sweep(user, tmp_path / "ppo_s1", 0.1, 0.2, 0.3)
+    points = user.site.visit(None).results(batch)
+    assert {method_of(point) for point in points} == {"ppo"} and not has_groups(points)
+    shown = user.see(compare, ids=batch)
+    assert "experiment" not in shown and "model_3" in shown["verdict Counter"]
+
+
+def test_each_of_several_sweeps_counts_once_with_its_latest_checkpoint(user, tmp_path):
+    actions = {"ppo_s1": (0.9, 0.1), "ppo_s2": (0.8, 0.2), "sac_s1": (0.15, 0.5), "sac_s2": (0.25, 0.6)}
+    ids = [sweep(user, tmp_path / name, *own) for name, own in actions.items()]
+    verdict = user.see(compare, ids=",".join(ids))["experiment"]
+    assert "<p>sac " in verdict and "2 methods" in verdict
+
+
+def test_a_superseded_confirmation_says_so_wherever_it_shows(user, tmp_path):
+    workspace, batch = user.workspace, sweep(user, tmp_path / "ppo", 0.1, 0.2)
+    old = confirm_best(workspace, batch)
+    user.play()
+    assert not workspace.result(old.id).warnings
+    user.do(results, "extend", id=workspace.store.runs.ids_of_batch(batch)[0], episodes=5)
+    new = confirm_best(workspace, batch)
+    user.play()
+    assert [notice.code for notice in workspace.result(old.id).warnings] == ["confirmation-superseded"]
+    assert not workspace.result(new.id).warnings
+    shown = user.see(results, id=batch)
+    assert [shown[section].count(">superseded<") for section in ("list", "table")] == [1, 1]
+    assert "is superseded" in user.see(results, id=old.id)["headline"]

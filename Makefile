@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Where Box2D has no wheel. Everything else works without it, so a failure stops nothing.
+COMPILE_BOX2D := { echo "Compiling Box2D, which has no wheel for this Python." \
+	&& $(PIP) setuptools swig wheel \
+	&& PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation box2d-py==2.3.8 >.venv/box2d.log 2>&1; } \
+	|| echo "Box2D did not compile (.venv/box2d.log), so its tasks are left out. See docs/environments.md."
 
 .PHONY: run test test-install test-metaworld lint bench setup
 
@@ -12,6 +17,7 @@ test: .venv/test.stamp
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 ## Builds the wheel, installs it in a clean environment outside the checkout, and runs the examples from there.
+## Also resolves the requirements for every supported Python. To install on another: ROLLSCOPE_TEST_PYTHON=python3.14
 test-install: .venv/test.stamp
 	$(BIN)/pytest tests/install $(ARGS)
 
@@ -31,13 +37,17 @@ bench: .venv/bench.stamp
 setup: .venv/bench.stamp
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' \
+		|| { echo "Rollscope needs Python 3.11 to 3.14. Name one: make run PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv .venv
 
+# From Python 3.13 on, requirements.txt leaves dm_control out; pyproject.toml says why.
 .venv/run.stamp: requirements.txt pyproject.toml | $(BIN)/python
 	@echo "Installing into .venv; the first time takes a few minutes."
 	$(PIP) $$(grep '^torch==' requirements.txt)
 	$(PIP) --requirement requirements.txt
-	$(PIP) --no-deps --editable .
+	$(PIP) --no-deps --editable . $$(grep -o '^dm_control==[0-9.]*' requirements.txt)
+	@$(BIN)/python -m pip list 2>/dev/null | grep -qi '^box2d' || $(COMPILE_BOX2D)
 	touch $@
 
 .venv/test.stamp: requirements-test.txt .venv/run.stamp

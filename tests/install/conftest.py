@@ -16,10 +16,14 @@ class Environment:
 
     def __init__(self, folder):
         self.folder, self.bin = folder, folder / "venv" / "bin"
-        self.run(sys.executable, "-m", "venv", "venv")
+        self.run(os.environ.get("ROLLSCOPE_TEST_PYTHON", sys.executable), "-m", "venv", "venv")
+
+    def attempt(self, *words):
+        activated = {**os.environ, "PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}"}
+        return subprocess.run(words, cwd=self.folder, env=activated, capture_output=True, text=True)
 
     def run(self, *words):
-        ended = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
+        ended = self.attempt(*words)
         assert ended.returncode == 0, ended.stdout + ended.stderr
         return ended.stdout
 
@@ -37,7 +41,10 @@ class Environment:
 
 @pytest.fixture(scope="session")
 def installed():
-    """A wheel of this checkout, or what ROLLSCOPE_TEST_SOURCE names, such as a git URL."""
+    """A wheel of this checkout, or what ROLLSCOPE_TEST_SOURCE names, such as a git URL.
+
+    ROLLSCOPE_TEST_PYTHON names the Python to install it on.
+    """
     # Not pytest's folder, which would keep its two gigabytes for three runs.
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONPATH", raising=False)

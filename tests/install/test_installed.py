@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -45,8 +46,8 @@ def test_whatever_the_code_imports_is_installed(installed, packages):
                 modules |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module)
-    # Gymnasium imports these two, which come with its extras.
-    names = {module.partition(".")[0] for module in modules} - set(EXTRAS) | {"Box2D", "pygame"}
+    # Gymnasium imports pygame, which comes with its extra. dm_control has a test below.
+    names = {module.partition(".")[0] for module in modules} - {*EXTRAS, "dm_control"} | {"pygame"}
     assert {"torch", "cv2", "safetensors"} <= names
     code = f"from importlib.util import find_spec; print(*(n for n in {sorted(names)} if not find_spec(n)))"
     assert installed.python("-c", code).split() == []
@@ -56,6 +57,24 @@ def test_the_command(installed, packages):
     example = packages / "rollscope" / "example_checkpoints" / "cartpole-strong"
     printed = installed.run(installed.bin / "rollscope", "eval", example, "--episodes", "2", "--json")
     assert json.loads(printed)["summary"]["mean_return"] == 500
+
+
+@pytest.mark.parametrize(
+    ("env", "has_wheels"),
+    [
+        ("cartpole-balance", "sys.version_info < (3, 13)"),
+        ("LunarLander-v3", "sys.version_info < (3, 14) and platform.machine() != 'aarch64'"),
+    ],
+    ids=["dm_control", "Box2D"],
+)
+def test_a_simulator_is_there_or_the_commands_in_its_error_install_it(installed, env, has_wheels):
+    command = ("rollscope", "eval", "baseline:random", "--env", env, "--episodes", "1", "--json")
+    if installed.python("-c", f"import platform, sys; print({has_wheels})").strip() == "False":
+        refused = installed.attempt(*command)
+        assert refused.returncode == 2, refused.stdout + refused.stderr
+        for advice in re.findall("`(pip [^`]+)`", refused.stderr):
+            installed.run(*advice.split())
+    assert json.loads(installed.run(*command))["summary"]["played"] == 1
 
 
 def test_the_examples_in_the_browser(installed, visit, tmp_path):

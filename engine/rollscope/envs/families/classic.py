@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
+from importlib import metadata
+from importlib.util import find_spec
+from typing import Any
 
 import gymnasium as gym
 
 from rollscope.envs.families.registered import Listed, build_bare, maker_of
 from rollscope.envs.task import Task, Variant
+from rollscope.errors import BadInput
 from rollscope.spaces import Layout
 
 box, discrete = Layout.box, Layout.discrete
+# Two distributions provide the module Box2D, and a run records the version of the one that played it.
+_BOX2D = "box2d-py" if any(metadata.distributions(name="box2d-py")) else "box2d"
+
+
+def _build_box2d(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    if not find_spec("Box2D"):
+        # Gymnasium's own advice fails, since pip's isolated build cannot import swig.
+        raise BadInput(
+            f"{env_id} needs Box2D, which is not installed: it has no wheel for Python 3.14 or for Linux on "
+            "ARM. With a C++ compiler, and Rollscope's virtual environment activated, run "
+            "`pip install setuptools swig wheel`, then `pip install --no-build-isolation box2d-py==2.3.8`, "
+            "and start Rollscope again."
+        )
+    return build_bare(env_id, args, render)
 
 
 def _task(env_id: str, family: str, observations: Layout, actions: Layout, *others: Variant) -> Task:
@@ -18,13 +37,13 @@ def _task(env_id: str, family: str, observations: Layout, actions: Layout, *othe
     return Task(
         env_id,
         family,
-        partial(build_bare, env_id),
+        partial(_build_box2d if family == "Box2D" else build_bare, env_id),
         spec.max_episode_steps,
         (Variant(observations, actions), *others),
         # A Box2D world keeps its contacts and body order across `reset`.
         reusable=family != "Box2D",
         reward_threshold=spec.reward_threshold,
-        simulators=("gymnasium", "box2d") if family == "Box2D" else ("gymnasium",),
+        simulators=("gymnasium", _BOX2D) if family == "Box2D" else ("gymnasium",),
         maker=partial(maker_of, env_id),
     )
 

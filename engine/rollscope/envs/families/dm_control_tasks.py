@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
@@ -62,6 +63,12 @@ ADDED_BY_TDMPC2 = tuple(
 
 
 def _build(domain: str, task: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    if not find_spec("dm_control"):
+        raise BadInput(
+            "DeepMind Control tasks need dm_control, which is not installed: from Python 3.13 on, pip cannot "
+            "install labmaze, which it asks for and these tasks do not use. With Rollscope's virtual "
+            "environment activated, run `pip install --no-deps dm_control==1.0.41`."
+        )
     from rollscope.envs.families.dm_control_env import ControlTask
 
     return ControlTask(domain, task, render=render, **args)

@@ -38,4 +38,4 @@ def test_errors_name_the_file_and_the_line(file_of):
     with pytest.raises(BadInput, match=r"config\.yml.*not valid YAML on line 2"):
         read_yaml(file_of("a: 1\n\tb: 2", "config.yml"))
     with pytest.raises(BadInput, match=r"params\.json.*not valid JSON on line 2"):
-        read_json(file_of('{"a": 1,\n}', "params.json"))
+        read_json(file_of('{"a": 1,\n"b" 2}', "params.json"))

@@ -38,7 +38,7 @@ def _click(page: Page, target: Locator) -> float:
 
 def _run_cartpole(site: Dashboard, page: Page, episodes: int) -> float:
     """Returns when Run was clicked."""
-    (entry,) = (one for one in site.store.shelf.entries() if one.name == "cartpole-strong")
+    (entry,) = (one for one in site.store.library.entries() if one.name == "cartpole-strong")
     page.goto(f"{site.address}?tab=evaluate&pick={entry.id}")
     wait_for(page, ".planned")
     page.get_by_label("Episodes", exact=True).fill(str(episodes))

@@ -143,7 +143,7 @@ def command(toys, warm_executors, monkeypatch, capfd):
 
     def run(*words):
         with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
-            patch.setattr("rollscope.workspace.workspace.Executors", lambda lanes: warm_executors)
+            patch.setattr("rollscope.workspace.workspace.Executors", lambda workers: warm_executors)
             patch.setattr(warm_executors, "close", lambda: None)
             patch.setattr(sys, "argv", ["rollscope", *map(str, words)])
             capfd.readouterr()

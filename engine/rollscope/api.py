@@ -38,7 +38,7 @@ _workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Checkpoint:
+class LoadedCheckpoint:
     """A checkpoint that has been read, for `evaluate`."""
 
     _checkpoint: checkpoints.Checkpoint
@@ -101,7 +101,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class ComparedRuns:
     _comparison: comparing.Comparison
 
     @property
@@ -120,7 +120,7 @@ class Comparison:
         return self.verdict
 
 
-def load(*paths: _Path, **settings: Any) -> Checkpoint:
+def load(*paths: _Path, **settings: Any) -> LoadedCheckpoint:
     """One checkpoint: a file, a folder, an archive, a file with its companions, or `baseline:random`.
 
     `settings` are those of `--set`, such as `kernel="matern12"`.
@@ -128,7 +128,7 @@ def load(*paths: _Path, **settings: Any) -> Checkpoint:
     load_plugins()
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise BadInput("load takes paths, each as an argument of its own: rollscope.load(model, companion).")
-    return Checkpoint(_read(paths, {key: str(value) for key, value in settings.items()}))
+    return LoadedCheckpoint(_read(paths, {key: str(value) for key, value in settings.items()}))
 
 
 def evaluate(
@@ -157,8 +157,8 @@ def evaluate(
     """
     load_plugins()
     if isinstance(policy, str | os.PathLike):
-        policy = Checkpoint(_read([policy], {}, data_dir))
-    subject = policy._checkpoint if isinstance(policy, Checkpoint) else LivePolicy(policy)
+        policy = LoadedCheckpoint(_read([policy], {}, data_dir))
+    subject = policy._checkpoint if isinstance(policy, LoadedCheckpoint) else LivePolicy(policy)
     arguments = dict(env_args or {})
     env_id = env if env is None or isinstance(env, str) else live_envs.register(env, arguments)
     live = subject if isinstance(subject, LivePolicy) else None
@@ -175,14 +175,14 @@ def evaluate(
     return Evaluation(result, workspace)
 
 
-def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> Comparison:
+def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> ComparedRuns:
     """Compares two or more evaluations, or stored runs by their ids."""
     if not all(isinstance(run, Evaluation | str) for run in runs):
         raise BadInput("compare takes the results of rollscope.evaluate, or the ids of stored runs.")
     results = [
         run._result if isinstance(run, Evaluation) else _workspace(data_dir).result(run) for run in runs
     ]
-    return Comparison(comparing.compare(results))
+    return ComparedRuns(comparing.compare(results))
 
 
 def _read(

@@ -168,7 +168,7 @@ def test_a_run_keeps_its_checkpoint(either):
 
 
 def test_the_library(stored):
-    shelf = stored.store.shelf
+    shelf = stored.store.library
     entries = {entry.name: entry for entry in shelf.entries()}
     built_in = ("Pôle <weak>", "lonely", "swinger", "planner", "dict-torch", "cartpole", "series")
     assert set(entries) == {*built_in, "half.toy", "broken.toy", "policy_1000.toy", "policy_2000.toy"}
@@ -248,7 +248,7 @@ def test_an_export_without_its_checkpoint(data_dir):
     with Workspace(executors=NoWorkers()) as workspace:
         (run,) = import_runs(workspace, DATA / "exports" / "cartpole-format-1.zip").runs
         assert workspace.result(run).returns.tolist() == RUNS["judged"][-1]
-        assert workspace.recorder.video(run, 0).length == 83 and not workspace.store.shelf.entries()
+        assert workspace.recorder.video(run, 0).length == 83 and not workspace.store.library.entries()
 
 
 def page(workspace, address):
@@ -277,7 +277,7 @@ def test_a_link_that_was_sent_still_opens(stored, address, text):
 
 
 def test_everything_has_a_page(either):
-    runs, shelf = either.store.runs, either.store.shelf
+    runs, shelf = either.store.runs, either.store.library
     for one in (*runs.all(), *runs.batches()):
         assert one.name in page(either, f"?tab=results&id={one.id}")
     for one in (*shelf.entries(), *shelf.logs()):

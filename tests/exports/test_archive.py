@@ -58,7 +58,7 @@ def rewrite(path, members):
 def is_empty(workspace):
     store = workspace.store
     files = [*store.videos.iterdir(), *(store.folder / "files").iterdir(), *store.cache.glob("import-*")]
-    return not (files or store.runs.all() or store.runs.batches() or store.shelf.entries())
+    return not (files or store.runs.all() or store.runs.batches() or store.library.entries())
 
 
 def test_runs_arrive_whole(inline, other, sweep, tmp_path):
@@ -68,7 +68,7 @@ def test_runs_arrive_whole(inline, other, sweep, tmp_path):
     export(sweep, tmp_path / "runs.zip")
     imported = import_runs(other, tmp_path / "runs.zip").runs
     for (_, run), copy in zip(sweep, imported, strict=True):
-        assert copy == replace(run, checkpoint=other.store.shelf.entries()[0].id, holder=None, activity="")
+        assert copy == replace(run, checkpoint=other.store.library.entries()[0].id, holder=None, activity="")
         assert bits(other, copy) == bits(inline, run)
         assert other.result(copy).summary == inline.result(run).summary
     assert other.store.runs.batches() == [replace(inline.store.runs.batch(first.batch), watch_key=None)]

@@ -220,6 +220,6 @@ def test_the_page_fetches_a_model_with_its_companions(hub):
     with Workspace(inline=True) as workspace:
         call = {"action": "hub", "fields": {"repo": "ada/arm/model.zip"}}
         assert not checkpoints.TAB.respond(Site(workspace), None, call)["problems"]
-        (entry,) = workspace.store.shelf.entries()
+        (entry,) = workspace.store.library.entries()
         card = workspace.library.checkpoint(entry.id).card
     assert (card.env.id, card.blockers) == ("FetchReach-v4", [])

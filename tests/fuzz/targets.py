@@ -117,7 +117,7 @@ def read_runs(folder):
     with tempfile.TemporaryDirectory() as scratch, Workspace(scratch, inline=True) as workspace:
         runs = import_runs(workspace, next(path for path in folder.rglob("*") if path.is_file())).runs
         assert workspace.store.runs.batches()
-        workspace.store.shelf.entries()
+        workspace.store.library.entries()
         for run in runs:
             result = workspace.result(run)
             json.dumps(run_document(result), allow_nan=False)

@@ -20,7 +20,7 @@ def test_workers_length_and_extension_change_no_bit(workspace, settings, monkeyp
     whole = bits(workspace, played(workspace, episodes=60, **settings).run)
     assert len({episode[1] for episode in whole}) > 50
 
-    monkeypatch.setattr(workspace.executors.playing, "lanes", 1)
+    monkeypatch.setattr(workspace.executors.playing, "workers", 1)
     short = played(workspace, episodes=7, **settings).run
     assert bits(workspace, short) == whole[:7]
     workspace.jobs.extend(short.id, 60)

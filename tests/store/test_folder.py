@@ -48,7 +48,7 @@ def test_only_what_rollscope_made_is_removed(data_dir, request):
     assert result.returns.tolist() == [1.5, 3]
     assert user.do(results, "download", ids=result.run.id, kind="csv")["download"]
     user.do(results, "delete", id=result.run.id)
-    for entry in user.workspace.store.shelf.entries():
+    for entry in user.workspace.store.library.entries():
         user.do(checkpoints, "delete", id=entry.id)
     assert contents(data_dir).items() >= before.items()
     assert set((data_dir / "files").iterdir()) == {path for path in before if path.parent.name == "files"}

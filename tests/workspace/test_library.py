@@ -37,7 +37,7 @@ def test_a_gp_meets_its_demonstrations_in_either_order(inline, demonstrations_fi
     uploads = [{"gp_rbf": GP}, {"gp_matern12": GP}]
     uploads.insert(0 if demonstrations_first else 2, {"swings": DEMONSTRATIONS})
     *_, last = (upload(inline, **files) for files in uploads)
-    entries = inline.store.shelf.entries()
+    entries = inline.store.library.entries()
     assert [(entry.name, entry.card.blockers) for entry in entries] == [("gp_matern12", []), ("gp_rbf", [])]
     assert len(last.completed) == (0 if demonstrations_first else 2)
     assert len(stored_files(inline)) == 2
@@ -95,7 +95,7 @@ def test_deleting_frees_only_what_nothing_else_needs(inline):
     for id in (first.id, result.run.checkpoint):
         inline.library.delete(id)
     assert len(stored_files(inline)) == 2 and not inline.library.checkpoint(second.id).card.blockers
-    for id in (second.id, inline.store.shelf.shared_files()[0].hash):
+    for id in (second.id, inline.store.library.shared_files()[0].hash):
         inline.library.delete(id)
     assert not stored_files(inline)
     assert inline.result(result.run.id).complete
@@ -132,5 +132,5 @@ def test_a_batch_crosses_environments_and_says_what_does_not_fit(inline):
     (skipped,) = inline.store.runs.batch(batch).skipped
     assert skipped.env == "Acrobot-v1" and "Box(6)" in skipped.reason
 
-    inline.store.shelf.remember_env(entry.id, EnvSpec("CartPole-v0", {"sutton_barto_reward": True}))
+    inline.store.library.remember_env(entry.id, EnvSpec("CartPole-v0", {"sutton_barto_reward": True}))
     assert inline.plan_entry(entry.id, Request()).spec.env.args == {"sutton_barto_reward": True}

@@ -10,15 +10,15 @@ MIB = 1024**2
 
 
 @dataclass(frozen=True)
-class Allowance:
+class UploadAllowance:
     most_bytes: int
     refusal: str
     is_disk: bool = False
     """What binds is the space that is left, not the limit on one upload."""
 
     @staticmethod
-    def per_upload(most_bytes: int) -> Allowance:
-        return Allowance(
+    def per_upload(most_bytes: int) -> UploadAllowance:
+        return UploadAllowance(
             most_bytes,
             f"An upload can be at most {most_bytes / MIB:,.4g} MiB here. Leave out replay buffers and "
             "videos.",

@@ -13,7 +13,7 @@ from rollscope.store.runs import Run
 from rollscope.workspace.examples import add_examples
 from rollscope.workspace.sweeps import confirm_when_done
 from rollscope.workspace.workspace import Workspace
-from rollscope_dashboard.access.allowance import Allowance
+from rollscope_dashboard.access.allowance import UploadAllowance
 from rollscope_dashboard.access.visit import Visit
 
 
@@ -62,9 +62,9 @@ class Site:
         ids = [one.id for one in self.workspace.store.runs.active() if one.holder == run.holder]
         return ids.index(run.id) if run.id in ids else 0
 
-    def upload_allowance(self, visit: Visit) -> Allowance:
+    def upload_allowance(self, visit: Visit) -> UploadAllowance:
         """What the visitor may send now."""
-        return Allowance.per_upload(limits.UPLOAD_BYTES)
+        return UploadAllowance.per_upload(limits.UPLOAD_BYTES)
 
     def download_room(self, visit: Visit) -> int:
         """Makes way for a download, and returns the most bytes of trajectories that it may hold."""

@@ -40,7 +40,7 @@ class Visit:
     def offline(self) -> bool:
         return self.attachments is not None
 
-    def holder(self, id: str) -> Workspace:
+    def workspace_of(self, id: str) -> Workspace:
         """The workspace that has the run or batch with exactly this id."""
         found = self.workspace if self.workspace.store.runs.has(id) else self.site.linked(id)
         if found is None:
@@ -72,17 +72,17 @@ class Visit:
         self.workspace.wake()
 
     def run(self, id: str) -> Run:
-        return self.holder(id).store.runs.get(id)
+        return self.workspace_of(id).store.runs.get(id)
 
     def result(self, id: str) -> Result:
-        return self._shown(self.holder(id).result(id))
+        return self._shown(self.workspace_of(id).result(id))
 
     def batch(self, id: str) -> Batch | None:
-        return self.holder(id).store.runs.batch(id)
+        return self.workspace_of(id).store.runs.batch(id)
 
     def results(self, id: str) -> list[Result]:
         """Of a batch, or the one of a run."""
-        workspace = self.holder(id)
+        workspace = self.workspace_of(id)
         runs = workspace.store.runs
         found = runs.of_batch(id) if runs.batch(id) else [runs.get(id)]
         return [self._shown(workspace.result(run)) for run in found]
@@ -92,11 +92,11 @@ class Visit:
 
     def has_checkpoint(self, run: Run) -> bool:
         """Whether the run's policy can still be built, for a new episode or its diagnostics."""
-        return run.source.format != live.FORMAT_NAME and self.holder(run.id).store.blobs.has(run.source)
+        return run.source.format != live.FORMAT_NAME and self.workspace_of(run.id).store.blobs.has(run.source)
 
     def lost_checkpoint(self, run: Run) -> bool:
         """Whether the visitor deleted the run's checkpoint, and has not added it again."""
-        if not (self.owns(run.id) and run.checkpoint) or self.workspace.store.shelf.has(run.checkpoint):
+        if not (self.owns(run.id) and run.checkpoint) or self.workspace.store.library.has(run.checkpoint):
             return False
         return run.active or not self.has_checkpoint(run)
 

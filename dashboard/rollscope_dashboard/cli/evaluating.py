@@ -25,7 +25,7 @@ def _open(data_dir: str | None, options: RunOptions) -> Workspace:
     from rollscope.workspace.workspace import Workspace
 
     workspace = Workspace(data_dir, options.workers, ray=options.ray)
-    workspace.executors.playing.warm(1 if options.ray else min(workspace.executors.playing.lanes, 2))
+    workspace.executors.playing.warm(1 if options.ray else min(workspace.executors.playing.workers, 2))
     return workspace
 
 

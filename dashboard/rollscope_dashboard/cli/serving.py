@@ -53,7 +53,7 @@ def serve(host: str | None, hosted: bool, **settings: Any) -> int:
     on_a_space = "SPACE_ID" in os.environ
     host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
     token = os.environ.get("ROLLSCOPE_TOKEN", "").strip()
-    launch.serve(launch.Settings(host=host, token=token, hosted=hosted or on_a_space, **settings))
+    launch.serve(launch.ServerOptions(host=host, token=token, hosted=hosted or on_a_space, **settings))
     return status.DONE
 
 

@@ -83,4 +83,4 @@ def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
         for seed in [*result.showcase().values(), *(one for one in disputed if one is not None)]:
             # The report stands without a video that cannot be made here.
             with contextlib.suppress(RollscopeError):
-                visit.holder(result.run.id).recorder.video(result.run, seed)
+                visit.workspace_of(result.run.id).recorder.video(result.run, seed)

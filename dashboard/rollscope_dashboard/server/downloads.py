@@ -47,12 +47,12 @@ def prepare(visit: Visit, fields: Fields) -> Reply:
     elif kind == "md":
         target.write_text(model_card(first), encoding="utf-8")
     elif kind in ("mp4", "gif"):
-        video = visit.holder(first.run.id).recorder.video(first.run, seed or 0)
+        video = visit.workspace_of(first.run.id).recorder.video(first.run, seed or 0)
         (as_gif if kind == "gif" else as_mp4)(video.path, target)
         if kind == "gif" and video.length / video.steps_per_second > GIF_SECONDS:
             message = f"A GIF holds the first {GIF_SECONDS} s. The MP4 has the whole episode."
     else:
-        runs = [(visit.holder(result.run.id), result.run) for result in results]
+        runs = [(visit.workspace_of(result.run.id), result.run) for result in results]
         mine = all(visit.owns(result.run.id) for result in results)
         export(runs, target, with_checkpoint=mine, with_batch=mine, most_trajectory_bytes=room)
     return Reply(message, download=f"rollscope/download/{target.parent.name}/{target.name}")

@@ -42,7 +42,7 @@ from rollscope_dashboard.ui.page import build_page, head, theme
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerOptions:
     host: str = "127.0.0.1"
     port: int | None = None
     roots: tuple[Path, ...] = ()
@@ -79,7 +79,7 @@ class Settings:
         return None if self.hosted else Lock(secrets.token_hex(24), None, not self.is_exposed, names)
 
 
-def _site(settings: Settings) -> Site:
+def _site(settings: ServerOptions) -> Site:
     if not settings.hosted:
         return Site(Workspace(settings.data_dir, settings.workers, ray=settings.ray), settings.roots)
     if settings.ray is not None:
@@ -114,7 +114,7 @@ def _guards(lock: Lock | None) -> Callable[[Starlette], Any]:
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[tuple[Site, str]]:
+def running(settings: ServerOptions) -> Iterator[tuple[Site, str]]:
     """Yields the site and its address."""
     guards, site = _guards(settings.lock), _site(settings)
     site.is_locked = settings.lock is not None and not settings.lock.open_here and not settings.trusted_hosts
@@ -163,7 +163,7 @@ def _has_screen() -> bool:
     return sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: ServerOptions) -> None:
     """Until Ctrl-C. Runs under way are taken up again at the next start."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     lock = settings.lock

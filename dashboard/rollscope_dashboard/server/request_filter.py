@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rollscope_dashboard.access.allowance import Allowance
+from rollscope_dashboard.access.allowance import UploadAllowance
 from rollscope_dashboard.access.origins import GUARDED
 from rollscope_dashboard.server.uploads import clear_older_than
 
@@ -45,7 +45,7 @@ class RequestFilter:
         """Gradio limits each file, but neither their number nor what waits unclaimed in its cache."""
         cache, most = Path(get_upload_folder()), self._most_upload_bytes
         if not length.isdigit() or int(length) > most + _FORM_BYTES:
-            return 413, Allowance.per_upload(most).refusal
+            return 413, UploadAllowance.per_upload(most).refusal
         clear_older_than(cache, _UNCLAIMED_AFTER_S)
         if sum(path.stat().st_size for path in cache.glob("*/*")) > _WAITING_UPLOADS * most:
             return 503, "Too many uploads are waiting. Try again in two minutes, or upload on the page."

@@ -37,7 +37,7 @@ def routes(site: Site) -> APIRouter:
     @router.get("/video/{run}/{name}")
     def video(run: str, name: str, request: Request) -> Response:
         try:
-            path = site.visit(request, writes=False).holder(run).store.recordings(run).get(name)
+            path = site.visit(request, writes=False).workspace_of(run).store.recordings(run).get(name)
         except RollscopeError as error:
             raise HTTPException(404, str(error)) from error
         if not _VIDEO.fullmatch(name) or path is None:

@@ -46,7 +46,7 @@ def _by_name(entry: Entry) -> str:
 
 
 def show(visit: Visit, fields: Fields) -> list[Section]:
-    shelf = visit.workspace.store.shelf
+    shelf = visit.workspace.store.library
     entries, all_logs = shelf.entries(), shelf.logs()
     id = visit.place.get("id")
     everything: list[Entry | Log] = [*entries, *all_logs]
@@ -117,7 +117,7 @@ def answer(visit: Visit, fields: Fields) -> Reply:
 
 
 def set_env(visit: Visit, fields: Fields) -> Reply:
-    shelf = visit.workspace.store.shelf
+    shelf = visit.workspace.store.library
     entry = shelf.get(fields.text("id"))
     arguments = parse_argument_line(" ".join([fields.text("arguments"), fields.text("choice")]))
     env = None
@@ -174,7 +174,7 @@ def start_sweep_of(
 ) -> Reply:
     """On the first entry's remembered environment, unless the request names another."""
     workspace = visit.workspace
-    first = workspace.store.shelf.get(ids[0])
+    first = workspace.store.library.get(ids[0])
     if first.env and request.env in (None, first.env.id):
         request = replace(request, env=first.env.id, env_args={**first.env.args, **request.env_args})
     checkpoints = [workspace.library.checkpoint(id) for id in ids]

@@ -51,7 +51,7 @@ def _request(fields: Fields) -> Request:
 
 
 def _entries(visit: Visit, fields: Fields) -> list[Entry]:
-    known = {entry.id: entry for entry in visit.workspace.store.shelf.entries()}
+    known = {entry.id: entry for entry in visit.workspace.store.library.entries()}
     if not known.keys() >= set(fields.texts("checkpoints")):
         raise BadInput(_DELETED)
     return [known[id] for id in fields.texts("checkpoints")]
@@ -177,7 +177,7 @@ def build(site: Site) -> None:
             preview = panel(site, TAB)
 
     def offer_checkpoints(event: gr.EventData, request: gr.Request) -> gr.Dropdown:
-        entries = site.visit(request, writes=False).workspace.store.shelf.entries()
+        entries = site.visit(request, writes=False).workspace.store.library.entries()
         names = {entry.id: entry.name for entry in entries}
         # The newest is offered to someone who has chosen none yet. It never stands in for a deleted one.
         picked = list(map(str, event.pick or ())) or list(names)[:1]

@@ -86,7 +86,7 @@ def _add(visit: Visit, bundle: Bundle, given: tuple[str, ...] = ()) -> Reply:
 
 def _waiting(visit: Visit) -> Entry | None:
     id = visit.place.get("id")
-    shown = next((one for one in visit.workspace.store.shelf.entries() if not id or one.id == id), None)
+    shown = next((one for one in visit.workspace.store.library.entries() if not id or one.id == id), None)
     return shown if shown and card.lacks(shown) else None
 
 

@@ -102,7 +102,7 @@ def run_alike(visit: Visit, fields: Fields) -> Reply:
             model, baseline(fields.text("checkpoint")), fields.text("checkpoint"), None, model.spec.env
         )
     elif fields.text("checkpoint"):
-        entry = workspace.store.shelf.get(fields.text("checkpoint"))
+        entry = workspace.store.library.get(fields.text("checkpoint"))
         run = workspace.start_alike(
             model, workspace.library.checkpoint(entry.id), entry.name, entry.id, entry.env
         )

@@ -12,7 +12,7 @@ from rollscope.checkpoints.naming import suggest_method
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_line
 from rollscope.errors import BadInput
-from rollscope.jobs.choosing import AmbiguousArgument, Choice, choose_env, suitable_tasks
+from rollscope.jobs.choosing import AmbiguousArgument, EnvChoice, choose_env, suitable_tasks
 from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.planning import usual_episodes
 from rollscope.rollout.spec import FALLBACK_HORIZON
@@ -23,7 +23,7 @@ from rollscope_dashboard.ui.rendering import render
 
 @dataclass(frozen=True)
 class Readiness:
-    choice: Choice | None = None
+    choice: EnvChoice | None = None
     ambiguity: AmbiguousArgument | None = None
     problem: str = ""
     """Why it has no environment to run on."""
@@ -99,7 +99,7 @@ def sharing_env_question(visit: Visit, entry: Entry) -> list[Entry]:
     spaces, ready = (entry.card.observations, entry.card.actions), readiness(entry)
     return [
         other
-        for other in visit.workspace.store.shelf.entries()
+        for other in visit.workspace.store.library.entries()
         if other.id != entry.id and (other.card.observations, other.card.actions) == spaces
         if (theirs := readiness(other)).unsettled and theirs.env == ready.env
     ]

@@ -41,14 +41,14 @@ def screen(visit: Visit, run: Run, seed: int, view: str = "world") -> Markup:
     """A place for a video, which fetches it. A report holds only what was recorded already."""
     if visit.attachments is None:
         return render("episode.loading", run, seed, view)
-    video = visit.holder(run.id).recorder.stored_video(run, seed, view)
+    video = visit.workspace_of(run.id).recorder.stored_video(run, seed, view)
     source = video and visit.attachments.data_uri(video.path)
     return render("episode.video", video, source) if source else Markup()
 
 
 def load_video(visit: Visit, fields: Fields) -> Reply:
     run, seed = visit.run(fields.text("run")), fields.whole("seed", "The seed") or 0
-    recorder = visit.holder(run.id).recorder
+    recorder = visit.workspace_of(run.id).recorder
     try:
         if fields.text("view") == "again":
             video = recorder.new_recording(run, seed)
@@ -63,13 +63,13 @@ def load_video(visit: Visit, fields: Fields) -> Reply:
 
 def load_diagnostics(visit: Visit, fields: Fields) -> Reply:
     run = visit.run(fields.text("run"))
-    visit.holder(run.id).recorder.diagnostics(run, fields.whole("seed", "The seed") or 0)
+    visit.workspace_of(run.id).recorder.diagnostics(run, fields.whole("seed", "The seed") or 0)
     return Reply()
 
 
 def diagnostics_progress(visit: Visit, fields: Fields) -> Reply:
     run = visit.run(fields.text("run"))
-    return Reply(visit.holder(run.id).recorder.activity(run, fields.whole("seed", "The seed") or 0))
+    return Reply(visit.workspace_of(run.id).recorder.activity(run, fields.whole("seed", "The seed") or 0))
 
 
 def outcome(result: Result, seed: int) -> tuple[float | None, bool | None]:
@@ -85,7 +85,7 @@ def showcase(visit: Visit, result: Result, on_its_page: bool = True) -> Markup:
     run, labels = result.run, {seed: label for label, seed in result.showcase().items()}
     if visit.offline:
         labels |= {
-            seed: "" for seed in visit.holder(run.id).recorder.recorded_seeds(run) if seed not in labels
+            seed: "" for seed in visit.workspace_of(run.id).recorder.recorded_seeds(run) if seed not in labels
         }
     return _gallery(
         visit,
@@ -128,7 +128,7 @@ def _gallery(
 
 
 def viewer(visit: Visit, result: Result, seed: int) -> Markup:
-    run, workspace = result.run, visit.holder(result.run.id)
+    run, workspace = result.run, visit.workspace_of(result.run.id)
     episode = workspace.store.episodes.get(run.id, seed)
     diagnostics = workspace.recorder.stored_diagnostics(run, seed)
     view = _view(run, visit.place.get("view", ""))
@@ -149,7 +149,7 @@ def viewer(visit: Visit, result: Result, seed: int) -> Markup:
 
 
 def pair_viewer(visit: Visit, results: Sequence[Result], names: Sequence[str], seed: int) -> Markup:
-    episodes = [visit.holder(one.run.id).store.episodes.get(one.run.id, seed) for one in results]
+    episodes = [visit.workspace_of(one.run.id).store.episodes.get(one.run.id, seed) for one in results]
     sides = [
         (name, *outcome(result, seed), screen(visit, result.run, seed))
         for name, result in zip(names, results, strict=True)

@@ -14,7 +14,7 @@ _MOST_RUNS = 40
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedBatch:
     batch: Batch
     ids: list[str]
     """Of all its runs."""
@@ -34,11 +34,11 @@ def _matches(words: list[str], batch: Batch, run: Run, label: str) -> bool:
 
 def listed_batches(
     visit: Visit, search: str, chosen: Collection[str], unfold: int = 0
-) -> tuple[list[Listed], int]:
+) -> tuple[list[ListedBatch], int]:
     """The newest batches that match, and how many more do. Those of up to `unfold` runs show their runs."""
     words, found = search.lower().split(), []
     for workspace in visit.site.shelves(visit):
-        entries = workspace.store.shelf.entries() if words else ()
+        entries = workspace.store.library.entries() if words else ()
         labels: dict[str | None, str] = {entry.id: " ".join([entry.name, *entry.tags]) for entry in entries}
         runs: dict[str, list[Run]] = {}
         for run in workspace.store.runs.all():
@@ -53,7 +53,7 @@ def listed_batches(
             if matching or not words:
                 found.append((workspace, batch, ids, matching[:_MOST_RUNS] if is_open else []))
     shown = [
-        Listed(batch, ids, list(map(workspace.result, some)))
+        ListedBatch(batch, ids, list(map(workspace.result, some)))
         for workspace, batch, ids, some in found[:_MOST_BATCHES]
     ]
     return shown, len(found) - len(shown)

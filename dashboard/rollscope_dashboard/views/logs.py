@@ -39,7 +39,7 @@ def curves_of(visit: Visit, result: Result) -> Curves:
             for name, hash in files.items()
             if PurePosixPath(trial).name in PurePosixPath(name).parts
         }
-    return curves_in(visit.holder(result.run.id).library, files)
+    return curves_in(visit.workspace_of(result.run.id).library, files)
 
 
 def logged(visit: Visit, results: Sequence[Result], metric: Metric) -> list[Curve]:

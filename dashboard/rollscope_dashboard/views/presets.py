@@ -23,7 +23,7 @@ _timings: dict[str, tuple[float, float]] = {}
 
 
 def load_presets(visit: Visit, fields: Fields) -> Reply:
-    workspace, entry = visit.workspace, visit.workspace.store.shelf.get(fields.text("id"))
+    workspace, entry = visit.workspace, visit.workspace.store.library.get(fields.text("id"))
     asked = Request(env=fields.text("env") or None, episodes=fields.whole("episodes", "Episodes"))
     spec = workspace.plan_entry(entry.id, asked).spec
     request = Request(spec.env.id, spec.env.args, spec.episodes)
@@ -53,7 +53,7 @@ def _values(card: Card) -> dict[str, str | None]:
 
 
 def use_preset(visit: Visit, fields: Fields) -> Reply:
-    entry = visit.workspace.store.shelf.get(fields.text("id"))
+    entry = visit.workspace.store.library.get(fields.text("id"))
     presets = entry.card.presets
     chosen = presets[(fields.whole("preset", "The preset") or 0) % len(presets)]
     cleared: dict[str, str | None] = {key: None for preset in presets for key in preset.answers}

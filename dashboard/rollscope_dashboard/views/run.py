@@ -27,12 +27,12 @@ Titled = tuple[str, str, Figure]
 
 def timeline_of(visit: Visit, result: Result) -> Timeline:
     steps = int(result.outcomes.lengths[result.outcomes.ok].max())
-    return timeline(visit.holder(result.run.id).store.episodes.flags(result.run.id), steps)
+    return timeline(visit.workspace_of(result.run.id).store.episodes.flags(result.run.id), steps)
 
 
 def _baselines(visit: Visit, result: Result) -> list[Result]:
     """Those of its batch that played the same task."""
-    workspace = visit.holder(result.run.id)
+    workspace = visit.workspace_of(result.run.id)
     found = [workspace.result(run) for run in workspace.store.runs.baselines_of(result.run.batch)]
     group = next(group for group in by_task([result, *found]).values() if result in group)
     return [one for one in group if one.is_baseline and one.run.id != result.run.id and one.summary.played]
@@ -93,7 +93,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
             parts["episode"] = episode.viewer(visit, result, seed)
         parts["table"] = episode_table(visit, result)
     if mine and not run.active:
-        others = [entry for entry in visit.workspace.store.shelf.entries() if not entry.card.blockers]
+        others = [entry for entry in visit.workspace.store.library.entries() if not entry.card.blockers]
         parts["further"] = render("results.further", visit, result, others)
     problems = logs.curves_of(visit, result).problems
     parts["record"] = render("results.record", visit, run, command(run), problems)

@@ -85,7 +85,7 @@ def _store_all(workspace: Workspace, arrivals: Sequence[Arrival]) -> Imported:
             imported = _store_runs(store, arrivals, entries)
     except BaseException:
         for id in _shelved(store) - shelved:
-            store.shelf.remove(id)
+            store.library.remove(id)
         store.free_space()
         raise
     for arrival, run in zip(arrivals, imported.runs, strict=True):
@@ -94,7 +94,7 @@ def _store_all(workspace: Workspace, arrivals: Sequence[Arrival]) -> Imported:
 
 
 def _shelved(store: Store) -> set[str]:
-    return {one.id for one in store.shelf.entries()} | {one.hash for one in store.shelf.shared_files()}
+    return {one.id for one in store.library.entries()} | {one.hash for one in store.library.shared_files()}
 
 
 def _store_runs(store: Store, arrivals: Sequence[Arrival], entries: Sequence[str | None]) -> Imported:
@@ -114,7 +114,7 @@ def _store_runs(store: Store, arrivals: Sequence[Arrival], entries: Sequence[str
             confirms = ids.get(run.confirms or "") or _if_stored(store, run.confirms)
             _add_run(store, arrival, replace(run, id=id, confirms=confirms), batch)
         # Also for a run that came without its checkpoint before.
-        if entry and not store.shelf.has(store.runs.get(id).checkpoint or ""):
+        if entry and not store.library.has(store.runs.get(id).checkpoint or ""):
             store.runs.update(id, checkpoint=entry, source=run.source)
             updates.get(id, []).append("its checkpoint was added")
     _update_batches(store, arrivals, twins, updates)
@@ -212,4 +212,4 @@ def _keep_checkpoint(workspace: Workspace, run: Run, checkpoint: Checkpoint | No
         # As when its format comes from a plugin that is not loaded now.
         source = workspace.store.blobs.store(checkpoint)
         identity = f"unread:{source.format}:{source.hash}"
-        return workspace.store.shelf.add(identity, run.name, source, run.card)[0].id
+        return workspace.store.library.add(identity, run.name, source, run.card)[0].id

@@ -26,7 +26,7 @@ from rollscope.recording.replay import replay
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.observations import Observations
 from rollscope.store.runs import Run
-from rollscope.workers.executor import Bench, Watch
+from rollscope.workers.executor import Watch, WorkerContext
 from rollscope.workspace.workspace import Workspace
 
 MOST_BYTES = 4 * GIB
@@ -98,16 +98,16 @@ def _replay_run(
     with (
         workspace.recorder.explaining_mismatch(run),
         workspace.executors.errands,
-        workspace.jobs.executor_for(run.spec.env).lane() as lane,
+        workspace.jobs.executor_for(run.spec.env).worker() as worker,
     ):
         for seed in result.seeds.tolist():
             episode = workspace.store.episodes.get(run.id, seed)
             arrays = _stored_arrays(episode, result.outcomes.has_flag)
             if not stored:
-                seen = lane.call(Watch(), observation_columns, run.spec.env, scratch)
+                seen = worker.call(Watch(), observation_columns, run.spec.env, scratch)
                 stored = [Column(key, one.dtype, one.shape[1:], scratch / key) for key, one in arrays.items()]
                 _check_size(used + steps * sum(column.row_bytes for column in seen + stored), most_bytes)
-            lane.call(Watch(), append_observations, run.spec.env, episode, seen)
+            worker.call(Watch(), append_observations, run.spec.env, episode, seen)
             for column in stored:
                 with column.path.open("ab") as raw:
                     raw.write(arrays[column.key].astype(column.dtype).tobytes())
@@ -142,7 +142,7 @@ def _leaves(batch: Batch, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
         yield from _leaves(part, f"{path}/{key}")
 
 
-def observation_columns(bench: Bench, spec: EnvSpec, scratch: Path) -> list[Column]:
+def observation_columns(context: WorkerContext, spec: EnvSpec, scratch: Path) -> list[Column]:
     """In a worker. The parts of `observations`, then the same parts of `next_observations`."""
     with closing(catalogue.make(spec)) as env:
         leaves = list(_leaves(Observations(env.observation_space, 1).batch))
@@ -153,7 +153,9 @@ def observation_columns(bench: Bench, spec: EnvSpec, scratch: Path) -> list[Colu
     ]
 
 
-def append_observations(bench: Bench, spec: EnvSpec, episode: Episode, columns: Sequence[Column]) -> None:
+def append_observations(
+    context: WorkerContext, spec: EnvSpec, episode: Episode, columns: Sequence[Column]
+) -> None:
     """In a worker. One observation is in memory at a time."""
     with closing(catalogue.make(spec)) as env, ExitStack() as stack:
         files = [stack.enter_context(column.path.open("ab")) for column in columns]
@@ -164,4 +166,4 @@ def append_observations(bench: Bench, spec: EnvSpec, episode: Episode, columns: 
                     current.write(array.tobytes())
                 if step:
                     following.write(array.tobytes())
-            bench.progress(step / episode.length)
+            context.progress(step / episode.length)

@@ -20,7 +20,7 @@ _OFFERED = 8
 
 
 @dataclass(frozen=True)
-class Choice:
+class EnvChoice:
     task: Task
     spec: EnvSpec
     notices: tuple[Notice, ...]
@@ -63,7 +63,7 @@ def offer(card: Card) -> str:
     return f"These fit its spaces (--env): {', '.join(names[:_OFFERED])}{more}."
 
 
-def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) -> Choice:
+def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) -> EnvChoice:
     """`env` and `args` are the user's, and win over the checkpoint's. `path` is only read for hints."""
     hint, notices = card.env, list[Notice]()
     try:
@@ -120,7 +120,9 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
         departure = f"It was played with {argument_line(changed)}"
     doubt = _doubt(card, task, is_chosen=env is not None, is_substitute=bool(hinted and hinted.notices))
     varied = tuple(changed) if is_open else ()
-    return Choice(task, spec, tuple(dict.fromkeys([*notices, *guesses])), horizon, departure, doubt, varied)
+    return EnvChoice(
+        task, spec, tuple(dict.fromkeys([*notices, *guesses])), horizon, departure, doubt, varied
+    )
 
 
 def _limit(value: Any) -> int | None:

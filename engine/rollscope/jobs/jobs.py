@@ -20,7 +20,7 @@ from rollscope.formats import live
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.controls import vouch_for_siblings
-from rollscope.jobs.liveness import Holder
+from rollscope.jobs.liveness import Liveness
 from rollscope.jobs.own_code import own_code_of, require_environment, require_format
 from rollscope.jobs.planning import (
     Plan,
@@ -62,7 +62,7 @@ class Jobs:
         self._cluster = cluster
         self._store, self._executors, self._inline = store, executors, inline
         self.admission = admission or Admission()
-        self.holder = Holder(store.holders, store.read_only)
+        self.liveness = Liveness(store.holders, store.read_only)
 
     def executor_for(self, env: EnvSpec) -> Executor:
         """For work beside the runs, which stays on this machine."""
@@ -124,7 +124,7 @@ class Jobs:
                 checkpoint=entry,
                 gate=planned.gate,
                 plugins=loaded_plugins(),
-                holder=self.holder.id,
+                holder=self.liveness.id,
                 audit=planned.audit,
                 own_code=own_code_of(source.format, planned.spec.env, self._inline is not None),
                 **labels,
@@ -140,7 +140,7 @@ class Jobs:
         seconds: float = math.inf,
     ) -> None:
         """Plays a queued run to its end, in the calling thread."""
-        if not self._store.runs.begin(id, self.holder.id):
+        if not self._store.runs.begin(id, self.liveness.id):
             return
         run = self._store.runs.get(id)
         try:
@@ -152,7 +152,7 @@ class Jobs:
         runner.play()
         if run.card.records and (batch := self._store.runs.batch(run.batch)) and batch.kind == "sweep":
             vouch_for_siblings(self._store, batch.id)
-        if run.checkpoint and not self._store.shelf.has(run.checkpoint):
+        if run.checkpoint and not self._store.library.has(run.checkpoint):
             # It was deleted meanwhile, and its files were kept only for this run.
             self._store.free_space()
 
@@ -194,7 +194,7 @@ class Jobs:
         self.admission.check_run(spec)
         self.admission.check_room(1)
         with self._store.database.transaction():
-            if self._store.runs.requeue(run, self.holder.id):
+            if self._store.runs.requeue(run, self.liveness.id):
                 self._store.runs.update(run.id, spec=spec)
                 self._store.episodes.remove(run.id, self.lost_seeds(run))
 
@@ -206,27 +206,27 @@ class Jobs:
 
     def is_interrupted(self, run: Run) -> bool:
         """Whether its process died before it ended. The next server takes it up."""
-        return run.active and not self.holder.is_alive(run.holder)
+        return run.active and not self.liveness.is_alive(run.holder)
 
     def waiting(self) -> list[Run]:
         """This process's runs, oldest first, with those of dead processes. Asked while none is playing."""
         self.adopt_orphans()
-        mine = [run for run in self._store.runs.active() if run.holder == self.holder.id]
+        mine = [run for run in self._store.runs.active() if run.holder == self.liveness.id]
         for run in mine:
             if run.status == "running":
                 # Its failure could not be stored, as on a full disk. It goes on once the store works again.
-                self._store.runs.requeue(run, self.holder.id)
+                self._store.runs.requeue(run, self.liveness.id)
         return mine
 
     def adopt_orphans(self) -> None:
         """Takes over the runs of processes that died."""
         for run in self._store.runs.active():
-            if self.holder.is_alive(run.holder):
+            if self.liveness.is_alive(run.holder):
                 continue
             if self._store.runs.should_stop(run.id):
                 self._store.runs.update(run.id, status="cancelled")
             else:
-                self._store.runs.requeue(run, self.holder.id)
+                self._store.runs.requeue(run, self.liveness.id)
 
     def estimate_seconds(self, planned: Plan) -> float:
         """The run's time if every episode lasts the whole horizon, from timing a step."""
@@ -234,13 +234,13 @@ class Jobs:
         job = Job(replace(planned.checkpoint), spec, self._store.cache)
         deadline = time.monotonic() + _ESTIMATE_WAIT_S
         watch = Watch(patience_s=BUILD_PATIENCE_S, worth_waiting=lambda: time.monotonic() < deadline)
-        with self._executors.errands, executor.lane() as lane:
-            step_s = lane.call(watch, seconds_per_step, job)
-        return step_s * spec.horizon * -(-len(spec.shards()) // executor.lanes)
+        with self._executors.errands, executor.worker() as worker:
+            step_s = worker.call(watch, seconds_per_step, job)
+        return step_s * spec.horizon * -(-len(spec.shards()) // executor.workers)
 
     def _has_unit_actions(self, env: EnvSpec) -> bool:
-        with self.executor_for(env).lane() as lane:
-            return lane.call(Watch(), has_unit_actions, env)
+        with self.executor_for(env).worker() as worker:
+            return worker.call(Watch(), has_unit_actions, env)
 
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
         self.admission.check_env(env)
@@ -250,8 +250,8 @@ class Jobs:
             return task.variants[0].observations, task.variants[0].actions
         known = self._executors.known_spaces
         if repr(env) not in known or task.family == user_envs.NAME:
-            with self.executor_for(env).lane() as lane:
-                known[repr(env)] = lane.call(Watch(), spaces_of, env)
+            with self.executor_for(env).worker() as worker:
+                known[repr(env)] = worker.call(Watch(), spaces_of, env)
         return known[repr(env)]
 
 

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from rollscope.store.database import new_id
 
 
-class Holder:
+class Liveness:
     """A file lock, which the system releases however the process ends. A process id could be reused."""
 
     def __init__(self, folder: Path, read_only: bool = False) -> None:

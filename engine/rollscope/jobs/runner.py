@@ -16,7 +16,7 @@ from rollscope.jobs.controls import audited, needs_controls
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
-from rollscope.workers.executor import Cancelled, Executor, Lane, NoWorkerFree, Watch, WorkerLost
+from rollscope.workers.executor import Cancelled, Executor, NoWorkerFree, Watch, WorkerHandle, WorkerLost
 from rollscope.workers.gpus import is_out_of_memory
 from rollscope.workers.playing import Job, play_shard, prepare
 
@@ -90,7 +90,7 @@ class Runner:
     def _play_at_a_width_that_fits(self) -> None:
         while True:
             try:
-                self._play_on_lanes()
+                self._play_on_workers()
                 break
             except _TooWide:
                 self._narrow()
@@ -121,9 +121,9 @@ class Runner:
             return
         self._activity = "Checking the result with control episodes"
         watch = Watch(cancelled=self._cancelled, patience_s=BUILD_PATIENCE_S, timed=True)
-        with self._executor.lane() as lane:
+        with self._executor.worker() as worker:
             audit = audited(
-                self._run, outcomes, self._job, lambda job, seeds: lane.call(watch, play_shard, job, seeds)
+                self._run, outcomes, self._job, lambda job, seeds: worker.call(watch, play_shard, job, seeds)
             )
         self._store.runs.update(self._run.id, audit=audit)
 
@@ -149,13 +149,13 @@ class Runner:
         self._stop.clear()
         self._begin()
 
-    def _play_on_lanes(self) -> None:
-        lanes = min(self._executor.lanes, len(self._waiting))
-        if lanes <= 1:
+    def _play_on_workers(self) -> None:
+        workers = min(self._executor.workers, len(self._waiting))
+        if workers <= 1:
             self._drive()
             return
-        with ThreadPoolExecutor(lanes) as threads:
-            drivers = [threads.submit(self._drive) for _ in range(lanes)]
+        with ThreadPoolExecutor(workers) as threads:
+            drivers = [threads.submit(self._drive) for _ in range(workers)]
             try:
                 errors = [error for driver in drivers if (error := driver.exception())]
             except BaseException:
@@ -166,23 +166,23 @@ class Runner:
 
     def _drive(self) -> None:
         try:
-            with self._executor.lane() as lane:
+            with self._executor.worker() as worker:
                 ready = False
                 while self._has_work():
-                    if not ready and not self._prepare(lane):
+                    if not ready and not self._prepare(worker):
                         return
                     with self._lock:
                         if not self._has_work():
                             return
                         shard = self._waiting.popleft()
                         self._under_way[shard.start] = 0
-                    ready = self._play(lane, shard)
+                    ready = self._play(worker, shard)
         except BaseException:
             self._stop.set()
             raise
 
-    def _prepare(self, lane: Lane) -> bool:
-        """Whether this lane is to play: it is not if the others finish while it waits for a worker."""
+    def _prepare(self, worker: WorkerHandle) -> bool:
+        """Whether this worker is to play: it is not if the others finish before it has started."""
 
         def report(message: str) -> None:
             if not self._under_way:
@@ -197,7 +197,7 @@ class Runner:
         )
         for attempts_left in reversed(range(self._executor.attempts)):
             try:
-                versions = lane.call(watch, prepare, self._job)
+                versions = worker.call(watch, prepare, self._job)
                 break
             except NoWorkerFree as error:
                 self._turned_away = error
@@ -231,7 +231,7 @@ class Runner:
     def _lacks_memory(self, error: str | None) -> bool:
         return self._run.spec.device != "cpu" and is_out_of_memory(error)
 
-    def _play(self, lane: Lane, shard: range) -> bool:
+    def _play(self, worker: WorkerHandle, shard: range) -> bool:
         """Whether the worker survived."""
         missing = [seed for seed in shard if seed not in self._stored]
         # Unless time is short a shard is replayed whole, since its environments may share a random generator.
@@ -244,7 +244,7 @@ class Runner:
         watch = Watch(progress, self._report, self._cancelled, timed=True)
         try:
             left_s = self._deadline - time.monotonic()
-            episodes, survived = lane.call(watch, play_shard, self._job, shard, skip, left_s), True
+            episodes, survived = worker.call(watch, play_shard, self._job, shard, skip, left_s), True
         except WorkerLost as error:
             episodes, survived = [Episode(seed, error=str(error)) for seed in missing], False
             with self._lock:

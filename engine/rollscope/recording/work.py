@@ -23,7 +23,7 @@ from rollscope.recording.frames import camera, observation_picture
 from rollscope.recording.replay import replay
 from rollscope.recording.video import write_video
 from rollscope.rollout.episode import Episode
-from rollscope.workers.executor import Bench
+from rollscope.workers.executor import WorkerContext
 from rollscope.workers.gl import NO_GL, can_draw
 from rollscope.workers.playing import Job, play_shard, policy_for
 
@@ -36,7 +36,7 @@ _MOST_FPS_WITH_GL = 34  # those frames are costly
 _MOST_DIAGNOSED_NUMBERS = 2**29
 
 
-def film(bench: Bench, spec: EnvSpec, episode: Episode, view: View, target: Path) -> float:
+def film(context: WorkerContext, spec: EnvSpec, episode: Episode, view: View, target: Path) -> float:
     """Writes the video at the environment's real speed, and returns the steps per second."""
     needs_gl = view != "policy" and catalogue.match(spec.id).task.needs_gl
     if needs_gl and not can_draw():
@@ -52,21 +52,21 @@ def film(bench: Bench, spec: EnvSpec, episode: Episode, view: View, target: Path
                 # Counted from the end, so that the outcome is always shown.
                 if (episode.length - step) % stride == 0:
                     yield observation_picture(observation[0]) if view == "policy" else draw()
-                    bench.progress(step / max(episode.length, 1))
+                    context.progress(step / max(episode.length, 1))
 
         write_video(frames(), rate / stride, target, fine=fine)
     return rate
 
 
-def play_again(bench: Bench, job: Job, seed: int) -> Episode:
-    return play_shard(bench, replace(job, spec=replace(job.spec, width=1)), range(seed, seed + 1))[0]
+def play_again(context: WorkerContext, job: Job, seed: int) -> Episode:
+    return play_shard(context, replace(job, spec=replace(job.spec, width=1)), range(seed, seed + 1))[0]
 
 
-def diagnose(bench: Bench, job: Job, episode: Episode) -> dict[str, list[float]]:
-    policy = policy_for(bench, job)
+def diagnose(context: WorkerContext, job: Job, episode: Episode) -> dict[str, list[float]]:
+    policy = policy_for(context, job)
     if not isinstance(policy, Diagnosable):
         raise BadInput("This kind of policy has no uncertainty or value estimate.")
-    bench.report("Replaying the episode")
+    context.report("Replaying the episode")
     with closing(catalogue.make(job.spec.env)) as env:
         space = env.observation_space
         if Layout.of(space).width * episode.length > _MOST_DIAGNOSED_NUMBERS:
@@ -75,7 +75,7 @@ def diagnose(bench: Bench, job: Job, episode: Episode) -> dict[str, list[float]]
         seen = [copy.deepcopy(next(iterate(single, batch))) for batch in replay(env, episode)][:-1]
     empty: Batch = create_empty_array(space, len(seen))
     observations = concatenate(space, seen, empty)
-    bench.report(f"Asking the policy about {len(seen):,} steps")
+    context.report(f"Asking the policy about {len(seen):,} steps")
     return {
         label: np.asarray(trace, float).tolist() for label, trace in policy.diagnose(observations).items()
     }

@@ -14,7 +14,7 @@ from rollscope.errors import BadInput
 from rollscope.store.blobs import Blobs
 from rollscope.store.database import Database
 from rollscope.store.episodes import Episodes
-from rollscope.store.library import Shelf
+from rollscope.store.library import LibraryRows
 from rollscope.store.runs import Runs
 
 DATABASE = "rollscope.sqlite"
@@ -58,7 +58,7 @@ class Store:
                 "Choose another --data-dir."
             ) from error
         self.blobs = Blobs(files, self.database)
-        self.shelf = Shelf(self.database)
+        self.library = LibraryRows(self.database)
         self.runs = Runs(self.database)
         self.episodes = Episodes(self.database)
 
@@ -104,11 +104,11 @@ class Store:
     def free_space(self) -> None:
         """Deletes the files that neither the library nor a run with its checkpoint still needs."""
         with self.blobs.lock:
-            entries = self.shelf.entries()
+            entries = self.library.entries()
             listed = {entry.id for entry in entries}
             runs = [run for run in self.runs.all() if run.active or run.checkpoint in listed]
             manifests = [entry.source.files for entry in entries] + [run.source.files for run in runs]
-            manifests += [log.files for log in self.shelf.logs()]
+            manifests += [log.files for log in self.library.logs()]
             wanted = {digest for files in manifests for digest in files.values()}
-            self.blobs.keep_only(wanted | {file.hash for file in self.shelf.shared_files()})
+            self.blobs.keep_only(wanted | {file.hash for file in self.library.shared_files()})
         self.database.shrink()

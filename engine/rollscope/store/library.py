@@ -70,7 +70,7 @@ def _entry(row: sqlite3.Row) -> Entry:
     )
 
 
-class Shelf:
+class LibraryRows:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -44,7 +44,7 @@ class Watch:
 
 
 @dataclass
-class Bench:
+class WorkerContext:
     """The first argument of every piece of work: its way to report, and what earlier work left ready."""
 
     progress: Callable[[float], None]
@@ -59,21 +59,25 @@ class Bench:
         return self.kept[slot][1]
 
 
-class Lane(Protocol):
+class WorkerHandle(Protocol):
     """One worker, held for a series of calls so that what it keeps ready is used again."""
 
     def call(
-        self, watch: Watch, function: Callable[Concatenate[Bench, P], T], *args: P.args, **kwargs: P.kwargs
+        self,
+        watch: Watch,
+        function: Callable[Concatenate[WorkerContext, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> T: ...
 
 
 class Executor(Protocol):
-    lanes: int
-    """How many lanes one run may use at once."""
+    workers: int
+    """How many workers one run may use at once."""
     attempts: int
     """How often work is tried when its worker is lost. A crash would repeat, but a node may have left."""
 
-    def lane(self) -> AbstractContextManager[Lane]: ...
+    def worker(self) -> AbstractContextManager[WorkerHandle]: ...
 
     def close(self) -> None: ...
 
@@ -81,24 +85,28 @@ class Executor(Protocol):
 class Inline:
     """Works in the calling thread, for objects that cannot be sent to another process."""
 
-    lanes = attempts = 1
+    workers = attempts = 1
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[object, Any]] = {}
 
     @contextmanager
-    def lane(self) -> Iterator[Lane]:
+    def worker(self) -> Iterator[WorkerHandle]:
         yield self
 
     def call(
-        self, watch: Watch, function: Callable[Concatenate[Bench, P], T], *args: P.args, **kwargs: P.kwargs
+        self,
+        watch: Watch,
+        function: Callable[Concatenate[WorkerContext, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> T:
         def progress(done: float) -> None:
             if watch.cancelled():
                 raise Cancelled
             watch.progress(done)
 
-        return function(Bench(progress, watch.report, self._kept), *args, **kwargs)
+        return function(WorkerContext(progress, watch.report, self._kept), *args, **kwargs)
 
     def close(self) -> None:
         self._kept.clear()

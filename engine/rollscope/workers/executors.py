@@ -37,7 +37,7 @@ class Executors:
     def drawing(self) -> WorkerPool:
         with self._lock:
             self._drawing = self._drawing or WorkerPool(
-                self.playing.lanes, gl_environment(), self._confinement
+                self.playing.workers, gl_environment(), self._confinement
             )
             return self._drawing
 

@@ -10,7 +10,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Concatenate
 
-from rollscope.workers.executor import Bench, Cancelled, Executor, Lane, NoWorkerFree, P, T, Watch
+from rollscope.workers.executor import (
+    Cancelled,
+    Executor,
+    NoWorkerFree,
+    P,
+    T,
+    Watch,
+    WorkerContext,
+    WorkerHandle,
+)
 from rollscope.workers.playing import Job
 
 ANY_GPU = "cuda"
@@ -32,26 +41,30 @@ def on_device(value: Any, device: str) -> Any:
     return replace(value, spec=replace(value.spec, device=device)) if isinstance(value, Job) else value
 
 
-class _Lane:
+class _Handle:
     def __init__(self, gpus: Gpus, held: ExitStack) -> None:
         self._gpus, self._held = gpus, held
-        self._taken: tuple[int, Lane] | None = None
+        self._taken: tuple[int, WorkerHandle] | None = None
 
     def call(
-        self, watch: Watch, function: Callable[Concatenate[Bench, P], T], *args: P.args, **kwargs: P.kwargs
+        self,
+        watch: Watch,
+        function: Callable[Concatenate[WorkerContext, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> T:
         self._taken = self._taken or self._take(watch)
-        index, lane = self._taken
+        index, worker = self._taken
         moved: Any = [on_device(value, f"cuda:{index}") for value in args]
-        return lane.call(watch, function, *moved, **kwargs)
+        return worker.call(watch, function, *moved, **kwargs)
 
-    def _take(self, watch: Watch) -> tuple[int, Lane]:
+    def _take(self, watch: Watch) -> tuple[int, WorkerHandle]:
         gpus = self._gpus
         while not watch.cancelled():
             for index in gpus.indices:
                 if gpus.locks[index].acquire(blocking=False):
                     self._held.callback(gpus.locks[index].release)
-                    return index, self._held.enter_context(gpus.pool(index).lane())
+                    return index, self._held.enter_context(gpus.pool(index).worker())
             if not watch.worth_waiting():
                 raise NoWorkerFree("The GPU is busy with another run. Try again when that has ended.")
             watch.report("Waiting for a GPU")
@@ -68,12 +81,12 @@ class Gpus:
         self, indices: Sequence[int], locks: Mapping[int, threading.Lock], pool: Callable[[int], Executor]
     ) -> None:
         self.indices, self.locks, self.pool = indices, locks, pool
-        self.lanes = len(indices)
+        self.workers = len(indices)
 
     @contextmanager
-    def lane(self) -> Iterator[Lane]:
+    def worker(self) -> Iterator[WorkerHandle]:
         with ExitStack() as held:
-            yield _Lane(self, held)
+            yield _Handle(self, held)
 
     def close(self) -> None:
         pass

@@ -26,7 +26,7 @@ from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
 from rollscope.rollout.steppers import describe_error
 from rollscope.version import VERSION
-from rollscope.workers.executor import Bench, Cancelled
+from rollscope.workers.executor import Cancelled, WorkerContext
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -41,20 +41,20 @@ class Job:
     cache: Path
 
 
-def spaces_of(bench: Bench, spec: EnvSpec) -> tuple[Layout, Layout]:
-    env = _envs(bench, spec, 1)[0]
+def spaces_of(context: WorkerContext, spec: EnvSpec) -> tuple[Layout, Layout]:
+    env = _envs(context, spec, 1)[0]
     return Layout.of(env.observation_space), Layout.of(env.action_space)
 
 
-def has_unit_actions(bench: Bench, spec: EnvSpec) -> bool:
-    return is_unit_box(_envs(bench, spec, 1)[0].action_space)
+def has_unit_actions(context: WorkerContext, spec: EnvSpec) -> bool:
+    return is_unit_box(_envs(context, spec, 1)[0].action_space)
 
 
-def prepare(bench: Bench, job: Job) -> dict[str, str]:
+def prepare(context: WorkerContext, job: Job) -> dict[str, str]:
     """Gets this worker ready to play, and returns the versions of what will decide the episodes."""
     task = catalogue.match(job.spec.env.id).task
-    policy_for(bench, job)
-    _envs(bench, job.spec.env, min(job.spec.width, job.spec.episodes) if task.reusable else 1)
+    policy_for(context, job)
+    _envs(context, job.spec.env, min(job.spec.width, job.spec.episodes) if task.reusable else 1)
     return versions(task.simulators + _BACKENDS)
 
 
@@ -70,11 +70,11 @@ def versions(distributions: tuple[str, ...]) -> dict[str, str]:
 
 
 def play_shard(
-    bench: Bench, job: Job, seeds: range, skip: int = 0, seconds: float = math.inf
+    context: WorkerContext, job: Job, seeds: range, skip: int = 0, seconds: float = math.inf
 ) -> list[Episode]:
     """`skip` and `seconds` are those of `play`."""
-    spec, policy = job.spec, policy_for(bench, job)
-    envs = _envs(bench, spec.env, len(seeds))
+    spec, policy = job.spec, policy_for(context, job)
+    envs = _envs(context, spec.env, len(seeds))
     try:
         with seeded_globals(seeds[0]):
             return play(
@@ -83,7 +83,7 @@ def play_shard(
                 seeds[0],
                 horizon=spec.horizon,
                 width=spec.width,
-                progress=bench.progress,
+                progress=context.progress,
                 lockstep=lockstep_for(spec.env, len(envs)),
                 needs_flag=spec.needs_flag,
                 skip=skip,
@@ -95,28 +95,28 @@ def play_shard(
         return [Episode(seed, error=f"The policy failed. {describe_error(error)}") for seed in seeds[skip:]]
     finally:
         if not catalogue.match(spec.env.id).task.reusable:
-            for env in bench.kept.pop("envs")[1]:
+            for env in context.kept.pop("envs")[1]:
                 # The episodes are played, and stand whether or not the environment closes cleanly.
                 with contextlib.suppress(Exception):
                     env.close()
 
 
-def seconds_per_step(bench: Bench, job: Job) -> float:
+def seconds_per_step(context: WorkerContext, job: Job) -> float:
     """Times a few steps of a full shard, for an estimate before a slow run."""
     short = replace(job, spec=replace(job.spec, horizon=2))
-    prepare(bench, job)
+    prepare(context, job)
     marks = [0.0]
-    timed = replace(bench, progress=lambda done: marks.append(time.perf_counter()))
+    timed = replace(context, progress=lambda done: marks.append(time.perf_counter()))
     play_shard(timed, short, job.spec.shards()[0])
     # The second step alone: the first pays for the reset and for warming up.
     return marks[-1] - marks[-2] if len(marks) > 2 else 0.0
 
 
-def policy_for(bench: Bench, job: Job) -> Policy:
+def policy_for(context: WorkerContext, job: Job) -> Policy:
     spec = job.spec
 
     def build() -> Policy:
-        env, task = _envs(bench, spec.env, 1)[0], catalogue.match(spec.env.id).task
+        env, task = _envs(context, spec.env, 1)[0], catalogue.match(spec.env.id).task
         setup = Setup(
             observation_space=env.observation_space,
             action_space=env.action_space,
@@ -125,16 +125,16 @@ def policy_for(bench: Bench, job: Job) -> Policy:
             stochastic=spec.stochastic,
             env_id=task.id,
             env_horizon=task.horizon,
-            report=bench.report,
+            report=context.report,
         )
         return job.checkpoint.build(setup)
 
-    return bench.keep("policy", (job.checkpoint, spec.env, spec.device, spec.stochastic), build)
+    return context.keep("policy", (job.checkpoint, spec.env, spec.device, spec.stochastic), build)
 
 
-def _envs(bench: Bench, spec: EnvSpec, count: int) -> list[gym.Env[Any, Any]]:
-    envs: list[gym.Env[Any, Any]] = bench.keep("envs", spec, list)
+def _envs(context: WorkerContext, spec: EnvSpec, count: int) -> list[gym.Env[Any, Any]]:
+    envs: list[gym.Env[Any, Any]] = context.keep("envs", spec, list)
     while len(envs) < count:
         envs.append(catalogue.make(spec))
-        bench.progress(0)
+        context.progress(0)
     return envs[:count]

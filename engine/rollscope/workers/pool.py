@@ -18,7 +18,7 @@ import psutil
 
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.workers.confinement import Confinement
-from rollscope.workers.executor import LOST, Bench, Cancelled, Lane, P, T, Watch, WorkerLost
+from rollscope.workers.executor import LOST, Cancelled, P, T, Watch, WorkerContext, WorkerHandle, WorkerLost
 
 _POLL_S = 0.1
 _MOST_DEFAULT_WORKERS = 16
@@ -101,13 +101,17 @@ class _Process:
             os.close(end)
 
 
-class _Lane:
+class _Handle:
     def __init__(self, pool: WorkerPool) -> None:
         self._pool = pool
         self.process: _Process | None = None
 
     def call(
-        self, watch: Watch, function: Callable[Concatenate[Bench, P], T], *args: P.args, **kwargs: P.kwargs
+        self,
+        watch: Watch,
+        function: Callable[Concatenate[WorkerContext, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> T:
         self.process = self.process or self._pool.take()
         try:
@@ -149,13 +153,13 @@ class WorkerPool:
     attempts = 1
 
     def __init__(
-        self, lanes: int, environment: Mapping[str, str], confinement: Confinement | None = None
+        self, workers: int, environment: Mapping[str, str], confinement: Confinement | None = None
     ) -> None:
-        self.lanes = lanes
+        self.workers = workers
         self.confinement = confinement or Confinement.from_environment()
         self._environment = environment
-        # A run's lanes, as many for errands, and two for quick questions.
-        self._cap = threading.Semaphore(2 * lanes + 2)
+        # A run's workers, as many for errands, and two for quick questions.
+        self._cap = threading.Semaphore(2 * workers + 2)
         self._idle: list[_Process] = []
         self._all: set[_Process] = set()
         self._closed = False
@@ -164,20 +168,20 @@ class WorkerPool:
     def warm(self, count: int | None = None) -> None:
         """Starts workers now, so that their imports overlap whatever the caller does next."""
         with self._lock:
-            self._idle[:0] = [self._start() for _ in range((count or self.lanes) - len(self._all))]
+            self._idle[:0] = [self._start() for _ in range((count or self.workers) - len(self._all))]
 
     @contextlib.contextmanager
-    def lane(self) -> Iterator[Lane]:
-        lane = _Lane(self)
+    def worker(self) -> Iterator[WorkerHandle]:
+        worker = _Handle(self)
         self._cap.acquire()
         try:
-            yield lane
+            yield worker
         finally:
             self._cap.release()
             with self._lock:
-                if lane.process is not None:
-                    self._idle.append(lane.process)
-                if len(self._idle) > self.lanes + 1:
+                if worker.process is not None:
+                    self._idle.append(worker.process)
+                if len(self._idle) > self.workers + 1:
                     self.discard(self._idle.pop(0))
 
     def take(self) -> _Process:

@@ -16,7 +16,7 @@ from typing import Any
 
 from rollscope.errors import RollscopeError, RunFailed
 from rollscope.plugins.loading import load_plugins
-from rollscope.workers.executor import Bench
+from rollscope.workers.executor import WorkerContext
 
 _PROGRESS_EVERY_S = 0.2
 
@@ -55,7 +55,7 @@ def main() -> None:
             due = now + _PROGRESS_EVERY_S
             send("progress", done)
 
-    bench = Bench(progress, lambda message: send("report", message))
+    context = WorkerContext(progress, lambda message: send("report", message))
     # While the worker would otherwise wait for its first call.
     import rollscope.workers.playing  # noqa: F401
 
@@ -68,7 +68,7 @@ def main() -> None:
             sys.path += [folder for folder in path if folder not in sys.path]
             load_plugins(plugins)
             function, args, kwargs = pickle.loads(call)
-            send("result", function(bench, *args, **kwargs))
+            send("result", function(context, *args, **kwargs))
         except RollscopeError as error:
             send("error", error)
         except Exception as error:

@@ -71,7 +71,7 @@ class Library:
         with self._store.blobs.lock:
             for format, companion in findings.loose:
                 if file := bundle.get(companion.file):
-                    self._store.shelf.share(format, companion, self._store.blobs.put(file))
+                    self._store.library.share(format, companion, self._store.blobs.put(file))
         shared = tuple(PurePosixPath(companion.file).name for _, companion in findings.loose)
         return Added(
             tuple(entries), known, shared, self._complete_waiting(), (), tuple(problems), findings.unused
@@ -86,7 +86,7 @@ class Library:
             source = store.blobs.store(checkpoint)
             self._share_companions(checkpoint, source)
             name = with_algorithm(name or short_name(hint_path(checkpoint)), card.algorithm)
-            return store.shelf.add(
+            return store.library.add(
                 _identity(checkpoint, source.hash), self._apart(name, card), source, card, tags
             )
 
@@ -96,15 +96,15 @@ class Library:
         if not name:
             raise BadInput("A checkpoint needs a name.")
         with store.database.transaction():
-            old = store.shelf.get(id).name
-            if name != old and name.casefold() in map(str.casefold, store.shelf.names() - {old}):
+            old = store.library.get(id).name
+            if name != old and name.casefold() in map(str.casefold, store.library.names() - {old}):
                 raise BadInput(f"Another checkpoint is called {name} already. Choose another name.")
-            store.shelf.label(id, name, tags)
+            store.library.label(id, name, tags)
             for run in store.runs.of_checkpoint(id) if name != old else ():
                 if run.name == old or run.name.startswith((f"{old} @ ", f"{old} (fresh seeds)")):
                     store.runs.update(run.id, name=name + run.name.removeprefix(old))
                     store.runs.rename_batch(run.batch, old, name)
-        return store.shelf.get(id)
+        return store.library.get(id)
 
     def _named_like_its_peers(self, entry: Entry, name: str) -> Entry:
         """One that came alone before was named without its folder, which tells its method."""
@@ -116,13 +116,13 @@ class Library:
 
     def _apart(self, name: str, card: Card) -> str:
         """From a namesake on another task it differs by its task, so that both stay one method."""
-        if not card.env or name not in self._store.shelf.names():
+        if not card.env or name not in self._store.library.names():
             return name
-        other = next(entry.card.env for entry in self._store.shelf.entries() if entry.name == name)
+        other = next(entry.card.env for entry in self._store.library.entries() if entry.name == name)
         return f"{name}/{card.env.id}" if other and other.id != card.env.id else name
 
     def checkpoint(self, id: str) -> Checkpoint:
-        return self._store.blobs.checkpoint(self._store.shelf.get(id).source)
+        return self._store.blobs.checkpoint(self._store.library.get(id).source)
 
     def answer(self, id: str, answers: Mapping[str, str | None]) -> Entry:
         """None takes an answer back."""
@@ -146,11 +146,11 @@ class Library:
 
     def sharing_question(self, id: str, key: str) -> list[Entry]:
         """The other entries of the same format and spaces for which the same question is open."""
-        entry = self._store.shelf.get(id)
+        entry = self._store.library.get(id)
         kind = entry.source.format, entry.card.observations
         return [
             other
-            for other in self._store.shelf.entries()
+            for other in self._store.library.entries()
             if other.id != id and (other.source.format, other.card.observations) == kind
             if any(one.key == key and one.value is None for one in other.card.settings)
         ]
@@ -171,12 +171,12 @@ class Library:
 
     def shared_for(self, entry: Entry) -> list[SharedFile]:
         kinds = {need.kind for need in entry.card.needs} | {one.kind for one in entry.card.companions}
-        files = self._store.shelf.shared_files()
+        files = self._store.library.shared_files()
         return [file for file in files if file.format == entry.source.format and file.kind in kinds]
 
     def use_shared(self, id: str, hash: str) -> Entry:
         """Pairs a checkpoint with a shared file, in place of the one that it uses now."""
-        file = next((one for one in self._store.shelf.shared_files() if one.hash == hash), None)
+        file = next((one for one in self._store.library.shared_files() if one.hash == hash), None)
         if file is None:
             raise BadInput("That file is no longer in the library. Add it again.")
         revised = self._with_shared(self.checkpoint(id), file)
@@ -186,19 +186,19 @@ class Library:
 
     def split(self, id: str, key: str) -> list[Entry]:
         """An entry of its own for each choice of a setting, such as each agent's policy."""
-        entry, checkpoint, entries = self._store.shelf.get(id), self.checkpoint(id), []
+        entry, checkpoint, entries = self._store.library.get(id), self.checkpoint(id), []
         for value in next((one.choices for one in entry.card.settings if one.key == key), ()):
             one = checkpoint.answering({key: value})
             source = replace(entry.source, answers=one.answers)
             identity = f"{_identity(one, source.hash)}:{key}={value}"
             entries.append(
-                self._store.shelf.add(identity, f"{entry.name} · {value}", source, one.card, entry.tags)[0]
+                self._store.library.add(identity, f"{entry.name} · {value}", source, one.card, entry.tags)[0]
             )
         return entries
 
     def delete(self, id: str) -> None:
         """A checkpoint, log or shared file. Its runs stay, and one under way finishes."""
-        self._store.shelf.remove(id)
+        self._store.library.remove(id)
         self._store.free_space()
 
     def curves(self, files: Mapping[str, str]) -> Curves:
@@ -210,14 +210,14 @@ class Library:
         card, store = checkpoint.card, self._store
         with store.blobs.lock:
             source = store.blobs.store(checkpoint)
-            store.shelf.revise(id, _identity(checkpoint, source.hash), source, card)
+            store.library.revise(id, _identity(checkpoint, source.hash), source, card)
             self._share_companions(checkpoint, source)
-        return store.shelf.get(id)
+        return store.library.get(id)
 
     def _share_companions(self, checkpoint: Checkpoint, source: Source) -> None:
         for companion in checkpoint.card.companions:
             if not companion.exclusive:
-                self._store.shelf.share(checkpoint.format, companion, source.files[companion.file])
+                self._store.library.share(checkpoint.format, companion, source.files[companion.file])
 
     def _with_shared(self, checkpoint: Checkpoint, file: SharedFile) -> Checkpoint:
         replaced = {one.file for one in checkpoint.card.companions if one.kind == file.kind}
@@ -228,7 +228,7 @@ class Library:
         """With the shared file that it lacks, if exactly one fits. Between several the user chooses."""
         for need in checkpoint.card.needs:
             fitting = []
-            for file in self._store.shelf.shared_files():
+            for file in self._store.library.shared_files():
                 if (file.format, file.kind) == (checkpoint.format, need.kind):
                     with contextlib.suppress(BadInput):
                         trial = self._with_shared(checkpoint, file)
@@ -239,7 +239,7 @@ class Library:
 
     def _complete_waiting(self) -> tuple[Entry, ...]:
         completed = []
-        for entry in self._store.shelf.entries():
+        for entry in self._store.library.entries():
             if entry.card.needs and self.shared_for(entry):
                 before = self.checkpoint(entry.id)
                 if (after := self._completed(before)) is not before:
@@ -262,7 +262,7 @@ class Library:
         names = distinguishing_names([str(PurePosixPath(bundle.origin, folder)) for folder in folders])
         with self._store.blobs.lock:
             return tuple(
-                self._store.shelf.add_log(name, self._store.blobs.put_all(files))
+                self._store.library.add_log(name, self._store.blobs.put_all(files))
                 for name, files in zip(names, folders.values(), strict=True)
             )
 

@@ -80,9 +80,9 @@ class Recorder:
                 return stored
             require_environment(run)
             self._jobs.admission.check_recording()
-            with self._executors.errands, self._jobs.executor_for(run.spec.env).lane() as lane:
+            with self._executors.errands, self._jobs.executor_for(run.spec.env).worker() as worker:
                 watch = Watch(patience_s=BUILD_PATIENCE_S)
-                episode = lane.call(watch, work.play_again, self._jobs.job_of(run), seed)
+                episode = worker.call(watch, work.play_again, self._jobs.job_of(run), seed)
             if episode.error:
                 raise RunFailed(episode.error)
             return self._film(run, episode, "world", "again")
@@ -104,10 +104,10 @@ class Recorder:
                 with (
                     self.explaining_mismatch(run),
                     self._executors.errands,
-                    self._jobs.executor_for(run.spec.env).lane() as lane,
+                    self._jobs.executor_for(run.spec.env).worker() as worker,
                 ):
                     watch = Watch(report=report, patience_s=BUILD_PATIENCE_S)
-                    traces = lane.call(watch, work.diagnose, job, episode)
+                    traces = worker.call(watch, work.diagnose, job, episode)
             finally:
                 del self._doing[run.id, seed]
             _write_json(self._path(run, seed, "traces", ".json"), traces)
@@ -125,8 +125,8 @@ class Recorder:
         # A replay needs no policy, and the caller's process may have no way to draw.
         inline = self._inline if task.family == user_envs.NAME or registration.extends_checkpoints() else None
         executor = inline or (self._executors.drawing if may_need_gl else self._executors.playing)
-        with self.explaining_mismatch(run), self._executors.errands, executor.lane() as lane:
-            rate = lane.call(Watch(), work.film, run.spec.env, episode, view, path)
+        with self.explaining_mismatch(run), self._executors.errands, executor.worker() as worker:
+            rate = worker.call(Watch(), work.film, run.spec.env, episode, view, path)
         facts = {"steps_per_second": rate, "length": episode.length, "total_reward": episode.total_reward}
         _write_json(path.with_suffix(".json"), facts)
         return Video(path, rate, episode.length, episode.total_reward)

@@ -66,9 +66,9 @@ class Watcher:
         left = [
             run
             for run in runs.of_batch(self.batch)
-            if run.status != "done" and not (run.active and jobs.holder.is_alive(run.holder))
+            if run.status != "done" and not (run.active and jobs.liveness.is_alive(run.holder))
         ]
-        return [run for run in left if runs.requeue(run, jobs.holder.id)]
+        return [run for run in left if runs.requeue(run, jobs.liveness.id)]
 
     def look(self) -> list[Run]:
         """Queues the checkpoints that are new and have not changed since the last look."""
@@ -127,7 +127,7 @@ class Watcher:
 
     def _entries_to_follow(self, checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
         """The library's entries for this run by path, which grow with it instead of multiplying."""
-        listed = {entry.id for entry in self._workspace.store.shelf.entries()}
+        listed = {entry.id for entry in self._workspace.store.library.entries()}
         runs = self._workspace.store.runs.of_batch(self.batch)
         known = {
             run.source.path: run.checkpoint for run in runs if run.checkpoint and run.checkpoint in listed

@@ -114,7 +114,7 @@ class Workspace:
 
     def plan_entry(self, id: str, request: Request) -> Plan:
         """For an entry of the library, on its remembered environment unless the request names another."""
-        remembered = self.store.shelf.get(id).env
+        remembered = self.store.library.get(id).env
         if remembered and request.env in (None, remembered.id):
             request = replace(request, env=remembered.id, env_args={**remembered.args, **request.env_args})
         return self.jobs.plan(self.library.checkpoint(id), request)
@@ -128,7 +128,7 @@ class Workspace:
         """
         plans: list[tuple[Plan, str, str | None]] = []
         skipped: list[Skipped] = []
-        entries = [self.store.shelf.get(id) for id in ids if not id.startswith(baselines.PREFIX)]
+        entries = [self.store.library.get(id) for id in ids if not id.startswith(baselines.PREFIX)]
         crossed: Sequence[str | None] = envs if envs else (request.env,)
         for entry in entries:
             for env in crossed:
@@ -205,7 +205,7 @@ class Workspace:
         planned = self.jobs.plan(self.store.blobs.checkpoint(run.source), request)
         self.jobs.admission.check_room(1)
         if run.checkpoint:
-            self.store.shelf.remember_env(run.checkpoint, env)
+            self.store.library.remember_env(run.checkpoint, env)
         started = self.jobs.submit(planned, run.name, self.store.runs.add_batch(run.name), run.checkpoint)
         self.wake()
         return started
@@ -222,7 +222,7 @@ class Workspace:
             self._cluster.close()
         if self._owns_executors:
             self.executors.close()
-        self.jobs.holder.release()
+        self.jobs.liveness.release()
 
     def __enter__(self) -> Workspace:
         return self
@@ -232,11 +232,11 @@ class Workspace:
 
 
 def _join(address: str, workers: int | None) -> Cluster:
-    most_lanes = None if workers is None else worker_count(workers)
+    most_workers = None if workers is None else worker_count(workers)
     connect(address)
     from rollscope.workers.cluster.actors import Cluster
 
-    return Cluster(most_lanes)
+    return Cluster(most_workers)
 
 
 def _crossed(planned: Plan) -> Plan:

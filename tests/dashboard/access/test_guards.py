@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 from rollscope.errors import BadInput
 from rollscope_dashboard.access.login import RequireLogin
 from rollscope_dashboard.access.origins import SameOriginOnly
-from rollscope_dashboard.server.launch import Settings
+from rollscope_dashboard.server.launch import ServerOptions
 from rollscope_dashboard.server.prefixes import WithoutPrefix
 
 
@@ -26,21 +26,21 @@ def connect(settings, host="127.0.0.1:7860", peer="127.0.0.1", **options):
 @pytest.mark.parametrize(
     ("settings", "host", "headers", "is_open"),
     [
-        (Settings(), "127.0.0.1:7860", {}, True),
-        (Settings(), "LOCALHOST:9000", {}, True),
-        (Settings(host="::1"), "localhost", {"Host": "[::1]:7860"}, True),
-        (Settings(), "other.test:7860", {}, False),
-        (Settings(), "localhost.other.test", {}, False),
-        (Settings(), "other.test", {"X-Forwarded-Host": "localhost"}, False),
-        (Settings(), "127.0.0.1:7860", {"X-Forwarded-Host": "lab.test"}, False),
-        (Settings(host="0.0.0.0"), "127.0.0.1:7860", {}, False),
-        (Settings(host="lab.test"), "lab.test:7860", {}, False),
-        (Settings(share=True), "127.0.0.1:7860", {}, False),
-        (Settings(token="chosen"), "127.0.0.1:7860", {}, False),
-        (Settings(auth="ada:secret"), "127.0.0.1:7860", {}, False),
-        (Settings(host="0.0.0.0", hosted=True), "demo.test", {}, True),
-        (Settings(host="0.0.0.0", trusted_hosts=("Lab.test",)), "lab.test:7860", {}, True),
-        (Settings(host="0.0.0.0", trusted_hosts=("lab.test",)), "other.test:7860", {}, False),
+        (ServerOptions(), "127.0.0.1:7860", {}, True),
+        (ServerOptions(), "LOCALHOST:9000", {}, True),
+        (ServerOptions(host="::1"), "localhost", {"Host": "[::1]:7860"}, True),
+        (ServerOptions(), "other.test:7860", {}, False),
+        (ServerOptions(), "localhost.other.test", {}, False),
+        (ServerOptions(), "other.test", {"X-Forwarded-Host": "localhost"}, False),
+        (ServerOptions(), "127.0.0.1:7860", {"X-Forwarded-Host": "lab.test"}, False),
+        (ServerOptions(host="0.0.0.0"), "127.0.0.1:7860", {}, False),
+        (ServerOptions(host="lab.test"), "lab.test:7860", {}, False),
+        (ServerOptions(share=True), "127.0.0.1:7860", {}, False),
+        (ServerOptions(token="chosen"), "127.0.0.1:7860", {}, False),
+        (ServerOptions(auth="ada:secret"), "127.0.0.1:7860", {}, False),
+        (ServerOptions(host="0.0.0.0", hosted=True), "demo.test", {}, True),
+        (ServerOptions(host="0.0.0.0", trusted_hosts=("Lab.test",)), "lab.test:7860", {}, True),
+        (ServerOptions(host="0.0.0.0", trusted_hosts=("lab.test",)), "other.test:7860", {}, False),
     ],
 )
 def test_who_needs_a_secret(settings, host, headers, is_open):
@@ -48,13 +48,13 @@ def test_who_needs_a_secret(settings, host, headers, is_open):
 
 
 def test_a_proxys_client_is_not_this_machine():
-    assert connect(Settings(), peer="192.0.2.1").get("/config").status_code == 401
+    assert connect(ServerOptions(), peer="192.0.2.1").get("/config").status_code == 401
 
 
 def test_each_start_has_its_own_token_which_opens_in_three_ways():
-    settings = Settings(host="0.0.0.0")
+    settings = ServerOptions(host="0.0.0.0")
     token = settings.lock.secret
-    assert len(token) >= 32 and token != Settings(host="0.0.0.0").lock.secret
+    assert len(token) >= 32 and token != ServerOptions(host="0.0.0.0").lock.secret
     for enter in (
         lambda client, secret: client.get("/", params={"token": secret}),
         lambda client, secret: client.get("/config", headers={"Authorization": f"Bearer {secret}"}),
@@ -68,7 +68,7 @@ def test_each_start_has_its_own_token_which_opens_in_three_ways():
 
 
 def test_a_login_leads_to_the_view_that_was_asked_for_and_is_no_token():
-    client = connect(Settings(auth="ädä:se:cret"), follow_redirects=False)
+    client = connect(ServerOptions(auth="ädä:se:cret"), follow_redirects=False)
     assert "Rollscope" in client.get("/?tab=results").text
     assert client.get("/config?token=se:cret").status_code == 401
     assert "is wrong" in client.post("/", data={"username": "eve", "password": "se:cret"}).text
@@ -81,7 +81,9 @@ def test_a_login_leads_to_the_view_that_was_asked_for_and_is_no_token():
 @pytest.mark.parametrize("method", ["GET", "POST", "PUT", "OPTIONS"])
 def test_another_origin_is_refused(origin, method):
     headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
-    response = connect(Settings(hosted=True), "lab.test:7860").request(method, "/config", headers=headers)
+    response = connect(ServerOptions(hosted=True), "lab.test:7860").request(
+        method, "/config", headers=headers
+    )
     assert response.status_code == 403 and not any("access-control" in name for name in response.headers)
 
 
@@ -95,16 +97,16 @@ def test_another_origin_is_refused(origin, method):
     ],
 )
 def test_the_pages_own_origin_is_served_and_granted_nothing(host, headers):
-    response = connect(Settings(hosted=True), host).post("/config", headers=headers)
+    response = connect(ServerOptions(hosted=True), host).post("/config", headers=headers)
     assert response.status_code == 200 and not any("access-control" in name for name in response.headers)
 
 
 @pytest.mark.parametrize("kept", ["", "/rollscope"])
 @pytest.mark.parametrize("path", ["/", "/config", "/rollscope/plotly.js"])
 def test_a_proxy_may_keep_its_prefix_or_strip_it(kept, path):
-    assert connect(Settings(), root_path="/rollscope").get(kept + path).text == f"inside {path}"
+    assert connect(ServerOptions(), root_path="/rollscope").get(kept + path).text == f"inside {path}"
 
 
 def test_a_trusted_host_does_not_silently_yield_to_a_login():
     with pytest.raises(BadInput, match="--trust-host"):
-        _ = Settings(auth="ada:secret", trusted_hosts=("lab.test",)).lock
+        _ = ServerOptions(auth="ada:secret", trusted_hosts=("lab.test",)).lock

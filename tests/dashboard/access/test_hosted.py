@@ -104,13 +104,13 @@ def test_what_is_uploaded_again_or_still_has_a_run_does_not_expire(inline, tmp_p
     bundles = [gather([path]) for path in (*folders, tmp_path / "monitor.csv")]
     again, run, _ = (inline.library.add(bundle).entries[0].id for bundle in bundles[:3])
     inline.library.add(bundles[3])
-    shared, cutoff = store.shelf.shared_files(), time.time()
+    shared, cutoff = store.library.shared_files(), time.time()
     for bundle in (bundles[0], bundles[3]):
         inline.library.add(bundle)
     inline.start_batch([run], Request(episodes=1))
     store.delete_older_than(cutoff)
-    assert {entry.id for entry in store.shelf.entries()} == {again, run}
-    assert store.shelf.shared_files() == shared != [] and len(store.shelf.logs()) == 1
+    assert {entry.id for entry in store.library.entries()} == {again, run}
+    assert store.library.shared_files() == shared != [] and len(store.library.logs()) == 1
 
 
 @pytest.mark.parametrize("limits", [{"episodes": 7}, {"steps": 3999}])

@@ -33,7 +33,7 @@ def test_a_link_inside_the_root_is_followed(user, root, added, absolute):
         (root / name).symlink_to((root / name).parent.joinpath(target).resolve() if absolute else target)
     reply = user.do(checkpoints, "path", path=added)
     assert reply["message"].startswith("Added") and not reply["problems"]
-    assert user.workspace.store.shelf.entries()[0].card.algorithm == "PPO"
+    assert user.workspace.store.library.entries()[0].card.algorithm == "PPO"
 
 
 def test_a_file_that_git_annex_keeps_is_followed(user, root):
@@ -47,7 +47,7 @@ def test_a_file_that_git_annex_keeps_is_followed(user, root):
 def test_a_broken_link_beside_a_model_hides_none_of_its_files(user, root):
     (root / "run" / "odd.pkl").symlink_to("y" * 300)
     user.do(checkpoints, "path", path="run/model.zip")
-    assert user.workspace.store.shelf.entries()[0].card.env.origin.endswith("args.yml")
+    assert user.workspace.store.library.entries()[0].card.env.origin.endswith("args.yml")
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_a_watch_waits_for_whole_files_and_a_restart_repeats_nothing(inline, sav
     third.write_bytes(saved[192])
     assert settle(inline, restarted) == [192]
     assert all(point.complete for point in sweep_of(inline, watcher.batch).points)
-    assert len(inline.store.shelf.entries()) == 1
+    assert len(inline.store.library.entries()) == 1
 
 
 def test_a_file_that_training_overwrites_is_evaluated_each_time(inline, tmp_path):

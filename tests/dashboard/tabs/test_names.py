@@ -28,7 +28,7 @@ def upload(user, folder):
 
 
 def names(user):
-    return sorted(user.workspace.store.shelf.names())
+    return sorted(user.workspace.store.library.names())
 
 
 @pytest.fixture

@@ -101,7 +101,7 @@ def test_another_runs_settings_keep_the_very_snapshot(user, sweep):
 
 def test_the_same_settings_leave_out_the_others_remembered_task(user):
     model, other = user.run("cartpole-strong"), user.run("cartpole-weak")
-    user.workspace.store.shelf.remember_env(
+    user.workspace.store.library.remember_env(
         other.checkpoint, EnvSpec("CartPole-v1", {"sutton_barto_reward": True})
     )
     id = user.do(results, "alike", id=model.id, checkpoint=other.checkpoint)["go"].split(",")[-1]
@@ -150,7 +150,7 @@ def test_logs_that_only_share_a_file_name_are_not_averaged(user, tmp_path):
         (log,) = user.workspace.library.add(gather([tmp_path / "rewards.txt"])).logs
     (trace,) = figure(user.see(checkpoints, id=log.id)["card"], "Return")["data"]
     assert trace["y"][-1] == -8
-    assert len({one.name for one in user.workspace.store.shelf.logs()}) == 2
+    assert len({one.name for one in user.workspace.store.library.logs()}) == 2
 
 
 def test_only_a_seed_of_the_run_is_recorded_again(user):

@@ -46,7 +46,7 @@ def add(workspace, files, tags=()):
 
 
 def fill_library(workspace):
-    library, shelf = workspace.library, workspace.store.shelf
+    library, shelf = workspace.library, workspace.store.library
     cartpole = add(workspace, CARTPOLE)
     shelf.label(cartpole.id, "Pôle <weak>", ["ppo", "für später"])
     shelf.remember_env(cartpole.id, EnvSpec("CartPole-v1", {"sutton_barto_reward": False}))
@@ -110,7 +110,7 @@ def fill_runs(workspace, cartpole):
     workspace.recorder.diagnostics(runs.get(judged.id), 0)
     # As a process leaves it that is killed while it adds episodes.
     jobs.extend(unfinished.id, 5)
-    runs.begin(unfinished.id, jobs.holder.id)
+    runs.begin(unfinished.id, jobs.liveness.id)
 
 
 def pack(folder, target):

@@ -43,7 +43,7 @@ def bring(request, tmp_path_factory, workspace):
         if request.param == "disk":
             write(files, root)
             return load([root], answers)
-        for earlier in (*workspace.store.shelf.entries(), *workspace.store.shelf.shared_files()):
+        for earlier in (*workspace.store.library.entries(), *workspace.store.library.shared_files()):
             library.delete(getattr(earlier, "id", None) or earlier.hash)
         received = write({str(index): data for index, data in enumerate(files.values())}, root)
         added = library.add(bundle_of(dict(zip(files, received.values(), strict=True))))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rollscope.errors import BadInput
 from rollscope.store.folder import DATABASE, Store
-from rollscope_dashboard.access.allowance import MIB, Allowance
+from rollscope_dashboard.access.allowance import MIB, UploadAllowance
 from rollscope_dashboard.access.hosted.limits import Limits
 from rollscope_dashboard.server import downloads, uploads
 
@@ -46,15 +46,15 @@ class Disk:
             raise BadInput(f"You have used your {self._limits.disk_mib:,g} MiB here. {_DELETE}")
         return free
 
-    def upload_allowance(self) -> Allowance:
+    def upload_allowance(self) -> UploadAllowance:
         free = self.free_bytes()
         if free >= self._per_upload:
-            return Allowance.per_upload(self._per_upload)
+            return UploadAllowance.per_upload(self._per_upload)
         left = f"{free / MIB:,.3g} MiB" if free < 100 * MIB else f"{free / MIB:,.0f} MiB"
         refusal = (
             f"These files do not fit: {left} of your {self._limits.disk_mib:,g} MiB here are left. {_DELETE}"
         )
-        return Allowance(free, refusal, is_disk=True)
+        return UploadAllowance(free, refusal, is_disk=True)
 
     def download_room(self) -> int:
         """Nobody is kept from their results. Earlier downloads give way once they outgrow one upload."""

@@ -27,7 +27,7 @@ from rollscope.workers.executors import Executors
 from rollscope.workspace.examples import showcase_archive
 from rollscope.workspace.sweeps import confirm_when_done
 from rollscope.workspace.workspace import Workspace
-from rollscope_dashboard.access.allowance import MIB, Allowance
+from rollscope_dashboard.access.allowance import MIB, UploadAllowance
 from rollscope_dashboard.access.hosted.disk import Disk
 from rollscope_dashboard.access.hosted.identity import visitor_of
 from rollscope_dashboard.access.hosted.limits import Limits
@@ -117,7 +117,7 @@ class HostedSite(Site):
     def runs_ahead(self, run: Run) -> int:
         return self._turns.runs_ahead(run)
 
-    def upload_allowance(self, visit: Visit) -> Allowance:
+    def upload_allowance(self, visit: Visit) -> UploadAllowance:
         return Disk(visit.workspace.store, self.limits).upload_allowance()
 
     def download_room(self, visit: Visit) -> int:

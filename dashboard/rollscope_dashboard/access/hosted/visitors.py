@@ -102,7 +102,7 @@ class Visitors:
         ):
             self._open[visitor] = workspace
             return
-        runs, shelf = store.runs.all(), store.shelf
+        runs, shelf = store.runs.all(), store.library
         self._owners |= {id: visitor for run in runs for id in (run.id, run.batch)}
         empty = not (runs or shelf.entries() or shelf.shared_files() or shelf.logs())
         self._used.pop(visitor, None)

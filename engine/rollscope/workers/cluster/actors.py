@@ -1,4 +1,4 @@
-"""A Ray cluster as an executor. Each lane is an actor that holds one CPU, and one GPU if the run uses any."""
+"""A Ray cluster as an executor. Each worker is an actor that holds one CPU, and one GPU if need be."""
 
 from __future__ import annotations
 
@@ -16,10 +16,20 @@ from ray.exceptions import RayError
 
 from rollscope.errors import RunFailed
 from rollscope.plugins.loading import loaded_plugins
-from rollscope.workers.cluster.node import Node
+from rollscope.workers.cluster.node import ClusterNode
 from rollscope.workers.cluster.parcels import Plugin, files_of, pack_plugin
 from rollscope.workers.confinement import Confinement
-from rollscope.workers.executor import LOST, Bench, Cancelled, Lane, NoWorkerFree, P, T, Watch, WorkerLost
+from rollscope.workers.executor import (
+    LOST,
+    Cancelled,
+    NoWorkerFree,
+    P,
+    T,
+    Watch,
+    WorkerContext,
+    WorkerHandle,
+    WorkerLost,
+)
 from rollscope.workers.gpus import on_device
 from rollscope.workers.playing import Job
 
@@ -29,7 +39,7 @@ _ATTEMPTS = 3
 _IDLE_S = 20
 _ANSWER_S = 2
 _PLACEMENT_PATIENCE_S = 3600
-_MOST_LANES = 256
+_MOST_WORKERS = 256
 
 
 @dataclass(frozen=True)
@@ -39,11 +49,11 @@ class _Kind:
 
 
 class Cluster:
-    """Make it after `connecting.connect`. `most_lanes` leaves the rest of the cluster to others."""
+    """Make it after `connecting.connect`. `most_workers` leaves the rest of the cluster to others."""
 
-    def __init__(self, most_lanes: int | None = None) -> None:
-        self._most_lanes = most_lanes or _MOST_LANES
-        self._actor_class: Any = ray.remote(Node)
+    def __init__(self, most_workers: int | None = None) -> None:
+        self._most_workers = most_workers or _MOST_WORKERS
+        self._actor_class: Any = ray.remote(ClusterNode)
         self._idle: list[tuple[_Kind, Any, threading.Timer]] = []
         self._sent: dict[Path, Any] = {}
         self._plugins: dict[str, Plugin] = {}
@@ -55,7 +65,7 @@ class Cluster:
     def executor(self, gpu: bool, draws: bool) -> _Share:
         free = self.count_gpus() if gpu else int(ray.cluster_resources().get("CPU", 0))
         # A cluster that scales up from nothing does so when the first actor asks.
-        return _Share(self, _Kind(gpu, draws), max(1, min(free, self._most_lanes)))
+        return _Share(self, _Kind(gpu, draws), max(1, min(free, self._most_workers)))
 
     def send(self, jobs: Sequence[Job]) -> tuple[list[Any], list[Plugin]]:
         """Puts each file in the object store once, where it stays until another checkpoint is played."""
@@ -147,13 +157,17 @@ def _last_line(error: RayError) -> str:
     return f"{str(error).strip().splitlines()[-1].rstrip('.'):.300}."
 
 
-class _Lane:
+class _Handle:
     def __init__(self, cluster: Cluster, kind: _Kind) -> None:
         self._cluster, self._kind = cluster, kind
         self.actor: Any = None
 
     def call(
-        self, watch: Watch, function: Callable[Concatenate[Bench, P], T], *args: P.args, **kwargs: P.kwargs
+        self,
+        watch: Watch,
+        function: Callable[Concatenate[WorkerContext, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> T:
         try:
             files, plugins = self._cluster.send([value for value in args if isinstance(value, Job)])
@@ -194,17 +208,17 @@ class _Share:
 
     attempts = _ATTEMPTS
 
-    def __init__(self, cluster: Cluster, kind: _Kind, lanes: int) -> None:
-        self._cluster, self._kind, self.lanes = cluster, kind, lanes
+    def __init__(self, cluster: Cluster, kind: _Kind, workers: int) -> None:
+        self._cluster, self._kind, self.workers = cluster, kind, workers
 
     @contextlib.contextmanager
-    def lane(self) -> Iterator[Lane]:
-        lane = _Lane(self._cluster, self._kind)
+    def worker(self) -> Iterator[WorkerHandle]:
+        worker = _Handle(self._cluster, self._kind)
         try:
-            yield lane
+            yield worker
         finally:
-            if lane.actor is not None:
-                self._cluster.give_back(self._kind, lane.actor)
+            if worker.actor is not None:
+                self._cluster.give_back(self._kind, worker.actor)
 
     def close(self) -> None:
         pass

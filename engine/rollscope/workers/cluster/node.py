@@ -37,7 +37,7 @@ def _remove_abandoned() -> None:
             shutil.rmtree(marker.parent)
 
 
-class Node:
+class ClusterNode:
     def __init__(self, draws: bool, patience_s: float) -> None:
         _remove_abandoned()
         self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
@@ -76,8 +76,8 @@ class Node:
             self._load(plugins)
             here, cache = self._fetch(files), platformdirs.user_cache_path("rollscope")
             args = [relocated(value, here, cache) if isinstance(value, Job) else value for value in args]
-            with self._pool.lane() as lane:
-                return "result", lane.call(watch, function, *args, **kwargs)
+            with self._pool.worker() as worker:
+                return "result", worker.call(watch, function, *args, **kwargs)
         except RollscopeError as error:
             return "error", error
 

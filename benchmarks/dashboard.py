@@ -20,6 +20,7 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.rollout.episode import Episode
 from rollscope.store.database import new_id
 from rollscope.store.folder import Store
+from rollscope.store.runs import Batch
 
 _SIDE = 10
 # How long a person looks at a page before the next click. The page fetches its chart library meanwhile.
@@ -114,7 +115,7 @@ def _store_experiment(checkpoint: Path, data_dir: Path) -> str:
     """A batch of 1,000 runs of 100 episodes with drawn returns: only showing it is measured."""
     real = Product(checkpoint, data_dir, episodes=100).first
     store, random = Store(data_dir), np.random.default_rng(0)
-    model, batch = store.runs.get(real.id), store.runs.add_batch("Experiment")
+    model, batch = store.runs.get(real.id), store.runs.add_batch(Batch("Experiment"))
     with store.database.transaction():
         for method, seed, task in product(range(_SIDE), range(_SIDE), mujoco_tasks.FAMILY.tasks()[:_SIDE]):
             name = f"method-{'abcdefghij'[method]}_seed{seed}"

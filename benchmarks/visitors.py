@@ -9,7 +9,6 @@ included. The goal is no error, and 95% of the actions answered within a second.
 
 from __future__ import annotations
 
-import json
 import random
 import secrets
 import socket
@@ -62,10 +61,8 @@ class Visitor:
         chance, end = random.Random(seed), time.monotonic() + SECONDS
         time.sleep(chance.uniform(0, 3))
         self.call({"tab": "checkpoints"})
-        sample, upload = self._client.get("/rollscope/sample.zip").content, secrets.token_hex(16)
-        names = json.dumps([["sample.zip", len(sample)]]).encode()
-        self._client.put(f"/rollscope/upload/{upload}", content=names + b"\n" + sample).raise_for_status()
-        card = self.act("checkpoints", "upload", upload=upload)
+        sample = {"sample.zip": self._client.get("/rollscope/sample.zip").content}
+        card = dict(parse_qsl(self._client.post("/rollscope/upload", files=sample).json()["go"][1:]))
         run = self.act("checkpoints", "run", id=card["id"])
         examples = self.call({"tab": "results"})["sections"][0]["html"].split("id=")[-1][:20]
         views = [card, run, {**run, "sort": "-return"}, {"tab": "results", "id": examples}]
@@ -84,9 +81,13 @@ class Visitor:
             for name in ("HalfCheetah", "Swimmer", "HumanoidStandup")
             for version in (4, 5)
         ]
-        return self.act(
-            "evaluate", "start", baselines=["baseline:random", "baseline:zero"], envs=envs, episodes=200
-        )
+        form = {
+            "pick": "",
+            "baselines": "baseline:random,baseline:zero",
+            "envs": ",".join(envs),
+            "episodes": "200",
+        }
+        return dict(parse_qsl(self.call({"tab": "evaluate", **form}, action="start")["go"][1:]))
 
 
 def _wait_for(address: str) -> None:

@@ -52,6 +52,8 @@ class Counter(gym.Env):
             import resource
 
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            # In a worker that has drawn a video, pygame would turn it into an abort.
+            signal.signal(signal.SIGSEGV, signal.SIG_DFL)
             os.kill(os.getpid(), signal.SIGSEGV)
         if self.fault == "memory":
             self.ballast = np.ones(50_000_000)

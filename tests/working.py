@@ -21,7 +21,7 @@ from rollscope.envs.preprocessing import registry as wrappers
 from rollscope.jobs.planning import Request
 from rollscope.plugins import loading, registration
 from rollscope.workers.executors import Executors
-from rollscope.workspace.workspace import Workspace
+from rollscope.workspace import Batch, Order, Workspace, crossing
 
 TOYS = Path(__file__).with_name("toys.py")
 EXAMPLES = Path(__file__).parents[1] / "checkpoints"
@@ -68,10 +68,21 @@ def inline(toys):
         yield opened
 
 
+def start(workspace, checkpoint, request, name=None):
+    return workspace.submit([Order(checkpoint, request, name or "")]).runs[0]
+
+
+def start_batch(workspace, ids, request, envs=(), name=None):
+    """As the page does it: beside checkpoints, a baseline plays each of their tasks."""
+    entries = [id for id in ids if not id.startswith("baseline:")]
+    baselines = [id for id in ids if entries and id not in entries]
+    return workspace.submit(crossing(entries or ids, request, envs), name and Batch(name), baselines).batch
+
+
 def played(workspace, path="baseline:zero", env="Counter", name=None, **request):
-    run = workspace.start(load([path]), Request(env, **request), name)
+    run = start(workspace, load([path]), Request(env, **request), name)
     workspace.jobs.play(run.id)
-    return workspace.result(run.id)
+    return workspace.results.get(run.id)
 
 
 def bits(workspace, run):

@@ -8,19 +8,19 @@ from __future__ import annotations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rollscope.exports.writing import export
 from rollscope.jobs.planning import Request
+from rollscope.workspace import Batch, Workspace, crossing
 from rollscope.workspace.examples import add_examples
-from rollscope.workspace.workspace import Workspace
+from rollscope.workspace.exporting import export
 
 
 def main() -> None:
     with TemporaryDirectory() as folder, Workspace(folder) as workspace:
         ids = [entry.id for entry in add_examples(workspace.library, with_paths=False)]
-        batch = workspace.start_batch(ids, Request(), name="The examples")
+        batch = workspace.submit(crossing(ids, Request()), Batch("The examples")).batch
         for run in workspace.store.runs.of_batch(batch):
             workspace.jobs.play(run.id)
-            result = workspace.result(run.id)
+            result = workspace.results.get(run.id)
             for seed in result.showcase().values():
                 workspace.recorder.video(result.run, seed)
         runs = [(workspace, run) for run in workspace.store.runs.of_batch(batch)]

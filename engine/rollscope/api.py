@@ -25,11 +25,12 @@ from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.live import LivePolicy
+from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.planning import Request
 from rollscope.plugins import live_envs, registration
 from rollscope.plugins.loading import load_plugins
 from rollscope.store.folder import data_folder
+from rollscope.workspace import Order
 from rollscope.workspace.paths import load as load_paths
 from rollscope.workspace.workspace import Workspace
 
@@ -158,18 +159,17 @@ def evaluate(
     load_plugins()
     if isinstance(policy, str | os.PathLike):
         policy = LoadedCheckpoint(_read([policy], {}, data_dir))
-    subject = policy._checkpoint if isinstance(policy, LoadedCheckpoint) else LivePolicy(policy)
+    subject = policy._checkpoint if isinstance(policy, LoadedCheckpoint) else live_checkpoint(policy)
     arguments = dict(env_args or {})
     env_id = env if env is None or isinstance(env, str) else live_envs.register(env, arguments)
-    live = subject if isinstance(subject, LivePolicy) else None
-    workspace = _workspace(data_dir, workers, bool(live) or _needs_this_process(subject, env_id), ray)
+    workspace = _workspace(data_dir, workers, _needs_this_process(subject, env_id), ray)
     rule = None if success is None else str(success)
     request = Request(
         env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
     )
-    run = workspace.start(subject, request, name)
-    workspace.jobs.play(run.id, policy=live)
-    result = workspace.result(run.id)
+    (run,) = workspace.submit([Order(subject, request, name or "")]).runs
+    workspace.play(run.id)
+    result = workspace.results.get(run.id)
     if result.withheld:
         raise BadInput(result.withheld.message.replace("--ignore-record", "ignore_record=True"))
     return Evaluation(result, workspace)
@@ -180,7 +180,7 @@ def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> ComparedR
     if not all(isinstance(run, Evaluation | str) for run in runs):
         raise BadInput("compare takes the results of rollscope.evaluate, or the ids of stored runs.")
     results = [
-        run._result if isinstance(run, Evaluation) else _workspace(data_dir).result(run) for run in runs
+        run._result if isinstance(run, Evaluation) else _workspace(data_dir).results.get(run) for run in runs
     ]
     return ComparedRuns(comparing.compare(results))
 
@@ -204,8 +204,10 @@ def _workspace(
     return _workspaces[key]
 
 
-def _needs_this_process(subject: checkpoints.Checkpoint | LivePolicy, env_id: str | None) -> bool:
+def _needs_this_process(subject: checkpoints.Checkpoint, env_id: str | None) -> bool:
     """What was registered by the running script, and not by a plugin, does not exist in a worker."""
+    if subject.format == checkpoints.LIVE:
+        return True
     hint = subject.card.env
     try:
         family = catalogue.match(env_id or (hint.id if hint else "")).task.family

@@ -15,6 +15,10 @@ class BadInput(RollscopeError):
     """The files or settings cannot be used as given."""
 
 
+class HoldsCode(BadInput):
+    """A file is sound, but is a program and not data."""
+
+
 class RunFailed(RollscopeError):
     """The input was accepted, but the work could not be done."""
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.using import add, choose, figure, finished, open_tab, press, shown, skip_videos
+from tests.browser.using import add, add_environment, figure, finished, open_tab, press, shown, skip_videos
 from tests.serving import EXAMPLES
 
 
@@ -58,6 +58,7 @@ def test_different_horizons_are_named_and_not_ranked(page):
 
 
 def test_one_run_can_be_taken_out_of_a_ticked_batch(page):
+    add(page, EXAMPLES / "gp-pendulum")
     open_tab(page, "Evaluate")
     expect(shown(page, ".planned")).to_contain_text("gp-pendulum")
     for baseline in ("random", "zero"):
@@ -72,11 +73,12 @@ def test_one_run_can_be_taken_out_of_a_ticked_batch(page):
 
 
 def test_transfer_leaves_a_misfit_empty_with_its_reason(page):
+    add(page, EXAMPLES / "gp-pendulum")
     open_tab(page, "Evaluate")
     expect(shown(page, ".planned")).to_contain_text("gp-pendulum")
-    choose(page, "Checkpoints", "cartpole-weak")
+    page.get_by_role("checkbox", name="cartpole-weak").check()
     for env in ("CartPole-v1", "CartPole-v0", "Pendulum-v1"):
-        choose(page, "Environments", env)
+        add_environment(page, env)
     expect(shown(page, ".planned")).to_have_count(6)
     press(page, "Run")
     finished(page)

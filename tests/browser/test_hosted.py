@@ -36,8 +36,7 @@ def server(tmp_path_factory):
 def act(page, action, **fields):
     """What the page would send if it had the button."""
     return page.evaluate(
-        """([action, fields]) => rollscope.panelOf(document.querySelector("[data-panel=results]"))
-            .call({action, fields})""",
+        """([action, fields]) => rollscope.panels.get("results").call({action, fields})""",
         [action, fields],
     )
 
@@ -49,7 +48,7 @@ def test_the_first_screen_shows_a_result_and_a_sample_that_runs(page, server, tm
     expect(video).to_be_in_viewport()
     expect_playing(video)
     expect(shown(page, ".drop .facts")).to_contain_text("RLlib")
-    expect(shown(page, ".limits")).to_contain_text("500 episodes per run")
+    expect(shown(page, ".limits")).to_contain_text("60 episodes per run")
     assert not list((server.data / "visitors").iterdir())
 
     with page.expect_download() as download:

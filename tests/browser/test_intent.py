@@ -7,7 +7,17 @@ import torch
 from playwright.sync_api import expect
 
 from rollscope.store.folder import Store
-from tests.browser.using import add, choose, expect_card, finished, open_tab, press, shown, skip_videos, tile
+from tests.browser.using import (
+    add,
+    add_environment,
+    expect_card,
+    finished,
+    open_tab,
+    press,
+    shown,
+    skip_videos,
+    tile,
+)
 from tests.numbers.making import MOMENTS, actor, save_onnx, write
 from tests.serving import EXAMPLES
 
@@ -39,7 +49,8 @@ def test_a_mistyped_argument_starts_no_run(page, server):
     press(page, "Run 100 episodes")
     expect(page.locator(".toast.bad")).to_contain_text("suton_barto_reward")
     page.get_by_label("Its arguments").fill("sutton_barto_reward=true")
-    press(page, "Run 100 episodes")
+    # As slowly as a person, so that the field is saved before the button is released.
+    page.get_by_role("button", name="Run 100 episodes").click(delay=1000)
     finished(page)
     runs = store.runs.all()
     assert len(runs) == before + 1 and runs[-1].spec.env.args == {"sutton_barto_reward": True}
@@ -64,14 +75,14 @@ def test_an_answer_goes_to_no_unrelated_upload(page, tmp_path):
 
 def test_settings_of_one_task_do_not_follow_another_checkpoint(page):
     choose_settings(page, "cartpole-strong")
-    choose(page, "Environments", "CartPole-v0")
+    add_environment(page, "CartPole-v0")
     page.get_by_text("Device, environment arguments").click()
     page.get_by_label("Environment arguments").fill("sutton_barto_reward=true")
     page.get_by_label("Episodes", exact=True).fill("7")
     expect(shown(page, ".planned")).to_contain_text("7 episodes")
     choose_settings(page, "gp-pendulum")
     expect(page.get_by_label("Environment arguments")).to_have_value("")
-    expect(shown(page, "#pick-envs .token")).to_have_count(0)
+    expect(page.get_by_role("checkbox", name="CartPole-v0")).to_have_count(0)
     press(page, "Run")
     expect(shown(page, ".protocol").first).to_contain_text("Pendulum-v1 · seeds 0–6")
 
@@ -82,7 +93,7 @@ def test_a_deleted_pick_is_not_replaced(page):
     shown(page, "article button.danger").click()
     expect(shown(page, ".list a").filter(has_text="fetch-reach")).to_have_count(0)
     open_tab(page, "Evaluate")
-    expect(shown(page, "#pick-checkpoints .token")).to_have_text(["(deleted)"])
+    expect(shown(page, ".list label:has(:checked)")).to_have_text(["(deleted)"])
     expect(shown(page, ".note.bad")).to_contain_text("has been deleted")
     expect(page.get_by_role("button", name="Run", exact=True, disabled=False)).to_have_count(0)
 

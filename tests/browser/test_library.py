@@ -132,8 +132,11 @@ def test_missing_statistics_are_asked_for(page, fixtures):
     folder = fixtures / "sb3" / "ppo-Acrobot-v1"
     add(page, folder / "Acrobot-v1.zip")
     expect(shown(page, ".need")).to_contain_text("vecnormalize")
+    open_tab(page, "Results")
     drop(page, folder / "Acrobot-v1" / "vecnormalize.pkl")
     expect(page.locator(".toast").last).to_contain_text("Added the files to")
+    open_tab(page, "Checkpoints")
+    expect(shown(page, ".need")).to_have_count(0)
     run_from_card(page)
     assert float(shown(page, ".tile strong").first.inner_text().replace("−", "-")) > -100
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.browser.using import (
     add,
-    choose,
+    add_environment,
     expect_card,
     expect_playing,
     figure,
@@ -100,6 +100,7 @@ def test_the_table_stays_as_it_was_while_episodes_are_watched(page):
         expect(page).to_have_url(re.compile(query))
     expect(shown(page, ".pager")).to_contain_text("Page 2")
     rows = shown(page, ".episodes tbody").inner_text()
+    page.reload()
     for opener in (".episodes tbody tr", ".gallery a"):
         shown(page, opener).first.click()
         page.get_by_role("link", name="Close the episode").click()
@@ -129,7 +130,7 @@ def test_crossed_environments_with_a_baseline(page):
     page.get_by_role("link", name="Choose settings").click()
     expect(shown(page, ".planned")).to_contain_text("cartpole-weak")
     for env in ("CartPole-v1", "Acrobot-v1"):
-        choose(page, "Environments", env)
+        add_environment(page, env)
     page.get_by_label("random").check()
     expect(shown(page, ".planned")).to_have_count(3)
     page.reload()
@@ -187,6 +188,8 @@ def test_an_uncertainty_says_how_far_it_has_come(page, server):
         for worker in workers:
             worker.suspend()
         press(page, re.compile("Show its uncertainty"))
+        expect(shown(page, "[data-status]")).to_have_text("Loading the policy")
+        page.reload()
         expect(shown(page, "[data-status]")).to_have_text("Loading the policy")
     finally:
         for worker in workers:

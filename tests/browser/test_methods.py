@@ -7,11 +7,11 @@ from playwright.sync_api import expect
 
 from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
-from rollscope.workspace.sweeps import confirm_best, start_sweep
+from rollscope.workspace.sweeps import start_sweep
 from rollscope.workspace.workspace import Workspace
 from tests.browser.using import figure, shown, skip_videos
 from tests.dashboard.using import User
-from tests.working import toy_file
+from tests.working import start_batch, toy_file
 
 pytest_plugins = ["tests.working"]
 LONG = "a_rather_long_name_for_a_method_with_width_{}"
@@ -28,7 +28,7 @@ def test_long_names_leave_room_for_the_plots_and_ticking_keeps_the_metric(stored
     names = [f"{LONG.format(width)}_s{seed}" for width in (64, 256) for seed in range(3)]
     files = [toy_file(tmp_path / f"{name}.toy", next(actions) / 10) for name in names]
     ids = [workspace.library.keep(load([file]), file.stem)[0].id for file in files]
-    batch = workspace.start_batch(ids, Request(episodes=4, env_args={"flag": "success"}))
+    batch = start_batch(workspace, ids, Request(episodes=4, env_args={"flag": "success"}))
     stored.play()
     page = skip_videos(visit(f"{server.url}?tab=compare&ids={batch}"))
     page.get_by_role("link", name="by return").click()
@@ -54,7 +54,7 @@ def test_a_sweep_shows_its_steps_and_its_superseded_confirmation(stored, visit, 
     batch = start_sweep(workspace, found, Request(episodes=3))
     for episodes in (4, None):
         stored.play()
-        confirm_best(workspace, batch)
+        workspace.confirm_best(batch)
         stored.play()
         if episodes:
             workspace.jobs.extend(workspace.store.runs.ids_of_batch(batch)[0], episodes)

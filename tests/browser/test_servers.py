@@ -142,4 +142,7 @@ def test_an_open_page_asks_for_the_login_after_a_restart(visit, server):
     log_in(idle, token(server))
     expect(shown(idle, "[data-panel=compare] [data-section=empty]")).to_be_visible()
     expect(typing.locator(".toast.bad")).to_have_text([re.compile("asks for its login again")])
+    with typing.expect_response(re.compile("login_check")):
+        press(typing, "Save")
+    expect(typing.get_by_role("button", name="Save")).to_be_enabled()
     expect(typing.get_by_role("textbox", name="Name")).to_have_value("not saved yet")

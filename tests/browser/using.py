@@ -98,14 +98,10 @@ def expect_playing(video):
     )
 
 
-def choose(page, label, option):
-    """In one of Gradio's dropdowns."""
-    box = page.get_by_label(label, exact=True)
-    box.click()
-    if box.is_editable():
-        box.fill(option)
-    page.get_by_role("option", name=option, exact=True).click()
-    box.blur()
+def add_environment(page, name):
+    page.get_by_label("Environments", exact=True).fill(name)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("checkbox", name=name)).to_be_checked()
 
 
 def save(page, button, folder):

@@ -19,14 +19,13 @@ from rollscope.analysis.json_output import run_document
 from rollscope.checkpoints.card import Card
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.exports.importing import import_runs
 from rollscope.rollout.spec import RunSpec
 from rollscope.store.blobs import Source
 from rollscope.store.folder import Store
 from rollscope.store.runs import Gate, Run
 from rollscope.store.serialise import from_json, to_json
 from rollscope.workers.executors import Executors
-from rollscope.workspace.sweeps import sweep_of
+from rollscope.workspace.importing import import_runs
 from rollscope.workspace.workspace import Workspace
 from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.tabs import checkpoints, compare, results
@@ -89,7 +88,7 @@ def either(request):
 
 
 def documents(workspace):
-    return {run.name: run_document(workspace.result(run)) for run in workspace.store.runs.all()}
+    return {run.name: run_document(workspace.results.get(run)) for run in workspace.store.runs.all()}
 
 
 def test_every_run_has_its_episodes(either, request):
@@ -150,7 +149,7 @@ def test_videos_and_diagnostics(either):
 
 
 def test_batches_and_the_sweep(either):
-    runs, sweep = either.store.runs, sweep_of(either, SWEEP)
+    runs, sweep = either.store.runs, either.results.sweep(SWEEP)
     assert [point.run.step for point in sweep.points] == [1000, 2000]
     assert (sweep.best.run.step, sweep.confirmation.returns.tolist()) == (2000, [8, 10, 2])
     assert (runs.batch(SWEEP).kind, runs.batch(SWEEP).notes) == ("sweep", "The second one is better.")
@@ -247,7 +246,7 @@ def test_a_migrated_store_has_the_tables_of_a_new_one(stored, tmp_path):
 def test_an_export_without_its_checkpoint(data_dir):
     with Workspace(executors=NoWorkers()) as workspace:
         (run,) = import_runs(workspace, DATA / "exports" / "cartpole-format-1.zip").runs
-        assert workspace.result(run).returns.tolist() == RUNS["judged"][-1]
+        assert workspace.results.get(run).returns.tolist() == RUNS["judged"][-1]
         assert workspace.recorder.video(run, 0).length == 83 and not workspace.store.library.entries()
 
 
@@ -288,7 +287,7 @@ def test_the_unfinished_run_can_be_finished(data_dir):
     with Workspace(unpack_store(data_dir), inline=True) as workspace:
         (run,) = workspace.jobs.waiting()
         workspace.jobs.play(run.id)
-        result = workspace.result(UNFINISHED)
+        result = workspace.results.get(UNFINISHED)
     assert result.complete and result.returns[:3].tolist() == RUNS["unfinished"][-1]
 
 
@@ -301,4 +300,4 @@ def test_an_earlier_run_never_goes_on_with_another_policy(data_dir, tmp_path):
         workspace.store.runs.update(run.id, card=replace(run.card, settings=(), edition=0))
         with pytest.raises(BadInput, match="played by an earlier Rollscope"):
             workspace.jobs.job_of(workspace.store.runs.get(run.id))
-        assert workspace.result(run.id).summary.mean_return == 500
+        assert workspace.results.get(run.id).summary.mean_return == 500

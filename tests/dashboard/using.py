@@ -8,6 +8,7 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope_dashboard.access.site import Site
 from tests.serving import EXAMPLES
+from tests.working import start
 
 
 class User:
@@ -30,7 +31,7 @@ class User:
 
     def run(self, example, name=None, **request):
         path = example if ":" in example else EXAMPLES / example
-        run = self.workspace.start(load([path]), Request(**{"episodes": 10, **request}), name)
+        run = start(self.workspace, load([path]), Request(**{"episodes": 10, **request}), name)
         self.play()
         return run
 

@@ -85,7 +85,11 @@ def test_a_binary_task_pays_success_minus_one():
 
 
 def test_tasks_are_offered_by_their_spaces():
-    fitting = {task.id for task in catalogue.fitting(Layout.box(17), Layout.box(6))}
+    fitting = {
+        task.id
+        for task in catalogue.tasks()
+        if any(catalogue.fits(one, Layout.box(17), Layout.box(6)) for one in task.variants)
+    }
     assert {"HalfCheetah-v4", "Walker2d-v5"} <= fitting and "Hopper-v4" not in fitting
 
 

@@ -2,15 +2,16 @@ import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
 
 from rollscope.checkpoints import registry
 from rollscope.errors import BadInput, RunFailed
-from rollscope.exports.importing import import_runs, is_run_archive
-from rollscope.exports.writing import export
-from rollscope.store.runs import Gate, Skipped
+from rollscope.store.runs import Batch, Gate, Skipped
+from rollscope.workspace.exporting import export
+from rollscope.workspace.importing import import_runs, is_run_archive
 from rollscope.workspace.workspace import Workspace
 from tests.working import EXAMPLES, TOYS, bits, played, toy_file
 
@@ -29,12 +30,12 @@ def other(toys, tmp_path):
 def sweep(inline, tmp_path):
     """Two runs of one sweep, the second confirming the first."""
     runs, toy = inline.store.runs, toy_file(tmp_path / "secret" / "logs" / "a.toy", 0.5)
-    batch = runs.add_batch("lr sweep", "sweep", [Skipped("b", "", f"{toy} is odd")], watch_key=str(toy))
+    batch = runs.add_batch(Batch("lr sweep", "sweep", "", (Skipped("b", "", f"{toy} is odd"),), str(toy)))
     arguments = {"flag": "success", "fault": "raise", "at": 3}
     ids = [played(inline, toy, episodes=5, seed=seed, env_args=arguments).run.id for seed in (0, 5)]
     runs.update(ids[0], batch=batch, step=10, notes="good", success="any", gate=Gate(1.5, 0.5, 3, True))
     runs.update(ids[1], batch=batch, step=10, success="any", confirms=ids[0])
-    runs.annotate(batch, "about the sweep")
+    runs.edit(batch, notes="about the sweep")
     return [(inline, runs.get(id)) for id in ids]
 
 
@@ -68,23 +69,27 @@ def test_runs_arrive_whole(inline, other, sweep, tmp_path):
     export(sweep, tmp_path / "runs.zip")
     imported = import_runs(other, tmp_path / "runs.zip").runs
     for (_, run), copy in zip(sweep, imported, strict=True):
-        assert copy == replace(run, checkpoint=other.store.library.entries()[0].id, holder=None, activity="")
+        assert copy == replace(
+            run, checkpoint=other.store.library.entries()[0].id, holder=None, activity="", edited=copy.edited
+        )
         assert bits(other, copy) == bits(inline, run)
-        assert other.result(copy).summary == inline.result(run).summary
-    assert other.store.runs.batches() == [replace(inline.store.runs.batch(first.batch), watch_key=None)]
+        assert other.results.get(copy).summary == inline.results.get(run).summary
+    assert other.store.runs.batches() == [
+        replace(inline.store.runs.batch(first.batch), watch_key=None, edited=ANY)
+    ]
     assert other.recorder.stored_video(first, 2).path.read_bytes() == video.path.read_bytes()
     assert other.recorder.stored_diagnostics(first, 2) == {"value": [1, 2, 3]}
 
     other.store.free_space()
     other.jobs.extend(imported[1].id, 6)
     other.jobs.play(imported[1].id)
-    assert other.result(imported[1].id).returns.tolist() == [1.5, 3, 4.5, 6, 7.5, 1.5]
+    assert other.results.get(imported[1].id).returns.tolist() == [1.5, 3, 4.5, 6, 7.5, 1.5]
 
 
 def test_the_committed_archive_opens_without_replay(other, monkeypatch):
     monkeypatch.setattr("rollscope.envs.catalogue.make", lambda *_, **__: pytest.fail("it was replayed"))
     [run] = import_runs(other, COMMITTED).runs
-    result = other.result(run)
+    result = other.results.get(run)
     assert result.returns.tolist() == [83, 87, 125, 132, 139]
     assert (run.spec.env.id, run.status, run.success, run.gate) == (
         "CartPole-v1",

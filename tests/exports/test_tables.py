@@ -5,7 +5,7 @@ import pytest
 
 from rollscope.analysis.json_output import run_document
 from rollscope.errors import BadInput, Notice
-from rollscope.exports.writing import export
+from rollscope.workspace.exporting import export
 from rollscope.workspace.workspace import Workspace
 from tests.working import played, toy_file
 

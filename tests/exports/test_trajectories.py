@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from rollscope.errors import BadInput
-from rollscope.exports.writing import export
 from rollscope.recording.replay import ReplayMismatch
+from rollscope.workspace.exporting import export
 from tests.working import EXAMPLES, played
 
 pytest_plugins = ["tests.working"]

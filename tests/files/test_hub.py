@@ -2,6 +2,7 @@ import hashlib
 import json
 import threading
 import zipfile
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -9,14 +10,16 @@ import pytest
 from huggingface_hub import constants
 
 import rollscope
-from rollscope.checkpoints.checkpoint import load
+from rollscope.checkpoints.checkpoint import companions_of, load
 from rollscope.errors import BadInput, RunFailed
-from rollscope.files.hub import download, is_hub_path
+from rollscope.files.hub import download as fetch
+from rollscope.files.hub import is_hub_path
 from rollscope.workspace.workspace import Workspace
 from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.tabs import checkpoints
 from tests.working import EXAMPLES
 
+download = partial(fetch, companions_of=companions_of)
 MIB = 2**20
 TOKEN = "hf_madeUpForThisTest"
 

@@ -17,12 +17,13 @@ import torch
 from torch import nn
 
 from rollscope.checkpoints.checkpoint import load
-from rollscope.exports.writing import export
 from rollscope.jobs.planning import Request
+from rollscope.workspace.exporting import export
 from rollscope.workspace.workspace import Workspace
 from tests.conftest import FIXTURES
 from tests.files.test_any_bytes import samples, written
 from tests.fuzz.mutations import ARRAYS, unzipped, zipped
+from tests.working import start
 
 DATA = Path(__file__).parents[1] / "data"
 EXAMPLES = DATA.parents[1] / "checkpoints"
@@ -170,7 +171,7 @@ def _sweep():
     """Two short runs that carry their checkpoint."""
     with tempfile.TemporaryDirectory() as scratch, Workspace(scratch, inline=True) as workspace:
         checkpoint = load([EXAMPLES / "cartpole-weak"])
-        first, second = (workspace.start(checkpoint, Request(episodes=3, seed=seed)) for seed in (0, 3))
+        first, second = (start(workspace, checkpoint, Request(episodes=3, seed=seed)) for seed in (0, 3))
         workspace.store.runs.update(
             second.id, batch=first.batch, step=10, confirms=first.id, success="return:9"
         )

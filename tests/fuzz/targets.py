@@ -13,7 +13,6 @@ from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import load
 from rollscope.curves import find_curves
 from rollscope.errors import BadInput
-from rollscope.exports.importing import import_runs
 from rollscope.files import arrays, onnx_models, pickles, signatures, tensorflow_checkpoints
 from rollscope.files.bundle import gather
 from rollscope.files.damage import reading
@@ -21,6 +20,7 @@ from rollscope.files.safetensor_files import is_safetensors, read_safetensors
 from rollscope.files.tensorflow_graphs import read_graph
 from rollscope.files.text import read_json, read_yaml
 from rollscope.store.serialise import from_json, to_json
+from rollscope.workspace.importing import import_runs
 from rollscope.workspace.workspace import Workspace
 from tests.fuzz import seeds
 
@@ -119,7 +119,7 @@ def read_runs(folder):
         assert workspace.store.runs.batches()
         workspace.store.library.entries()
         for run in runs:
-            result = workspace.result(run)
+            result = workspace.results.get(run)
             json.dumps(run_document(result), allow_nan=False)
             for seed in result.showcase().values():
                 workspace.store.episodes.get(run.id, seed)

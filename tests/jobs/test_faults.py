@@ -20,6 +20,7 @@ from tests.working import (
     is_gone,
     played,
     run_command,
+    start,
     start_command,
     toy_file,
     wait_until,
@@ -52,7 +53,7 @@ def test_a_killed_process_leaves_no_worker_and_its_run_is_resumed(workspace, sta
     (run,) = workspace.store.runs.all()
     process.kill()
     wait_until(lambda: all(map(is_gone, workers)), 20)
-    assert workspace.result(run.id).summary.played == 25
+    assert workspace.results.get(run.id).summary.played == 25
 
     go.touch()
     undisturbed = played(workspace, "baseline:random", episodes=60).run
@@ -68,19 +69,19 @@ def test_ctrl_c_keeps_what_was_played(workspace, stalled):
     assert ended.status == 130 and "Interrupted" in ended.err
     assert all(map(is_gone, workers))
     (run,) = workspace.store.runs.all()
-    assert (run.status, workspace.result(run).summary.played) == ("cancelled", 25)
+    assert (run.status, workspace.results.get(run).summary.played) == ("cancelled", 25)
 
 
 def test_a_server_and_a_command_share_a_data_folder(workspace, stalled):
     process, _, go = stalled
     (theirs,) = workspace.store.runs.all()
     workspace.start_queue()
-    ours = workspace.start(load(["baseline:zero"]), Request("Counter", episodes=60))
+    ours = start(workspace, load(["baseline:zero"]), Request("Counter", episodes=60))
     wait_until(lambda: workspace.store.runs.get(ours.id).status == "done")
     assert workspace.store.runs.get(theirs.id).holder == theirs.holder
     go.touch()
     assert finish(process).json["summary"]["played"] == 60
-    assert [workspace.result(run.id).complete for run in (theirs, ours)] == [True, True]
+    assert [workspace.results.get(run.id).complete for run in (theirs, ours)] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -94,11 +95,11 @@ def test_a_server_and_a_command_share_a_data_folder(workspace, stalled):
 def test_a_lost_worker_costs_one_shard(toys, fault, limit, value, cause):
     with Workspace(workers=1) as workspace:
         request = Request("Counter", {"fault": fault, "at": 30}, episodes=60)
-        run = workspace.start(load(["baseline:zero"]), request)
+        run = start(workspace, load(["baseline:zero"]), request)
         pool = workspace.executors.playing
         pool.confinement = replace(pool.confinement, **{limit: value})
         workspace.jobs.play(run.id)
-        result = workspace.result(run.id)
+        result = workspace.results.get(run.id)
     assert result.seeds.tolist() == [*range(25), *range(50, 60)]
     assert result.summary.errors == 25 and cause in result.warnings[0].message
 
@@ -113,8 +114,8 @@ def test_a_full_disk_fails_the_run_and_loses_nothing(workspace):
     assert ended.status == 3 and "free space" in ended.out + ended.err
     store = Store()
     assert store.database.rows("PRAGMA integrity_check")[0][0] == "ok"
-    assert workspace.result(earlier.run.id).returns.tolist() == [1, 2, 3, 4, 5]
-    assert workspace.result(store.runs.all()[-1]).summary.played in range(25, 500, 25)
+    assert workspace.results.get(earlier.run.id).returns.tolist() == [1, 2, 3, 4, 5]
+    assert workspace.results.get(store.runs.all()[-1]).summary.played in range(25, 500, 25)
 
 
 def test_the_queue_waits_for_a_store_that_takes_no_writes(workspace, monkeypatch):
@@ -126,18 +127,17 @@ def test_the_queue_waits_for_a_store_that_takes_no_writes(workspace, monkeypatch
 
     with monkeypatch.context() as patch:
         patch.setattr(workspace.store.runs, "begin", refuse)
-        run = workspace.start(load(["baseline:zero"]), Request("Counter", episodes=2))
+        run = start(workspace, load(["baseline:zero"]), Request("Counter", episodes=2))
         workspace.start_queue()
         wait_until(lambda: tries)
         time.sleep(0.3)
         assert len(tries) <= 2
-    workspace.wake()
-    wait_until(lambda: workspace.result(run.id).complete)
+    wait_until(lambda: workspace.results.get(run.id).complete)
 
 
 def test_a_checkpoint_deleted_while_it_runs_finishes_and_is_then_freed(workspace, tmp_path):
     file, go = toy_file(tmp_path / "half.toy", 0.5), tmp_path / "go"
-    run = workspace.start(load([file]), Request(env_args={"wait_for": str(go)}, episodes=5))
+    run = start(workspace, load([file]), Request(env_args={"wait_for": str(go)}, episodes=5))
     file.unlink()
     workspace.library.delete(run.checkpoint)
     assert workspace.store.blobs.has(run.source)
@@ -145,29 +145,29 @@ def test_a_checkpoint_deleted_while_it_runs_finishes_and_is_then_freed(workspace
     wait_until((tmp_path / "go.stalled").exists)
     go.touch()
     wait_until(lambda: not workspace.store.blobs.has(run.source))
-    assert workspace.result(run.id).returns.tolist() == [1.5, 3, 4.5, 6, 7.5]
+    assert workspace.results.get(run.id).returns.tolist() == [1.5, 3, 4.5, 6, 7.5]
 
 
 def test_a_run_deleted_while_it_plays_frees_the_queue(workspace, tmp_path):
     workspace.start_queue()
     zero = load(["baseline:zero"])
-    doomed = workspace.start(zero, Request("Counter", {"wait_for": str(tmp_path / "never")}, episodes=5))
-    after = workspace.start(zero, Request("Counter", episodes=5))
+    doomed = start(workspace, zero, Request("Counter", {"wait_for": str(tmp_path / "never")}, episodes=5))
+    after = start(workspace, zero, Request("Counter", episodes=5))
     wait_until((tmp_path / "never.stalled").exists)
     workspace.store.delete_run(doomed.id)
-    wait_until(lambda: workspace.result(after.id).complete)
+    wait_until(lambda: workspace.results.get(after.id).complete)
     assert [run.id for run in workspace.store.runs.all()] == [after.id]
 
 
 def test_finishing_a_run_plays_its_lost_shard_again(workspace, tmp_path):
     go = tmp_path / "go"
     request = Request("Counter", {"wait_for": str(go), "at": 25}, episodes=30)
-    run = workspace.start(load(["baseline:random"]), request)
+    run = start(workspace, load(["baseline:random"]), request)
     pool = workspace.executors.playing
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pool, "confinement", replace(pool.confinement, patience_s=1.5))
         workspace.jobs.play(run.id)
-    assert workspace.jobs.lost_seeds(run) == [*range(25, 30)]
+    assert workspace.store.episodes.lost_seeds(run.id) == [*range(25, 30)]
     go.touch()
     workspace.jobs.extend(run.id)
     workspace.jobs.play(run.id)

@@ -5,7 +5,7 @@ import pytest
 import rollscope
 from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
-from tests.working import EXAMPLES, bits, played, wait_until
+from tests.working import EXAMPLES, bits, played, start, wait_until
 
 pytest_plugins = ["tests.working"]
 POLICIES = [
@@ -39,20 +39,19 @@ def test_a_cancelled_run_keeps_whole_shards_and_can_be_finished(workspace, tmp_p
     go = tmp_path / "go"
     request = Request("Counter", {"wait_for": str(go), "at": 30}, episodes=60)
     workspace.start_queue()
-    run = workspace.start(load(["baseline:random"]), request)
-    wait_until(lambda: workspace.result(run.id).summary.played)
+    run = start(workspace, load(["baseline:random"]), request)
+    wait_until(lambda: workspace.results.get(run.id).summary.played)
     workspace.jobs.cancel([run.id])
     wait_until(lambda: workspace.store.runs.get(run.id).status == "cancelled")
-    cut = workspace.result(run.id)
+    cut = workspace.results.get(run.id)
     assert cut.seeds.tolist() == list(range(25)) and "after 25 of 60" in cut.warnings[0].message
 
     go.touch()
-    workspace.jobs.extend(run.id)
-    workspace.wake()
+    workspace.extend([run.id])
     wait_until(lambda: workspace.store.runs.get(run.id).status == "done")
-    undisturbed = workspace.start(load(["baseline:random"]), request)
+    undisturbed = start(workspace, load(["baseline:random"]), request)
     wait_until(lambda: workspace.store.runs.get(undisturbed.id).status == "done")
-    assert bits(workspace, run) == bits(workspace, undisturbed) and not workspace.result(run.id).warnings
+    assert bits(workspace, run) == bits(workspace, undisturbed) and not workspace.results.get(run.id).warnings
 
 
 def test_an_environment_on_the_global_generator_repeats_and_varies(inline, toys):

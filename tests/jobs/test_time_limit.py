@@ -9,7 +9,7 @@ from rollscope.errors import RunFailed
 from rollscope.jobs.planning import Request
 from rollscope.rollout.loop import play
 from tests.driving import build
-from tests.working import EXAMPLES, bits, played
+from tests.working import EXAMPLES, bits, played, start
 
 pytest_plugins = ["tests.working"]
 
@@ -24,14 +24,14 @@ pytest_plugins = ["tests.working"]
 )
 def test_turns_without_any_time_give_the_episodes_of_one_run(inline, path, env, options):
     whole = played(inline, path, env, episodes=12, **options).run
-    run = inline.start(load([path]), Request(env, episodes=12, **options))
+    run = start(inline, load([path]), Request(env, episodes=12, **options))
     for turn in range(1, 12):
         with pytest.raises(RunFailed, match=r"limit of 0 s per run\.$"):
             inline.jobs.play(run.id, seconds=0)
-        assert inline.result(run.id).seeds.tolist() == list(range(turn))
+        assert inline.results.get(run.id).seeds.tolist() == list(range(turn))
         inline.jobs.extend(run.id)
     inline.jobs.play(run.id, seconds=0)
-    assert inline.result(run.id).run.status == "done" and bits(inline, run) == bits(inline, whole)
+    assert inline.results.get(run.id).run.status == "done" and bits(inline, run) == bits(inline, whole)
 
 
 def test_as_many_episodes_are_finished_as_the_time_paid_for(monkeypatch, tmp_path):
@@ -46,13 +46,13 @@ def test_as_many_episodes_are_finished_as_the_time_paid_for(monkeypatch, tmp_pat
 
 def test_an_episode_that_outlasts_every_limit_is_stopped_with_the_way_out(inline, monkeypatch):
     monkeypatch.setattr("rollscope.jobs.runner._GRACE_S", 0)
-    run = inline.start(load(["baseline:zero"]), Request("Pendulum-v1", episodes=2))
+    run = start(inline, load(["baseline:zero"]), Request("Pendulum-v1", episodes=2))
     with pytest.raises(RunFailed, match="shorter horizon"):
         inline.jobs.play(run.id, seconds=0)
 
 
 def test_every_episode_that_is_counted_is_stored(inline):
-    run, counts = inline.start(load(["baseline:zero"]), Request("Pendulum-v1", episodes=60)), []
+    run, counts = start(inline, load(["baseline:zero"]), Request("Pendulum-v1", episodes=60)), []
 
     def interrupt(stored, progress, activity):
         counts.append(stored)
@@ -61,4 +61,4 @@ def test_every_episode_that_is_counted_is_stored(inline):
 
     with pytest.raises(KeyboardInterrupt):
         inline.jobs.play(run.id, interrupt)
-    assert inline.result(run.id).summary.played == max(counts) == 25
+    assert inline.results.get(run.id).summary.played == max(counts) == 25

@@ -13,7 +13,7 @@ from torch import nn
 
 from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
-from tests.working import EXAMPLES
+from tests.working import EXAMPLES, start
 
 STRONG = EXAMPLES / "cartpole-strong" / "model.zip"
 MEAN, STD = np.array([0.3, -0.2, 0.15, 0.8]), np.array([2.0, 1.0, 0.5, 3.0])
@@ -92,9 +92,9 @@ def with_data(source, target, **changes):
 def play(workspace, checkpoint, env="CartPole-v1", answers=None, **request):
     if not hasattr(checkpoint, "card"):
         checkpoint = load(checkpoint if isinstance(checkpoint, list) else [checkpoint], answers)
-    run = workspace.start(checkpoint, Request(env, **{"episodes": 3, **request}))
+    run = start(workspace, checkpoint, Request(env, **{"episodes": 3, **request}))
     workspace.jobs.play(run.id)
-    return workspace.result(run.id)
+    return workspace.results.get(run.id)
 
 
 def score(*arguments, **request):

@@ -33,6 +33,7 @@ from tests.numbers.making import (
     vec_normalize,
     write,
 )
+from tests.working import start
 
 pytest_plugins = ["tests.working"]
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -300,9 +301,9 @@ def test_a_model_in_memory_needs_its_vec_normalize(inline, tmp_path):
     with pytest.raises(BadInput, match="trained behind VecNormalize"):
         inline.start(LivePolicy(model), Request("CartPole-v1"))
     policy = LivePolicy(sb3.PPO.load(tmp_path / "model.zip", vec_normalize(), device="cpu"))
-    run = inline.start(policy, Request("CartPole-v1", episodes=1))
+    run = start(inline, policy, Request("CartPole-v1", episodes=1))
     inline.jobs.play(run.id, policy=policy)
-    assert inline.result(run.id).summary.mean_return == 500
+    assert inline.results.get(run.id).summary.mean_return == 500
 
 
 @pytest.mark.parametrize("normalised", [False, True])

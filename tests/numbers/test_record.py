@@ -16,7 +16,7 @@ from rollscope.files.bundle import gather
 from rollscope.formats.live import LivePolicy
 from rollscope.jobs.planning import Request
 from rollscope.stats.agreement import Sample, is_below
-from rollscope.workspace.sweeps import start_sweep, sweep_of
+from rollscope.workspace.sweeps import start_sweep
 from rollscope_dashboard.tabs import compare, results
 from tests.dashboard.using import User
 from tests.numbers.making import (
@@ -32,7 +32,7 @@ from tests.numbers.making import (
     vec_normalize,
     write,
 )
-from tests.working import EXAMPLES
+from tests.working import EXAMPLES, start
 
 pytest_plugins = ["tests.working"]
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -102,9 +102,9 @@ def test_python_raises_in_place_of_a_result(lake, registries):
 def test_a_model_in_memory_is_withheld_only_with_a_known_fix(inline, lake):
     def result_of(model, env):
         policy = LivePolicy(model)
-        run = inline.start(policy, Request(env, episodes=20))
+        run = start(inline, policy, Request(env, episodes=20))
         inline.jobs.play(run.id, policy=policy)
-        return inline.result(run.id)
+        return inline.results.get(run.id)
 
     assert (
         "is_slippery=false" in result_of(sb3.DQN.load(lake, device="cpu"), "FrozenLake-v1").withheld.message
@@ -142,10 +142,10 @@ def test_the_page_follows_the_lead_or_shows_the_result(inline, lake):
     assert "Run it on FrozenLake-v1 (is_slippery=" in shown["headline"] and "charts" not in shown
     user.do(results, "lead", id=run.id)
     (again,) = (one for one in inline.store.runs.all() if one.id != run.id)
-    assert inline.result(again).summary.mean_return == 1
+    assert inline.results.get(again).summary.mean_return == 1
     assert "Left out" in user.see(compare, ids=f"{run.id},{again.id}")["withheld"]
     user.do(results, "accept", id=run.id)
-    assert inline.result(run.id).summary.mean_return < 0.2
+    assert inline.results.get(run.id).summary.mean_return < 0.2
 
 
 def test_statistics_of_another_step_are_named_as_the_cause(inline, stale):
@@ -274,7 +274,7 @@ def test_in_a_sweep_one_checkpoint_vouches_for_the_settings_of_all(inline, tmp_p
         inline, find(gather([tmp_path / "run"])).checkpoints, Request("CartPole-v1", episodes=10)
     )
     User(inline).play()
-    good, bad = (point.summary.mean_return for point in sweep_of(inline, batch).points)
+    good, bad = (point.summary.mean_return for point in inline.results.sweep(batch).points)
     assert good == 500 and bad < FALLEN
 
 

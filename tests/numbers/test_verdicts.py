@@ -15,7 +15,7 @@ from rollscope.analysis.json_output import comparison_document
 from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.folder import Store
-from rollscope.workspace.sweeps import confirm_best, start_sweep, sweep_of
+from rollscope.workspace.sweeps import start_sweep
 from rollscope.workspace.watching import Watcher
 from rollscope_dashboard.tabs import compare as compare_tab
 from rollscope_dashboard.tabs import results
@@ -39,13 +39,13 @@ def test_the_confirmation_follows_the_sweep_s_rule(command, inline, training, tm
     user, request = User(inline), Request(episodes=5, env_args={"flag": "success"})
     batch = start_sweep(inline, [load([file]) for file in training.iterdir()], request)
     user.play()
-    confirm_best(inline, batch)
+    inline.confirm_best(batch)
     user.play()
-    sweep = sweep_of(inline, batch)
+    sweep = inline.results.sweep(batch)
     runs = sweep.points if changed_on == "sweep" else [sweep.confirmation]
     for fields, rate in (({"rule": "return", "amount": "-0.1"}, 1), ({"rule": "final"}, 0.4)):
         user.do(results, "rule", id=",".join(one.run.id for one in runs), **fields)
-        sweep = sweep_of(inline, batch)
+        sweep = inline.results.sweep(batch)
         assert [one.summary.success_rate for one in (*sweep.points, sweep.confirmation)] == [rate] * 3
         assert f"it has {rate:.0%} success" in sweep.verdict
         command("export", sweep.confirmation.run.id, "-o", tmp_path / "run.csv")
@@ -71,11 +71,11 @@ def test_a_watch_s_new_checkpoints_take_the_rule_in_force(inline, training):
     user, watcher = User(inline), Watcher(inline, training, Request(episodes=5, success="return:1"), {}, None)
     runs = [*watcher.look(), *watcher.look()]
     user.play()
-    inline.rejudge([runs[0].id], "return:6")
+    inline.results.rejudge([runs[0].id], "return:6")
     toy_file(training / "model_3.toy", 0.5)
     assert [*watcher.look(), *watcher.look()]
     user.play()
-    assert [one.summary.success_rate for one in sweep_of(inline, watcher.batch).points] == [0, 0.6, 0.4]
+    assert [one.summary.success_rate for one in inline.results.sweep(watcher.batch).points] == [0, 0.6, 0.4]
 
 
 @pytest.fixture

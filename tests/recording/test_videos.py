@@ -13,12 +13,12 @@ import rollscope
 from rollscope.checkpoints.checkpoint import baseline
 from rollscope.envs.spec import EnvSpec, Step
 from rollscope.errors import BadInput
-from rollscope.jobs.planning import Plan
+from rollscope.jobs.planning import Request
 from rollscope.recording.frames import observation_picture
 from rollscope.recording.replay import ReplayMismatch
 from rollscope.rollout.spec import RunSpec
 from rollscope.workers import gl
-from tests.working import EXAMPLES, played, run_command
+from tests.working import EXAMPLES, played, run_command, start
 
 pytest_plugins = ["tests.working"]
 
@@ -109,7 +109,7 @@ def test_a_mismatch_names_its_cause_and_a_new_recording_works(workspace, tmp_pat
         workspace.recorder.video(workspace.store.runs.get(run.id), 2)
     assert not list((workspace.store.videos / run.id).iterdir())
     assert workspace.recorder.new_recording(run, 2).total_reward == 6
-    assert workspace.result(run).returns[2] == 3 and workspace.recorder.stored_video(run, 2) is None
+    assert workspace.results.get(run).returns[2] == 3 and workspace.recorder.stored_video(run, 2) is None
 
 
 def test_other_observations_with_the_same_rewards_are_a_mismatch(inline, toys):
@@ -162,8 +162,9 @@ def test_without_gl_the_numbers_come_and_the_packages_are_named(tmp_path):
 
 def test_an_atari_policy_s_own_view(workspace, monkeypatch):
     env = EnvSpec("PongNoFrameskip-v4", {}, (Step("sb3_atari"), Step("frame_stack", {"n_stack": 4})))
-    plan = Plan(baseline("baseline:random"), RunSpec(env, 1, 0, 30, False, "cpu", 1), "none", None, ())
-    run = workspace.jobs.submit(plan, "pong", workspace.store.runs.add_batch("pong"))
+    run = start(workspace, baseline("baseline:random"), Request("CartPole-v1"))
+    workspace.store.runs.update(run.id, spec=RunSpec(env, 1, 0, 30, False, "cpu", 1))
+    run = workspace.results.run(run.id)
     workspace.jobs.play(run.id)
     with pytest.raises(BadInput, match="does not see images"):
         workspace.recorder.video(run, 0, "policy")

@@ -54,8 +54,8 @@ def test_success_rules_on_a_finished_run(inline, key):
     result = played(inline, episodes=5, env_args={"flag": key})
     assert (str(result.rule), result.successes.tolist()) == ("final", [True, True, False, False, False])
     for rule, rate in {"any": 1, "steps:2": 0.8, "steps:3": 0, "return:3": 0.6, "none": None}.items():
-        inline.rejudge([result.run.id], rule)
-        assert inline.result(result.run.id).summary.success_rate == rate
+        inline.results.rejudge([result.run.id], rule)
+        assert inline.results.get(result.run.id).summary.success_rate == rate
 
 
 def test_no_flag_is_no_rate_and_not_a_rate_of_zero(inline):
@@ -64,7 +64,7 @@ def test_no_flag_is_no_rate_and_not_a_rate_of_zero(inline):
     assert asked.summary.success_rate is None
     assert [notice.code for notice in asked.warnings] == ["no-success-flag"]
     with pytest.raises(BadInput, match="no success flag"):
-        inline.rejudge([silent.run.id], "final")
+        inline.results.rejudge([silent.run.id], "final")
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,15 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-import anyio
 import numpy as np
 import pytest
+from fastapi import FastAPI
+from starlette.testclient import TestClient
 
 from rollscope.errors import RunFailed
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
-from rollscope_dashboard.server import uploads
+from rollscope_dashboard.server.routes import routes
 from rollscope_dashboard.tabs import checkpoints, results
 from tests.compatibility.released import JUDGED, unpack_store
 from tests.dashboard.using import User
@@ -39,11 +40,8 @@ def test_only_what_rollscope_made_is_removed(data_dir, request):
     before = contents(data_dir)
     user = User(request.getfixturevalue("inline"))
 
-    async def body():
-        yield b'[["a.toy", 4]]\n0.25'
-
-    anyio.run(uploads.receive, user.site.visit(None), "1" * 32, body())
-    assert user.do(checkpoints, "upload", upload="1" * 32)["message"] == "Added a.toy."
+    client = TestClient(FastAPI(routes=routes(user.site).routes))
+    assert client.post("/rollscope/upload", files={"a.toy": b"0.25"}).json()["message"] == "Added a.toy."
     result = played(user.workspace, data_dir / "files" / "mine.toy", episodes=2)
     assert result.returns.tolist() == [1.5, 3]
     assert user.do(results, "download", ids=result.run.id, kind="csv")["download"]
@@ -151,7 +149,7 @@ def test_a_full_disk_is_not_called_damage(inline):
     database, run = inline.store.database, played(inline, episodes=1).run
     database.rows("PRAGMA max_page_count = 1")
     with pytest.raises(RunFailed, match="Free some space"):
-        inline.store.runs.annotate(run.id, "long " * 100_000)
+        inline.results.annotate(run.id, "long " * 100_000)
 
 
 def test_a_database_that_could_not_be_made_is_not_left_empty(data_dir, monkeypatch):

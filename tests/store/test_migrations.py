@@ -46,7 +46,7 @@ def test_a_store_that_a_newer_version_takes_over_is_no_longer_written(inline, re
     Store()
     release()
     with pytest.raises(BadInput, match="newer Rollscope"):
-        inline.store.runs.annotate(run.id, "too late")
+        inline.results.annotate(run.id, "too late")
     assert inline.store.runs.get(run.id).notes == ""
 
 

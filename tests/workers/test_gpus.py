@@ -13,7 +13,7 @@ from rollscope.plugins import loading
 from rollscope.workers.executors import Executors
 from rollscope.workers.placement import cluster_device, local_device
 from rollscope.workspace.workspace import Workspace
-from tests.working import played, wait_until
+from tests.working import played, start, wait_until
 
 pytest_plugins = ["tests.working"]
 
@@ -76,8 +76,8 @@ def test_every_gpu_gets_one_worker(machine, policy, tmp_path):
 
 def test_a_second_run_waits_for_its_pinned_gpu(machine, policy, tmp_path):
     go, checkpoint = tmp_path / "go", load([policy()])
-    first = machine.start(checkpoint, Request(env_args={"wait_for": str(go)}, episodes=40, device="cuda:1"))
-    second = machine.start(checkpoint, Request(episodes=40, device="cuda:1"))
+    first = start(machine, checkpoint, Request(env_args={"wait_for": str(go)}, episodes=40, device="cuda:1"))
+    second = start(machine, checkpoint, Request(episodes=40, device="cuda:1"))
     with ThreadPoolExecutor(2) as threads:
         try:
             threads.submit(machine.jobs.play, first.id)
@@ -87,7 +87,7 @@ def test_a_second_run_waits_for_its_pinned_gpu(machine, policy, tmp_path):
             assert len(shards_played(tmp_path)) == 1
         finally:
             go.touch()
-    assert machine.result(first.id).complete and machine.result(second.id).complete
+    assert machine.results.get(first.id).complete and machine.results.get(second.id).complete
     assert [device for device, _ in set(shards_played(tmp_path))] == ["cuda:1"]
 
 
@@ -106,7 +106,7 @@ def test_out_of_memory_that_no_width_mends(machine, policy, from_seed, when):
     with pytest.raises(RunFailed, match=f"{when}.*--device cpu"):
         played(machine, policy(rows=0, from_seed=from_seed), episodes=40)
     (run,) = machine.store.runs.all()
-    assert run.status == "failed" and not len(machine.result(run).outcomes.seeds)
+    assert run.status == "failed" and not len(machine.results.get(run).outcomes.seeds)
 
 
 def test_a_run_is_not_continued_without_its_gpu(machine, policy, two_gpus, monkeypatch):

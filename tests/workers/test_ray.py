@@ -20,7 +20,7 @@ from rollscope.errors import BadInput
 from rollscope.jobs.planning import Request
 from rollscope.plugins import loading
 from rollscope.workspace.workspace import Workspace
-from tests.working import EXAMPLES, bits, is_gone, played, run_command, wait_until
+from tests.working import EXAMPLES, bits, is_gone, played, run_command, start, wait_until
 
 pytest_plugins = ["tests.working"]
 ray = pytest.importorskip("ray", reason="the extra `ray` is not installed")
@@ -141,7 +141,7 @@ def test_a_shard_that_always_crashes_is_tried_three_times(remote, witness, tmp_p
 
 def test_progress_arrives_and_cancel_ends_the_workers(remote, witness, tmp_path):
     request = Request("Witness", {"folder": str(tmp_path), "slow": 0.05}, episodes=1)
-    run = remote.start(load(["baseline:zero"]), request)
+    run = start(remote, load(["baseline:zero"]), request)
     with playing(remote, run) as ended:
         wait_until(lambda: 0 < remote.store.runs.get(run.id).progress < 1 or ended.done())
         worker = psutil.Process(int(witness()[0][2]))
@@ -154,24 +154,24 @@ def test_a_run_outlives_a_node_bit_for_bit(cluster, remote, witness, warm_execut
     monkeypatch.setattr(ray, "put", lambda value: puts.append(value) or put(value))
     request = Request("Witness", {"folder": str(tmp_path), "stall_on": "second"}, 100, stochastic=True)
     with Workspace(tmp_path / "local", executors=warm_executors) as local:
-        expected = local.start(load([POLICY]), request)
+        expected = start(local, load([POLICY]), request)
         local.jobs.play(expected.id)
-        run = remote.start(load([POLICY]), request)
+        run = start(remote, load([POLICY]), request)
         with playing(remote, run) as ended:
             wait_until(lambda: remote.store.runs.get(run.id).progress >= 25 or ended.done())
             sockets = [
                 one for member in family(cluster.head) + family(cluster.second) for one in listening(member)
             ]
             kill(cluster.second)
-            ended.result(120)
-        assert local.result(expected.id).complete and bits(remote, run) == bits(local, expected)
+            ended.results.get(120)
+        assert local.results.get(expected.id).complete and bits(remote, run) == bits(local, expected)
 
     assert sockets and {address.removeprefix("::ffff:") for address in sockets} == {"127.0.0.1"}
     assert len(puts) == len(run.source.files)
     assert {line[0] for line in witness()} == {"head", "second"} and len(witness()) == 101
     for node, _, _, threads, plugin, _ in witness():
         assert threads == "1" and Path(plugin).is_relative_to(Path(cluster.folder, node))
-    notices = {notice.code: notice.message for notice in remote.result(run.id).warnings}
+    notices = {notice.code: notice.message for notice in remote.results.get(run.id).warnings}
     assert "numpy" in notices["versions-differ"]
 
 

@@ -8,7 +8,8 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.files.bundle import bundle_of, gather
 from rollscope.jobs.planning import Request
-from tests.working import EXAMPLES, played, toy_file
+from rollscope.workspace import Order
+from tests.working import EXAMPLES, played, start_batch, toy_file
 
 pytest_plugins = ["tests.working"]
 GP = EXAMPLES / "gp-pendulum" / "gp_pendulum_matern12_rank1.pt"
@@ -41,7 +42,7 @@ def test_a_gp_meets_its_demonstrations_in_either_order(inline, demonstrations_fi
     assert [(entry.name, entry.card.blockers) for entry in entries] == [("gp_matern12", []), ("gp_rbf", [])]
     assert len(last.completed) == (0 if demonstrations_first else 2)
     assert len(stored_files(inline)) == 2
-    assert inline.plan_entry(entries[0].id, Request()).spec.env.id == "Pendulum-v1"
+    assert inline.plan(Order(entries[0].id, Request())).spec.env.id == "Pendulum-v1"
 
 
 def test_between_two_sets_of_demonstrations_the_user_chooses(inline, tmp_path):
@@ -59,7 +60,7 @@ def test_answers_are_checked_kept_and_taken_back(inline):
     upload(inline, swings=DEMONSTRATIONS)
     (entry,) = upload(inline, gp_pendulum=GP).entries
     with pytest.raises(BadInput, match="kernel"):
-        inline.plan_entry(entry.id, Request())
+        inline.plan(Order(entry.id, Request()))
     assert not inline.library.answer(entry.id, {"kernel": "matern12"}).card.blockers
     with pytest.raises(BadInput, match="Choose one of"):
         inline.library.answer(entry.id, {"kernel": "cosine"})
@@ -83,9 +84,9 @@ def test_missing_statistics_are_attached_later(inline, fixtures):
         inline.library.attach(entry.id, bundle_of({"swings.npz": DEMONSTRATIONS}))
     files = bundle_of({"vecnormalize.pkl": folder / "Acrobot-v1" / "vecnormalize.pkl"})
     assert not inline.library.attach(entry.id, files).card.blockers
-    (run,) = inline.store.runs.of_batch(inline.start_batch([entry.id], Request("Acrobot-v1", episodes=4)))
+    (run,) = inline.store.runs.of_batch(start_batch(inline, [entry.id], Request("Acrobot-v1", episodes=4)))
     inline.jobs.play(run.id)
-    assert inline.result(run).returns.tolist() == [-64, -71, -71, -71]  # by Stable-Baselines3 itself
+    assert inline.results.get(run).returns.tolist() == [-64, -71, -71, -71]  # by Stable-Baselines3 itself
 
 
 def test_deleting_frees_only_what_nothing_else_needs(inline):
@@ -98,7 +99,7 @@ def test_deleting_frees_only_what_nothing_else_needs(inline):
     for id in (second.id, inline.store.library.shared_files()[0].hash):
         inline.library.delete(id)
     assert not stored_files(inline)
-    assert inline.result(result.run.id).complete
+    assert inline.results.get(result.run.id).complete
     with pytest.raises(BadInput, match="deleted from the library"):
         inline.jobs.extend(result.run.id, 5)
 
@@ -122,7 +123,7 @@ def test_an_experiment_s_runs_are_named_by_their_folders(inline, tmp_path):
 
 def test_a_batch_crosses_environments_and_says_what_does_not_fit(inline):
     (entry,) = inline.library.add(gather([EXAMPLES / "cartpole-weak"])).entries
-    batch = inline.start_batch([entry.id, "baseline:random"], Request(), ["CartPole-v0", "Acrobot-v1"])
+    batch = start_batch(inline, [entry.id, "baseline:random"], Request(), ["CartPole-v0", "Acrobot-v1"])
     runs = inline.store.runs.of_batch(batch)
     assert [(run.name, run.spec.env.id) for run in runs] == [
         ("cartpole-weak", "CartPole-v0"),
@@ -133,4 +134,14 @@ def test_a_batch_crosses_environments_and_says_what_does_not_fit(inline):
     assert skipped.env == "Acrobot-v1" and "Box(6)" in skipped.reason
 
     inline.store.library.remember_env(entry.id, EnvSpec("CartPole-v0", {"sutton_barto_reward": True}))
-    assert inline.plan_entry(entry.id, Request()).spec.env.args == {"sutton_barto_reward": True}
+    assert inline.plan(Order(entry.id, Request())).spec.env.args == {"sutton_barto_reward": True}
+
+
+def test_statistics_that_come_with_a_log_go_to_the_entry_that_waits(inline, tmp_path):
+    folder = EXAMPLES / "fetch-reach"
+    (entry,) = inline.library.add_files({"model.zip": folder / "model.zip"}).entries
+    assert entry.card.blockers
+    (tmp_path / "monitor.csv").write_text("r,l,t\n1,1,1\n2,2,2\n")
+    files = {path.name: path for path in (tmp_path / "monitor.csv", *folder.glob("*.[py][km]l"))}
+    assert inline.library.add_files({"monitor.csv": files["monitor.csv"]}, entry.id).logs
+    assert not inline.library.add_files(files, entry.id).attached.card.blockers

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rollscope.checkpoints.checkpoint import gather_with_companions
 from rollscope.errors import BadInput
-from rollscope.files.bundle import Bundle
-from rollscope.files.links import is_followed
+from rollscope.workspace import is_followed
 
 _MOST_LISTED = 300
 _CAUSES: dict[int | None, str] = {
@@ -53,10 +51,6 @@ def allowed_path(text: str, roots: Sequence[Path]) -> Path:
         if is_allowed(named, roots) and os.path.realpath(named) == str(path.resolve())
         else path.resolve()
     )
-
-
-def bundle_at(path: Path, roots: Sequence[Path]) -> Bundle:
-    return gather_with_companions([path], lambda companion: is_allowed(companion, roots))
 
 
 @dataclass(frozen=True)

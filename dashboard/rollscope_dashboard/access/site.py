@@ -2,73 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rollscope.exports.trajectories import MOST_BYTES
-from rollscope.files import limits
-from rollscope.store.runs import Run
-from rollscope.workspace.examples import add_examples
-from rollscope.workspace.sweeps import confirm_when_done
-from rollscope.workspace.workspace import Workspace
+from rollscope.workspace import Run, Workspace, limits, offer_examples
 from rollscope_dashboard.access.allowance import UploadAllowance
-from rollscope_dashboard.access.visit import Visit
 
 
 class Site:
-    """`hosting.site.HostedSite` overrides what differs when the visitors are strangers."""
+    """`hosted.site.HostedSite` overrides what differs when the visitors are strangers."""
 
     hosted = False
 
     def __init__(self, workspace: Workspace, roots: tuple[Path, ...] = ()) -> None:
         self.workspace, self.roots = workspace, roots
+        self.most_upload_bytes = limits.UPLOAD_BYTES
         self.tunnel: str | None = None
         """The public address that `--share` opened."""
         self.is_locked = False
         """Whether whoever follows a link needs a login or a token."""
 
     def start(self) -> None:
-        workspace = self.workspace
-        workspace.executors.playing.warm()
-        if workspace.store.read_only:
-            return
-        if workspace.store.is_first("examples"):
-            add_examples(workspace.library)
-        workspace.start_queue(partial(confirm_when_done, workspace))
+        self.workspace.warm()
+        if not self.workspace.read_only:
+            offer_examples(self.workspace)
+            self.workspace.start_queue()
 
     def close(self) -> None:
         self.workspace.close()
 
-    def visit(self, request: Any, place: Mapping[str, str] | None = None, *, writes: bool = True) -> Visit:
-        return Visit(self, self.workspace, place or {})
+    def workspace_for(self, request: Any, writes: bool) -> Workspace:
+        """The one that belongs to whoever sent the request."""
+        return self.workspace
 
     def linked(self, id: str) -> Workspace | None:
         """The workspace of someone else's run or batch."""
         return None
 
-    def shelves(self, visit: Visit) -> list[Workspace]:
-        """The workspaces whose runs the visitor's lists show."""
-        return [visit.workspace]
+    def listed(self, own: Workspace) -> list[Workspace]:
+        """The workspaces whose runs a visitor's lists show."""
+        return list(dict.fromkeys([own, self.workspace]))
 
-    def revision(self, visit: Visit) -> tuple[str, bool]:
-        """A text that changes when a run does, and whether any is under way."""
-        runs = visit.workspace.store.runs
-        return runs.revision(), runs.any_active()
+    def revision(self, own: Workspace, ids: Sequence[str]) -> tuple[str, bool]:
+        """A text that changes when a visitor's run or one of `ids` does, and whether any is under way."""
+        return own.results.revision(), own.results.any_active()
 
     def runs_ahead(self, run: Run) -> int:
         """How many runs play before this queued one."""
-        ids = [one.id for one in self.workspace.store.runs.active() if one.holder == run.holder]
+        ids = [one.id for one in self.workspace.results.active() if one.holder == run.holder]
         return ids.index(run.id) if run.id in ids else 0
 
-    def upload_allowance(self, visit: Visit) -> UploadAllowance:
-        """What the visitor may send now."""
-        return UploadAllowance.per_upload(limits.UPLOAD_BYTES)
+    def upload_allowance(self, own: Workspace) -> UploadAllowance:
+        return UploadAllowance.per_upload(self.most_upload_bytes)
 
-    def download_room(self, visit: Visit) -> int:
-        """Makes way for a download, and returns the most bytes of trajectories that it may hold."""
-        return MOST_BYTES
+    def make_room_for_download(self, own: Workspace) -> None:
+        pass
 
     def expiry(self, ids: list[str]) -> str:
         """How long a link to these runs or batches works."""

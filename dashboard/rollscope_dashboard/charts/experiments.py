@@ -57,12 +57,14 @@ def improvements(experiment: Experiment) -> Figure:
 
 
 def profiles(experiment: Experiment) -> Figure:
-    traces = []
+    traces, names = [], style.shortened([method.name for method in experiment.methods])
     for index, method in enumerate(experiment.methods):
         profile, shade = method.profile, style.colour(index)
         if profile.low is not None and profile.high is not None:
             traces.append(style.band(profile.thresholds, profile.low, profile.high, shade, 0.1))
-        traces.append(style.line(profile.thresholds, profile.fractions, method.name, shade))
+        traces.append(
+            style.line(profile.thresholds, profile.fractions, method.name, shade) | {"name": names[index]}
+        )
     height = style.rows_height(len(experiment.methods) - 1)
     return style.figure(traces, style.axis("Score τ"), style.rate_axis("Runs above τ"), height)
 

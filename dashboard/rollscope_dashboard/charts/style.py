@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ PALETTE = (
     "#7f8ea6",
 )
 SUCCESS, FAILURE, NEUTRAL = "#14a89a", "#e5604d", "#8a94a8"
-_LONGEST_LABEL, _LONGEST_HEADING = 28, 38
+_LONGEST_LABEL, _LONGEST_HEADING = 28, 32
 
 
 def colour(index: int) -> str:
@@ -50,6 +51,15 @@ def short(value: str, most: int = _LONGEST_LABEL) -> str:
     return text(value if len(value) <= most else f"{value[: half - 1]}…{value[-half:]}")
 
 
+def shortened(names: Sequence[str], most: int = _LONGEST_LABEL) -> list[str]:
+    """Where cutting their middles would leave them alike, they lose the start and end that they share."""
+    if len({short(name, most) for name in names}) < len(set(names)):
+        start, end = (len(commonprefix([name[::way] for name in names])) for way in (1, -1))  # noqa: RUF071
+        start, end = max(start - 6, 0), max(end - 6, 0)
+        names = ["…" * bool(start) + name[start : len(name) - end] + "…" * bool(end) for name in names]
+    return [short(name, most) for name in names]
+
+
 def values(array: ArrayLike) -> list[float | None]:
     """Six digits are more than a screen shows, and keep a page small."""
     return [float(f"{one:.6g}") if np.isfinite(one) else None for one in np.asarray(array, float).tolist()]
@@ -65,7 +75,7 @@ def rate_axis(title: str = "Success rate", **settings: Any) -> dict[str, Any]:
 
 def rows_axis(names: Sequence[str]) -> dict[str, Any]:
     """Row i lies at i, from the top. Positions rather than categories, so namesakes keep their own rows."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [short(name) for name in names]}
+    ticks = {"tickvals": list(range(len(names))), "ticktext": shortened(names)}
     return axis(range=[len(names) - 0.4, -0.6], showgrid=False, **ticks)
 
 
@@ -76,11 +86,11 @@ def labelled_rows(traces: Sequence[Trace], x: dict[str, Any], names: Sequence[st
         {
             **where,
             "y": row,
-            "text": short(name, _LONGEST_HEADING),
+            "text": label,
             "hovertext": text(name),
             "showarrow": False,
         }
-        for row, name in enumerate(names)
+        for row, (name, label) in enumerate(zip(names, shortened(names, _LONGEST_HEADING), strict=True))
     ]
     rows = rows_axis(names) | {"showticklabels": False, "range": [len(names) - 0.6, -0.8]}
     return figure(traces, x, rows, height, annotations=labels)

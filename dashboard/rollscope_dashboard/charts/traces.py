@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rollscope.rollout.episode import Episode
 from rollscope.stats.series import thin
+from rollscope.workspace import Episode
 from rollscope_dashboard.charts import style
 from rollscope_dashboard.charts.style import Figure
 

@@ -15,17 +15,17 @@ from rollscope_dashboard.cli.options import RunOptions, as_json, everywhere, run
 
 if TYPE_CHECKING:
     from rollscope.analysis.result import Result
-    from rollscope.workspace.workspace import Workspace
+    from rollscope.workspace import Workspace
     from rollscope_dashboard.cli.progress import Videos
 
 _LOOK_EVERY_S = 1.0
 
 
 def _open(data_dir: str | None, options: RunOptions) -> Workspace:
-    from rollscope.workspace.workspace import Workspace
+    from rollscope.workspace import Workspace
 
     workspace = Workspace(data_dir, options.workers, ray=options.ray)
-    workspace.executors.playing.warm(1 if options.ray else min(workspace.executors.playing.workers, 2))
+    workspace.warm(1 if options.ray else 2)
     return workspace
 
 
@@ -57,21 +57,20 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
     PATH is a file, a folder, an archive, a file with its companions, baseline:random or baseline:zero.
     """
     from rollscope.analysis.json_output import run_document
-    from rollscope.envs.arguments import parse_pairs
     from rollscope.errors import BadInput
-    from rollscope.workspace.paths import load
+    from rollscope.workspace import Order, load, parse_pairs
     from rollscope_dashboard.cli import output, progress, reports
 
     request = options.request()
     with _open(data_dir, options) as workspace:
-        run = workspace.start(load(paths, parse_pairs(options.answers), data_dir), request)
+        (run,) = workspace.submit([Order(load(paths, parse_pairs(options.answers), data_dir), request)]).runs
         try:
             progress.play(workspace, run)
         except BadInput:
-            if not len(workspace.result(run).outcomes.seeds):
-                workspace.store.delete_run(run.id)
+            if not len(workspace.results.get(run).outcomes.seeds):
+                workspace.results.delete(run.id)
             raise
-        result, videos = workspace.result(run.id), progress.Videos()
+        result, videos = workspace.results.get(run.id), progress.Videos()
         videos.record(workspace, result.run, options.videos)
     if result.withheld:
         output.remark(f"Error: {result.withheld.message}")
@@ -99,12 +98,11 @@ def sweep(
     All play the same seeds. The best is then confirmed on fresh ones, and gates judge that confirmation.
     """
     from rollscope.analysis.json_output import sweep_document
-    from rollscope.workspace.sweeps import sweep_of
     from rollscope_dashboard.cli import output, reports
 
     with _open(data_dir, options) as workspace:
         batch, videos = (_watch if watch else _sweep_once)(workspace, folder, every, options)
-        swept = sweep_of(workspace, batch)
+        swept = workspace.results.sweep(batch)
     has_gate = options.request().gate is not None
     # The best of many flatters itself, so no gate is passed without its confirmation.
     judged = swept.confirmation or (None if has_gate else swept.best)
@@ -126,34 +124,26 @@ def sweep(
 def _sweep_once(
     workspace: Workspace, folder: str, every: int | None, options: RunOptions
 ) -> tuple[str, Videos]:
-    from rollscope.checkpoints.checkpoint import find, gather_with_companions
-    from rollscope.envs.arguments import parse_pairs
-    from rollscope.workspace.paths import local_path
-    from rollscope.workspace.sweeps import confirm_best, found_on_disk, start_sweep
+    from rollscope.workspace import parse_pairs, sweep_folder
     from rollscope_dashboard.cli import output, progress
 
-    findings = find(gather_with_companions([Path(local_path(folder, workspace.store.folder))]))
-    checkpoints = found_on_disk(findings.checkpoints)
-    answers = parse_pairs(options.answers)
-    batch = start_sweep(
-        workspace, checkpoints, options.request(), answers, every, Path(folder).resolve().name
-    )
-    stored = workspace.store.runs.batch(batch)
+    batch, findings = sweep_folder(workspace, folder, options.request(), parse_pairs(options.answers), every)
+    stored = workspace.results.batch(batch)
     for problem in (
         [*findings.problems, *(f"{one.name}: {one.reason}" for one in stored.skipped)] if stored else []
     ):
         output.remark(f"Skipped. {problem}")
     if findings.unused:
         output.remark(f"Not used: {', '.join(findings.unused)}")
-    videos, runs = progress.Videos(), workspace.store.runs.of_batch(batch)
+    videos, runs = progress.Videos(), workspace.results.runs(batch)
     try:
         for run in runs:
             progress.play(workspace, run)
             videos.record(workspace, run, options.videos)
     except BaseException:
-        workspace.jobs.cancel([run.id for run in runs])
+        workspace.cancel([run.id for run in runs])
         raise
-    if confirmation := confirm_best(workspace, batch):
+    if confirmation := workspace.confirm_best(batch):
         progress.play(workspace, confirmation)
     return batch, videos
 
@@ -161,10 +151,8 @@ def _sweep_once(
 def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOptions) -> tuple[str, Videos]:
     import signal
 
-    from rollscope.envs.arguments import parse_pairs
     from rollscope.errors import BadInput
-    from rollscope.workspace.sweeps import confirm_best
-    from rollscope.workspace.watching import Watcher
+    from rollscope.workspace import Watcher, parse_pairs
     from rollscope_dashboard.cli import output, progress, reports
 
     watcher = Watcher(workspace, Path(folder), options.request(), parse_pairs(options.answers), every)
@@ -182,7 +170,7 @@ def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOpt
                     # One checkpoint that cannot be built must not end a watch that lasts for days.
                     output.remark(f"{run.name} failed. {error}")
                 videos.record(workspace, run, max(options.videos, 1))
-                output.remark("  ".join(reports.sweep_row(workspace.result(run.id))))
+                output.remark("  ".join(reports.sweep_row(workspace.results.get(run.id))))
             for problem in set(watcher.problems) - told:
                 output.remark(f"Waiting: {problem}")
             told = set(watcher.problems)
@@ -190,8 +178,8 @@ def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOpt
             if not waiting:
                 time.sleep(_LOOK_EVERY_S)
     except KeyboardInterrupt:
-        workspace.jobs.cancel([run.id for run in waiting])
-    if options.request().gate and (confirmation := confirm_best(workspace, watcher.batch)):
+        workspace.cancel([run.id for run in waiting])
+    if options.request().gate and (confirmation := workspace.confirm_best(watcher.batch)):
         output.remark("Playing the best checkpoint on fresh seeds, for the gate. Ctrl-C again gives that up.")
         progress.play(workspace, confirmation)
     return watcher.batch, videos

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from rollscope.jobs.planning import Request
+    from rollscope.workspace import Request
 
 Command = Callable[..., int]
 
@@ -33,7 +33,7 @@ def everywhere(command: Command) -> Command:
     @click.option("--plugin", "plugins", multiple=True, metavar="P", help="A module or .py file of your own.")
     @functools.wraps(command)
     def with_plugins(plugins: tuple[str, ...], **options: Any) -> int:
-        from rollscope.plugins.loading import load_plugins
+        from rollscope.workspace import load_plugins
         from rollscope_dashboard.cli.output import results_only
 
         with results_only():
@@ -64,9 +64,7 @@ class RunOptions:
     ignore_record: bool
 
     def request(self) -> Request:
-        from rollscope.envs.arguments import parse_arguments
-        from rollscope.jobs.planning import Request
-        from rollscope.store.runs import Gate
+        from rollscope.workspace import Gate, Request, parse_arguments
 
         gate = Gate(self.min_return, self.min_success, self.gate_last, self.gate_on == "lower")
         has_threshold = self.min_return is not None or self.min_success is not None

@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from rollscope.errors import Notice, RollscopeError, RunFailed
-from rollscope.store.runs import Run
-from rollscope.workspace.workspace import Workspace
+from rollscope.workspace import Run, Workspace
 from rollscope_dashboard.cli.output import printable, remark
 
 
@@ -36,9 +35,9 @@ def play(workspace: Workspace, run: Run) -> None:
             last = activity
 
         try:
-            workspace.jobs.play(run.id, show)
+            workspace.play(run.id, show)
         except RunFailed:
-            if workspace.store.runs.get(run.id).status != "failed":
+            if workspace.results.run(run.id).status != "failed":
                 raise
 
 
@@ -49,7 +48,7 @@ class Videos:
 
     def record(self, workspace: Workspace, run: Run, count: int) -> None:
         """Adds the first `count` episodes. A video that cannot be made never costs the numbers."""
-        for seed in workspace.result(run).seeds[:count].tolist():
+        for seed in workspace.results.get(run).seeds[:count].tolist():
             try:
                 self.paths.append(workspace.recorder.video(run, seed).path)
             except RollscopeError as error:

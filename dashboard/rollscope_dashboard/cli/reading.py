@@ -19,8 +19,7 @@ from rollscope_dashboard.cli.options import as_json, everywhere, settings
 def inspect(paths: tuple[str, ...], answers: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
     """Say what a checkpoint is, and what it still needs."""
     from rollscope.analysis.json_output import checkpoint_document
-    from rollscope.envs.arguments import parse_pairs
-    from rollscope.workspace.paths import load
+    from rollscope.workspace import load, parse_pairs
     from rollscope_dashboard.cli import output, reports
 
     checkpoint = load(paths, parse_pairs(answers), data_dir)
@@ -37,16 +36,17 @@ def inspect(paths: tuple[str, ...], answers: tuple[str, ...], as_json: bool, dat
 def runs(as_json: bool, data_dir: str | None) -> int:
     """List the stored runs, newest first."""
     from rollscope.analysis.json_output import FORMAT_VERSION, overview_document
-    from rollscope.workspace.workspace import Workspace
+    from rollscope.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:
-        # The store never holds this status: a process that is killed cannot write it.
-        interrupted: Any = "interrupted"
-        results = [
-            workspace.result(replace(run, status=interrupted) if workspace.jobs.is_interrupted(run) else run)
-            for run in reversed(workspace.store.runs.all())
-        ]
+        found = [workspace.results.get(run) for run in reversed(workspace.results.all())]
+    # The store never holds this status: a process that is killed cannot write it.
+    interrupted: Any = "interrupted"
+    results = [
+        replace(one, run=replace(one.run, status=interrupted), stalled=False) if one.stalled else one
+        for one in found
+    ]
     if as_json:
         output.print_json({"format_version": FORMAT_VERSION, "runs": list(map(overview_document, results))})
     elif results:
@@ -64,11 +64,11 @@ def compare(ids: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
     """Say which run is better, and by how much."""
     from rollscope.analysis import comparison
     from rollscope.analysis.json_output import comparison_document
-    from rollscope.workspace.workspace import Workspace
+    from rollscope.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
     with Workspace(data_dir) as workspace:
-        compared = comparison.compare([workspace.result(id) for id in ids])
+        compared = comparison.compare([workspace.results.get(id) for id in ids])
     if as_json:
         output.print_json(comparison_document(compared))
     else:

@@ -10,8 +10,7 @@ from rollscope.analysis.gates import checks
 from rollscope.analysis.numbers import duration
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
-from rollscope.checkpoints.checkpoint import Checkpoint
-from rollscope.jobs.choosing import offer
+from rollscope.workspace import Checkpoint, offer
 from rollscope_dashboard.cli.output import print_table, say, warn
 from rollscope_dashboard.ui import wording
 

@@ -14,9 +14,8 @@ from rollscope.analysis.json_output import command
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import headline
 from rollscope.errors import RollscopeError
-from rollscope.exports.target import replacing
 from rollscope.version import VERSION
-from rollscope.workspace.workspace import Workspace
+from rollscope.workspace import Workspace, replacing
 from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.report.attachments import Attachments
@@ -32,8 +31,7 @@ _MOST_IN_FULL = 4
 
 def write_report(workspace: Workspace, ids: Sequence[str], target: Path, videos: str = "recorded") -> None:
     """`ids` are of runs or batches. `videos` is "recorded", "showcase" (record those that lead) or "none"."""
-    runs = workspace.store.runs
-    whole_ids = [id if runs.has(id) else runs.get(id).id for id in ids]
+    whole_ids = [id if workspace.results.has(id) else workspace.results.run(id).id for id in ids]
     page = report(Visit(Site(workspace), workspace), whole_ids, videos=videos)
     with replacing(target) as partial:
         partial.write_text(page, encoding="utf-8")
@@ -46,7 +44,7 @@ def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: 
         _record_showcase(visit, results)
     attachments = Attachments(videos != "none")
     place = {key: visit.place[key] for key in ("seed", "metric") if key in visit.place}
-    visit = replace(visit, place={**place, "seeds": "all", "curves": "1"}, attachments=attachments)
+    visit = replace(visit, place={**place, "seeds": "all", "curves": "1"}, embed=attachments.data_uri)
     if len(results) > 1 and (compared or len(ids) > 1):
         title, sections = "Comparison", comparison_of(visit, ids)
     else:

@@ -8,17 +8,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from gradio.utils import get_upload_folder
 
 from rollscope.analysis.json_output import checkpoint_document, overview_document, run_document
 from rollscope.errors import BadInput, RollscopeError
-from rollscope.files.bundle import bundle_of
-from rollscope.jobs.planning import Request
+from rollscope.workspace import Order, Request
 from rollscope_dashboard.access.site import Site
+from rollscope_dashboard.access.transit import gradio_cache
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.server.uploads import by_name
 
 _GRACE_S = 10
@@ -27,7 +28,7 @@ _GRACE_S = 10
 @contextmanager
 def _received(files: list[Any]) -> Iterator[dict[str, Path]]:
     """The uploaded files by name. They leave Gradio's cache soon after they are read."""
-    cache = Path(get_upload_folder()).resolve()
+    cache = gradio_cache().resolve()
     paths = [Path(str(file.get("path") if isinstance(file, dict) else "")).resolve() for file in files]
     if not all(path.parent.parent == cache and path.is_file() for path in paths):
         raise BadInput("Give each file as gradio_client.handle_file(path).")
@@ -62,10 +63,10 @@ def add_endpoints(site: Site) -> None:
     ) -> list[dict]:
         """Adds files, or an archive of a folder, and returns a card with an id for each checkpoint."""
         with explained(), _received(files) as named:
-            visit = site.visit(request)
-            site.upload_allowance(visit).check(sum(path.stat().st_size for path in named.values()))
+            visit = Visit.of(site, request)
+            site.upload_allowance(visit.workspace).check(sum(path.stat().st_size for path in named.values()))
             library = visit.workspace.library
-            entries = library.add(bundle_of(named)).entries
+            entries = library.add_files(named).entries
             for entry in entries if settings else ():
                 library.answer(entry.id, {str(key): str(value) for key, value in (settings or {}).items()})
             return [
@@ -88,27 +89,16 @@ def add_endpoints(site: Site) -> None:
     ) -> str:
         """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
         with explained():
-            workspace = site.visit(request).workspace
             asked = Request(
-                None,
-                dict(env_args or {}),
-                episodes,
-                seed,
-                horizon,
-                success,
-                stochastic,
-                device,
-                None,
-                ignore_record,
+                env or None, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device
             )
-            return workspace.store.runs.ids_of_batch(
-                workspace.start_batch([checkpoint], asked, [env] if env else [])
-            )[0]
+            order = Order(checkpoint, replace(asked, ignore_record=ignore_record))
+            return Visit.of(site, request).workspace.submit([order]).runs[0].id
 
     def poll_run(request: gr.Request, run: str) -> dict:
         """A run's status, progress and summary so far."""
         with explained():
-            visit = site.visit(request, writes=False)
+            visit = Visit.of(site, request, writes=False)
             result = visit.result(run)
             ahead = site.runs_ahead(result.run) if result.run.status == "queued" else 0
             waiting = {"progress": len(result.outcomes.seeds), "runs_ahead": ahead}
@@ -117,13 +107,14 @@ def add_endpoints(site: Site) -> None:
     def cancel_run(request: gr.Request, run: str) -> dict:
         """Asks a run to stop, and returns its status. The episodes that are complete are kept."""
         with explained():
-            site.visit(request, writes=False).cancel(run)
+            visit = Visit.of(site, request, writes=False)
+            visit.workspace.cancel(visit.own_runs(run))
         return poll_run(request, run)
 
     def fetch_run(request: gr.Request, run: str) -> dict:
         """A run with its episodes, as `rollscope eval --json` prints it."""
         with explained():
-            visit = site.visit(request, writes=False)
+            visit = Visit.of(site, request, writes=False)
             return _visible(site, run_document(visit.result(run)), visit.owns(run))
 
     for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run):

@@ -4,41 +4,30 @@ from __future__ import annotations
 
 import os
 import secrets
-import signal
-import socket
-import sys
 import tempfile
-import threading
-import webbrowser
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 
 from rollscope.errors import BadInput
-from rollscope.files import limits
-from rollscope.jobs.planning import worker_count
-from rollscope.store.folder import data_folder
-from rollscope.workspace.workspace import Workspace
-from rollscope_dashboard.access.allowance import MIB
+from rollscope.workspace import Workspace, data_folder
 from rollscope_dashboard.access.hosted.identity import GiveCookie
 from rollscope_dashboard.access.hosted.limits import Limits
 from rollscope_dashboard.access.hosted.site import HostedSite
-from rollscope_dashboard.access.login import Lock, RequireLogin, host_name, is_loopback
-from rollscope_dashboard.access.origins import SameOriginOnly
 from rollscope_dashboard.access.site import Site
-from rollscope_dashboard.cli.output import remark, say
+from rollscope_dashboard.server.login import Lock, RequireLogin, host_name, is_loopback
+from rollscope_dashboard.server.origins import SameOriginOnly
+from rollscope_dashboard.server.page import build_page, head, theme
 from rollscope_dashboard.server.prefixes import RootFromBrowser, WithoutPrefix
 from rollscope_dashboard.server.request_filter import RequestFilter
 from rollscope_dashboard.server.routes import routes
 from rollscope_dashboard.ui import assets
-from rollscope_dashboard.ui.page import build_page, head, theme
 
 
 @dataclass(frozen=True)
@@ -88,18 +77,16 @@ def _site(settings: ServerOptions) -> Site:
         raise BadInput(
             "--root would open this machine's files to strangers. Leave it out, or leave out --hosted."
         )
-    return HostedSite(
-        data_folder(settings.data_dir), worker_count(settings.workers), Limits.from_environment()
-    )
+    return HostedSite(data_folder(settings.data_dir), settings.workers, Limits.from_environment())
 
 
-def _guards(lock: Lock | None) -> Callable[[Starlette], Any]:
+def _guards(lock: Lock | None, hosted: bool, tell: Callable[[str], None]) -> Callable[[Starlette], Any]:
     """They go in as the server starts, since middleware that is handed to Gradio ends up inside its own."""
 
     @cache
     def tell_token() -> None:
         if lock and lock.open_here:
-            remark(
+            tell(
                 f"A request came from beyond this machine, or under another name. Its token is {lock.secret}"
             )
 
@@ -107,18 +94,18 @@ def _guards(lock: Lock | None) -> Callable[[Starlette], Any]:
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         assert app.middleware_stack is not None
         inner = RequireLogin(app.middleware_stack, lock, tell_token) if lock else app.middleware_stack
-        app.middleware_stack = SameOriginOnly(WithoutPrefix(inner))
+        app.middleware_stack = SameOriginOnly(WithoutPrefix(inner), may_be_framed=hosted)
         yield
 
     return lifespan
 
 
 @contextmanager
-def running(settings: ServerOptions) -> Iterator[tuple[Site, str]]:
-    """Yields the site and its address."""
-    guards, site = _guards(settings.lock), _site(settings)
+def running(settings: ServerOptions, tell: Callable[[str], None]) -> Iterator[tuple[Site, str]]:
+    """Yields the site and its address. `tell` gets what the operator should know."""
+    guards, site = _guards(settings.lock, settings.hosted, tell), _site(settings)
     site.is_locked = settings.lock is not None and not settings.lock.open_here and not settings.trusted_hosts
-    most_bytes = int(site.limits.upload_mib * MIB) if isinstance(site, HostedSite) else limits.UPLOAD_BYTES
+    most_bytes = site.most_upload_bytes
     middleware = [Middleware(RequestFilter, most_bytes), Middleware(RootFromBrowser)]
     middleware += [Middleware(GiveCookie)] if site.hosted else []
     try:
@@ -156,38 +143,3 @@ def running(settings: ServerOptions) -> Iterator[tuple[Site, str]]:
                 page.close(verbose=False)
     finally:
         site.close()
-
-
-def _has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser in this very terminal."""
-    return sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
-
-
-def serve(settings: ServerOptions) -> None:
-    """Until Ctrl-C. Runs under way are taken up again at the next start."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    lock = settings.lock
-    needs_token = lock and lock.user is None and not lock.open_here and not lock.trusted_hosts
-    query = f"?{urlencode({'token': lock.secret})}" if lock and needs_token else ""
-    if settings.trusted_hosts:
-        remark(
-            "Warning: anyone who can reach this address can see, run and delete everything here. "
-            "Leave out --trust-host to ask for a token, or use --hosted to keep visitors apart."
-        )
-    with suppress(KeyboardInterrupt), running(settings) as (site, address):
-        say(f"Rollscope is at {address}{query}", "bold")
-        if settings.host.strip("[]") in ("0.0.0.0", "::") and not settings.hosted:
-            say(f"From other machines, open http://{socket.gethostname()}:{urlsplit(address).port}/{query}")
-        if settings.share:
-            say(
-                f"Its public link is {site.tunnel}/{query}"
-                if site.tunnel
-                else "No public link could be opened."
-            )
-        if query:
-            say("Whoever has the token can see, run and delete everything here.")
-        if site.workspace.store.read_only:
-            remark(f"{site.workspace.store.folder} is read-only, so results can only be read and exported.")
-        if settings.open_browser and _has_screen():
-            webbrowser.open(address + query)
-        threading.Event().wait()

@@ -7,7 +7,7 @@ import re
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_OWN_ROUTE = re.compile(r"/rollscope/(upload/|video/|download/|plotly\.js|sample\.zip)")
+_OWN_ROUTE = re.compile(r"/rollscope/(upload$|video/|download/|plotly\.js|sample\.zip)")
 _END_OF_CONFIG = re.compile(rb"(<script>window\.gradio_config = .*?;)(</script>)", re.S)
 # Only the browser knows the page's address. A token in it must not end up in a link that is shared.
 _IN_THE_BROWSER = b"""{
@@ -56,4 +56,5 @@ class RootFromBrowser:
                 await send(held[0])
                 await send({"type": "http.response.body", "body": page})
 
-        await self._app(scope, receive, rewriting)
+        # The query is the page's view. Gradio would take its `page` for one of its own pages.
+        await self._app({**scope, "query_string": b""}, receive, rewriting)

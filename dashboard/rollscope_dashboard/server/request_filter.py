@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
-from gradio.utils import get_upload_folder
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rollscope_dashboard.access.allowance import UploadAllowance
-from rollscope_dashboard.access.origins import GUARDED
-from rollscope_dashboard.server.uploads import clear_older_than
+from rollscope_dashboard.access.transit import clear_older_than, gradio_cache
+from rollscope_dashboard.server.origins import GUARDED
 
 # Gradio's other routes serve its upload cache to anyone, fetch other hosts, or are for its developers.
 _OPEN = re.compile(
@@ -43,7 +41,7 @@ class RequestFilter:
 
     def _refuse_upload(self, length: str) -> tuple[int, str] | None:
         """Gradio limits each file, but neither their number nor what waits unclaimed in its cache."""
-        cache, most = Path(get_upload_folder()), self._most_upload_bytes
+        cache, most = gradio_cache(), self._most_upload_bytes
         if not length.isdigit() or int(length) > most + _FORM_BYTES:
             return 413, UploadAllowance.per_upload(most).refusal
         clear_older_than(cache, _UNCLAIMED_AFTER_S)

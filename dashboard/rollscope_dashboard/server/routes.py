@@ -7,12 +7,16 @@ import re
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse, Response
+from starlette.requests import ClientDisconnect
 
 from rollscope.errors import RollscopeError
-from rollscope.workspace.examples import sample_archive
+from rollscope.workspace import sample_archive
 from rollscope_dashboard.access.site import Site
-from rollscope_dashboard.server import downloads, uploads
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.server import uploads
+from rollscope_dashboard.tabs import intake
 from rollscope_dashboard.ui import assets
+from rollscope_dashboard.ui.panel import Reply
 
 _VIDEO = re.compile(r"seed-\d+(-policy|-again|-fine)?\.mp4")
 _KEEP = {"Cache-Control": "private, max-age=86400"}
@@ -25,19 +29,23 @@ def routes(site: Site) -> APIRouter:
     def plotly() -> Response:
         return FileResponse(assets.PLOTLY, media_type="text/javascript", headers=_KEEP)
 
-    @router.put("/upload/{upload}")
-    async def upload(upload: str, request: Request) -> Response:
+    @router.post("/upload")
+    async def upload(request: Request) -> Response:
+        """Its query is the Checkpoints tab's view. `attach` names the card that the files were dropped on."""
         try:
-            visit = await run_in_threadpool(site.visit, request)
-            await uploads.receive(visit, upload, request.stream())
-        except RollscopeError as error:
-            return JSONResponse({"problem": site.public(str(error))}, 400)
-        return JSONResponse({})
+            visit = await run_in_threadpool(Visit.of, site, request, dict(request.query_params))
+            async with uploads.received(visit, request) as named:
+                reply = await run_in_threadpool(intake.add_upload, visit, named)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception as error:
+            reply = Reply.to(error)
+        return JSONResponse(reply.for_browser(site))
 
     @router.get("/video/{run}/{name}")
     def video(run: str, name: str, request: Request) -> Response:
         try:
-            path = site.visit(request, writes=False).workspace_of(run).store.recordings(run).get(name)
+            path = Visit.of(site, request, writes=False).workspace_of(run).recorder.file(run, name)
         except RollscopeError as error:
             raise HTTPException(404, str(error)) from error
         if not _VIDEO.fullmatch(name) or path is None:
@@ -46,7 +54,7 @@ def routes(site: Site) -> APIRouter:
 
     @router.get("/download/{token}/{name}")
     def download(token: str, name: str, request: Request) -> Response:
-        folder = downloads.folder_of(site.visit(request, writes=False).workspace.store)
+        folder = site.workspace_for(request, writes=False).transit / "downloads"
         if not token.isalnum() or not (folder / token / name).is_file():
             raise HTTPException(404, "This download has expired. Ask for it again.")
         return FileResponse(folder / token / name, filename=name, media_type="application/octet-stream")

@@ -1,4 +1,5 @@
-/* The browser's half of panel.py. The address bar holds the view; the server turns it into sections. */
+/* The browser's half of ui/panel.py. The address bar holds the view; the server turns it into sections.
+   docs/page-contract.md lists the data-* attributes by which the templates tell these scripts what to do. */
 window.rollscope = window.rollscope || {};
 (() => {
   const POLL_MS = { justStarted: 150, busy: 500, idle: 3000 };
@@ -7,25 +8,19 @@ window.rollscope = window.rollscope || {};
   const LOGGED_OUT = "The server asks for its login again. Log in from another tab to keep what you typed here, or reload.";
   // A browser has few connections to a server, and polling needs one.
   const LOADS_AT_ONCE = 2;
-  // The same as in tabs/evaluate.py.
-  const OF_ONE_TASK = ["envs", "arguments", "horizon", "rule", "amount", "min_return", "min_success", "last"];
   const panels = new Map();
   const lastPlaces = new Map();
-  const drafts = new Map(JSON.parse(recall("sessionStorage", "drafts") ?? "[]"));
 
   const place = () => Object.fromEntries(new URLSearchParams(location.search));
   const currentTab = () => (document.getElementById(`tab-${place().tab}-button`) ? place().tab : "checkpoints");
+  const listed = (key) => new Set((place()[key] ?? "").split(",").filter(Boolean));
   const FIELDS = "form :is(input, select, textarea)[name]";
   const showsCharts = () => ["results", "compare"].includes(place().tab);
   const address = (query) => `?${new URLSearchParams(query)}`.replaceAll("%2C", ",");
 
   // In a frame of another site, such as a Space's, a browser may refuse storage altogether.
-  function recall(storage, key) {
-    try { return window[storage].getItem(`rollscope-${key}`); } catch { return null; }
-  }
-
-  function remember(storage, key, value) {
-    try { window[storage].setItem(`rollscope-${key}`, value); } catch {}
+  function storedTheme(theme) {
+    try { return theme ? localStorage.setItem("rollscope-theme", theme) : localStorage.getItem("rollscope-theme"); } catch { return null; }
   }
 
   function toast(text, kind = "") {
@@ -73,27 +68,42 @@ window.rollscope = window.rollscope || {};
     });
   }
 
+  function showView(field) {
+    const value = place()[field.name];
+    if (field.type === "checkbox") field.checked = listed(field.name).has(field.value);
+    else field.value = value || (drawnValue(field) ?? "");
+    // A setting that applies must not lie folded away.
+    if (value && !field.seen && field.closest("details")) field.closest("details").open = true;
+    field.seen = Boolean(value);
+  }
+
   /* Gradio's client hides why a call failed. */
   async function whyUnanswered() {
     const status = await fetch("gradio_api/login_check").then((response) => response.status, () => null);
     if (status !== 401) return OFFLINE;
-    if (![...document.querySelectorAll(`.rs ${FIELDS}`)].some(isUnsaved)) location.reload();
+    const fields = [...document.querySelectorAll(".rs form[data-action] [name]")];
+    if (fields.every((field) => valueOf(field) === drawnValue(field))) location.reload();
     return LOGGED_OUT;
   }
 
   class Panel {
-    constructor(name, element, server, trigger) {
-      Object.assign(this, { name, server, trigger, revision: null, turn: 0, scrollTo: null, loading: new Set() });
+    constructor(name, element, server) {
+      Object.assign(this, { name, server, revision: null, turn: 0, scrollTo: null, loading: new Set() });
       this.root = element.querySelector("[data-panel]");
       this.root.addEventListener("click", (event) => this.clicked(event));
       this.root.addEventListener("change", (event) => this.changed(event));
-      this.root.addEventListener("input", ({ target }) => target.matches("[data-search]") && this.soon());
+      this.root.addEventListener("input", ({ target, inputType }) => {
+        // A name that is being typed is added only once it is whole, or was picked from the suggestions.
+        const isTyping = "adds" in target.dataset && inputType && inputType !== "insertReplacementText";
+        if (target.matches("[data-search]")) this.soon();
+        else if (target.closest("[data-view]") && !isTyping) this.setView(target);
+      });
       this.root.addEventListener("submit", (event) => {
         event.preventDefault();
-        this.submit(event.target, event.submitter);
+        if (event.target.dataset.action) this.submit(event.target, event.submitter);
       });
-      for (const [kind, pressed] of [["pointerdown", true], ["pointerup", false], ["pointerleave", false]]) {
-        this.root.addEventListener(kind, () => { this.pressed = pressed; });
+      for (const kind of ["pointerdown", "pointerup", "pointerleave", "pointercancel"]) {
+        this.root.addEventListener(kind, ({ target }) => { this.pressed = kind === "pointerdown" && target; });
       }
       // A refusal that is on show has been seen. One that is still to come must stop the click that follows.
       for (const kind of ["pointerdown", "keydown"]) {
@@ -103,7 +113,7 @@ window.rollscope = window.rollscope || {};
 
     async call(request) {
       const search = this.root.querySelector("[data-search]")?.value;
-      const fields = { ...drafts.get(this.name), search, ...request.fields };
+      const fields = { search, ...request.fields };
       const reply = await this.server.respond({ ...request, place: place(), fields }).catch(() => null);
       if (reply && ("problems" in reply || "revision" in reply)) return reply;
       return { problems: [await whyUnanswered()], offline: true };
@@ -113,6 +123,19 @@ window.rollscope = window.rollscope || {};
       clearTimeout(this.timer);
       this.turn += 1;
       this.timer = setTimeout(() => this.refresh(), 200);
+    }
+
+    /* A field in a [data-view] part stands for the key of its name in the address. */
+    setView(field) {
+      const values = listed(field.name);
+      const adds = "adds" in field.dataset;
+      if (adds && field.value.trim()) values.add(field.value.trim());
+      if (field.type === "checkbox") values[field.checked ? "add" : "delete"](field.value);
+      const view = { ...place(), tab: this.name, [field.name]: adds || field.type === "checkbox" ? [...values].join(",") : field.value };
+      if (adds) field.value = "";
+      history.replaceState(null, "", address(view));
+      lastPlaces.set(this.name, address(view));
+      this.soon();
     }
 
     /* A poll asks whether any run has changed, and leaves alone what the user is working in. */
@@ -126,6 +149,8 @@ window.rollscope = window.rollscope || {};
       const slow = poll || setTimeout(() => this.root.classList.add("waiting"), 300);
       const reply = poll && document.hidden ? {} : await this.call({ stamps, revision: poll ? this.revision : null });
       clearTimeout(slow);
+      // A control that is replaced between a press and its release gets no click.
+      while (this.pressed && this.pressed.closest("button, a, summary, tr, li, .check")) await new Promise((next) => setTimeout(next, 50));
       if (turn !== this.turn) return;
       this.root.classList.remove("waiting");
       if (currentTab() !== this.name) return;
@@ -171,6 +196,7 @@ window.rollscope = window.rollscope || {};
       const implied = this.root.querySelector("[data-address]");
       if (implied) history.replaceState(null, "", address({ tab: this.name, ...JSON.parse(implied.dataset.address), ...place() }));
       lastPlaces.set(this.name, address({ ...place(), tab: this.name }));
+      this.root.querySelectorAll("[data-view] [name]:not([data-adds], :focus)").forEach(showView);
       const subject = this.root.querySelector("[data-slot=main] h2")?.textContent;
       document.title = subject ? `${subject} · Rollscope` : "Rollscope";
       this.reveal();
@@ -210,6 +236,7 @@ window.rollscope = window.rollscope || {};
       if (current) this.shown = key;
       rollscope.drawPlots(element);
       rollscope.startPlayers(element);
+      element.querySelector("[data-resume]")?.click();
     }
 
     /* The episode that the user chose goes first, and a tab that was left asks for nothing more. */
@@ -237,11 +264,15 @@ window.rollscope = window.rollscope || {};
       clearProblems();
       if (control) control.disabled = true;
       control?.classList.add("working");
-      const following = control?.dataset.progress && this.follow(control, fields);
+      const stop = control?.dataset.progress && this.showProgress(control, fields);
       const reply = await this.call({ action, fields });
-      if (following) following();
+      if (stop) stop();
       if (control) control.disabled = false;
       control?.classList.remove("working");
+      return this.follow(reply, control);
+    }
+
+    async follow(reply, control) {
       if (reply.download) Object.assign(document.createElement("a"), { href: reply.download, download: "" }).click();
       else if (reply.html) this.fill(control.closest("[data-replaceable]"), reply.html);
       else if (reply.go) await go(reply.go);
@@ -253,7 +284,7 @@ window.rollscope = window.rollscope || {};
     }
 
     /* Shows how far a long action has come, until the function that it returns is called. */
-    follow(control, fields) {
+    showProgress(control, fields) {
       const status = control.closest("[data-section]").querySelector("[data-status]");
       let isOver = false;
       const ask = async () => {
@@ -304,8 +335,9 @@ window.rollscope = window.rollscope || {};
 
     changed({ target }) {
       if (this.drawing) return;
-      if (target.dataset.tick) {
-        const ids = new Set((place().ids ?? "").split(",").filter(Boolean));
+      if ("adds" in target.dataset) this.setView(target);
+      else if (target.dataset.tick) {
+        const ids = listed("ids");
         this.root.querySelector("[data-gone]").dataset.gone.split(",").forEach((id) => ids.delete(id));
         // Unticking one run of a ticked batch leaves the batch's other runs.
         const batch = target.dataset.within && this.root.querySelector(`[data-tick="${target.dataset.within}"]`);
@@ -331,28 +363,15 @@ window.rollscope = window.rollscope || {};
     const panel = panels.get(name);
     if (!panel) return;
     panel.scrollTo = scrollTo;
-    // At once, or for a moment Run would start the checkpoints that were chosen before.
-    if (place().pick) pick(panel, place().pick.split(","));
-    panel.trigger("select", { pick: drafts.get(name)?.checkpoints ?? [] });
     if (showsCharts()) rollscope.preparePlots();
     return panel.refresh();
   }
 
-  /* Other checkpoints start without the settings that belong to a task. A `pick` is used once. */
-  function pick(panel, checkpoints) {
-    const draft = { ...drafts.get(panel.name) };
-    if (String(draft.checkpoints) !== String(checkpoints)) {
-      OF_ONE_TASK.forEach((key) => delete draft[key]);
-      panel.trigger("clear");
-    }
-    drafts.set(panel.name, { ...draft, checkpoints });
-    remember("sessionStorage", "drafts", JSON.stringify([...drafts]));
-    const { pick, ...view } = place();
-    history.replaceState(null, "", address(view));
-  }
-
   function go(query, scrollTo) {
     const next = Object.fromEntries(new URLSearchParams(query));
+    // The settings that belong to no task stay when a link picks other checkpoints.
+    const last = new URLSearchParams(lastPlaces.get(next.tab));
+    for (const { name } of panels.get(next.tab)?.root.querySelectorAll("[data-stays]") ?? []) if (last.get(name)) next[name] ??= last.get(name);
     if (place().__theme) next.__theme = place().__theme;
     if (!scrollTo && next.tab !== place().tab) window.scrollTo(0, 0);
     if (next.id && (next.id !== place().id || next.tab === "checkpoints") && next.tab === currentTab()) scrollTo ??= "main";
@@ -363,7 +382,7 @@ window.rollscope = window.rollscope || {};
   document.addEventListener("click", ({ target }) => {
     const name = target.closest("#tabs [role=tab]")?.dataset.tabId;
     if (name && !switching && name !== currentTab()) setTimeout(() => go(lastPlaces.get(name) ?? `?tab=${name}`));
-    if (target.closest("[data-theme]")) remember("localStorage", "theme", document.body.classList.toggle("dark") ? "dark" : "light");
+    if (target.closest("[data-theme]")) storedTheme(document.body.classList.toggle("dark") ? "dark" : "light");
   });
   // A link to a result needs charts at once, so their library loads beside Gradio's own scripts.
   if (showsCharts()) rollscope.preparePlots();
@@ -372,25 +391,17 @@ window.rollscope = window.rollscope || {};
   Object.assign(rollscope, {
     toast,
     clearProblems,
-    panelOf: (element) => panels.get(element.closest("[data-panel]")?.dataset.panel ?? "checkpoints"),
-    mount(name, element, server, trigger) {
+    panels,
+    lastPlaces,
+    mount(name, element, server) {
       if (!panels.size) {
-        const chosen = place().__theme ?? recall("localStorage", "theme");
+        const chosen = place().__theme ?? storedTheme();
         if (["dark", "light"].includes(chosen)) document.body.classList.toggle("dark", chosen === "dark");
         new MutationObserver(rollscope.redrawPlots).observe(document.body, { attributeFilter: ["class"] });
       }
-      panels.set(name, new Panel(name, element, server, trigger));
-      if (drafts.has(name)) trigger("load");
+      panels.set(name, new Panel(name, element, server));
       // Gradio mounts a tab when it is first shown, starting with the first whatever the address says.
       setTimeout(() => show(place().seed ? "episode" : place().id && "main"));
     },
-    /* The values of a form that Gradio draws, sent along with every call of its tab. */
-    draft(name, keys, values) {
-      drafts.set(name, Object.fromEntries(keys.map((key, index) => [key, values[index]])));
-      remember("sessionStorage", "drafts", JSON.stringify([...drafts]));
-      panels.get(name)?.soon();
-    },
-    /* What that form held before a reload. */
-    restore: (name, keys, values) => keys.map((key, index) => drafts.get(name)?.[key] ?? values[index]),
   });
 })();

@@ -1,4 +1,4 @@
-/* Sends dropped or picked files under their relative paths; uploads.py receives them. */
+/* Sends dropped or picked files under their relative paths; server/uploads.py receives them. */
 (() => {
   async function walk(entry) {
     if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((resolve, reject) => entry.file(resolve, reject))]];
@@ -12,31 +12,29 @@
     }
   }
 
-  function put(id, files, onProgress) {
-    const names = JSON.stringify(files.map(([name, file]) => [name, file.size]));
+  function post(view, files, onProgress) {
+    const form = new FormData();
+    for (const [name, file] of files) form.append(encodeURIComponent(name), file, "file");
     return new Promise((resolve) => {
       const request = new XMLHttpRequest();
-      request.open("PUT", `rollscope/upload/${id}`);
+      request.open("POST", `rollscope/upload?${view}`);
       request.responseType = "json";
       request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
       const broken = "The upload broke off. Check the connection, and that the files are not being written.";
-      request.onload = () => resolve(request.status === 200 ? null : request.response?.problem ?? broken);
-      request.onerror = () => resolve(broken);
-      request.send(new Blob([names, "\n", ...files.map(([, file]) => file)]));
+      request.onloadend = () => resolve(request.response?.problems ? request.response : { problems: [request.response?.detail ?? broken] });
+      request.send(form);
     });
   }
 
   async function send(zone, files) {
     rollscope.clearProblems();
     if (!files.length) return rollscope.toast("That folder is empty. Drop the folder that training wrote to.", "bad");
-    const id = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
-    const panel = rollscope.panelOf(zone);
+    const view = new URLSearchParams(rollscope.lastPlaces.get("checkpoints"));
+    view.set("attach", zone.dataset.drop);
     const status = zone.appendChild(Object.assign(document.createElement("p"), { className: "hint working wide", role: "status" }));
     status.textContent = "Uploading…";
-    const problem = await put(id, files, (share) => { status.textContent = `Uploading… ${Math.round(100 * share)}%`; });
-    status.textContent = "Reading…";
-    if (problem) rollscope.toast(problem, "bad");
-    else await panel.act("upload", { upload: id, ...JSON.parse(zone.dataset.drop) });
+    const reply = await post(view, files, (share) => { status.textContent = share < 1 ? `Uploading… ${Math.round(100 * share)}%` : "Reading…"; });
+    await rollscope.panels.get("checkpoints").follow(reply);
     status.remove();
   }
 

@@ -2,66 +2,53 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rollscope.analysis.numbers import counted
-from rollscope.checkpoints.naming import step_in
-from rollscope.checkpoints.registry import formats
-from rollscope.envs import catalogue
-from rollscope.envs.arguments import parse_argument_line
-from rollscope.envs.spec import EnvSpec
-from rollscope.envs.switches import with_truth_values
 from rollscope.errors import BadInput
-from rollscope.jobs.planning import Request
-from rollscope.store.library import EXAMPLE, Entry, Log
-from rollscope.workspace.examples import LONGEST_HORIZON, add_examples
-from rollscope.workspace.library import Added
-from rollscope.workspace.sweeps import start_sweep
-from rollscope_dashboard.access.site import Site
+from rollscope.workspace import (
+    EXAMPLE,
+    Added,
+    Entry,
+    Log,
+    Readiness,
+    Request,
+    choose_environment,
+    crossing,
+    formats,
+    run_examples,
+    step_in,
+    sweep_entries,
+)
 from rollscope_dashboard.access.visit import Visit, link
 from rollscope_dashboard.tabs import intake
 from rollscope_dashboard.ui.fields import Fields
-from rollscope_dashboard.ui.panel import Reply, Tab, panel
+from rollscope_dashboard.ui.panel import Reply, Tab
 from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import card, episode, logs, presets
+from rollscope_dashboard.views.listing import listed_entries
 from rollscope_dashboard.views.welcome import welcome
 
 _MOST_LISTED = 200
 _GONE = "That checkpoint is not in the library. It was deleted or has expired."
 
 
-def _matches(entry: Entry, search: str) -> bool:
-    env = entry.env or entry.card.env
-    text = " ".join(
-        [entry.name, *entry.tags, entry.card.framework, entry.card.algorithm, env.id if env else ""]
-    )
-    return all(word in text.lower() for word in search.lower().split())
-
-
-def _by_name(entry: Entry) -> str:
-    """So that `model_9` comes before `model_10`."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.name.lower())
-
-
 def show(visit: Visit, fields: Fields) -> list[Section]:
-    shelf = visit.workspace.store.library
-    entries, all_logs = shelf.entries(), shelf.logs()
+    library = visit.workspace.library
+    entries, all_logs = library.entries(), library.logs()
     id = visit.place.get("id")
     everything: list[Entry | Log] = [*entries, *all_logs]
     chosen = next((one for one in everything if not id or one.id == id), None)
-    by_name = sorted(entries, key=_by_name)
-    matching = [entry for entry in by_name if _matches(entry, fields.text("search"))]
-    rows = [(entry, card.lacks(entry)) for entry in matching[:_MOST_LISTED]]
+    matching = listed_entries(entries, fields.text("search"))
+    rows = [(entry, Readiness.of(entry).lacks) for entry in matching[:_MOST_LISTED]]
     added_ids = visit.place.get("added")
-    library = render(
-        "checkpoints.library", rows, len(matching), chosen, shelf.shared_files(), all_logs, added_ids
+    listing = render(
+        "checkpoints.library", rows, len(matching), chosen, library.shared_files(), all_logs, added_ids
     )
-    sections = [*_ways_in(visit, entries), Section("list", library, "side")]
-    added = [entry for entry in by_name if entry.id in (added_ids or "").split(",")]
+    sections = [*_ways_in(visit, entries), Section("list", listing, "side")]
+    added = [entry for entry in listed_entries(entries) if entry.id in (added_ids or "").split(",")]
     if len(added) > 1:
-        waiting = sum(bool(card.lacks(one)) for one in added)
+        waiting = sum(bool(Readiness.of(one).lacks) for one in added)
         banner = render("checkpoints.added", added, waiting, _look_like_steps(added))
         sections.append(Section("added", banner))
     if isinstance(chosen, Entry):
@@ -75,7 +62,7 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
 
 def _ways_in(visit: Visit, entries: Sequence[Entry]) -> list[Section]:
     readable = [one for one in formats() if one.name != "baseline"]
-    runs = visit.workspace.store.runs
+    runs = visit.workspace.results
     is_new = not runs.batches() and not (visit.site.hosted and entries)
     untried = any(EXAMPLE in entry.tags and not runs.of_checkpoint(entry.id) for entry in entries)
     sections = [
@@ -117,24 +104,11 @@ def answer(visit: Visit, fields: Fields) -> Reply:
 
 
 def set_env(visit: Visit, fields: Fields) -> Reply:
-    shelf = visit.workspace.store.library
-    entry = shelf.get(fields.text("id"))
-    arguments = parse_argument_line(" ".join([fields.text("arguments"), fields.text("choice")]))
-    env = None
-    if name := fields.text("env"):
-        env = EnvSpec(name, with_truth_values(catalogue.match(name).task, arguments))
-    elif arguments:
-        raise BadInput("Choose the environment first, and then give its arguments.")
-    others = _ticked(card.sharing_env_question(visit, entry), fields) if env else []
-    for one in (entry, *others):
-        shelf.remember_env(one.id, env)
-    if env and (choice := card.readiness(shelf.get(entry.id)).choice):
-        try:
-            visit.workspace.jobs.check_env(entry.card, choice.spec)
-        except BadInput:
-            for one in (entry, *others):
-                shelf.remember_env(one.id, one.env)
-            raise
+    entry, name = visit.workspace.library.get(fields.text("id")), fields.text("env")
+    others = _ticked(Readiness.of(entry).shared_by(visit.workspace), fields) if name else []
+    choose_environment(
+        visit.workspace, [entry, *others], name, f"{fields.text('arguments')} {fields.text('choice')}"
+    )
     return Reply(f"Also set for {counted(len(others), 'other checkpoint')}." if others else "")
 
 
@@ -158,43 +132,18 @@ def split(visit: Visit, fields: Fields) -> Reply:
 
 
 def run(visit: Visit, fields: Fields) -> Reply:
-    return Reply(go=link("results", id=visit.workspace.start_batch(fields.text("id").split(","), Request())))
+    submitted = visit.workspace.submit(crossing(fields.text("id").split(","), Request()))
+    return Reply(go=link("results", id=submitted.batch))
 
 
 def sweep(visit: Visit, fields: Fields) -> Reply:
-    return start_sweep_of(visit, fields.text("id").split(","), Request())
-
-
-def start_sweep_of(
-    visit: Visit,
-    ids: Sequence[str],
-    request: Request,
-    every: int | None = None,
-    baselines: Sequence[str] = (),
-) -> Reply:
-    """On the first entry's remembered environment, unless the request names another."""
-    workspace = visit.workspace
-    first = workspace.store.library.get(ids[0])
-    if first.env and request.env in (None, first.env.id):
-        request = replace(request, env=first.env.id, env_args={**first.env.args, **request.env_args})
-    checkpoints = [workspace.library.checkpoint(id) for id in ids]
     return Reply(
-        go=link(
-            "results",
-            id=start_sweep(
-                workspace, checkpoints, request, every=every, name=first.name, baselines=baselines
-            ),
-        )
+        go=link("results", id=sweep_entries(visit.workspace, fields.text("id").split(","), Request()))
     )
 
 
-def run_examples(visit: Visit, fields: Fields) -> Reply:
-    workspace = visit.workspace
-    ids = [entry.id for entry in add_examples(workspace.library, with_paths=not visit.site.hosted)]
-    episodes = max(min(50, workspace.jobs.admission.most_episodes(LONGEST_HORIZON)), 1)
-    return Reply(
-        go=link("results", id=workspace.start_batch(ids, Request(episodes=episodes), name="The examples"))
-    )
+def try_examples(visit: Visit, fields: Fields) -> Reply:
+    return Reply(go=link("results", id=run_examples(visit.workspace, with_paths=not visit.site.hosted)))
 
 
 TAB = Tab(
@@ -210,12 +159,8 @@ TAB = Tab(
         "split": split,
         "run": run,
         "sweep": sweep,
-        "examples": run_examples,
+        "examples": try_examples,
         "video": episode.load_video,
         **presets.ACTIONS,
     },
 )
-
-
-def build(site: Site) -> None:
-    panel(site, TAB, "with_list")

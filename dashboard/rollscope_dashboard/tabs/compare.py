@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from rollscope.errors import BadInput
-from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.tabs import results as results_tab
 from rollscope_dashboard.ui.fields import Fields
-from rollscope_dashboard.ui.panel import Reply, Tab, panel
+from rollscope_dashboard.ui.panel import Reply, Tab
 from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode
 from rollscope_dashboard.views.comparison import comparison_of
@@ -17,7 +16,7 @@ _UNFOLDED = 6
 
 
 def show(visit: Visit, fields: Fields) -> list[Section]:
-    ids = list(dict.fromkeys(filter(None, visit.place.get("ids", "").split(","))))
+    ids = Fields(visit.place).texts("ids")
     listed, more = listed_batches(visit, fields.text("search"), ids, _UNFOLDED)
     gone = [id for id in ids if not visit.exists(id)]
     side = Section("list", render("compare.picker", listed, more, ids, gone), "side")
@@ -28,17 +27,11 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
 
 
 def regroup(visit: Visit, fields: Fields) -> Reply:
-    store = visit.workspace.store
-    with store.database.transaction():
-        for id, method in fields.prefixed("method:").items():
-            visit.own_runs(id)
-            store.runs.update(id, method=method[:200])
+    for id in (methods := fields.prefixed("method:")):
+        visit.own_runs(id)
+    visit.workspace.results.regroup(methods)
     return Reply("Regrouped.")
 
 
 _SHARED = {name: results_tab.TAB.actions[name] for name in ("cancel", "extend", "alike", "download")}
 TAB = Tab("compare", show, {"regroup": regroup, **_SHARED, **episode.ACTIONS})
-
-
-def build(site: Site) -> None:
-    panel(site, TAB, "with_list")

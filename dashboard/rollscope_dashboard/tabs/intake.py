@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from rollscope.analysis.numbers import counted
-from rollscope.checkpoints.checkpoint import gather_with_companions
-from rollscope.checkpoints.extras import extras_among
 from rollscope.errors import BadInput
-from rollscope.exports.importing import import_runs, is_run_archive
-from rollscope.files import hub
-from rollscope.files.bundle import Bundle, bundle_of
-from rollscope.store.library import Entry
-from rollscope.workspace.library import Added
+from rollscope.workspace import Added, Readiness, TooLarge, bundle_of, import_runs, is_run_archive
 from rollscope_dashboard.access import roots
 from rollscope_dashboard.access.visit import Visit, link
-from rollscope_dashboard.server.uploads import uploaded
 from rollscope_dashboard.ui.fields import Fields
 from rollscope_dashboard.ui.panel import Reply
 from rollscope_dashboard.ui.rendering import render
 from rollscope_dashboard.ui.wording import choices
-from rollscope_dashboard.views import card
 
 
 def browser(visit: Visit) -> str:
@@ -35,6 +27,8 @@ def browser(visit: Visit) -> str:
 
 
 def announce(added: Added) -> Reply:
+    if added.attached:
+        return Reply(f"Added the files to {added.attached.name}.")
     new, parts = len(added.entries) - added.known, []
     if new:
         parts.append(
@@ -63,31 +57,20 @@ def announce(added: Added) -> Reply:
     )
 
 
-def add_upload(visit: Visit, fields: Fields) -> Reply:
+def add_upload(visit: Visit, named: Mapping[str, Path]) -> Reply:
     library = visit.workspace.library
-    with uploaded(visit, fields.text("upload")) as named:
-        if fields.text("id"):
-            return Reply(f"Added the files to {library.attach(fields.text('id'), bundle_of(named)).name}.")
-        if len(named) == 1 and is_run_archive(*named.values()):
-            return _import(visit, *named.values())
-        return _add(visit, bundle_of(named))
+    if id := visit.place.get("attach"):
+        return announce(Added(attached=library.attach(id, bundle_of(named))))
+    if len(named) == 1 and is_run_archive(*named.values()):
+        return _import(visit, *named.values())
+    return announce(library.add_files(named, _waiting(visit)))
 
 
-def _add(visit: Visit, bundle: Bundle, given: tuple[str, ...] = ()) -> Reply:
-    """Files that are nothing by themselves go to the card on show, if that is waiting for some."""
-    library, entry = visit.workspace.library, _waiting(visit)
-    try:
-        return announce(library.add(bundle, given=given))
-    except BadInput:
-        if entry is None or not extras_among(bundle):
-            raise
-    return Reply(f"Added the files to {library.attach(entry.id, bundle).name}.")
-
-
-def _waiting(visit: Visit) -> Entry | None:
+def _waiting(visit: Visit) -> str | None:
+    """The entry whose card is on show, if it lacks something."""
     id = visit.place.get("id")
-    shown = next((one for one in visit.workspace.store.library.entries() if not id or one.id == id), None)
-    return shown if shown and card.lacks(shown) else None
+    shown = next((one for one in visit.workspace.library.entries() if not id or one.id == id), None)
+    return shown.id if shown and Readiness.of(shown).lacks else None
 
 
 def _import(visit: Visit, archive: Path) -> Reply:
@@ -103,25 +86,19 @@ def _import(visit: Visit, archive: Path) -> Reply:
 def add_from_hub(visit: Visit, fields: Fields) -> Reply:
     """A host's own token must not open its private repositories to strangers."""
     site, name = visit.site, "hf://" + fields.text("repo").removeprefix("hf://")
-    allowance = site.upload_allowance(visit)
-    with TemporaryDirectory(dir=visit.workspace.store.cache) as scratch:
-        try:
-            folder = hub.download(name, Path(scratch), allowance.most_bytes, anonymous=site.hosted)
-        except hub.TooLarge as error:
-            raise BadInput(allowance.refusal if allowance.is_disk else str(error)) from error
+    allowance = site.upload_allowance(visit.workspace)
+    try:
         return announce(
-            visit.workspace.library.add(
-                replace(
-                    gather_with_companions([folder], lambda path: path.is_relative_to(scratch)), origin=""
-                ),
-                given=(name,),
-            )
+            visit.workspace.library.add_from_hub(name, allowance.most_bytes, anonymous=site.hosted)
         )
+    except TooLarge as error:
+        raise BadInput(allowance.refusal if allowance.is_disk else str(error)) from error
 
 
 def add_path(visit: Visit, fields: Fields) -> Reply:
     path = roots.allowed_path(fields.text("path"), visit.site.roots)
-    return _add(visit, roots.bundle_at(path, visit.site.roots), (str(path),))
+    allowed = partial(roots.is_allowed, roots=visit.site.roots)
+    return announce(visit.workspace.library.add_path(path, allowed, _waiting(visit)))
 
 
-ACTIONS = {"upload": add_upload, "path": add_path, "hub": add_from_hub}
+ACTIONS = {"path": add_path, "hub": add_from_hub}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollscope.errors import BadInput
-from rollscope.store.runs import Gate
+from rollscope.workspace import Gate
 
 _LONGEST = 100_000
 
@@ -21,8 +21,8 @@ class Fields:
         return "" if value is None else str(value).strip()[:_LONGEST]
 
     def texts(self, key: str) -> list[str]:
-        value = self._values.get(key) or []
-        return [str(one) for one in (value if isinstance(value, list) else [value])]
+        """The parts between commas."""
+        return list(dict.fromkeys(filter(None, map(str.strip, self.text(key).split(",")))))
 
     def prefixed(self, prefix: str) -> dict[str, str]:
         return {key.removeprefix(prefix): self.text(key) for key in self._values if key.startswith(prefix)}

@@ -1,7 +1,8 @@
 """The Gradio component that shows a tab's sections and carries out its actions.
 
 The browser sends the address bar's query and, for an action, a form's fields; static/panel.js is the other
-half. The server keeps no view state, so a reload, a second browser and a link all show the same thing.
+half, and docs/page-contract.md has their contract. The server keeps no view state, so
+a reload, a second browser and a link all show the same thing.
 """
 
 from __future__ import annotations
@@ -37,6 +38,17 @@ class Reply:
     html: str | None = None
     """For a part that loads by itself, such as a video: what takes its place."""
 
+    @staticmethod
+    def to(error: Exception) -> Reply:
+        if isinstance(error, RollscopeError):
+            return Reply(problems=(for_page(str(error)),))
+        _log.error("A request failed.", exc_info=error)
+        return Reply(problems=(_UNEXPECTED,))
+
+    def for_browser(self, site: Site) -> dict[str, Any]:
+        html = self.html and site.public(self.html)
+        return vars(replace(self, html=html, problems=tuple(map(site.public, self.problems))))
+
 
 Show = Callable[[Visit, Fields], list[Section]]
 Action = Callable[[Visit, Fields], Reply]
@@ -52,20 +64,17 @@ class Tab:
         try:
             place = {str(key): str(value) for key, value in call.get("place", {}).items()}
             action, fields = call.get("action"), Fields(call.get("fields") or {})
-            visit = site.visit(request, place, writes=action not in (None, "video", "diagnosing"))
+            visit = Visit.of(site, request, place, writes=action not in (None, "video", "diagnosing"))
             if action is not None:
-                reply = self.actions[action](visit, fields)
-                html = reply.html and site.public(reply.html)
-                return vars(replace(reply, html=html, problems=tuple(map(site.public, reply.problems))))
+                return self.actions[action](visit, fields).for_browser(site)
             return self._draw(site, visit, fields, call)
-        except RollscopeError as error:
-            return vars(Reply(problems=(site.public(for_page(str(error))),)))
-        except Exception:
-            _log.exception("The %s tab failed.", self.name)
-            return vars(Reply(problems=(_UNEXPECTED,)))
+        except Exception as error:
+            return Reply.to(error).for_browser(site)
 
     def _draw(self, site: Site, visit: Visit, fields: Fields, call: Mapping[str, Any]) -> dict[str, Any]:
-        revision, busy = site.revision(visit)
+        revision, busy = site.revision(
+            visit.workspace, [visit.place.get("id", ""), *visit.place.get("ids", "").split(",")[:8]]
+        )
         if call.get("revision") == revision:
             return {"revision": revision, "busy": busy}
         known = call.get("stamps") or {}
@@ -77,15 +86,16 @@ class Tab:
         return {"revision": revision, "busy": busy, "sections": sections}
 
 
-def panel(site: Site, tab: Tab, frame: str = "plain") -> gr.HTML:
-    """`frame` is the macro of templates/frames.html that lays out the slots."""
-
+def panel(
+    site: Site,
+    tab: Tab,
+) -> gr.HTML:
     def respond(call: dict[str, Any], request: gr.Request) -> dict[str, Any]:
         return tab.respond(site, request, call)
 
     return gr.HTML(
-        html_template=str(render(f"frames.{frame}", tab.name)),
-        js_on_load=f"rollscope.mount({tab.name!r}, element, server, trigger)",
+        html_template=str(render("frames.panel", tab.name)),
+        js_on_load=f"rollscope.mount({tab.name!r}, element, server)",
         server_functions=[respond],
         apply_default_css=False,
         elem_id=f"{tab.name}-panel",

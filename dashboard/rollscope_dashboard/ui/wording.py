@@ -10,11 +10,8 @@ from rollscope.analysis.comparison import Pair, labels
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.record import spread
 from rollscope.analysis.result import Result
-from rollscope.checkpoints.card import Card
-from rollscope.envs.spec import EnvSpec
-from rollscope.envs.success import SuccessRule
 from rollscope.stats.differences import Difference
-from rollscope.store.runs import Run
+from rollscope.workspace import Card, EnvSpec, Run, SuccessRule
 
 NONE = "–"
 WITHHELD = "withheld"

@@ -12,7 +12,7 @@ from rollscope.analysis.gates import checks
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.curves import Metric
-from rollscope.store.runs import Batch
+from rollscope.workspace import Batch
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.ui.rendering import Section, render

@@ -8,7 +8,7 @@ from rollscope.analysis.comparison import Comparison, Pair, compare, labels
 from rollscope.analysis.experiment import by_task, has_groups, method_of
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
-from rollscope.store.runs import Skipped
+from rollscope.workspace import Skipped
 from rollscope_dashboard.access.visit import GONE, Visit
 from rollscope_dashboard.charts import outcomes
 from rollscope_dashboard.ui.rendering import Section, render
@@ -119,7 +119,7 @@ def _many(visit: Visit, results: Sequence[Result], skipped: Sequence[Skipped]) -
             sections.append(Section(f"pairs {task}", render("compare.pairs", visit, compared)))
     if not visit.offline and all(visit.owns(result.run.id) for result in (results[0], results[-1])):
         # In a sweep, the method is the training run that a point belongs to.
-        sweeps = {batch.id for batch in visit.workspace.store.runs.batches() if batch.kind == "sweep"}
+        sweeps = {batch.id for batch in visit.workspace.results.batches() if batch.kind == "sweep"}
         if groups := _groupable([result for result in results if result.run.batch not in sweeps]):
             sections.append(Section("methods", render("compare.methods", groups)))
     return sections

@@ -8,10 +8,7 @@ from markupsafe import Markup
 
 from rollscope.analysis.result import Result
 from rollscope.errors import RollscopeError
-from rollscope.recording.replay import ReplayMismatch
-from rollscope.recording.work import View
-from rollscope.store.runs import Run
-from rollscope.workspace.recorder import Video, sees_images
+from rollscope.workspace import ReplayMismatch, Run, Video, View, sees_images
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import traces
 from rollscope_dashboard.ui.fields import Fields
@@ -39,10 +36,10 @@ def _source(run: Run, video: Video) -> str:
 
 def screen(visit: Visit, run: Run, seed: int, view: str = "world") -> Markup:
     """A place for a video, which fetches it. A report holds only what was recorded already."""
-    if visit.attachments is None:
+    if visit.embed is None:
         return render("episode.loading", run, seed, view)
     video = visit.workspace_of(run.id).recorder.stored_video(run, seed, view)
-    source = video and visit.attachments.data_uri(video.path)
+    source = video and visit.embed(video.path)
     return render("episode.video", video, source) if source else Markup()
 
 
@@ -55,7 +52,7 @@ def load_video(visit: Visit, fields: Fields) -> Reply:
             return Reply(html=render("episode.other_episode", video, _source(run, video)))
         video = recorder.video(run, seed, _view(run, fields.text("view")))
     except ReplayMismatch as error:
-        return Reply(html=render("episode.mismatch", run, seed, str(error), visit.has_checkpoint(run)))
+        return Reply(html=render("episode.mismatch", run, seed, str(error), visit.has_policy(run)))
     except RollscopeError as error:
         return Reply(html=render("episode.unavailable", str(error)))
     return Reply(html=render("episode.video", video, _source(run, video)))
@@ -129,7 +126,7 @@ def _gallery(
 
 def viewer(visit: Visit, result: Result, seed: int) -> Markup:
     run, workspace = result.run, visit.workspace_of(result.run.id)
-    episode = workspace.store.episodes.get(run.id, seed)
+    episode = workspace.results.episode(run.id, seed)
     diagnostics = workspace.recorder.stored_diagnostics(run, seed)
     view = _view(run, visit.place.get("view", ""))
     return render(
@@ -143,13 +140,13 @@ def viewer(visit: Visit, result: Result, seed: int) -> Markup:
         offers_diagnostics=run.card.diagnostics
         and diagnostics is None
         and episode.length
-        and visit.has_checkpoint(run),
+        and visit.has_policy(run),
         other_views=[(key, label) for key, label in _VIEWS.items() if key != view and _view(run, key) == key],
     )
 
 
 def pair_viewer(visit: Visit, results: Sequence[Result], names: Sequence[str], seed: int) -> Markup:
-    episodes = [visit.workspace_of(one.run.id).store.episodes.get(one.run.id, seed) for one in results]
+    episodes = [visit.workspace_of(one.run.id).results.episode(one.run.id, seed) for one in results]
     sides = [
         (name, *outcome(result, seed), screen(visit, result.run, seed))
         for name, result in zip(names, results, strict=True)

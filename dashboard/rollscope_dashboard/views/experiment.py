@@ -13,8 +13,7 @@ from rollscope.analysis.experiment import (
     training_runs,
 )
 from rollscope.analysis.result import Result
-from rollscope.checkpoints.naming import distinct_labels
-from rollscope.store.runs import Skipped
+from rollscope.workspace import Skipped, distinct_labels
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import experiments, training
 from rollscope_dashboard.ui.rendering import Section, render

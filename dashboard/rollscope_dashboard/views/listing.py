@@ -1,12 +1,13 @@
-"""The searchable list of batches and runs that Results and Compare share."""
+"""The searchable lists of checkpoints, and of batches and runs, that the tabs share."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from rollscope.analysis.result import Result
-from rollscope.store.runs import Batch, Run
+from rollscope.workspace import Batch, Entry, Run
 from rollscope_dashboard.access.visit import Visit
 
 _MOST_BATCHES = 60
@@ -37,13 +38,13 @@ def listed_batches(
 ) -> tuple[list[ListedBatch], int]:
     """The newest batches that match, and how many more do. Those of up to `unfold` runs show their runs."""
     words, found = search.lower().split(), []
-    for workspace in visit.site.shelves(visit):
-        entries = workspace.store.library.entries() if words else ()
+    for workspace in visit.site.listed(visit.workspace):
+        entries = workspace.library.entries() if words else ()
         labels: dict[str | None, str] = {entry.id: " ".join([entry.name, *entry.tags]) for entry in entries}
         runs: dict[str, list[Run]] = {}
-        for run in workspace.store.runs.all():
+        for run in workspace.results.all():
             runs.setdefault(run.batch, []).append(run)
-        for batch in workspace.store.runs.batches():
+        for batch in workspace.results.batches():
             members = runs.get(batch.id, [])
             ids, matching = (
                 [run.id for run in members],
@@ -53,7 +54,21 @@ def listed_batches(
             if matching or not words:
                 found.append((workspace, batch, ids, matching[:_MOST_RUNS] if is_open else []))
     shown = [
-        ListedBatch(batch, ids, list(map(workspace.result, some)))
+        ListedBatch(batch, ids, list(map(workspace.results.get, some)))
         for workspace, batch, ids, some in found[:_MOST_BATCHES]
     ]
     return shown, len(found) - len(shown)
+
+
+def listed_entries(entries: Sequence[Entry], search: str = "") -> list[Entry]:
+    """The checkpoints that match, by name, with `model_9` before `model_10`."""
+
+    def matches(entry: Entry) -> bool:
+        env = entry.env or entry.card.env
+        known = [entry.name, *entry.tags, entry.card.framework, entry.card.algorithm, env.id if env else ""]
+        return all(word in " ".join(known).lower() for word in search.lower().split())
+
+    def by_name(entry: Entry) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.name.lower())
+
+    return sorted(filter(matches, entries), key=by_name)

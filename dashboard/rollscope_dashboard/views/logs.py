@@ -7,10 +7,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from rollscope.analysis.result import Result
-from rollscope.checkpoints.naming import suggest_method
 from rollscope.curves import Curve, Curves, Metric, main_curve
-from rollscope.store.library import Log
-from rollscope.workspace.library import Library
+from rollscope.workspace import Library, Log, suggest_method
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts.training import against_training
 from rollscope_dashboard.ui.rendering import render

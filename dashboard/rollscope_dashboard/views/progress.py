@@ -17,7 +17,7 @@ _SHOWN = 6
 
 def _status(visit: Visit, result: Result) -> str:
     run = result.run
-    if visit.workspace_of(run.id).jobs.is_interrupted(run):
+    if result.stalled and not visit.offline:
         return "Interrupted: the process that played it has ended. It goes on here when its turn comes"
     if run.status == "queued":
         ahead = visit.site.runs_ahead(run)

@@ -6,13 +6,10 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from rollscope.analysis.experiment import by_task
 from rollscope.analysis.gates import checks
 from rollscope.analysis.json_output import command
 from rollscope.analysis.result import Result
-from rollscope.analysis.timeline import Timeline, timeline
-from rollscope.envs import catalogue
-from rollscope.errors import BadInput
+from rollscope.analysis.timeline import Timeline
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.charts.style import Figure
@@ -26,20 +23,11 @@ Titled = tuple[str, str, Figure]
 
 
 def timeline_of(visit: Visit, result: Result) -> Timeline:
-    steps = int(result.outcomes.lengths[result.outcomes.ok].max())
-    return timeline(visit.workspace_of(result.run.id).store.episodes.flags(result.run.id), steps)
-
-
-def _baselines(visit: Visit, result: Result) -> list[Result]:
-    """Those of its batch that played the same task."""
-    workspace = visit.workspace_of(result.run.id)
-    found = [workspace.result(run) for run in workspace.store.runs.baselines_of(result.run.batch)]
-    group = next(group for group in by_task([result, *found]).values() if result in group)
-    return [one for one in group if one.is_baseline and one.run.id != result.run.id and one.summary.played]
+    return visit.workspace_of(result.run.id).results.timeline(result)
 
 
 def _charts(visit: Visit, result: Result) -> list[Titled]:
-    baselines = _baselines(visit, result)
+    baselines = visit.workspace_of(result.run.id).results.baselines(result)
     charts = [("Returns", "", outcomes.return_histogram(result, baselines))]
     if result.successes is not None:
         charts.insert(0, ("Success rate", "", outcomes.success_rates([result], [result.run.name], baselines)))
@@ -54,27 +42,19 @@ def _charts(visit: Visit, result: Result) -> list[Titled]:
     return charts
 
 
-def _threshold(result: Result) -> float | None:
-    """The return at which the environment calls itself solved."""
-    try:
-        return catalogue.match(result.run.spec.env.id).task.reward_threshold
-    except BadInput:
-        return None
-
-
 def rule_form(visit: Visit, results: Sequence[Result]) -> Markup:
     """Changes the success rule of runs on one task, all at once."""
     played = [result for result in results if result.scored]
     if not played or any(result.run.active for result in results) or not visit.owns(played[0].run.id):
         return Markup()
-    return render("results.rule", played[0], ",".join(one.run.id for one in results), _threshold(played[0]))
+    return render("results.rule", played[0], ",".join(one.run.id for one in results), played[0].solved_at)
 
 
 def run_sections(visit: Visit, result: Result) -> list[Section]:
     run, played = result.run, result.summary.played > 0
     mine = visit.owns(run.id)
-    batch = visit.workspace.store.runs.batch(run.batch) if mine else None
-    siblings: Sequence[object] = visit.workspace.store.runs.ids_of_batch(run.batch) if mine else ()
+    batch = visit.workspace.results.batch(run.batch) if mine else None
+    siblings: Sequence[object] = visit.workspace.results.ids(run.batch) if mine else ()
     parts = {
         "heading": render("results.run_heading", visit, run, batch if len(siblings) > 1 else None),
         "progress": progress(visit, [result]),
@@ -93,7 +73,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
             parts["episode"] = episode.viewer(visit, result, seed)
         parts["table"] = episode_table(visit, result)
     if mine and not run.active:
-        others = [entry for entry in visit.workspace.store.library.entries() if not entry.card.blockers]
+        others = [entry for entry in visit.workspace.library.entries() if not entry.card.blockers]
         parts["further"] = render("results.further", visit, result, others)
     problems = logs.curves_of(visit, result).problems
     parts["record"] = render("results.record", visit, run, command(run), problems)

@@ -16,7 +16,9 @@ def welcome(visit: Visit) -> Markup:
     if not visit.site.hosted:
         return render("checkpoints.welcome")
     examples = visit.site.workspace
-    result = next(one for one in map(examples.result, examples.store.runs.all()) if one.successes is not None)
+    result = next(
+        one for one in map(examples.results.get, examples.results.all()) if one.successes is not None
+    )
     chart = outcomes.return_histogram(result)
     chart["layout"]["height"] = 210
     screen = episode.screen(visit, result.run, result.showcase()["median"])

@@ -9,8 +9,9 @@ import numpy as np
 
 from rollscope.analysis.numbers import counted
 from rollscope.analysis.record import outdone, withholding
+from rollscope.envs import catalogue
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
-from rollscope.errors import Notice
+from rollscope.errors import BadInput, Notice
 from rollscope.formats import baselines
 from rollscope.jobs.controls import disputed, is_cut_otherwise
 from rollscope.rollout.spec import FALLBACK_HORIZON
@@ -168,6 +169,14 @@ class Result:
             )
             found.append(Notice("confirmation-superseded", message))
         return tuple(found)
+
+    @property
+    def solved_at(self) -> float | None:
+        """The return at which the environment calls itself solved."""
+        try:
+            return catalogue.match(self.run.spec.env.id).task.reward_threshold
+        except BadInput:
+            return None
 
     @property
     def is_baseline(self) -> bool:

@@ -60,7 +60,7 @@ class Sweep:
         ]
         baselines = tuple(one for one in results if one.is_baseline)
         current = next(reversed(confirming), None)
-        superseded = tuple(one for one in results if one.run.confirms and one is not current)
+        superseded = tuple(one for one in results if points and one.run.confirms and one is not current)
         return Sweep(tuple(points), best, current, baselines, superseded)
 
     @property

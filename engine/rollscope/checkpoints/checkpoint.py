@@ -37,6 +37,10 @@ _FEWEST_STEPS = 1000
 _LISTED = 12
 
 
+LIVE = "live"
+"""The format of a Python object. It has no files, so it lasts only as long as its process."""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """A checkpoint's files, and the user's answers to what they leave open."""
@@ -56,6 +60,11 @@ class Checkpoint:
         if not card.records and not _has_trials(card):
             card = replace(card, records=_logged(self.bundle, card.step, inputs))
         return replace(card, unused=(*self.bundle.sorting.unused, *card.unused), edition=EDITION)
+
+    @property
+    def hint(self) -> str:
+        """Its path with the known folders above it, from which names and environments are guessed."""
+        return str(PurePosixPath(self.bundle.origin, self.path)) if self.bundle else ""
 
     def answering(self, answers: Mapping[str, str]) -> Checkpoint:
         return replace(self, answers={**self.answers, **answers})

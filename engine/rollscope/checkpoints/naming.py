@@ -9,6 +9,8 @@ from functools import lru_cache
 from itertools import takewhile
 from pathlib import PurePosixPath
 
+from rollscope.checkpoints.card import Card
+
 _EXTENSION = re.compile(r"(\.(zip|pt|pth|pkl|pickle|onnx|pb|safetensors|cleanrl_model|tar|gz|tgz))+$", re.I)
 # What frameworks call a file or folder whatever is in it.
 _GENERIC = re.compile(
@@ -61,9 +63,12 @@ def _with_zoo_folder(name: str, parts: Sequence[str]) -> str:
     return f"{above}/{name}" if _TASK.fullmatch(first) and _ALGORITHM.fullmatch(above) else name
 
 
-def with_algorithm(name: str, algorithm: str) -> str:
-    """A name that says only the task would be the same for every algorithm."""
-    word = algorithm.lower().replace("-", "")
+def fitted(name: str, card: Card) -> str:
+    """A series is not named after one of its steps, and a bare task's name gets its algorithm."""
+    steps = {step for one in card.snapshots for step in (one.step, step_in(one.value)) if step}
+    if len(card.snapshots) > 1 and step_in(name) in steps:
+        name = without_step(name) or name
+    word = card.algorithm.lower().replace("-", "")
     return (
         f"{word}/{name}" if _TASK.fullmatch(name.partition("/")[0]) and _ALGORITHM.fullmatch(word) else name
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from rollscope.checkpoints.format import Format
 from rollscope.checkpoints.weights import as_weights, list_shapes
-from rollscope.errors import BadInput
+from rollscope.errors import BadInput, HoldsCode
 from rollscope.files import arrays, onnx_models, pickles, safetensor_files, tensorflow_checkpoints
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
@@ -187,8 +187,8 @@ def _judge_data(file: File) -> Verdict:
                 )
             return _judge_value(_read_data(file))
     except BadInput as error:
-        text = str(error).removeprefix(f"{file} ")
-        return Verdict(Concern.FOREIGN if "TorchScript" in text else Concern.BROKEN, text)
+        concern = Concern.FOREIGN if isinstance(error, HoldsCode) else Concern.BROKEN
+        return Verdict(concern, str(error).removeprefix(f"{file} "))
 
 
 def _read_data(file: File) -> Any:

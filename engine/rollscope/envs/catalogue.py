@@ -26,6 +26,15 @@ def tasks() -> list[Task]:
     return [task for family in families() for task in family.tasks()]
 
 
+def environments() -> list[str]:
+    return [task.id for task in tasks()]
+
+
+def is_listed(name: str) -> bool:
+    """Whether it is catalogued or was given to `register_env`, and not merely in Gymnasium's registry."""
+    return name in user_envs.REGISTERED or match(name).task.family != user_envs.NAME
+
+
 def match(name: str) -> Match:
     name = name.strip()
     # What the user registered under a name wins over what the catalogue means by it.
@@ -44,11 +53,6 @@ def fits(variant: Variant, observations: Layout | None, actions: Layout | None) 
     return (observations is None or observations.fits(variant.observations)) and (
         actions is None or actions.fits(variant.actions)
     )
-
-
-def fitting(observations: Layout | None, actions: Layout | None) -> list[Task]:
-    """The tasks that are known to have these spaces under some arguments."""
-    return [task for task in tasks() if any(fits(one, observations, actions) for one in task.variants)]
 
 
 def task_arguments(spec: EnvSpec) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_chec
             if batch is None:
                 raise BadInput(f"{run.name} was deleted meanwhile.")
             if batch.id != run.batch:
-                batch = replace(batch, id=run.batch, name=run.name, notes="", skipped=())
+                batch = replace(batch, id=run.batch, name=run.name, notes="", skipped=(), edited={})
             # The key names a folder of this machine, and the reasons for skipping may.
             batches[batch.id] = replace(batch, watch_key=None, skipped=batch.skipped * with_checkpoint)
             ids.append(run.id)

@@ -24,7 +24,7 @@ from rollscope.envs.spaces import Layout
 from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
 from rollscope.jobs.planning import check_gate, whole_number
-from rollscope.rollout.episode import Episode
+from rollscope.rollout.episode import LARGEST_RETURN, Episode
 from rollscope.rollout.spec import MOST_EPISODES
 from rollscope.store.runs import Batch, Run
 from rollscope.store.serialise import from_json
@@ -32,9 +32,10 @@ from rollscope.store.serialise import from_json
 VERSION = 1
 MANIFEST = "rollscope-runs.json"
 RECORDING = re.compile(r"seed-([0-9]{1,10})(?:(?:-policy|-again|-fine)?\.(?:mp4|json)|-traces\.json)")
+EDITABLE = ("name", "method", "notes", "success", "gate")
+"""What a user can change in a run that has been played."""
 RECORD_BYTES = 16 * 1024**2
 _EPISODE_BYTES = 512 * 1024**2
-_LARGEST_RETURN = 1e150  # as in the episode loop
 _YEAR_3000 = 32_503_680_000
 _ID, _SHA256 = re.compile("[0-9a-f]{20}"), re.compile("[0-9a-f]{64}")
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -60,6 +61,8 @@ class EpisodeRow:
     action_dtype: Annotated[str, Field(pattern="^[<>|](b1|[iu][1248]|f[248])$")]
     action_shape: Annotated[tuple[_Count, ...], Field(max_length=8)]
     has_flags: bool
+    lost: bool | None = None
+    """Version 0.1.0 left this to the error's first words."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,9 @@ def checked_run(data: bytes) -> Run:
     whole_number("The horizon", spec.horizon, 1, 10_000_000)
     whole_number("The shard width", spec.width, 1, 4096)
     require(re.fullmatch(r"cpu|cuda(:[0-9]{1,3})?", spec.device), "a device is unknown")
-    require(0 <= run.created < _YEAR_3000, "a date is impossible")
+    require(
+        all(0 <= time < _YEAR_3000 for time in (run.created, *run.edited.values())), "a date is impossible"
+    )
     require(0 <= run.load_s < _YEAR_3000 and 0 <= run.rollout_s < _YEAR_3000, "a duration is impossible")
     require(run.confirms is None or _ID.fullmatch(run.confirms), "an id is malformed")
     for name, digest in run.source.files.items():
@@ -157,6 +162,7 @@ def row_of(episode: Episode, error: str | None) -> EpisodeRow:
         action_dtype=episode.actions.dtype.str,
         action_shape=episode.actions.shape[1:],
         has_flags=episode.flags is not None,
+        lost=episode.lost,
     )
 
 
@@ -177,8 +183,10 @@ def read_episodes(run: Run, rows: IO[bytes], traces: IO[bytes]) -> Iterator[Epis
         actions = _read_array(traces, row.action_dtype, (row.length, *row.action_shape))
         flags = _read_array(traces, "u1", (row.length,)).astype(bool) if row.has_flags else None
         with np.errstate(over="ignore"):
-            require(row.error or np.abs(rewards).sum() < _LARGEST_RETURN, "a return is too large")
-        yield Episode(row.seed, actions, rewards, flags, row.terminated, row.truncated, row.digest, row.error)
+            require(row.error or np.abs(rewards).sum() < LARGEST_RETURN, "a return is too large")
+        lost = bool(row.error and (row.error.startswith("The worker") if row.lost is None else row.lost))
+        ending = (row.terminated, row.truncated, row.digest, row.error, lost)
+        yield Episode(row.seed, actions, rewards, flags, *ending)
     require(not traces.read(1), "there are more traces than episodes")
 
 

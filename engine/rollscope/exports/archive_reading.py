@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -36,6 +37,8 @@ class Arrival:
     batch: Batch
     folder: Path
     checkpoint: Checkpoint | None
+    is_undated: bool = False
+    """Version 0.1.0 noted no times of edits, so each counts as made when the run was exported."""
 
     def episodes(self) -> Iterator[Episode]:
         with (
@@ -127,6 +130,13 @@ class _Contents:
             # An active status would make this machine play whatever the archive describes.
             unfinished = run.active or (run.status == "done" and len(seeds) < run.spec.episodes)
             run = replace(run, status="cancelled" if unfinished else run.status, progress=len(seeds))
+            if b'"edited"' not in record:
+                exported = time.mktime((*self._members[f"runs/{id}/run.json"].date_time, 0, 0, -1))
+                edited = dict.fromkeys(layout.EDITABLE, exported)
+                run, arrival = (
+                    replace(run, edited=edited),
+                    replace(arrival, batch=replace(arrival.batch, edited=edited), is_undated=True),
+                )
             found.append(replace(arrival, run=run))
         return found
 

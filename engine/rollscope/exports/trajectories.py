@@ -20,14 +20,13 @@ from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.files.limits import GIB
-from rollscope.jobs.own_code import require_environment
+from rollscope.jobs.jobs import Jobs
 from rollscope.policies.protocol import Batch
 from rollscope.recording.replay import replay
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.observations import Observations
 from rollscope.store.runs import Run
 from rollscope.workers.executor import Watch, WorkerContext
-from rollscope.workspace.workspace import Workspace
 
 MOST_BYTES = 4 * GIB
 """Of the arrays in one file, before compression."""
@@ -48,12 +47,12 @@ class Column:
 
 
 def write_trajectories(
-    runs: Sequence[tuple[Workspace, Run]], results: Iterable[Result], path: Path, most_bytes: int
+    runs: Sequence[tuple[Jobs, Run]], results: Iterable[Result], path: Path, most_bytes: int
 ) -> None:
     """`results` are those of `runs` as the reader may see them. With several, each key leads with its run."""
     used = 0
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for (workspace, run), result in zip(runs, results, strict=True):
+        for (jobs, run), result in zip(runs, results, strict=True):
             if not len(result.seeds):
                 raise BadInput(f"{run.name} has no played episodes, so it has no trajectories.")
             prefix, lengths = (
@@ -62,7 +61,7 @@ def write_trajectories(
             )
             steps = int(lengths.sum())
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                columns = _replay_run(workspace, run, result, Path(scratch), steps, used, most_bytes)
+                columns = _replay_run(jobs, run, result, Path(scratch), steps, used, most_bytes)
                 for column in columns:
                     with _member(archive, prefix + column.key) as member:
                         _copy_column(column, steps, member)
@@ -90,18 +89,13 @@ def _copy_column(column: Column, rows: int, member: IO[bytes]) -> None:
 
 
 def _replay_run(
-    workspace: Workspace, run: Run, result: Result, scratch: Path, steps: int, used: int, most_bytes: int
+    jobs: Jobs, run: Run, result: Result, scratch: Path, steps: int, used: int, most_bytes: int
 ) -> list[Column]:
-    require_environment(run)
     seen: list[Column] = []
     stored: list[Column] = []
-    with (
-        workspace.recorder.explaining_mismatch(run),
-        workspace.executors.errands,
-        workspace.jobs.executor_for(run.spec.env).worker() as worker,
-    ):
+    with jobs.errand(run) as worker:
         for seed in result.seeds.tolist():
-            episode = workspace.store.episodes.get(run.id, seed)
+            episode = jobs.store.episodes.get(run.id, seed)
             arrays = _stored_arrays(episode, result.outcomes.has_flag)
             if not stored:
                 seen = worker.call(Watch(), observation_columns, run.spec.env, scratch)

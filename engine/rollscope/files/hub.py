@@ -6,7 +6,7 @@ import hashlib
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -14,10 +14,10 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
-from rollscope.checkpoints.checkpoint import companions_of
 from rollscope.errors import BadInput, RunFailed, did_you_mean
 from rollscope.files import limits
 from rollscope.files.archives import clean_name, is_clutter
+from rollscope.files.links import Allowed
 
 _PREFIX = "hf://"
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"
@@ -41,6 +41,9 @@ class _Address:
     subpath: PurePosixPath
 
 
+CompanionsOf = Callable[[Path, Allowed], Iterable[Path]]
+
+
 class TooLarge(BadInput):
     """The files exceed the caller's limit."""
 
@@ -49,7 +52,9 @@ def is_hub_path(text: str) -> bool:
     return text.strip().lower().startswith(_PREFIX)
 
 
-def download(text: str, cache: Path, most_bytes: int, *, anonymous: bool = False) -> Path:
+def download(
+    text: str, cache: Path, most_bytes: int, companions_of: CompanionsOf, *, anonymous: bool = False
+) -> Path:
     """The folder or file that `text` names, on this machine, with its companions beside it.
 
     The Hub is asked every time, so that a branch is current and access is checked. Files are kept by commit.
@@ -100,7 +105,7 @@ def download(text: str, cache: Path, most_bytes: int, *, anonymous: bool = False
                     small = _small_neighbours(address.subpath, sizes)
                     _check_size(text, wanted + small, sizes, most_bytes)
                     fetch(small, staged)
-                    companions = _keep_companions(staged, address.subpath, sizes)
+                    companions = _keep_companions(staged, address.subpath, sizes, companions_of)
                     _check_size(text, wanted + companions, sizes, most_bytes)
                     fetch([name for name in companions if name not in small], staged)
                     shutil.rmtree(staged / ".cache", ignore_errors=True)
@@ -156,7 +161,9 @@ def _small_neighbours(subpath: PurePosixPath, sizes: _Sizes) -> list[PurePosixPa
     ]
 
 
-def _keep_companions(folder: Path, subpath: PurePosixPath, sizes: _Sizes) -> list[PurePosixPath]:
+def _keep_companions(
+    folder: Path, subpath: PurePosixPath, sizes: _Sizes, companions_of: CompanionsOf
+) -> list[PurePosixPath]:
     """What the formats look for beside `subpath`. Meanwhile, empty files stand in for those not fetched."""
     outside = {
         folder / name: name for name in sizes if not name.is_relative_to(subpath) and not _is_needless(name)

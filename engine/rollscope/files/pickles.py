@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rollscope.errors import BadInput
+from rollscope.errors import HoldsCode
 from rollscope.files import limits
 from rollscope.files.archives import is_torch_zip, member_names, read_member
 from rollscope.files.bundle import File
@@ -134,7 +134,7 @@ def _read_zip(stream: IO[bytes], name: str, load: Callable[..., Any], allowance:
     with zipfile.ZipFile(stream) as archive:
         root = _zip_root(archive)
         if f"{root}constants.pkl" in archive.namelist():
-            raise BadInput(
+            raise HoldsCode(
                 f"{name} is a TorchScript program, and Rollscope never runs code from a file. "
                 "Save the state_dict instead, or export the policy to ONNX."
             )

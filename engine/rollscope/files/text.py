@@ -33,14 +33,13 @@ def read_text(file: File) -> str:
 
 
 def decode(data: bytes) -> str:
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if data.startswith(_UTF16_MARKS):
-        text = data.decode("utf-16", errors="replace")
+    if data.isascii():
+        text = data.decode()
     else:
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
+        # Imported only here, since that takes longer than a short run plays.
+        from bs4 import UnicodeDammit
+
+        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from rollscope.checkpoints.card import Recorded
-from rollscope.checkpoints.checkpoint import Checkpoint, baseline
+from rollscope.checkpoints.checkpoint import baseline
 from rollscope.envs.arguments import parse_pairs
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import RollscopeError
@@ -81,7 +81,6 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
 
     at_random, measured = replace(job, checkpoint=baseline("baseline:random")), Sample.of(outcomes.returns)
     for answer in _other_answers(run):
-        assert isinstance(job.checkpoint, Checkpoint)
         other = control(replace(job, checkpoint=job.checkpoint.answering(parse_pairs([answer]))))
         if not (other and measured and is_below(measured, other, _OUTDONE / 2)):
             continue
@@ -102,7 +101,7 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
             if found and not is_below(found, wanted, _AGREEING) and not is_below(wanted, found, _AGREEING):
                 return noting(lead=Lead(env, found)).audit
     # An object is often evaluated while it trains, and a bad spell must not end that training with an error.
-    return run.audit if isinstance(job.checkpoint, Checkpoint) else noting(accepted=True).audit
+    return noting(accepted=True).audit if run.source.is_live else run.audit
 
 
 def _without_departure(run: Run) -> Iterator[EnvSpec]:

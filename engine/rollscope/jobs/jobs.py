@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rollscope.checkpoints.card import EDITION, Card, Workload
 from rollscope.checkpoints.checkpoint import Checkpoint
@@ -16,14 +17,11 @@ from rollscope.envs.families import user_envs
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats import live
-from rollscope.formats.live import LivePolicy
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.controls import vouch_for_siblings
 from rollscope.jobs.liveness import Liveness
 from rollscope.jobs.own_code import own_code_of, require_environment, require_format
 from rollscope.jobs.planning import (
-    Plan,
     Request,
     check_arguments,
     check_spaces,
@@ -32,12 +30,11 @@ from rollscope.jobs.planning import (
 )
 from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
 from rollscope.plugins.loading import loaded_plugins
+from rollscope.recording.replay import ReplayMismatch
 from rollscope.rollout.spec import MOST_EPISODES, RunSpec
-from rollscope.store.blobs import Source
-from rollscope.store.database import new_id
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
-from rollscope.workers.executor import LOST, Executor, Inline, Watch
+from rollscope.workers.executor import Executor, Inline, Watch, WorkerHandle
 from rollscope.workers.executors import Executors, must_draw
 from rollscope.workers.gpus import on_device
 from rollscope.workers.placement import cluster_device, local_device
@@ -60,11 +57,13 @@ class Jobs:
     ) -> None:
         """With `inline`, everything is played there instead of in the workers. `cluster` plays the runs."""
         self._cluster = cluster
-        self._store, self._executors, self._inline = store, executors, inline
+        self.store, self._executors, self._inline = store, executors, inline
+        self._unstored: dict[str, Checkpoint] = {}
+        """Python objects, until their runs start."""
         self.admission = admission or Admission()
         self.liveness = Liveness(store.holders, store.read_only)
 
-    def executor_for(self, env: EnvSpec) -> Executor:
+    def _executor_for(self, env: EnvSpec) -> Executor:
         """For work beside the runs, which stays on this machine."""
         return self._inline or self._executors.for_env(env, catalogue.match(env.id).task.needs_gl)
 
@@ -73,7 +72,7 @@ class Jobs:
         if self._cluster:
             return self._cluster.executor(spec.device != "cpu", draws)
         if self._inline or spec.device == "cpu":
-            return self.executor_for(spec.env)
+            return self._executor_for(spec.env)
         return self._executors.for_gpus(spec.device, draws)
 
     def _device_for(self, asked: str, workload: Workload) -> str:
@@ -81,7 +80,7 @@ class Jobs:
             return cluster_device(asked, workload, self._cluster.count_gpus)
         return local_device(asked, workload, self._executors.count_gpus)
 
-    def plan(self, checkpoint: Checkpoint | LivePolicy, request: Request) -> Plan:
+    def plan(self, checkpoint: Checkpoint, request: Request) -> Run:
         if isinstance(self._inline, Inline):
             # The caller's objects may have changed since they were last used, under the same names.
             self._inline.close()
@@ -104,57 +103,49 @@ class Jobs:
         else:
             self._spaces_of(replace(env, preprocessing=()))
 
-    def submit(self, planned: Plan, name: str, batch: str, entry: str | None = None, **labels: Any) -> Run:
-        """Queues a run for this process. `entry` is its id in the library; `labels` are fields of `Run`."""
-        checkpoint = planned.checkpoint
-        with self._store.blobs.lock:
-            if isinstance(checkpoint, LivePolicy):
-                source = Source(live.FORMAT_NAME, checkpoint.path)
-            else:
-                source = self._store.blobs.store(checkpoint)
-            run = Run(
-                id=new_id(),
-                batch=batch,
-                name=name,
-                source=source,
-                card=checkpoint.card,
-                spec=planned.spec,
-                success=planned.success,
-                warnings=planned.warnings,
-                checkpoint=entry,
-                gate=planned.gate,
+    def queue(self, planned: Run, checkpoint: Checkpoint) -> Run:
+        """Stores a run and its checkpoint's files, for this process to play."""
+        with self.store.blobs.lock:
+            run = replace(
+                planned,
+                source=self.store.blobs.store(checkpoint),
                 plugins=loaded_plugins(),
+                own_code=own_code_of(checkpoint.format, planned.spec.env, self._inline is not None),
                 holder=self.liveness.id,
-                audit=planned.audit,
-                own_code=own_code_of(source.format, planned.spec.env, self._inline is not None),
-                **labels,
             )
-            self._store.runs.add(run)
+            self.store.runs.add(run)
+        if not self.store.blobs.has(run.source):
+            self._unstored[run.id] = checkpoint
         return run
 
-    def play(
-        self,
-        id: str,
-        listener: Listener | None = None,
-        policy: LivePolicy | None = None,
-        seconds: float = math.inf,
-    ) -> None:
+    def play(self, id: str, listener: Listener | None = None, seconds: float = math.inf) -> None:
         """Plays a queued run to its end, in the calling thread."""
-        if not self._store.runs.begin(id, self.liveness.id):
+        if not self.store.runs.begin(id, self.liveness.id):
             return
-        run = self._store.runs.get(id)
+        run = self.store.runs.get(id)
         try:
-            job = Job(policy, run.spec, self._store.cache) if policy else self._job_as_stored(run)
-            runner = Runner(self._store, run, job, self._player_of(run.spec), listener, seconds)
+            runner = Runner(
+                self.store, run, self._job_as_stored(run), self._player_of(run.spec), listener, seconds
+            )
         except BadInput as error:
-            self._store.runs.update(id, status="failed", error=str(error))
+            self.store.runs.update(id, status="failed", error=str(error))
             raise
         runner.play()
-        if run.card.records and (batch := self._store.runs.batch(run.batch)) and batch.kind == "sweep":
-            vouch_for_siblings(self._store, batch.id)
-        if run.checkpoint and not self._store.library.has(run.checkpoint):
+        if run.card.records and (batch := self.store.runs.batch(run.batch)) and batch.kind == "sweep":
+            vouch_for_siblings(self.store, batch.id)
+        if run.checkpoint and not self.store.library.has(run.checkpoint):
             # It was deleted meanwhile, and its files were kept only for this run.
-            self._store.free_space()
+            self.store.free_space()
+
+    @contextmanager
+    def errand(self, run: Run, executor: Executor | None = None) -> Iterator[WorkerHandle]:
+        """A worker for something beside the runs, such as a replay. One that differs is explained."""
+        require_environment(run)
+        try:
+            with self._executors.errands, (executor or self._executor_for(run.spec.env)).worker() as worker:
+                yield worker
+        except ReplayMismatch as error:
+            raise ReplayMismatch(f"{error} {_cause_of_mismatch(run)}") from None
 
     def job_of(self, run: Run) -> Job:
         """For work beside the run. It uses the CPU if the run's GPU is on another machine."""
@@ -163,29 +154,28 @@ class Jobs:
         return job if is_here else on_device(job, "cpu")
 
     def _job_as_stored(self, run: Run) -> Job:
-        if run.source.format == live.FORMAT_NAME:
-            raise BadInput(
-                f"{run.name} was a Python object, which is not stored. Evaluate it again from Python."
-            )
         require_format(run)
         require_environment(run)
-        checkpoint = self._store.blobs.checkpoint(run.source)
+        checkpoint = self._unstored.pop(run.id, None) or self.store.blobs.checkpoint(run.source)
         if run.card.edition < EDITION:
             checkpoint = _as_it_was_played(checkpoint, run)
-        return Job(checkpoint, run.spec, self._store.cache)
+        return Job(checkpoint, run.spec, self.store.cache)
 
     def cancel(self, ids: Sequence[str]) -> None:
-        """The shards that are complete stay."""
-        with self._store.database.transaction():
+        """The episodes that are stored stay."""
+        with self.store.database.transaction():
             for id in ids:
-                self._store.runs.ask_to_stop(id)
+                self.store.runs.ask_to_stop(id)
+                # A run whose process has died has nobody to hear it.
+                if self.store.runs.has(id) and self.is_interrupted(self.store.runs.get(id)):
+                    self.store.runs.update(id, status="cancelled")
 
     def extend(self, id: str, episodes: int | None = None) -> None:
         """Queues a run again, to finish it or to reach `episodes` in all.
 
         Played episodes are kept, and those that were lost with their worker are played again.
         """
-        run = self._store.runs.get(id)
+        run = self.store.runs.get(id)
         if run.active:
             raise BadInput(f"{run.name} is still running. Wait for it, or cancel it first.")
         self._job_as_stored(run)
@@ -193,16 +183,10 @@ class Jobs:
         spec = replace(run.spec, episodes=max(total, run.spec.episodes))
         self.admission.check_run(spec)
         self.admission.check_room(1)
-        with self._store.database.transaction():
-            if self._store.runs.requeue(run, self.liveness.id):
-                self._store.runs.update(run.id, spec=spec)
-                self._store.episodes.remove(run.id, self.lost_seeds(run))
-
-    def lost_seeds(self, run: Run) -> list[int]:
-        """Of the episodes that failed because their worker crashed, hung or left."""
-        outcomes = self._store.episodes.outcomes(run.id)
-        errors = zip(outcomes.seeds.tolist(), outcomes.errors, strict=True)
-        return [seed for seed, error in errors if error and error.startswith(LOST)]
+        with self.store.database.transaction():
+            if self.store.runs.requeue(run, self.liveness.id):
+                self.store.runs.edit(run.id, spec=spec)
+                self.store.episodes.remove(run.id, self.store.episodes.lost_seeds(run.id))
 
     def is_interrupted(self, run: Run) -> bool:
         """Whether its process died before it ended. The next server takes it up."""
@@ -210,28 +194,27 @@ class Jobs:
 
     def waiting(self) -> list[Run]:
         """This process's runs, oldest first, with those of dead processes. Asked while none is playing."""
-        self.adopt_orphans()
-        mine = [run for run in self._store.runs.active() if run.holder == self.liveness.id]
+        self._adopt_orphans()
+        mine = [run for run in self.store.runs.active() if run.holder == self.liveness.id]
         for run in mine:
             if run.status == "running":
                 # Its failure could not be stored, as on a full disk. It goes on once the store works again.
-                self._store.runs.requeue(run, self.liveness.id)
+                self.store.runs.requeue(run, self.liveness.id)
         return mine
 
-    def adopt_orphans(self) -> None:
+    def _adopt_orphans(self) -> None:
         """Takes over the runs of processes that died."""
-        for run in self._store.runs.active():
+        for run in self.store.runs.active():
             if self.liveness.is_alive(run.holder):
                 continue
-            if self._store.runs.should_stop(run.id):
-                self._store.runs.update(run.id, status="cancelled")
+            if self.store.runs.should_stop(run.id):
+                self.store.runs.update(run.id, status="cancelled")
             else:
-                self._store.runs.requeue(run, self.liveness.id)
+                self.store.runs.requeue(run, self.liveness.id)
 
-    def estimate_seconds(self, planned: Plan) -> float:
+    def estimate_seconds(self, checkpoint: Checkpoint, spec: RunSpec) -> float:
         """The run's time if every episode lasts the whole horizon, from timing a step."""
-        spec, executor = planned.spec, self._player_of(planned.spec)
-        job = Job(replace(planned.checkpoint), spec, self._store.cache)
+        job, executor = Job(replace(checkpoint), spec, self.store.cache), self._player_of(spec)
         deadline = time.monotonic() + _ESTIMATE_WAIT_S
         watch = Watch(patience_s=BUILD_PATIENCE_S, worth_waiting=lambda: time.monotonic() < deadline)
         with self._executors.errands, executor.worker() as worker:
@@ -239,7 +222,7 @@ class Jobs:
         return step_s * spec.horizon * -(-len(spec.shards()) // executor.workers)
 
     def _has_unit_actions(self, env: EnvSpec) -> bool:
-        with self.executor_for(env).worker() as worker:
+        with self._executor_for(env).worker() as worker:
             return worker.call(Watch(), has_unit_actions, env)
 
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
@@ -250,9 +233,22 @@ class Jobs:
             return task.variants[0].observations, task.variants[0].actions
         known = self._executors.known_spaces
         if repr(env) not in known or task.family == user_envs.NAME:
-            with self.executor_for(env).worker() as worker:
+            with self._executor_for(env).worker() as worker:
                 known[repr(env)] = worker.call(Watch(), spaces_of, env)
         return known[repr(env)]
+
+
+def _cause_of_mismatch(run: Run) -> str:
+    simulators = catalogue.match(run.spec.env.id).task.simulators
+    now = versions(simulators)
+    changed = [
+        f"{name} {run.versions[name]} (now {now.get(name)})"
+        for name in (*simulators, "numpy", "platform")
+        if name in run.versions and run.versions[name] != now.get(name)
+    ]
+    if changed:
+        return f"It was played with {', '.join(changed)}."
+    return "The libraries are the same, so the environment has changed or does not follow its seed alone."
 
 
 def _as_it_was_played(checkpoint: Checkpoint, run: Run) -> Checkpoint:

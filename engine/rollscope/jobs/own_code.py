@@ -9,7 +9,6 @@ from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats import live
 from rollscope.plugins import registration
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.store.runs import OwnCode, Run
@@ -25,7 +24,7 @@ def own_code_of(format: str, env: EnvSpec, in_script: bool) -> OwnCode:
 
 
 def is_from_script(run: Run) -> bool:
-    is_live = run.source.format == live.FORMAT_NAME or run.spec.env.id.endswith(user_envs.LIVE_SUFFIX)
+    is_live = run.source.is_live or run.spec.env.id.endswith(user_envs.LIVE_SUFFIX)
     return is_live or run.own_code == "script"
 
 
@@ -40,7 +39,7 @@ def require_environment(run: Run) -> None:
 
 
 def require_format(run: Run) -> None:
-    if all(one.name != run.source.format for one in formats()):
+    if not run.source.is_live and all(one.name != run.source.format for one in formats()):
         raise _missing(run, f"The format {run.source.format}")
 
 

@@ -5,27 +5,27 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollscope.checkpoints.card import Card, Workload
 from rollscope.checkpoints.checkpoint import Checkpoint
-from rollscope.envs.catalogue import task_arguments
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.envs.task import Task
 from rollscope.envs.truth import truth_of
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.live import LivePolicy
 from rollscope.jobs.choosing import choose_env, offer
 from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_EPISODES, RunSpec
 from rollscope.store.audit import Audit
+from rollscope.store.blobs import Source
+from rollscope.store.database import new_id
 from rollscope.store.runs import Gate, Run
-from rollscope.workers.devices import choose_device, shard_width
+from rollscope.workers.devices import shard_width
 from rollscope.workers.pool import default_workers
 
 _MOST_WORKERS = 256
@@ -51,39 +51,6 @@ class Request:
     """Give the result even if the training record contradicts it."""
 
 
-def settings_of(run: Run) -> Request:
-    """The request that gives another checkpoint this run's environment, seeds and rules."""
-    spec = run.spec
-    return Request(
-        env=spec.env.id,
-        env_args=task_arguments(spec.env),
-        episodes=spec.episodes,
-        seed=spec.seed,
-        horizon=spec.horizon,
-        success=run.success,
-        stochastic=spec.stochastic,
-        gate=run.gate_in_effect,
-    )
-
-
-@dataclass(frozen=True)
-class Plan:
-    checkpoint: Checkpoint | LivePolicy
-    spec: RunSpec
-    success: str | None
-    gate: Gate | None
-    warnings: tuple[Notice, ...]
-    audit: Audit = field(default_factory=Audit)
-
-
-def baseline_request(request: Request, spec: RunSpec) -> Request:
-    """For a baseline that is drawn beside a run: on its task, with its episodes and horizon."""
-    env = spec.env
-    return replace(
-        request, env=env.id, env_args=env.args, episodes=spec.episodes, horizon=spec.horizon, gate=None
-    )
-
-
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool | str) or not low <= value <= high or value != int(value):
         raise BadInput(f"{name} cannot be {value!r}. Give a whole number from {low:,} to {high:,}.")
@@ -105,18 +72,21 @@ def usual_episodes(card: Card, task: Task, most: int) -> int:
 
 
 def plan(
-    checkpoint: Checkpoint | LivePolicy,
+    checkpoint: Checkpoint,
     request: Request,
     spaces_of: Callable[[EnvSpec], tuple[Layout, Layout]],
     has_unit_actions: Callable[[EnvSpec], bool],
-    device_for: Callable[[str, Workload], str] = choose_device,
-    most_episodes: Callable[[int], int] = lambda horizon: MOST_EPISODES,
-) -> Plan:
-    """`spaces_of` builds the environment, in a worker, and returns its observations and actions."""
+    device_for: Callable[[str, Workload], str],
+    most_episodes: Callable[[int], int],
+) -> Run:
+    """The run as it would be stored, but for its name, batch and files.
+
+    `spaces_of` builds the environment, in a worker, and returns its observations and actions.
+    """
     checkpoint.require_ready()
     card = checkpoint.card
     check_arguments(request.env_args)
-    choice = choose_env(card, hint_path(checkpoint), request.env, request.env_args)
+    choice = choose_env(card, checkpoint.hint, request.env, request.env_args)
     task, warnings = choice.task, [*card.warnings, *choice.notices]
 
     usual = choice.horizon or FALLBACK_HORIZON
@@ -147,23 +117,18 @@ def plan(
     doubts = sorted(filter(None, (*card.doubts, choice.doubt)), key=lambda doubt: not doubt.serious)
     accepted = _switch("ignore_record", request.ignore_record)
     # Only another environment could refute an object's result, and a Python environment has no other.
-    accepted |= isinstance(checkpoint, LivePolicy) and bool(choice.spec.fingerprint)
+    source = Source(checkpoint.format, checkpoint.path)
+    accepted |= source.is_live and bool(choice.spec.fingerprint)
     audit = Audit()
     if card.records or any(doubt.instead for doubt in doubts):
         varied = () if card.departure else choice.varied
         audit = Audit(tuple(doubts), card.departure or choice.departure, usual, accepted, varied=varied)
-    return Plan(checkpoint, spec, success, request.gate, tuple(warnings), audit)
-
-
-def hint_path(checkpoint: Checkpoint | LivePolicy) -> str:
-    if isinstance(checkpoint, LivePolicy):
-        return ""
-    return str(PurePosixPath(checkpoint.bundle.origin, checkpoint.path))
+    return Run(new_id(), "", "", source, card, spec, success, tuple(warnings), gate=request.gate, audit=audit)
 
 
 def paths_on_disk(checkpoint: Checkpoint) -> tuple[str, ...]:
     """What to type for one of the checkpoints that were found under a folder of this machine."""
-    own = Path(hint_path(checkpoint))
+    own = Path(checkpoint.hint)
     paths = [Path(checkpoint.bundle.full_path(file)) for file in checkpoint.bundle]
     # A series of numbered files goes by a name that no file has.
     paths = [own] * own.exists() + [path for path in paths if not path.is_relative_to(own)]

@@ -16,8 +16,15 @@ from rollscope.jobs.controls import audited, needs_controls
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
-from rollscope.workers.executor import Cancelled, Executor, NoWorkerFree, Watch, WorkerHandle, WorkerLost
-from rollscope.workers.gpus import is_out_of_memory
+from rollscope.workers.executor import (
+    Cancelled,
+    Executor,
+    NoWorkerFree,
+    OutOfGpuMemory,
+    Watch,
+    WorkerHandle,
+    WorkerLost,
+)
 from rollscope.workers.playing import Job, play_shard, prepare
 
 _SAVE_EVERY_S = 0.3
@@ -28,10 +35,6 @@ BUILD_PATIENCE_S = 3600
 
 Listener = Callable[[int, float, str], None]
 """Gets the episodes stored so far, the same with fractions for those under way, and the activity."""
-
-
-class _TooWide(Exception):
-    """A shard did not fit in the GPU's memory."""
 
 
 class Runner:
@@ -92,7 +95,12 @@ class Runner:
             try:
                 self._play_on_workers()
                 break
-            except _TooWide:
+            except OutOfGpuMemory as error:
+                if self._first_reset is None or self._run.spec.width == 1:
+                    when = (
+                        "with one episode at a time" if self._first_reset else "while the policy was loaded"
+                    )
+                    raise RunFailed(f"The run failed {when}. {error}") from error
                 self._narrow()
         if self._waiting and self._turned_away:
             raise self._turned_away
@@ -130,8 +138,6 @@ class Runner:
     def _narrow(self) -> None:
         """Starts again from nothing, since a batch's width decides the last bits of its episodes."""
         store, width = self._store, self._run.spec.width
-        if width == 1:
-            raise _no_room("with one episode at a time")
         if store.runs.should_stop(self._run.id):
             raise Cancelled
         run = store.runs.get(self._run.id)
@@ -202,10 +208,8 @@ class Runner:
             except NoWorkerFree as error:
                 self._turned_away = error
                 return False
-            except RollscopeError as error:
-                if self._lacks_memory(str(error)):
-                    raise _no_room("while the policy was loaded") from error
-                if not (attempts_left and isinstance(error, WorkerLost)):
+            except WorkerLost:
+                if not attempts_left:
                     raise
         with self._lock:
             if self._first_reset is None:
@@ -228,9 +232,6 @@ class Runner:
         self._run = replace(self._run, warnings=warnings)
         self._store.runs.update(self._run.id, warnings=warnings)
 
-    def _lacks_memory(self, error: str | None) -> bool:
-        return self._run.spec.device != "cpu" and is_out_of_memory(error)
-
     def _play(self, worker: WorkerHandle, shard: range) -> bool:
         """Whether the worker survived."""
         missing = [seed for seed in shard if seed not in self._stored]
@@ -246,19 +247,13 @@ class Runner:
             left_s = self._deadline - time.monotonic()
             episodes, survived = worker.call(watch, play_shard, self._job, shard, skip, left_s), True
         except WorkerLost as error:
-            episodes, survived = [Episode(seed, error=str(error)) for seed in missing], False
+            episodes, survived = [Episode(seed, error=str(error), lost=True) for seed in missing], False
             with self._lock:
                 self._losses[shard] += 1
                 if self._losses[shard] < self._executor.attempts:
                     del self._under_way[shard.start]
                     self._waiting.appendleft(shard)
                     return False
-        except RollscopeError as error:
-            if self._lacks_memory(str(error)):
-                raise _TooWide from error
-            raise
-        if any(self._lacks_memory(episode.error) for episode in episodes):
-            raise _TooWide
         # Not each episode as it ends: short ones end first, and would bias a run that is cut short.
         with self._lock, self._store.database.transaction():
             self._store.episodes.add(self._run.id, episodes)
@@ -304,13 +299,6 @@ class Runner:
         self._store.runs.update(
             self._run.id, status=status, error=error, progress=len(self._stored), activity=""
         )
-
-
-def _no_room(when: str) -> RunFailed:
-    return RunFailed(
-        f"The GPU ran out of memory {when}. Stop other programs that use it, choose a larger one "
-        "(--device cuda:N), or use --device cpu."
-    )
 
 
 def _differences(first: Mapping[str, str], second: Mapping[str, str], between: str) -> str:

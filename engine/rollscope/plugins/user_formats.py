@@ -12,7 +12,7 @@ from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
-from rollscope.formats.live import LivePolicy
+from rollscope.policies.live import LivePolicy
 from rollscope.policies.protocol import Policy, Setup
 
 
@@ -41,7 +41,7 @@ class PluggedFormat(Format):
                         f"{file} could not be loaded as {self.title}: {error!r:.300}. "
                         "Check the file and the plugin's loader."
                     ) from error
-            return LivePolicy(agent).build(setup)
+            return LivePolicy(agent, setup.stochastic)
 
         hint = EnvHint(self._env, "the plugin") if self._env else None
         return Reading(Card(self.title, "plugin", None, None, 0, hint, workload="python"), build)

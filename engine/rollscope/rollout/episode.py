@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+LARGEST_RETURN = 1e150
+"""Beyond it a simulation has blown up, and the return's square would overflow in the statistics."""
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -21,6 +24,8 @@ class Episode:
     digest: str = ""
     """Of every observation, to tell whether a replay is the same episode."""
     error: str | None = None
+    lost: bool = False
+    """Its worker crashed, hung or left, so playing it again may succeed."""
 
     @property
     def length(self) -> int:

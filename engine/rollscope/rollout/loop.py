@@ -14,9 +14,6 @@ from rollscope.policies.protocol import Policy, Streams
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.steppers import Envs, OneByOne, Together
 
-# A simulation that has blown up; the square of a larger return would overflow in the statistics.
-_LARGEST_RETURN = 1e150
-
 
 def play(
     envs: Envs,
@@ -82,22 +79,4 @@ def play(
         progress(count - skip - len(active) * (1 - len(history) / horizon))
 
     taken = np.stack(history) if history else np.zeros((0, *shape), space.dtype)
-    episodes = []
-    for row, trace in enumerate(stepper.traces()[skip:count], skip):
-        length = len(trace.rewards)
-        terminated, truncated = endings.get(row, (False, False))
-        if not np.abs(trace.rewards).clip(max=_LARGEST_RETURN).sum() < _LARGEST_RETURN:
-            errors.setdefault(row, "The environment's rewards are too large to add up.")
-        episodes.append(
-            Episode(
-                seed=first_seed + row,
-                actions=taken[:length, row].copy(),
-                rewards=trace.rewards,
-                flags=trace.flags,
-                terminated=terminated,
-                truncated=truncated or (length == horizon and row not in errors),
-                digest=trace.digest,
-                error=errors.get(row),
-            )
-        )
-    return episodes
+    return list(stepper.episodes(taken, horizon))[skip:count]

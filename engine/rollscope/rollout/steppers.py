@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +13,7 @@ import numpy as np
 from rollscope.envs.success import FLAG_KEYS
 from rollscope.envs.truth import endings, truth_of
 from rollscope.envs.vectorised.protocol import StartLockstep, Transitions
+from rollscope.rollout.episode import LARGEST_RETURN, Episode
 from rollscope.rollout.observations import Observations
 
 _NO_FLAG = frozenset(FLAG_KEYS).isdisjoint
@@ -48,19 +48,12 @@ def _non_finite(step: int) -> str:
     return f"The environment gave a non-finite reward at step {step + 1}."
 
 
-@dataclass(frozen=True)
-class Trace:
-    rewards: np.ndarray
-    flags: np.ndarray | None
-    digest: str
-
-
 class Stepper(ABC):
     """Starts by resetting environment i with `first_seed + i`."""
 
     def __init__(self, envs: Envs, first_seed: int, width: int) -> None:
         self.observations = Observations(envs[0].observation_space, width)
-        self.last_rewards = np.zeros(width)
+        self.last_rewards, self._first_seed = np.zeros(width), first_seed
         self.errors: dict[int, str] = {}
         self.endings: dict[int, tuple[bool, bool]] = {}
         """Terminated and truncated."""
@@ -75,8 +68,25 @@ class Stepper(ABC):
         """A row that stops gets an entry in `errors` or `endings`."""
 
     @abstractmethod
-    def traces(self) -> list[Trace]:
-        """Asked once, at the end."""
+    def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        """Each row's rewards and success flags."""
+
+    def episodes(self, actions: np.ndarray, horizon: int) -> Iterator[Episode]:
+        """Asked once, at the end. `actions` is [steps, rows, ...]."""
+        for row, (rewards, flags) in enumerate(self._played()):
+            if not np.abs(rewards).clip(max=LARGEST_RETURN).sum() < LARGEST_RETURN:
+                self.errors.setdefault(row, "The environment's rewards are too large to add up.")
+            terminated, truncated = self.endings.get(row, (False, False))
+            yield Episode(
+                seed=self._first_seed + row,
+                actions=actions[: len(rewards), row].copy(),
+                rewards=rewards,
+                flags=flags,
+                terminated=terminated,
+                truncated=truncated or (len(rewards) == horizon and row not in self.errors),
+                digest=self.observations.digest(row),
+                error=self.errors.get(row),
+            )
 
 
 class OneByOne(Stepper):
@@ -110,26 +120,22 @@ class OneByOne(Stepper):
             except Exception as error:
                 self.errors[row] = _failed(step, error)
 
-    def traces(self) -> list[Trace]:
-        for row, flagged in enumerate(self._flagged if self._needs_flag else ()):
+    def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        for row, (rewards, flagged) in enumerate(zip(self._rewards, self._flagged, strict=True)):
             last = max(flagged, default=0)
             odd = (
                 flag
                 for step, flag in flagged.items()
                 if isinstance(flag, str) and (flag != _UNKNOWN or step == last)
             )
-            if (flag := next(odd, None)) is not None:
+            if self._needs_flag and (flag := next(odd, None)) is not None:
                 self.errors.setdefault(row, f"The success flag was {flag}. {_WAY_OUT}")
-        return [
-            Trace(
-                np.array(rewards),
+            flags = (
                 np.array([flagged.get(step) is True for step in range(len(rewards))])
                 if flagged and rewards
-                else None,
-                self.observations.digest(row),
+                else None
             )
-            for row, (rewards, flagged) in enumerate(zip(self._rewards, self._flagged, strict=True))
-        ]
+            yield np.array(rewards), flags
 
 
 class Together(Stepper):
@@ -156,16 +162,13 @@ class Together(Stepper):
         if new.terminated[stepped].any():
             self.endings |= {row: (True, False) for row in rows if new.terminated[row]}
 
-    def traces(self) -> list[Trace]:
+    def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         observations = np.array([one.observations for one in self._history])
         rewards = np.array([one.rewards for one in self._history])
         flags = np.array([one.flags for one in self._history if one.flags is not None])
-        traces = []
         for row, length in enumerate(self._lengths):
-            own_rewards, own_flags = np.zeros(0), None
             if length:
                 self.observations.absorb(row, observations[:length, row])
-                own_rewards = rewards[:length, row].copy()
-                own_flags = flags[:length, row].copy() if len(flags) else None
-            traces.append(Trace(own_rewards, own_flags, self.observations.digest(row)))
-        return traces
+                yield rewards[:length, row].copy(), flags[:length, row].copy() if len(flags) else None
+            else:
+                yield np.zeros(0), None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
@@ -12,12 +13,13 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.checkpoint import LIVE, Checkpoint
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files.archives import storable
 from rollscope.files.bundle import Bundle, File, Sorting
 from rollscope.store.database import Database, new_id
 
+LOCK = "rollscope-files.lock"
 _DIGEST = re.compile("[0-9a-f]{64}")
 _PARTIAL = ".rollscope-partial-"
 
@@ -33,6 +35,14 @@ class Source:
     answers: Mapping[str, str] = field(default_factory=dict)
     given: tuple[str, ...] = ()
     sorting: Sorting = field(default_factory=Sorting)
+
+    @property
+    def is_live(self) -> bool:
+        return self.format == LIVE
+
+    @property
+    def hint(self) -> str:
+        return f"{self.origin}/{self.path}"
 
     @property
     def hash(self) -> str:
@@ -60,7 +70,7 @@ class Blobs:
 
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder, self._database = folder, database
-        self._lock = FileLock(folder.with_name("rollscope-files.lock"))
+        self._lock = FileLock(folder.with_name(LOCK))
 
     @property
     def lock(self) -> FileLock:
@@ -107,17 +117,25 @@ class Blobs:
         )
 
     def has(self, source: Source) -> bool:
-        return all((self._folder / digest).is_file() for digest in source.files.values())
+        return not source.is_live and all(
+            (self._folder / digest).is_file() for digest in source.files.values()
+        )
 
     def bundle(self, files: Mapping[str, str], origin: str = "") -> Bundle:
         named = (File(PurePosixPath(name), self._folder / digest) for name, digest in files.items())
         return Bundle((), origin).only(named)
 
     def checkpoint(self, source: Source) -> Checkpoint:
+        if source.is_live:
+            raise BadInput(
+                f"{source.path} was a Python object, which is not stored. Evaluate it again from Python."
+            )
         if not self.has(source):
             raise BadInput(f"The files of {source.path} were deleted from the library. Add them again.")
         bundle = replace(self.bundle(source.files, source.origin), sorting=source.sorting)
         if damaged := [file for file in bundle if not is_intact(file.location)]:
+            if not os.access(damaged[0].location, os.R_OK):
+                raise BadInput(f"{damaged[0].location} cannot be read. Check its permissions.")
             raise BadInput(
                 f"The data folder's copy of {damaged[0]} is damaged: it no longer matches its hash. "
                 "Add or evaluate the original again, which mends the copy."

@@ -48,8 +48,8 @@ class Episodes:
         for one in episodes:
             flags = one.flags
             flagged = (None, None) if flags is None else (bool(flags[-1]), int(flags.sum()))
-            ending = (one.terminated, one.truncated)
-            outcomes.append((run, one.seed, one.total_reward, one.length, *ending, *flagged, one.error))
+            ending = (one.terminated, one.truncated, *flagged, one.error, one.lost)
+            outcomes.append((run, one.seed, one.total_reward, one.length, *ending))
             packed = None if flags is None else np.packbits(flags).tobytes()
             traces.append((run, one.seed, one.digest, packed, to_npy(one.rewards), to_npy(one.actions)))
         with self._database.transaction():
@@ -103,7 +103,13 @@ class Episodes:
             truncated=bool(row["truncated"]),
             digest=row["digest"],
             error=row["error"],
+            lost=bool(row["lost"]),
         )
+
+    def lost_seeds(self, run: str) -> list[int]:
+        return [
+            seed for (seed,) in self._database.rows("SELECT seed FROM episodes WHERE run = ? AND lost", run)
+        ]
 
     def flags(self, run: str) -> Iterator[np.ndarray]:
         """The per-step success of each episode that ran without error."""

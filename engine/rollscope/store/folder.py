@@ -6,12 +6,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
 
 from rollscope.errors import BadInput
-from rollscope.store.blobs import Blobs
+from rollscope.store.blobs import LOCK, Blobs
 from rollscope.store.database import Database
 from rollscope.store.episodes import Episodes
 from rollscope.store.library import LibraryRows
@@ -23,6 +24,15 @@ DATABASE = "rollscope.sqlite"
 def data_folder(chosen: str | os.PathLike[str] | None = None) -> Path:
     folder = chosen or os.environ.get("ROLLSCOPE_DATA_DIR") or user_data_path("rollscope")
     return Path(folder).expanduser().absolute()
+
+
+def size_of(*folders: Path) -> int:
+    used = 0
+    for parent, _, names in (level for folder in folders for level in os.walk(folder)):
+        for name in names:
+            with suppress(FileNotFoundError):
+                used += Path(parent, name).stat().st_size
+    return used
 
 
 def _is_closed(path: Path) -> bool:
@@ -38,8 +48,15 @@ class Store:
         database, files = self.folder / DATABASE, self.folder / "files"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            needed = (self.folder, database, self.folder / f"{DATABASE}-journal", files, self.holders)
-            unwritable = next(filter(_is_closed, (*needed, self.videos)), None)
+            needed = (
+                self.folder,
+                database,
+                self.folder / f"{DATABASE}-journal",
+                files,
+                self.holders,
+                self.videos,
+            )
+            unwritable = next(filter(_is_closed, (*needed, self.folder / LOCK)), None)
             self.read_only = unwritable is not None
             # First, so that a store from a newer version is refused before anything is added to it.
             self.database = Database(database, unwritable)
@@ -71,6 +88,10 @@ class Store:
         """Where new ones go. For a read-only store they last as long as this process."""
         return (self.cache / "videos" if self.read_only else self.videos) / run
 
+    def size(self) -> int:
+        """The bytes that deleting every checkpoint and run would free."""
+        return size_of(self.folder / "files", self.videos) + (self.folder / DATABASE).stat().st_size
+
     def is_first(self, milestone: str) -> bool:
         """True once in the life of the data folder."""
         return bool(self.database.change("INSERT OR IGNORE INTO milestones VALUES (?)", milestone))
@@ -90,7 +111,7 @@ class Store:
 
     def delete_older_than(self, time: float) -> None:
         """Runs and uploads from before `time`, except runs under way and the remaining runs' checkpoints."""
-        runs = [run for run in self.runs.all() if run.created < time and not run.active]
+        runs = [run for run in self.runs.all() if run.renewed < time and not run.active]
         for run in runs:
             self.delete_run(run.id)
         unused = "id NOT IN (SELECT checkpoint FROM runs WHERE checkpoint IS NOT NULL)"

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from rollscope.checkpoints.card import Card
 from rollscope.errors import BadInput, Notice
@@ -20,10 +17,9 @@ from rollscope.store.serialise import from_json, to_json
 
 Status = Literal["queued", "running", "done", "cancelled", "failed"]
 OwnCode = Literal["", "plugin", "script"]
-EDITABLE = ("name", "method", "notes", "success", "gate")
-"""What a user can change in a run that has been played."""
 SWEEP_OF, WATCHING = "Sweep of ", "Watching "
 _SHORTEST_PREFIX = 6
+_Row = TypeVar("_Row", "Run", "Batch")
 
 
 @dataclass(frozen=True)
@@ -72,8 +68,13 @@ class Run:
     audit: Audit = field(default_factory=Audit)
     own_code: OwnCode = ""
     """Whether a plugin supplied its environment, or the running script anything that it played with."""
-    outdated: tuple[str, ...] = ()
-    """The marks of values that it had before an edit. They tell a corrected copy of it from a stale one."""
+    edited: Mapping[str, float] = field(default_factory=dict)
+    """When each field was last changed. That tells a corrected copy of the run from a stale one."""
+
+    @property
+    def renewed(self) -> float:
+        """When it was started, or last given more episodes."""
+        return self.edited.get("spec", self.created)
 
     @property
     def gate_in_effect(self) -> Gate | None:
@@ -81,10 +82,6 @@ class Run:
         if self.gate is None or self.success != "none":
             return self.gate
         return None if self.gate.min_return is None else replace(self.gate, min_success=None)
-
-    def mark(self, key: str) -> str:
-        """Stands for the value of an editable field, without giving away a note that was deleted."""
-        return hashlib.sha256(repr((self.created, key, getattr(self, key))).encode()).hexdigest()[:12]
 
     @property
     def active(self) -> bool:
@@ -102,14 +99,15 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Batch:
-    id: str
-    kind: Literal["batch", "sweep"]
     name: str
-    notes: str
-    skipped: tuple[Skipped, ...]
-    watch_key: str | None
+    kind: Literal["batch", "sweep"] = "batch"
+    notes: str = ""
+    skipped: tuple[Skipped, ...] = ()
+    watch_key: str | None = None
     """Names the folder and settings of a watched sweep, so that a restart finds it again."""
-    created: float
+    id: str = field(default_factory=new_id)
+    created: float = field(default_factory=time.time)
+    edited: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def training_run(self) -> str:
@@ -126,7 +124,8 @@ _CODED: dict[str, Any] = {
     "warnings": tuple[Notice, ...],
     "versions": dict[str, str],
     "plugins": tuple[str, ...],
-    "outdated": tuple[str, ...],
+    "edited": dict[str, float],
+    "skipped": tuple[Skipped, ...],
 }
 
 
@@ -135,15 +134,6 @@ def _columns(values: Mapping[str, Any]) -> dict[str, Any]:
         name: to_json(value, _CODED[name]) if name in _CODED and value is not None else value
         for name, value in values.items()
     }
-
-
-def _run(row: sqlite3.Row) -> Run:
-    values = {name: row[name] for name in Run.__dataclass_fields__}
-    return Run(**{**values, **{name: from_json(values[name], kind) for name, kind in _CODED.items()}})
-
-
-def _batch(row: sqlite3.Row) -> Batch:
-    return Batch(**{**row, "skipped": tuple(Skipped(**one) for one in json.loads(row["skipped"]))})
 
 
 class Runs:
@@ -155,12 +145,15 @@ class Runs:
 
     def update(self, id: str, **values: Any) -> None:
         """Sets fields of `Run` by name."""
+        self._database.update("runs", id, **_columns(values))
+
+    def edit(self, id: str, **values: Any) -> None:
+        """Makes a user's change to the run or batch with this id, and notes its time."""
         with self._database.transaction():
-            for run in self._where("id = ?", id) if values.keys() & set(EDITABLE) else ():
-                edited = [key for key in EDITABLE if key in values and values[key] != getattr(run, key)]
-                marks = [*run.outdated, *values.get("outdated", ()), *map(run.mark, edited)]
-                values["outdated"] = tuple(dict.fromkeys(marks))
-            self._database.update("runs", id, **_columns(values))
+            one = self.batch(id) or self.get(id)
+            changed = (key for key in values if key == "spec" or values[key] != getattr(one, key))
+            columns = _columns({"edited": {**one.edited, **dict.fromkeys(changed, time.time())}, **values})
+            self._database.update("runs" if isinstance(one, Run) else "batches", one.id, **columns)
 
     def get(self, id: str) -> Run:
         """By id, or by a start of it that only one run has."""
@@ -243,20 +236,9 @@ class Runs:
                 if not self._database.rows("SELECT 1 FROM runs WHERE batch = ?", batch):
                     self._database.change("DELETE FROM batches WHERE id = ?", batch)
 
-    def add_batch(
-        self, name: str, kind: str = "batch", skipped: Sequence[Skipped] = (), watch_key: str | None = None
-    ) -> str:
-        id = new_id()
-        self._database.insert(
-            "batches",
-            id=id,
-            kind=kind,
-            name=name,
-            skipped=json.dumps([vars(one) for one in skipped]),
-            watch_key=watch_key,
-            created=time.time(),
-        )
-        return id
+    def add_batch(self, batch: Batch) -> str:
+        self._database.insert("batches", **_columns(vars(batch)))
+        return batch.id
 
     def batches(self) -> list[Batch]:
         return self._batches("ORDER BY created DESC")
@@ -264,22 +246,18 @@ class Runs:
     def batch(self, id: str) -> Batch | None:
         return next(iter(self._batches("WHERE id = ?", id)), None)
 
-    def rename_batch(self, id: str, old: str, new: str) -> None:
-        """Only if it has the old name."""
-        self._database.change("UPDATE batches SET name = ? WHERE id = ? AND name = ?", new, id, old)
-
-    def annotate(self, id: str, notes: str) -> None:
-        """Sets the notes of the run or batch with this id."""
-        self.update(id, notes=notes)
-        self._database.update("batches", id, notes=notes)
-
     def _batches(self, clause: str, *parameters: Any) -> list[Batch]:
-        rows = self._database.rows(f"SELECT * FROM batches {clause}", *parameters)
-        with self._database.decoding():
-            return [_batch(row) for row in rows]
+        return self._read(Batch, f"SELECT * FROM batches {clause}", parameters)
 
     def _where(self, condition: str, *parameters: Any) -> list[Run]:
-        sql = f"SELECT * FROM runs WHERE {condition} ORDER BY rowid"
-        rows = self._database.rows(sql, *parameters)
+        return self._read(Run, f"SELECT * FROM runs WHERE {condition} ORDER BY rowid", parameters)
+
+    def _read(self, kind: type[_Row], sql: str, parameters: Sequence[Any]) -> list[_Row]:
+        rows, names = self._database.rows(sql, *parameters), kind.__dataclass_fields__
         with self._database.decoding():
-            return [_run(row) for row in rows]
+            return [
+                kind(
+                    **{key: from_json(row[key], _CODED[key]) if key in _CODED else row[key] for key in names}
+                )
+                for row in rows
+            ]

@@ -89,7 +89,10 @@ MIGRATIONS = (
     "ALTER TABLE runs ADD COLUMN audit TEXT NOT NULL DEFAULT '{}'",
     """
     ALTER TABLE runs ADD COLUMN own_code TEXT NOT NULL DEFAULT '';
-    ALTER TABLE runs ADD COLUMN outdated TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE runs ADD COLUMN edited TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE batches ADD COLUMN edited TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE episodes ADD COLUMN lost INTEGER NOT NULL DEFAULT 0;
+    UPDATE episodes SET lost = 1 WHERE error GLOB 'The worker*';
     CREATE TABLE files (hash TEXT PRIMARY KEY) WITHOUT ROWID;
     INSERT INTO files
         SELECT one.value FROM checkpoints, json_each(checkpoints.source, '$.files') AS one

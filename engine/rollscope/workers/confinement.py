@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import psutil
 
 from rollscope.errors import BadInput
-from rollscope.workers.executor import LOST
 
 # What Python, the simulators and the GPU need in order to start.
 _HARMLESS = (
@@ -60,4 +59,4 @@ class Confinement:
             cause, remedy = f"took more than {self.longest_call_s:g} s", ""
         else:
             return None
-        return f"{LOST} {cause} and was stopped.{'' if self.for_strangers else remedy}"
+        return f"The worker {cause} and was stopped.{'' if self.for_strangers else remedy}"

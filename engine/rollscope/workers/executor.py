@@ -12,9 +12,6 @@ from rollscope.errors import RunFailed
 P = ParamSpec("P")
 T = TypeVar("T")
 
-LOST = "The worker"
-"""How the message of every `WorkerLost` starts, by which its episodes are known once they are stored."""
-
 
 class Cancelled(Exception):
     """The work was stopped on request."""
@@ -22,6 +19,10 @@ class Cancelled(Exception):
 
 class WorkerLost(RunFailed):
     """The worker crashed, hung or outgrew its memory, and was replaced."""
+
+
+class OutOfGpuMemory(RunFailed):
+    """Fewer episodes at a time may fit."""
 
 
 class NoWorkerFree(RunFailed):

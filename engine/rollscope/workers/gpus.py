@@ -1,8 +1,7 @@
-"""One worker per GPU, and what a run does when a GPU's memory is too small."""
+"""One worker per GPU."""
 
 from __future__ import annotations
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,15 +24,6 @@ from rollscope.workers.playing import Job
 ANY_GPU = "cuda"
 """The device of a run that may use every GPU. Each worker is told its own."""
 _POLL_S = 0.05
-# Errors leave a worker as text. These are torch's, the CUDA libraries' and ONNX Runtime's words.
-_OUT_OF_MEMORY = re.compile(
-    r"OutOfMemoryError|CUDA (error: |failure 2: )?out of memory|_STATUS_ALLOC_FAILED"
-    r"|Failed to allocate memory for requested buffer"
-)
-
-
-def is_out_of_memory(error: str | None) -> bool:
-    return bool(error and _OUT_OF_MEMORY.search(error))
 
 
 def on_device(value: Any, device: str) -> Any:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import math
 import platform
+import re
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -19,26 +21,44 @@ from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised.choosing import lockstep_for
 from rollscope.errors import RollscopeError
-from rollscope.formats.live import LivePolicy
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
 from rollscope.rollout.steppers import describe_error
 from rollscope.version import VERSION
-from rollscope.workers.executor import Cancelled, WorkerContext
+from rollscope.workers.executor import Cancelled, OutOfGpuMemory, WorkerContext
 
 if TYPE_CHECKING:
     import gymnasium as gym
 
 _BACKENDS = ("torch", "onnxruntime")
+# The CUDA libraries and ONNX Runtime give this failure no class of its own.
+_NO_MEMORY = re.compile(
+    r"OutOfMemoryError|CUDA (error: |failure 2: )?out of memory|_STATUS_ALLOC_FAILED"
+    r"|Failed to allocate memory for requested buffer"
+)
 
 
 @dataclass(frozen=True)
 class Job:
-    checkpoint: Checkpoint | LivePolicy
+    checkpoint: Checkpoint
     spec: RunSpec
     cache: Path
+
+
+@contextlib.contextmanager
+def _watching_memory(device: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # A format may have wrapped it in an error of its own.
+        if device != "cpu" and _NO_MEMORY.search(describe_error(error.__cause__ or error)):
+            raise OutOfGpuMemory(
+                "The GPU ran out of memory. Stop other programs that use it, choose a larger one "
+                "(--device cuda:N), or use --device cpu."
+            ) from error
+        raise
 
 
 def spaces_of(context: WorkerContext, spec: EnvSpec) -> tuple[Layout, Layout]:
@@ -76,7 +96,7 @@ def play_shard(
     spec, policy = job.spec, policy_for(context, job)
     envs = _envs(context, spec.env, len(seeds))
     try:
-        with seeded_globals(seeds[0]):
+        with seeded_globals(seeds[0]), _watching_memory(spec.device):
             return play(
                 envs,
                 policy,
@@ -127,7 +147,8 @@ def policy_for(context: WorkerContext, job: Job) -> Policy:
             env_horizon=task.horizon,
             report=context.report,
         )
-        return job.checkpoint.build(setup)
+        with _watching_memory(spec.device):
+            return job.checkpoint.build(setup)
 
     return context.keep("policy", (job.checkpoint, spec.env, spec.device, spec.stochastic), build)
 

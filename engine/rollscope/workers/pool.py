@@ -18,7 +18,7 @@ import psutil
 
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.workers.confinement import Confinement
-from rollscope.workers.executor import LOST, Cancelled, P, T, Watch, WorkerContext, WorkerHandle, WorkerLost
+from rollscope.workers.executor import Cancelled, P, T, Watch, WorkerContext, WorkerHandle, WorkerLost
 
 _POLL_S = 0.1
 _MOST_DEFAULT_WORKERS = 16
@@ -135,7 +135,7 @@ class _Handle:
             if kind in ("result", "error"):
                 return kind, value
             if kind == "exit":
-                raise WorkerLost(f"{LOST} process crashed ({process.cause_of_exit()}).")
+                raise WorkerLost(f"The worker process crashed ({process.cause_of_exit()}).")
             if kind != "silence":
                 heard = time.monotonic()
                 (watch.progress if kind == "progress" else watch.report)(value)

@@ -1,1 +1,42 @@
-"""The one door into the engine."""
+"""The one door into the engine: what the page and the commands may call, and the values that they get.
+
+Beside this they import only `rollscope.errors`, `rollscope.version` and the pure functions of `analysis`,
+`curves` and `stats`.
+"""
+
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.naming import distinct_labels, step_in, suggest_method
+from rollscope.checkpoints.registry import formats
+from rollscope.envs.arguments import argument_line, parse_argument_line, parse_arguments, parse_pairs
+from rollscope.envs.catalogue import environments, is_listed
+from rollscope.envs.spec import EnvSpec
+from rollscope.envs.success import SuccessRule
+from rollscope.exports.target import replacing
+from rollscope.files import limits
+from rollscope.files.bundle import bundle_of
+from rollscope.files.hub import TooLarge
+from rollscope.files.links import is_followed
+from rollscope.jobs.admission import Admission
+from rollscope.jobs.choosing import offer, suitable_tasks
+from rollscope.jobs.planning import Request
+from rollscope.plugins.loading import load_plugins
+from rollscope.recording.replay import ReplayMismatch
+from rollscope.recording.work import View
+from rollscope.rollout.episode import Episode
+from rollscope.rollout.spec import RunSpec
+from rollscope.store.folder import DATABASE, data_folder, size_of
+from rollscope.store.library import EXAMPLE, Entry, Log
+from rollscope.store.runs import Batch, Gate, Run, Skipped
+from rollscope.workspace.examples import offer_examples, run_examples, sample_archive, showcase_archive
+from rollscope.workspace.exporting import SUFFIXES, export
+from rollscope.workspace.importing import import_runs, is_run_archive
+from rollscope.workspace.library import Added, Library
+from rollscope.workspace.orders import Order, alike, crossing, following_lead
+from rollscope.workspace.paths import load
+from rollscope.workspace.readiness import Readiness, choose_environment, timed_presets
+from rollscope.workspace.recorder import Video, sees_images
+from rollscope.workspace.shared import SharedWorkers
+from rollscope.workspace.sweeps import sweep_entries, sweep_folder
+from rollscope.workspace.watching import Watcher
+from rollscope.workspace.workspace import Workspace

@@ -9,10 +9,14 @@ from functools import cache
 from pathlib import Path
 
 from rollscope.checkpoints.checkpoint import load
+from rollscope.jobs.planning import Request
 from rollscope.store.library import EXAMPLE, Entry
+from rollscope.store.runs import Batch
 from rollscope.workspace.library import Library
+from rollscope.workspace.orders import crossing
+from rollscope.workspace.workspace import Workspace
 
-LONGEST_HORIZON = 500
+_LONGEST_HORIZON = 500
 _SAMPLE = "cartpole-weak"
 
 
@@ -33,6 +37,18 @@ def add_examples(library: Library, with_paths: bool = True) -> list[Entry]:
             )
         entries.append(library.keep(checkpoint, folder.name, [EXAMPLE])[0])
     return entries
+
+
+def offer_examples(workspace: Workspace) -> None:
+    """Once in the life of a data folder, so that they can be deleted."""
+    if workspace.store.is_first("examples"):
+        add_examples(workspace.library)
+
+
+def run_examples(workspace: Workspace, with_paths: bool) -> str:
+    ids = [entry.id for entry in add_examples(workspace.library, with_paths)]
+    episodes = max(min(50, workspace.admission.most_episodes(_LONGEST_HORIZON)), 1)
+    return workspace.submit(crossing(ids, Request(episodes=episodes)), Batch("The examples")).batch
 
 
 def showcase_archive() -> Path:

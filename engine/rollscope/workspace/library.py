@@ -7,21 +7,26 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 
 from rollscope.checkpoints.card import EDITION, Card
-from rollscope.checkpoints.checkpoint import Checkpoint, find
+from rollscope.checkpoints.checkpoint import Checkpoint, companions_of, find, gather_with_companions
 from rollscope.checkpoints.extras import extras_among, extras_of
-from rollscope.checkpoints.naming import distinguishing_names, says_more, short_name, with_algorithm
+from rollscope.checkpoints.naming import distinguishing_names, fitted, says_more, short_name
 from rollscope.checkpoints.statistics.choosing import KIND as STATISTICS
 from rollscope.checkpoints.statistics.files import offers
 from rollscope.curves import Curves, find_curves
+from rollscope.curves.finding import is_named_as_log
 from rollscope.errors import BadInput
-from rollscope.files.bundle import Bundle, File
-from rollscope.jobs.planning import hint_path, paths_on_disk
+from rollscope.files import hub
+from rollscope.files.bundle import Bundle, File, bundle_of
+from rollscope.files.links import Allowed
+from rollscope.jobs.planning import paths_on_disk
 from rollscope.store.blobs import Source, is_intact
 from rollscope.store.folder import Store
 from rollscope.store.library import EXAMPLE, Entry, Log, SharedFile
+from rollscope.store.runs import SWEEP_OF
 
 
 @dataclass(frozen=True)
@@ -39,28 +44,49 @@ class Added:
     problems: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
     """The files that play no part."""
+    attached: Entry | None = None
+    """The entry that got all of the files."""
 
 
 class Library:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, rows = store, store.library
+        self.get, self.has, self.entries = rows.get, rows.has, rows.entries
+        self.logs, self.shared_files, self.remember_env = rows.logs, rows.shared_files, rows.remember_env
 
-    def add(self, bundle: Bundle, tags: Sequence[str] = (), given: tuple[str, ...] = ()) -> Added:
-        """Everything of use in the bundle. `given` is the path of a bundle that lies on this machine."""
+    def add_files(self, named: Mapping[str, Path], waiting: str | None = None) -> Added:
+        return self.add(bundle_of(named), waiting=waiting)
+
+    def add_path(self, path: Path, allowed: Allowed, waiting: str | None = None) -> Added:
+        return self.add(gather_with_companions([path], allowed), (str(path),), waiting)
+
+    def add_from_hub(self, name: str, most_bytes: int, anonymous: bool) -> Added:
+        with TemporaryDirectory(dir=self._store.cache) as scratch:
+            folder = hub.download(name, Path(scratch), most_bytes, companions_of, anonymous=anonymous)
+            bundle = gather_with_companions([folder], lambda path: path.is_relative_to(scratch))
+            return self.add(replace(bundle, origin=""), given=(name,))
+
+    def add(self, bundle: Bundle, given: tuple[str, ...] = (), waiting: str | None = None) -> Added:
+        """Everything of use in the bundle. `given` is the path of a bundle that lies on this machine.
+
+        Statistics and settings that come without a checkpoint go to the entry `waiting`.
+        """
         try:
             findings = find(bundle)
         except BadInput:
+            if waiting and not all(map(is_named_as_log, extras_among(bundle))):
+                return Added(attached=self.attach(waiting, bundle))
             if logs := self._add_logs(bundle):
                 return Added(logs=logs)
             raise
         entries, known, problems = [], 0, list(findings.problems)
-        paths = [hint_path(checkpoint) for checkpoint in findings.checkpoints]
+        paths = [checkpoint.hint for checkpoint in findings.checkpoints]
         for checkpoint, name in zip(findings.checkpoints, distinguishing_names(paths), strict=True):
             where = given and (given if len(paths) == 1 else paths_on_disk(checkpoint))
             try:
-                entry, new = self.keep(self._completed(replace(checkpoint, given=where)), name, tags)
+                entry, new = self.keep(self._completed(replace(checkpoint, given=where)), name)
                 if not new and len(paths) > 1:
-                    entry = self._named_like_its_peers(entry, with_algorithm(name, entry.card.algorithm))
+                    entry = self._named_like_its_peers(entry, fitted(name, entry.card))
             except BadInput as error:
                 problems.append(str(error))
                 continue
@@ -85,7 +111,7 @@ class Library:
         with store.blobs.lock:
             source = store.blobs.store(checkpoint)
             self._share_companions(checkpoint, source)
-            name = with_algorithm(name or short_name(hint_path(checkpoint)), card.algorithm)
+            name = fitted(name or short_name(checkpoint.hint), card)
             return store.library.add(
                 _identity(checkpoint, source.hash), self._apart(name, card), source, card, tags
             )
@@ -102,14 +128,14 @@ class Library:
             store.library.label(id, name, tags)
             for run in store.runs.of_checkpoint(id) if name != old else ():
                 if run.name == old or run.name.startswith((f"{old} @ ", f"{old} (fresh seeds)")):
-                    store.runs.update(run.id, name=name + run.name.removeprefix(old))
-                    store.runs.rename_batch(run.batch, old, name)
+                    store.runs.edit(run.id, name=name + run.name.removeprefix(old))
+                    if (batch := store.runs.batch(run.batch)) and batch.name in (old, SWEEP_OF + old):
+                        store.runs.edit(batch.id, name=batch.name.removesuffix(old) + name)
         return store.library.get(id)
 
     def _named_like_its_peers(self, entry: Entry, name: str) -> Entry:
         """One that came alone before was named without its folder, which tells its method."""
-        path = f"{entry.source.origin}/{entry.source.path}"
-        if EXAMPLE not in entry.tags and says_more(name, entry.name, path):
+        if EXAMPLE not in entry.tags and says_more(name, entry.name, entry.source.hint):
             with contextlib.suppress(BadInput):
                 return self.label(entry.id, name, entry.tags)
         return entry

@@ -18,7 +18,9 @@ def local_path(path: _Path, data_dir: _Path | None = None) -> str:
     text = os.fspath(path)
     if not hub.is_hub_path(text):
         return text
-    return str(hub.download(text, data_folder(data_dir) / "cache", limits.UPLOAD_BYTES))
+    return str(
+        hub.download(text, data_folder(data_dir) / "cache", limits.UPLOAD_BYTES, checkpoints.companions_of)
+    )
 
 
 def load(

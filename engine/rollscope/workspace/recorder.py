@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,13 +19,11 @@ from rollscope.jobs.runner import BUILD_PATIENCE_S
 from rollscope.plugins import registration
 from rollscope.recording import work
 from rollscope.recording.frames import is_image
-from rollscope.recording.replay import ReplayMismatch
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
 from rollscope.workers.executor import Executor, Watch
 from rollscope.workers.executors import Executors
-from rollscope.workers.playing import versions
 
 
 @dataclass(frozen=True)
@@ -60,6 +56,9 @@ class Recorder:
         path, facts = (stored.get(self._path(run, seed, view, suffix).name) for suffix in (".mp4", ".json"))
         return Video(path, **json.loads(facts.read_text())) if path and facts else None
 
+    def file(self, run: str, name: str) -> Path | None:
+        return self._store.recordings(run).get(name)
+
     def recorded_seeds(self, run: Run) -> list[int]:
         names = (name.removeprefix("seed-").removesuffix(".mp4") for name in self._store.recordings(run.id))
         return sorted(int(name) for name in names if name.isdigit())
@@ -78,9 +77,8 @@ class Recorder:
         with self._making(run, seed, "again"):
             if stored := self.stored_video(run, seed, "again"):
                 return stored
-            require_environment(run)
             self._jobs.admission.check_recording()
-            with self._executors.errands, self._jobs.executor_for(run.spec.env).worker() as worker:
+            with self._jobs.errand(run) as worker:
                 watch = Watch(patience_s=BUILD_PATIENCE_S)
                 episode = worker.call(watch, work.play_again, self._jobs.job_of(run), seed)
             if episode.error:
@@ -101,11 +99,7 @@ class Recorder:
             report = partial(self._doing.__setitem__, (run.id, seed))
             report("Loading the policy")
             try:
-                with (
-                    self.explaining_mismatch(run),
-                    self._executors.errands,
-                    self._jobs.executor_for(run.spec.env).worker() as worker,
-                ):
+                with self._jobs.errand(run) as worker:
                     watch = Watch(report=report, patience_s=BUILD_PATIENCE_S)
                     traces = worker.call(watch, work.diagnose, job, episode)
             finally:
@@ -125,7 +119,7 @@ class Recorder:
         # A replay needs no policy, and the caller's process may have no way to draw.
         inline = self._inline if task.family == user_envs.NAME or registration.extends_checkpoints() else None
         executor = inline or (self._executors.drawing if may_need_gl else self._executors.playing)
-        with self.explaining_mismatch(run), self._executors.errands, executor.worker() as worker:
+        with self._jobs.errand(run, executor) as worker:
             rate = worker.call(Watch(), work.film, run.spec.env, episode, view, path)
         facts = {"steps_per_second": rate, "length": episode.length, "total_reward": episode.total_reward}
         _write_json(path.with_suffix(".json"), facts)
@@ -138,26 +132,6 @@ class Recorder:
     def _making(self, run: Run, seed: int, label: str) -> FileLock:
         """Whoever asks second waits for the first one's file."""
         return FileLock(self._store.cache / "recording" / f"{run.id}-{int(seed)}-{label}.lock")
-
-    @contextmanager
-    def explaining_mismatch(self, run: Run) -> Iterator[None]:
-        try:
-            yield
-        except ReplayMismatch as error:
-            raise ReplayMismatch(f"{error} {_cause_of_mismatch(run)}") from None
-
-
-def _cause_of_mismatch(run: Run) -> str:
-    simulators = catalogue.match(run.spec.env.id).task.simulators
-    now = versions(simulators)
-    changed = [
-        f"{name} {run.versions[name]} (now {now.get(name)})"
-        for name in (*simulators, "numpy", "platform")
-        if name in run.versions and run.versions[name] != now.get(name)
-    ]
-    if changed:
-        return f"It was played with {', '.join(changed)}."
-    return "The libraries are the same, so the environment has changed or does not follow its seed alone."
 
 
 def _write_json(path: Path, value: object) -> None:

@@ -17,8 +17,9 @@ from rollscope.errors import BadInput
 from rollscope.files.archives import storable
 from rollscope.files.bundle import bundle_of, walk
 from rollscope.jobs.planning import Request
-from rollscope.store.runs import WATCHING, Run
-from rollscope.workspace.sweeps import Point, found_on_disk, plan_points, points_of, submit_point, thinned
+from rollscope.store.runs import WATCHING, Batch, Run
+from rollscope.workspace.orders import Order
+from rollscope.workspace.sweeps import found_on_disk, points_of, thinned
 from rollscope.workspace.workspace import Workspace
 
 # Logs grow for as long as training runs, so nothing waits for them to settle.
@@ -94,7 +95,7 @@ class Watcher:
         with self._workspace.store.database.transaction():
             known = next((batch.id for batch in runs.batches() if batch.watch_key == self._key), None)
             return known or runs.add_batch(
-                WATCHING + storable(self._folder.name), "sweep", watch_key=self._key
+                Batch(WATCHING + storable(self._folder.name), "sweep", watch_key=self._key)
             )
 
     def _stamps(self) -> _Stamps:
@@ -110,20 +111,25 @@ class Watcher:
         above = self._folder.parent
         bundle = bundle_of({path.relative_to(above).as_posix(): path for path in paths}, above.as_posix())
         findings = find(bundle)
-        checkpoints = [one.answering(self._answers) for one in found_on_disk(findings.checkpoints)]
+        checkpoints = found_on_disk(findings.checkpoints, self._answers)
         # The user may have deleted the sweep in the dashboard meanwhile.
         self.batch = self._find_batch()
-        points, unreadable = points_of(self._workspace, checkpoints, self._entries_to_follow(checkpoints))
-        done = self._workspace.store.runs.of_batch(self.batch)
+        done = self._workspace.results.runs(self.batch)
+        # The sweep's rule may have been changed on the page meanwhile.
+        request = replace(self._request, success=done[-1].success) if done else self._request
+        points, skipped = points_of(
+            self._workspace, checkpoints, request, self._entries_to_follow(checkpoints)
+        )
         steps = Counter(point.step for point in points)
         new = [
             point for point in points if not any(_is_same(point, run, steps[point.step] == 1) for run in done)
         ]
-        # The sweep's rule may have been changed on the page meanwhile.
-        request = replace(self._request, success=done[-1].success) if done else self._request
-        planned, skipped = plan_points(self._workspace, thinned(new, self._every, done), request)
-        self.problems = [*findings.problems, *(one.reason for one in unreadable + skipped)]
-        return [submit_point(self._workspace, self.batch, point, plan) for point, plan in planned]
+        runs = []
+        if new := thinned(new, self._every, done):
+            submitted = self._workspace.submit(new, self._workspace.results.batch(self.batch))
+            runs, skipped = submitted.runs, skipped + submitted.skipped
+        self.problems = [*findings.problems, *(one.reason for one in skipped)]
+        return runs
 
     def _entries_to_follow(self, checkpoints: Sequence[Checkpoint]) -> dict[str, str]:
         """The library's entries for this run by path, which grow with it instead of multiplying."""
@@ -142,9 +148,10 @@ class Watcher:
         return grown | known
 
 
-def _is_same(point: Point, run: Run, step_is_unique: bool) -> bool:
+def _is_same(point: Order, run: Run, step_is_unique: bool) -> bool:
     """A format may name a run differently as it grows, so where it can, the step alone decides."""
-    checkpoint, source = point.checkpoint, run.source
+    checkpoint, source = point.subject, run.source
+    assert isinstance(checkpoint, Checkpoint)
     named_alike = point.name == run.name or (checkpoint.path, checkpoint.answers) == (
         source.path,
         source.answers,

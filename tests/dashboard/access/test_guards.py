@@ -6,9 +6,9 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 from rollscope.errors import BadInput
-from rollscope_dashboard.access.login import RequireLogin
-from rollscope_dashboard.access.origins import SameOriginOnly
 from rollscope_dashboard.server.launch import ServerOptions
+from rollscope_dashboard.server.login import RequireLogin
+from rollscope_dashboard.server.origins import SameOriginOnly
 from rollscope_dashboard.server.prefixes import WithoutPrefix
 
 
@@ -33,6 +33,8 @@ def connect(settings, host="127.0.0.1:7860", peer="127.0.0.1", **options):
         (ServerOptions(), "localhost.other.test", {}, False),
         (ServerOptions(), "other.test", {"X-Forwarded-Host": "localhost"}, False),
         (ServerOptions(), "127.0.0.1:7860", {"X-Forwarded-Host": "lab.test"}, False),
+        (ServerOptions(), "127.0.0.1:7860", {"X-Real-IP": "192.0.2.1"}, False),
+        (ServerOptions(), "127.0.0.1:7860", {"Forwarded": "for=192.0.2.1"}, False),
         (ServerOptions(host="0.0.0.0"), "127.0.0.1:7860", {}, False),
         (ServerOptions(host="lab.test"), "lab.test:7860", {}, False),
         (ServerOptions(share=True), "127.0.0.1:7860", {}, False),

@@ -13,13 +13,16 @@ from rollscope.files import limits as file_limits
 from rollscope.files.bundle import gather
 from rollscope.jobs.planning import Request
 from rollscope.rollout.episode import Episode
+from rollscope.workspace import Order
 from rollscope.workspace.examples import add_examples
+from rollscope.workspace.shared import fair_order
 from rollscope_dashboard.access.hosted.identity import COOKIE
 from rollscope_dashboard.access.hosted.limits import Limits
 from rollscope_dashboard.access.hosted.site import HostedSite
-from rollscope_dashboard.access.hosted.turns import fair_order
+from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.tabs import checkpoints, results
 from tests.serving import EXAMPLES
+from tests.working import played, start_batch
 
 pytest_plugins = ["tests.working"]
 ADA = SimpleNamespace(headers={}, cookies={COOKIE: "a" * 32})
@@ -44,15 +47,15 @@ def hosting(tmp_path, monkeypatch):
 
 
 def play(site, env="CartPole-v1", episodes=5):
-    workspace = site.visit(ADA).workspace
+    workspace = Visit.of(site, ADA).workspace
     (id,) = workspace.store.runs.ids_of_batch(
-        workspace.start_batch(["baseline:zero"], Request(episodes=episodes), [env])
+        start_batch(workspace, ["baseline:zero"], Request(episodes=episodes), [env])
     )
     deadline = time.monotonic() + 120
     while workspace.store.runs.get(id).active:
         assert time.monotonic() < deadline
         time.sleep(0.05)
-    return workspace.result(id)
+    return workspace.results.get(id)
 
 
 def test_a_run_ends_at_the_time_limit(hosting):
@@ -65,9 +68,9 @@ def test_a_run_ends_at_the_time_limit(hosting):
 
 def test_a_full_allowance_stops_uploads_and_runs_until_something_is_deleted(hosting):
     with hosting(disk_mib=0.25) as site:
-        visit = site.visit(ADA)
+        visit = Visit.of(site, ADA)
         entries = add_examples(visit.workspace.library, with_paths=False)
-        for refused in (lambda: site.upload_allowance(visit), lambda: play(site)):
+        for refused in (lambda: site.upload_allowance(visit.workspace), lambda: play(site)):
             with pytest.raises(BadInput, match=r"used your 0\.25 MiB"):
                 refused()
         for entry in entries:
@@ -81,9 +84,9 @@ def do(site, tab, action, **fields):
 
 def test_a_visitor_whose_episodes_fill_the_disk_can_download_them_and_start_again(hosting):
     with hosting(disk_mib=1.5) as site:
-        run, visit = play(site).run, site.visit(ADA)
+        run, visit = play(site).run, Visit.of(site, ADA)
         with pytest.raises(BadInput, match=r"1\.\d+ MiB of your 1\.5 MiB here are left\. Delete"):
-            site.upload_allowance(visit).check(2**21)
+            site.upload_allowance(visit.workspace).check(2**21)
         noise = np.random.default_rng(0).random(2 * 10**5)
         visit.workspace.store.runs.update(run.id, spec=replace(run.spec, episodes=6))
         visit.workspace.store.episodes.add(run.id, [Episode(5, np.zeros(len(noise), int), noise)])
@@ -92,7 +95,7 @@ def test_a_visitor_whose_episodes_fill_the_disk_can_download_them_and_start_agai
         for kind in ("zip", "csv", "json", "html", "zip"):
             assert do(site, results, "download", ids=run.id, kind=kind)["download"].endswith(kind)
         do(site, results, "delete", id=run.id)
-        assert site.upload_allowance(visit).most_bytes > 1.3 * 2**20 and play(site).complete
+        assert site.upload_allowance(visit.workspace).most_bytes > 1.3 * 2**20 and play(site).complete
 
 
 def test_what_is_uploaded_again_or_still_has_a_run_does_not_expire(inline, tmp_path):
@@ -107,7 +110,7 @@ def test_what_is_uploaded_again_or_still_has_a_run_does_not_expire(inline, tmp_p
     shared, cutoff = store.library.shared_files(), time.time()
     for bundle in (bundles[0], bundles[3]):
         inline.library.add(bundle)
-    inline.start_batch([run], Request(episodes=1))
+    start_batch(inline, [run], Request(episodes=1))
     store.delete_older_than(cutoff)
     assert {entry.id for entry in store.library.entries()} == {again, run}
     assert store.library.shared_files() == shared != [] and len(store.library.logs()) == 1
@@ -116,10 +119,10 @@ def test_what_is_uploaded_again_or_still_has_a_run_does_not_expire(inline, tmp_p
 @pytest.mark.parametrize("limits", [{"episodes": 7}, {"steps": 3999}])
 def test_no_button_offers_more_than_the_limits_allow(hosting, limits):
     with hosting(**limits) as site:
-        workspace = site.visit(ADA).workspace
+        workspace = Visit.of(site, ADA).workspace
         entry = workspace.library.add(gather([EXAMPLES / "cartpole-weak"])).entries[0]
         assert "Run 7 episodes" in str(checkpoints.TAB.respond(site, ADA, {}))
-        assert workspace.plan_entry(entry.id, Request()).spec.episodes == 7
+        assert workspace.plan(Order(entry.id, Request())).spec.episodes == 7
         shown = str(results.TAB.respond(site, ADA, {"place": {"id": play(site).run.id}}))
         assert 'name="episodes" inputmode="numeric" value="7"' in shown
         assert not do(site, checkpoints, "examples")["problems"]
@@ -137,13 +140,29 @@ def test_other_folders_and_a_damaged_visitor_are_left_alone(hosting, tmp_path):
     assert [file.read_text() for file in files] == ["mine"] * 3
 
 
+def test_a_visitor_whose_folder_breaks_holds_up_nobody(hosting):
+    with hosting() as site:
+        other = SimpleNamespace(headers={}, cookies={COOKIE: "b" * 32})
+        (Visit.of(site, other).workspace.folder / "rollscope.sqlite").write_bytes(b"")
+        id = play(site).run.id
+        assert site.linked(id).results.get(id).complete and site.linked("0" * 20) is None
+
+
+def test_more_episodes_renew_a_run(inline):
+    (old, renewed), cutoff = [played(inline, episodes=1).run for _ in range(2)], time.time()
+    inline.extend([renewed.id], 2)
+    inline.play(renewed.id)
+    inline.expire(cutoff)
+    assert not inline.results.has(old.id) and inline.results.has(renewed.id)
+
+
 def test_work_and_links_survive_a_restart_and_then_expire(hosting, tmp_path):
     with hosting() as site:
-        add_examples(site.visit(ADA).workspace.library, with_paths=False)
+        add_examples(Visit.of(site, ADA).workspace.library, with_paths=False)
         id = play(site).run.id
     with hosting() as site:
-        assert site.linked(id).result(id).complete
-        assert site.visit(ADA, writes=False).owns(id)
+        assert site.linked(id).results.get(id).complete
+        assert Visit.of(site, ADA, writes=False).owns(id)
     with hosting(expiry_days=1e-6) as site:
         assert site.linked(id) is None
         assert not list((tmp_path / "visitors").iterdir())
@@ -167,7 +186,7 @@ def test_a_limit_that_is_no_positive_number_is_refused(monkeypatch, value):
 
 def test_recordings_stop_before_the_owner_is_locked_out(hosting):
     with hosting(disk_mib=1) as site:
-        run, workspace = play(site).run, site.visit(ADA).workspace
+        run, workspace = play(site).run, Visit.of(site, ADA).workspace
         (workspace.store.videos / "earlier").write_bytes(bytes(720_000))
         with pytest.raises(BadInput, match="too little space"):
             workspace.recorder.video(run, 0)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from rollscope.jobs.planning import Request
-from tests.working import EXAMPLES, played
+from tests.working import EXAMPLES, played, start_batch
 
 pytest_plugins = ["tests.working"]
 
@@ -24,7 +24,7 @@ def test_a_real_checkpoints_run_moves_to_another_data_folder(command, tmp_path):
 
 
 def test_a_batch_stands_for_its_runs(command, inline, tmp_path):
-    batch = inline.start_batch(["baseline:zero", "baseline:random"], Request(episodes=2), ["Counter"])
+    batch = start_batch(inline, ["baseline:zero", "baseline:random"], Request(episodes=2), ["Counter"])
     ids = inline.store.runs.ids_of_batch(batch)
     inline.jobs.play(ids[0])
     ended = command("export", batch, ids[0], "--output", tmp_path / "r.json")

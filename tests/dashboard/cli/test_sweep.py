@@ -8,7 +8,7 @@ import pytest
 from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.folder import Store
-from rollscope.workspace.sweeps import confirm_when_done, start_sweep, sweep_of
+from rollscope.workspace.sweeps import start_sweep
 from rollscope.workspace.watching import Watcher
 from tests.working import EXAMPLES, TOYS, finish, start_command, toy_file, wait_until
 
@@ -42,9 +42,9 @@ def test_the_best_is_confirmed_on_other_seeds_and_judged_there(command, training
 
 
 def test_the_queue_confirms_a_sweep_once(workspace, training):
-    workspace.start_queue(lambda run: confirm_when_done(workspace, run))
+    workspace.start_queue()
     batch = start_sweep(workspace, [load([file]) for file in training.iterdir()], Request(episodes=5))
-    wait_until(lambda: "On fresh seeds (5–9)" in sweep_of(workspace, batch).verdict)
+    wait_until(lambda: "On fresh seeds (5–9)" in workspace.results.sweep(batch).verdict)
     assert [run.step for run in workspace.store.runs.of_batch(batch)] == [50, 200, 1000, 200]
 
 
@@ -125,7 +125,7 @@ def test_a_watch_waits_for_whole_files_and_a_restart_repeats_nothing(inline, sav
     first.unlink()
     third.write_bytes(saved[192])
     assert settle(inline, restarted) == [192]
-    assert all(point.complete for point in sweep_of(inline, watcher.batch).points)
+    assert all(point.complete for point in inline.results.sweep(watcher.batch).points)
     assert len(inline.store.library.entries()) == 1
 
 
@@ -137,7 +137,7 @@ def test_a_file_that_training_overwrites_is_evaluated_each_time(inline, tmp_path
     assert settle(inline, watcher) == []
     toy_file(file, 0.5)
     settle(inline, watcher)
-    assert [point.returns[0] for point in sweep_of(inline, watcher.batch).points] == [1, 1.5]
+    assert [point.returns[0] for point in inline.results.sweep(watcher.batch).points] == [1, 1.5]
 
 
 def test_a_watch_takes_one_per_stretch_and_survives_its_deletion(inline, training):

@@ -6,7 +6,7 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope_dashboard.tabs import checkpoints, results
 from tests.dashboard.using import User
-from tests.working import TOYS, start_command, toy_file, wait_until
+from tests.working import TOYS, start, start_command, toy_file, wait_until
 
 pytest_plugins = ["tests.working"]
 
@@ -34,7 +34,7 @@ def test_a_worker_that_dies_is_named_and_its_episodes_can_be_played_again(user):
 
 def test_a_checkpoint_deleted_before_its_run_ends_is_told(user, tmp_path):
     file = toy_file(tmp_path / "half.toy", 0.5)
-    run = user.workspace.start(load([file]), Request(episodes=5))
+    run = start(user.workspace, load([file]), Request(episodes=5))
     user.workspace.library.delete(run.checkpoint)
     assert "deleted from the library. The run still plays" in user.see(results, id=run.id)["headline"]
     user.play()

@@ -8,10 +8,12 @@ from rollscope.analysis.experiment import has_groups, method_of
 from rollscope.checkpoints.checkpoint import load
 from rollscope.files.bundle import bundle_of
 from rollscope.jobs.planning import Request
-from rollscope.workspace.sweeps import confirm_best, start_sweep
+from rollscope.workspace.sweeps import start_sweep, sweep_entries
+from rollscope_dashboard.access.visit import Visit
+from rollscope_dashboard.charts.style import shortened
 from rollscope_dashboard.tabs import checkpoints, compare, results
 from tests.dashboard.using import User
-from tests.working import EXAMPLES, toy_file
+from tests.working import EXAMPLES, start, start_batch, toy_file
 
 pytest_plugins = ["tests.working"]
 
@@ -39,20 +41,20 @@ def zoo(tmp_path):
 
 
 def test_a_zoo_run_is_named_with_its_algorithm(user, zoo):
-    run = user.workspace.start(load([zoo / "ppo_lstm" / "CartPole-v1_1"]), Request(episodes=1))
-    assert (run.name, method_of(user.workspace.result(run))) == ("ppo_lstm/CartPole-v1_1", "ppo_lstm")
+    run = start(user.workspace, load([zoo / "ppo_lstm" / "CartPole-v1_1"]), Request(episodes=1))
+    assert (run.name, method_of(user.workspace.results.get(run))) == ("ppo_lstm/CartPole-v1_1", "ppo_lstm")
     assert upload(user, zoo / "ppo" / "CartPole-v1_1")[0].name == "ppo/CartPole-v1_1"
 
 
 def test_the_whole_folder_mends_the_names_of_what_came_alone(user, zoo):
     for algorithm in ("ppo", "ppo_lstm"):
         (entry,) = upload(user, zoo / algorithm / "CartPole-v1_1")
-        user.workspace.start_batch([entry.id], Request(episodes=1))
+        start_batch(user.workspace, [entry.id], Request(episodes=1))
     assert names(user) == ["ppo/CartPole-v1_1", "ppo/CartPole-v1_1 (2)"]
     upload(user, zoo)
     assert names(user) == ["ppo/CartPole-v1_1", "ppo_lstm/CartPole-v1_1"]
     runs = user.workspace.store.runs.all()
-    assert [method_of(user.workspace.result(run)) for run in runs] == ["ppo", "ppo_lstm"]
+    assert [method_of(user.workspace.results.get(run)) for run in runs] == ["ppo", "ppo_lstm"]
 
 
 def test_a_name_that_the_user_chose_stays(user, zoo):
@@ -72,9 +74,9 @@ def test_two_zoo_algorithms_on_one_task(user, fixtures, tmp_path):
 def test_one_method_on_two_tasks_stays_one_method(user, tmp_path):
     for example in ("cartpole-weak", "fetch-reach"):
         (entry,) = upload(user, shutil.copytree(EXAMPLES / example, tmp_path / example / "ours"))
-        user.workspace.start_batch([entry.id], Request(episodes=1))
+        start_batch(user.workspace, [entry.id], Request(episodes=1))
     runs = user.workspace.store.runs.all()
-    assert len(names(user)) == 2 and {method_of(user.workspace.result(run)) for run in runs} == {"ours"}
+    assert len(names(user)) == 2 and {method_of(user.workspace.results.get(run)) for run in runs} == {"ours"}
 
 
 def sweep(user, folder, *actions):
@@ -87,7 +89,7 @@ def sweep(user, folder, *actions):
 
 def test_a_sweeps_checkpoints_are_no_methods_and_no_seeds(user, tmp_path):
     batch = sweep(user, tmp_path / "ppo_s1", 0.1, 0.2, 0.3)
-    points = user.site.visit(None).results(batch)
+    points = Visit.of(user.site, None).results(batch)
     assert {method_of(point) for point in points} == {"ppo"} and not has_groups(points)
     shown = user.see(compare, ids=batch)
     assert "experiment" not in shown and "model_3" in shown["verdict Counter"]
@@ -102,14 +104,32 @@ def test_each_of_several_sweeps_counts_once_with_its_latest_checkpoint(user, tmp
 
 def test_a_superseded_confirmation_says_so_wherever_it_shows(user, tmp_path):
     workspace, batch = user.workspace, sweep(user, tmp_path / "ppo", 0.1, 0.2)
-    old = confirm_best(workspace, batch)
+    old = workspace.confirm_best(batch)
     user.play()
-    assert not workspace.result(old.id).warnings
+    assert not workspace.results.get(old.id).warnings
     user.do(results, "extend", id=workspace.store.runs.ids_of_batch(batch)[0], episodes=5)
-    new = confirm_best(workspace, batch)
+    new = workspace.confirm_best(batch)
     user.play()
-    assert [notice.code for notice in workspace.result(old.id).warnings] == ["confirmation-superseded"]
-    assert not workspace.result(new.id).warnings
+    assert [notice.code for notice in workspace.results.get(old.id).warnings] == ["confirmation-superseded"]
+    assert not workspace.results.get(new.id).warnings
     shown = user.see(results, id=batch)
     assert [shown[section].count(">superseded<") for section in ("list", "table")] == [1, 1]
     assert "is superseded" in user.see(results, id=old.id)["headline"]
+
+
+def test_numbered_files_are_swept_under_their_runs_name_which_follows_a_rename(user):
+    models = {5000: "cartpole-weak", 10000: "cartpole-strong"}
+    files = {f"ppo_s1_{step}_steps.zip": EXAMPLES / name / "model.zip" for step, name in models.items()}
+    (entry,) = user.workspace.library.add_files(files).entries
+    batch = sweep_entries(user.workspace, [entry.id], Request("CartPole-v1", episodes=1))
+    for name, method in (("ppo_s1", "ppo"), ("ours_s1", "ours")):
+        points = Visit.of(user.site, None).results(batch)
+        assert [point.run.name for point in points] == [f"{name} @ 5000", f"{name} @ 10000"]
+        assert {method_of(point) for point in points} == {method}
+        user.workspace.library.label(entry.id, "ours_s1", [])
+
+
+def test_names_that_differ_only_in_their_middles_stay_apart_on_a_chart():
+    names = [f"a_very_long_method_name_with_lr3e-4_{letter}_batch256_clip0.2_net64x64" for letter in "ab"]
+    assert shortened(names) == ["…r3e-4_a_batch…", "…r3e-4_b_batch…"]
+    assert shortened(["ppo", "ppo", "sac"]) == ["ppo", "ppo", "sac"]

@@ -76,15 +76,15 @@ def test_a_rule_that_no_episode_can_meet(inline):
     result = played(inline, success="steps:50", **options)
     assert [notice.code for notice in result.warnings] == ["rule-out-of-reach"]
     with pytest.raises(BadInput, match="horizon of 50"):
-        inline.rejudge([result.run.id], "steps:51")
-    inline.rejudge([result.run.id], "steps:3")
-    assert not inline.result(result.run.id).warnings
+        inline.results.rejudge([result.run.id], "steps:51")
+    inline.results.rejudge([result.run.id], "steps:3")
+    assert not inline.results.get(result.run.id).warnings
 
 
 def test_a_success_gate_waits_while_there_is_no_rule_but_fails_where_the_flag_never_came(inline):
     run = played(inline, episodes=3, success="return:99", gate=Gate(0, 0.5)).run
     for rule, passed in (("none", [True]), ("return:99", [True, False])):
-        inline.rejudge([run.id], rule)
-        assert [gate["passed"] for gate in run_document(inline.result(run.id))["gates"]] == passed
+        inline.results.rejudge([run.id], rule)
+        assert [gate["passed"] for gate in run_document(inline.results.get(run.id))["gates"]] == passed
     silent = run_document(played(inline, episodes=3, gate=Gate(min_success=0.5)))
     assert [gate["passed"] for gate in silent["gates"]] == [False]

@@ -11,7 +11,7 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.files.bundle import bundle_of, gather
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
-from rollscope.workspace.sweeps import confirm_best, start_sweep, sweep_of
+from rollscope.workspace.sweeps import start_sweep
 from rollscope.workspace.workspace import Workspace
 from rollscope_dashboard.tabs import checkpoints, compare, results
 from tests.dashboard.using import User, figure
@@ -33,7 +33,7 @@ def sweep(user, tmp_path):
     request = Request("CartPole-v1", episodes=10)
     batch = start_sweep(user.workspace, [checkpoint], request, baselines=["baseline:random"])
     user.play()
-    confirm_best(user.workspace, batch)
+    user.workspace.confirm_best(batch)
     user.play()
     return batch
 
@@ -50,7 +50,7 @@ def test_a_sweep_draws_its_baseline_and_takes_a_threshold_for_all(user, sweep):
 
 def test_a_sweep_shows_one_seed_at_its_start_and_end(user, sweep):
     shown = re.findall(r'"run":"(\w+)","seed":(\d+)', user.see(results, id=sweep)["videos"])
-    assert shown == [(point.run.id, "0") for point in sweep_of(user.workspace, sweep).points]
+    assert shown == [(point.run.id, "0") for point in user.workspace.results.sweep(sweep).points]
 
 
 def test_a_warning_names_its_run_among_several(user):
@@ -70,7 +70,7 @@ def test_an_upload_of_several_stays_together_while_its_cards_are_read(user):
 
 
 def test_a_rule_on_one_point_holds_for_its_sweep(user, sweep):
-    weak, strong = sweep_of(user.workspace, sweep).points
+    weak, strong = user.workspace.results.sweep(sweep).points
     user.do(results, "rule", id=weak.run.id, rule="return", amount="475")
     shown = user.see(results, id=sweep)
     assert f"is {strong.run.name}, with 100% success" in shown["verdict"]
@@ -80,7 +80,7 @@ def test_a_rule_on_one_point_holds_for_its_sweep(user, sweep):
 
 def test_seeds_that_took_part_in_the_choice_are_not_fresh(user, sweep):
     assert "On fresh seeds (10–19)" in user.see(results, id=sweep)["verdict"]
-    user.do(results, "extend", id=sweep_of(user.workspace, sweep).best.run.id, episodes=20)
+    user.do(results, "extend", id=user.workspace.results.sweep(sweep).best.run.id, episodes=20)
     assert "not yet confirmed" in user.see(results, id=sweep)["verdict"]
     user.do(results, "confirm", id=sweep)
     assert "On fresh seeds (20–39)" in user.see(results, id=sweep)["verdict"]
@@ -93,10 +93,10 @@ def test_a_confirmation_does_not_compete_with_its_original(user, sweep):
 
 
 def test_another_runs_settings_keep_the_very_snapshot(user, sweep):
-    weak = sweep_of(user.workspace, sweep).points[0]
+    weak = user.workspace.results.sweep(sweep).points[0]
     model = user.run("cartpole-strong", horizon=400)
     id = user.do(compare, "alike", id=model.id, like=weak.run.id)["go"].split(",")[-1]
-    assert user.workspace.result(id).returns.tolist() == weak.returns.tolist()
+    assert user.workspace.results.get(id).returns.tolist() == weak.returns.tolist()
 
 
 def test_the_same_settings_leave_out_the_others_remembered_task(user):
@@ -105,7 +105,7 @@ def test_the_same_settings_leave_out_the_others_remembered_task(user):
         other.checkpoint, EnvSpec("CartPole-v1", {"sutton_barto_reward": True})
     )
     id = user.do(results, "alike", id=model.id, checkpoint=other.checkpoint)["go"].split(",")[-1]
-    assert user.workspace.result(id).run.spec.env == model.spec.env
+    assert user.workspace.results.get(id).run.spec.env == model.spec.env
 
 
 def test_namesakes_keep_their_own_rows_in_the_heat_map(user):
@@ -134,7 +134,7 @@ def test_two_runs_are_extended_together_or_not_at_all(user):
     first, second = user.run("cartpole-weak"), user.run("cartpole-strong")
     user.do(checkpoints, "delete", id=second.checkpoint)
     assert "deleted" in user.do(compare, "extend", id=f"{first.id},{second.id}", episodes=20)["problems"][0]
-    assert user.workspace.result(first.id).run.spec.episodes == 10
+    assert user.workspace.results.get(first.id).run.spec.episodes == 10
     assert "not in the library" in user.see(checkpoints, id=second.checkpoint)["card"]
     assert "Show its" not in user.see(results, id=second.id, seed="0")["episode"]
 
@@ -168,4 +168,4 @@ def test_two_observation_types_that_fit_are_asked_for(user, fixtures, tmp_path):
     user.do(checkpoints, "env", id=entry.id, env="PointGoal-v0", choice="obs=rich1")
     user.do(checkpoints, "run", id=entry.id)
     (run,) = user.workspace.store.runs.all()
-    assert user.workspace.result(run).summary.success_rate == 1
+    assert user.workspace.results.get(run).summary.success_rate == 1

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from rollscope.checkpoints.checkpoint import load
-from rollscope.exports.writing import export
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
+from rollscope.workspace.exporting import export
 from rollscope.workspace.workspace import Workspace
 
 if __name__ == "__main__":
@@ -17,8 +17,8 @@ if __name__ == "__main__":
             checkpoint, Request(episodes=5, horizon=150, success="return:100", gate=Gate(50))
         )
         workspace.jobs.play(run.id)
-        workspace.store.runs.annotate(run.id, "Stopped early, on purpose.")
-        result = workspace.result(run.id)
+        workspace.results.annotate(run.id, "Stopped early, on purpose.")
+        result = workspace.results.get(run.id)
         workspace.recorder.video(result.run, result.showcase()["worst"])
         export([(workspace, result.run)], Path(sys.argv[1]), with_checkpoint=False)
         print(run.id, result.returns.tolist(), result.showcase())

@@ -14,14 +14,16 @@ from pathlib import Path
 from rollscope.checkpoints.checkpoint import baseline, find
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.exports.writing import export
 from rollscope.files.bundle import bundle_of
-from rollscope.formats.live import LivePolicy
+from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.planning import Request
 from rollscope.plugins.loading import load_plugins
 from rollscope.store.runs import Gate
-from rollscope.workspace.sweeps import confirm_best, start_sweep
+from rollscope.workspace import Order
+from rollscope.workspace.exporting import export
+from rollscope.workspace.sweeps import start_sweep
 from rollscope.workspace.workspace import Workspace
+from tests.working import start_batch
 
 DATA = Path(__file__).parents[1]
 EXAMPLES = DATA.parents[1] / "checkpoints"
@@ -41,8 +43,8 @@ def upload(files):
 
 
 def add(workspace, files, tags=()):
-    (entry,) = workspace.library.add(upload(files), tags).entries
-    return entry
+    (entry,) = workspace.library.add(upload(files)).entries
+    return workspace.library.label(entry.id, entry.name, tags)
 
 
 def fill_library(workspace):
@@ -77,7 +79,7 @@ def fill_runs(workspace, cartpole):
                 jobs.play(run.id)
 
     def start(name, checkpoint, **request):
-        return workspace.start(checkpoint, Request(**request), name)
+        return workspace.submit([Order(checkpoint, Request(**request), name)]).runs[0]
 
     def toy(name, content):
         return workspace.library.checkpoint(add(workspace, {name: content}).id)
@@ -89,22 +91,26 @@ def fill_runs(workspace, cartpole):
     errors = start("errors", toy("half.toy", "0.5"), env_args=faulty, episodes=5, stochastic=True)
     start("failed", toy("broken.toy", "not a number"), episodes=2)
     jobs.cancel([start("cancelled", baseline("baseline:random"), env="Counter", episodes=9).id])
-    crossed = workspace.start_batch(
-        [cartpole.id, "baseline:zero"], Request(episodes=2), ["CartPole-v1", "Pendulum-v1"], "Crossed"
+    crossed = start_batch(
+        workspace,
+        [cartpole.id, "baseline:zero"],
+        Request(episodes=2),
+        ["CartPole-v1", "Pendulum-v1"],
+        "Crossed",
     )
     saved = find(upload({"training/policy_1000.toy": "0", "training/policy_2000.toy": "1"})).checkpoints
     sweep = start_sweep(workspace, saved, Request(episodes=3), name="training")
     unfinished = start("unfinished", real, episodes=3)
     play_all()
-    confirm_best(workspace, sweep)
+    workspace.confirm_best(sweep)
     play_all()
-    live = LivePolicy(lambda observation: [-0.5])
-    jobs.play(start("live", live, env="Counter", episodes=2).id, policy=live)
+    live = live_checkpoint(lambda observation: [-0.5])
+    jobs.play(start("live", live, env="Counter", episodes=2).id)
 
-    runs.annotate(judged.id, "Stopped early, on purpose.\n=1+1 & <b>é</b>")
-    runs.annotate(sweep, "The second one is better.")
+    runs.edit(judged.id, notes="Stopped early, on purpose.\n=1+1 & <b>é</b>")
+    runs.edit(sweep, notes="The second one is better.")
     runs.update(runs.ids_of_batch(crossed)[0], method="ppo")
-    workspace.rejudge([errors.id], "steps:2")
+    workspace.results.rejudge([errors.id], "steps:2")
     workspace.recorder.video(runs.get(judged.id), 0)
     workspace.recorder.video(runs.get(errors.id), 4)
     workspace.recorder.diagnostics(runs.get(judged.id), 0)

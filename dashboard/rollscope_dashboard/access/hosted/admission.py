@@ -5,14 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from rollscope.envs import catalogue
-from rollscope.envs.families import user_envs
-from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.jobs.admission import Admission
-from rollscope.rollout.spec import RunSpec
-from rollscope.store.folder import Store
-from rollscope_dashboard.access.hosted.disk import Disk
+from rollscope.workspace import Admission, EnvSpec, RunSpec, Workspace, is_listed
+from rollscope_dashboard.access.hosted import disk
 from rollscope_dashboard.access.hosted.limits import Limits
 
 # Arguments that change a task and nothing else. Others name files (`xml_file`) or open windows.
@@ -61,12 +56,11 @@ def _is_plain(value: Any) -> bool:
 
 
 class VisitorAdmission(Admission):
-    def __init__(self, store: Store, limits: Limits) -> None:
-        self._store, self._limits = store, limits
+    def __init__(self, workspace: Workspace, limits: Limits) -> None:
+        self._workspace, self._limits = workspace, limits
 
     def check_env(self, env: EnvSpec) -> None:
-        found = catalogue.match(env.id)
-        if found.task.family == user_envs.NAME and env.id not in user_envs.REGISTERED:
+        if not is_listed(env.id):
             raise BadInput(f"{env.id} is not one of the environments that this server offers. {_ELSEWHERE}")
         for key, value in env.args.items():
             if key not in SAFE_ARGUMENTS or not _is_plain(value):
@@ -88,12 +82,17 @@ class VisitorAdmission(Admission):
             )
 
     def check_room(self, runs: int) -> None:
-        if len(self._store.runs.active()) + runs > self._limits.queued_runs:
+        if len(self._workspace.results.active()) + runs > self._limits.queued_runs:
+            way_out = (
+                ", or wait for some to finish"
+                if runs <= self._limits.queued_runs
+                else f" than these {runs:,}"
+            )
             raise BadInput(
                 f"You can have at most {self._limits.queued_runs:,.0f} runs waiting here. "
-                "Start fewer, or wait for some to finish."
+                f"Start fewer{way_out}."
             )
-        Disk(self._store, self._limits).free_bytes()
+        disk.free_bytes(self._workspace, self._limits)
 
     def check_recording(self) -> None:
-        Disk(self._store, self._limits).check_recording()
+        disk.check_recording(self._workspace, self._limits)

@@ -6,16 +6,14 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from rollscope.errors import RollscopeError
-from rollscope.store.folder import DATABASE
-from rollscope.workers.executors import Executors
-from rollscope.workspace.workspace import Workspace
+from rollscope.workspace import DATABASE, SharedWorkers, Workspace
 from rollscope_dashboard.access.hosted.admission import VisitorAdmission
 from rollscope_dashboard.access.hosted.limits import Limits
-from rollscope_dashboard.server.uploads import clear_older_than
+from rollscope_dashboard.access.transit import clear_older_than
 
 _IDLE_AFTER_S = 1800
 _LOCKS = 256
@@ -24,8 +22,8 @@ _log = logging.getLogger(__name__)
 
 
 class Visitors:
-    def __init__(self, folder: Path, executors: Executors, limits: Limits, wake: Callable[[], None]) -> None:
-        self._folder, self._executors, self._limits, self._wake = folder, executors, limits, wake
+    def __init__(self, folder: Path, workers: SharedWorkers, limits: Limits) -> None:
+        self._folder, self._workers, self._limits = folder, workers, limits
         self._open: dict[str, Workspace] = {}
         self._used: dict[str, float] = {}
         self._owners: dict[str, str] = {}
@@ -34,12 +32,7 @@ class Visitors:
         folder.mkdir(exist_ok=True)
 
     def workspace_at(self, folder: Path) -> Workspace:
-        return Workspace(
-            folder,
-            executors=self._executors,
-            admission=lambda store: VisitorAdmission(store, self._limits),
-            on_queued=self._wake,
-        )
+        return self._workers.open(folder, lambda workspace: VisitorAdmission(workspace, self._limits))
 
     def exists(self, visitor: str) -> bool:
         return visitor in self._open or (self._folder / visitor).is_dir()
@@ -61,14 +54,15 @@ class Visitors:
     def holding(self, id: str) -> Workspace | None:
         if id not in self._owners:
             for visitor, workspace in self.open_workspaces().items():
-                if workspace.store.runs.has(id):
-                    self._owners[id] = visitor
-                    break
+                with suppress(RollscopeError):
+                    if workspace.results.has(id):
+                        self._owners[id] = visitor
+                        break
         owner = self._owners.get(id)
         if owner is None or not self.exists(owner):
             return None
         workspace = self.workspace(owner)
-        return workspace if workspace.store.runs.has(id) else None
+        return workspace if workspace.results.has(id) else None
 
     def tidy(self) -> None:
         """Deletes what has expired, closes idle workspaces, and opens those with unfinished runs."""
@@ -91,20 +85,16 @@ class Visitors:
     def _tidy_one(self, folder: Path) -> None:
         visitor = folder.name
         workspace = self._open.get(visitor) or self.workspace_at(folder)
-        store, cutoff = workspace.store, time.time() - self._limits.expiry_days * 86400
-        store.delete_older_than(cutoff)
-        store.database.shrink()
-        for passing in store.transit.glob("*"):
+        workspace.expire(time.time() - self._limits.expiry_days * 86400)
+        for passing in workspace.transit.glob("*"):
             clear_older_than(passing, _IDLE_AFTER_S)
-        if (
-            store.runs.any_active()
-            or time.monotonic() - self._used.get(visitor, -_IDLE_AFTER_S) < _IDLE_AFTER_S
-        ):
+        is_used = time.monotonic() - self._used.get(visitor, -_IDLE_AFTER_S) < _IDLE_AFTER_S
+        if is_used or workspace.results.any_active():
             self._open[visitor] = workspace
             return
-        runs, shelf = store.runs.all(), store.library
+        runs, library = workspace.results.all(), workspace.library
         self._owners |= {id: visitor for run in runs for id in (run.id, run.batch)}
-        empty = not (runs or shelf.entries() or shelf.shared_files() or shelf.logs())
+        empty = not (runs or library.entries() or library.shared_files() or library.logs())
         self._used.pop(visitor, None)
         self._open.pop(visitor, None)
         workspace.close()

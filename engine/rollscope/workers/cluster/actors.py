@@ -17,10 +17,9 @@ from ray.exceptions import RayError
 from rollscope.errors import RunFailed
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.workers.cluster.node import ClusterNode
-from rollscope.workers.cluster.parcels import Plugin, files_of, pack_plugin
+from rollscope.workers.cluster.parcels import Plugin, pack_plugin
 from rollscope.workers.confinement import Confinement
 from rollscope.workers.executor import (
-    LOST,
     Cancelled,
     NoWorkerFree,
     P,
@@ -69,7 +68,7 @@ class Cluster:
 
     def send(self, jobs: Sequence[Job]) -> tuple[list[Any], list[Plugin]]:
         """Puts each file in the object store once, where it stays until another checkpoint is played."""
-        paths = [file.location for job in jobs for file in files_of(job)]
+        paths = [file.location for job in jobs for file in job.checkpoint.bundle.files]
         with self._lock:
             # A node reads an array in place, where bytes would be copied.
             self._sent = {
@@ -100,7 +99,7 @@ class Cluster:
             return actor
         except RayError as error:
             raise WorkerLost(
-                f"{LOST} could not start on its Ray node: {_last_line(error)} "
+                f"The worker could not start on its Ray node: {_last_line(error)} "
                 "Every node needs the same version of Rollscope as this machine."
             ) from None
         finally:
@@ -183,7 +182,7 @@ class _Handle:
             actor, self.actor = self.actor, None
             _end([actor])
             if isinstance(error, RayError):
-                raise WorkerLost(f"{LOST} was lost on its Ray node: {_last_line(error)}") from None
+                raise WorkerLost(f"The worker was lost on its Ray node: {_last_line(error)}") from None
             raise
         if kind == "error":
             raise value

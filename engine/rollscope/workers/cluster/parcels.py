@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rollscope.checkpoints.checkpoint import Checkpoint
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import File
 from rollscope.workers.playing import Job
 
 
@@ -40,13 +39,8 @@ def pack_plugin(name: str) -> Plugin:
     return Plugin(path.name, {file.relative_to(path.parent).as_posix(): file.read_bytes() for file in files})
 
 
-def files_of(job: Job) -> tuple[File, ...]:
-    assert isinstance(job.checkpoint, Checkpoint)
-    return job.checkpoint.bundle.files
-
-
 def relocated(job: Job, locations: Sequence[Path], cache: Path) -> Job:
-    """The job with its files, in the order of `files_of`, and its cache in other places."""
-    assert isinstance(job.checkpoint, Checkpoint)
-    files = tuple(File(file.name, at) for file, at in zip(files_of(job), locations, strict=True))
-    return Job(replace(job.checkpoint, bundle=Bundle(files, job.checkpoint.bundle.origin)), job.spec, cache)
+    """The job with its checkpoint's files, in their order, and its cache in other places."""
+    bundle = job.checkpoint.bundle
+    files = tuple(File(file.name, at) for file, at in zip(bundle, locations, strict=True))
+    return Job(replace(job.checkpoint, bundle=replace(bundle, files=files)), job.spec, cache)

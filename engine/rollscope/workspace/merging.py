@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from rollscope.analysis.numbers import counted
 from rollscope.errors import BadInput
+from rollscope.exports.archive_format import EDITABLE
 from rollscope.exports.archive_reading import Arrival
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
-from rollscope.store.runs import EDITABLE, Gate, Run
+from rollscope.store.runs import Batch, Gate, Run
 
+_IMPORTED_NOTES = "imported notes"
 _LABELS = {"success": "success rule"}
 
 
@@ -49,15 +52,32 @@ def merge(store: Store, twin: Run, arrival: Arrival) -> list[str]:
     if theirs.audit.accepted and not twin.audit.accepted:
         store.runs.update(twin.id, audit=replace(store.runs.get(twin.id).audit, accepted=True))
         changes.append("its result is no longer withheld")
-    edits = _edits(twin, theirs)
-    if edits or not set(theirs.outdated) <= set(twin.outdated):
-        store.runs.update(twin.id, **{"name": twin.name, **edits}, outdated=theirs.outdated)
-    return changes + [_described(key, getattr(twin, key), value) for key, value in edits.items()]
+    is_behind = arrival.is_undated and theirs.progress < twin.progress
+    return changes if is_behind else changes + take_edits(store, twin, theirs, EDITABLE)
 
 
-def joined(ours: str, theirs: str) -> str:
-    """Notes that two people wrote."""
-    return ours if theirs in ours else theirs if ours in theirs else f"{ours}\n\n{theirs}"
+def as_imported(edited: Mapping[str, float]) -> dict[str, float]:
+    """Notes that came from elsewhere may be replaced from there. Those written here are kept."""
+    return {**edited, _IMPORTED_NOTES: edited.get("notes", 0)}
+
+
+def take_edits(store: Store, ours: Run | Batch, theirs: Run | Batch, keys: Sequence[str]) -> list[str]:
+    """Of each field, the value that was set last."""
+    values, edited = {}, dict(ours.edited)
+    for key in keys:
+        value, when = getattr(theirs, key), theirs.edited.get(key, 0)
+        if value == getattr(ours, key) or when < edited.get(key, 0):
+            continue
+        if key == "notes" and edited.get(_IMPORTED_NOTES) != edited.get(key, 0) and ours.notes not in value:
+            value = ours.notes if value in ours.notes else f"{ours.notes}\n\n{value}"
+        elif key == "notes":
+            edited[_IMPORTED_NOTES] = when
+        if value != getattr(ours, key):
+            values[key], edited[key] = value, when
+    if values:
+        store.runs.edit(ours.id, **values, edited=edited)
+    whose = "its" if isinstance(ours, Run) else "its batch's"
+    return [f"{whose} {_described(key, getattr(ours, key), value)}" for key, value in values.items()]
 
 
 def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
@@ -94,19 +114,6 @@ def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
     return gained
 
 
-def _edits(ours: Run, theirs: Run) -> dict[str, Any]:
-    """The copy's values, except those that were edited away here. Notes from both sides are kept."""
-    edits = {}
-    for key in EDITABLE:
-        is_stale, is_newer = theirs.mark(key) in ours.outdated, ours.mark(key) in theirs.outdated
-        value = getattr(theirs, key)
-        if key == "notes" and not is_newer:
-            value = joined(ours.notes, value)
-        if value != getattr(ours, key) and (is_newer or not is_stale):
-            edits[key] = value
-    return edits
-
-
 def _shown(value: Any) -> str:
     if isinstance(value, Gate):
         parts = (
@@ -118,4 +125,4 @@ def _shown(value: Any) -> str:
 
 def _described(key: str, old: Any, new: Any) -> str:
     change = "" if key == "notes" else f" from {_shown(old)} to {_shown(new)}"
-    return f"its {_LABELS.get(key, key)} changed{change}"
+    return f"{_LABELS.get(key, key)} changed{change}"

@@ -9,15 +9,17 @@ from pathlib import Path
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
 from rollscope.exports.archive import write_archive
+from rollscope.exports.model_card import model_card
 from rollscope.exports.privacy import without_paths
 from rollscope.exports.tables import write_csv, write_json
 from rollscope.exports.target import replacing
 from rollscope.exports.trajectories import MOST_BYTES, write_trajectories
+from rollscope.exports.videos import GIF_SECONDS, as_gif, as_mp4
 from rollscope.store.database import new_id
 from rollscope.store.runs import Run
 from rollscope.workspace.workspace import Workspace
 
-SUFFIXES = (".csv", ".json", ".npz", ".zip")
+SUFFIXES = (".csv", ".json", ".npz", ".zip", ".md", ".mp4", ".gif")
 
 
 def export(
@@ -27,8 +29,11 @@ def export(
     with_checkpoint: bool = True,
     with_batch: bool = True,
     most_trajectory_bytes: int = MOST_BYTES,
-) -> None:
-    """Without `with_checkpoint`, no format holds the checkpoint's files or a path of this machine.
+    seed: int | None = None,
+) -> list[str]:
+    """Returns remarks on what was written. `seed` is that of a video, which is else of the median episode.
+
+    Without `with_checkpoint`, no format holds the checkpoint's files or a path of this machine.
 
     Without `with_batch`, none holds a batch's id, which would open its other runs, or its name or notes.
     """
@@ -39,10 +44,17 @@ def export(
     if not unique:
         raise BadInput("Choose at least one run to export.")
 
+    if suffix in (".md", ".mp4", ".gif"):
+        if len(unique) > 1:
+            raise BadInput(
+                f"A {suffix} file shows one run, not {len(unique)}. Choose one from `rollscope runs`."
+            )
+        return _write_one(*unique[0], target, seed)
+
     aliases = {run.batch: new_id() for _, run in unique}
 
     def shown(workspace: Workspace, run: Run) -> Result:
-        result = workspace.result(run if with_batch else replace(run, batch=aliases[run.batch]))
+        result = workspace.results.get(run if with_batch else replace(run, batch=aliases[run.batch]))
         result = result.for_export()
         return result if with_checkpoint else without_paths(result, workspace.store.folder)
 
@@ -54,7 +66,30 @@ def export(
         elif suffix == ".json":
             write_json(results, partial, several=len(unique) > 1)
         elif suffix == ".npz":
-            write_trajectories(unique, results, partial, most_trajectory_bytes)
+            write_trajectories(
+                [(one.jobs, run) for one, run in unique], results, partial, most_trajectory_bytes
+            )
         else:
             stores = (workspace.store for workspace, _ in unique)
             write_archive(zip(stores, results, strict=True), partial, with_checkpoint)
+    return []
+
+
+def _write_one(workspace: Workspace, run: Run, target: Path, seed: int | None) -> list[str]:
+    result, suffix, remarks = workspace.results.get(run), target.suffix.lower(), []
+    if suffix == ".md":
+        with replacing(target) as partial:
+            partial.write_text(model_card(result), encoding="utf-8")
+        return []
+    if seed is None:
+        if not (showcase := result.showcase()):
+            raise BadInput(f"{run.name} has no played episodes. Name a failed one with --episode.")
+        seed = showcase.get("median", showcase["best"])
+        remarks.append(f"This is the episode with seed {seed}.")
+    elif seed not in result.outcomes.seeds.tolist():
+        raise BadInput(f"{run.name} has no episode with seed {seed}.")
+    video = workspace.recorder.video(run, seed)
+    (as_gif if suffix == ".gif" else as_mp4)(video.path, target)
+    if suffix == ".gif" and video.length > GIF_SECONDS * video.steps_per_second:
+        remarks.append(f"The GIF shows its first {GIF_SECONDS} seconds. An .mp4 shows all of it.")
+    return remarks

@@ -8,9 +8,10 @@ from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.server.endpoints import add_endpoints
 from rollscope_dashboard.tabs import checkpoints, compare, evaluate, results
 from rollscope_dashboard.ui import assets
+from rollscope_dashboard.ui.panel import panel
 from rollscope_dashboard.ui.rendering import compile_templates, render
 
-_TABS = {"checkpoints": checkpoints, "evaluate": evaluate, "results": results, "compare": compare}
+_TABS = (checkpoints.TAB, evaluate.TAB, results.TAB, compare.TAB)
 
 
 def head() -> str:
@@ -24,23 +25,9 @@ def theme() -> gr.themes.Base:
     return gr.themes.Base(
         primary_hue="indigo",
         neutral_hue="slate",
-        radius_size="md",
         font=[gr.themes.Font(name) for name in ("Inter", "system-ui", "sans-serif")],
         font_mono=[gr.themes.Font("monospace")],
-    ).set(
-        body_background_fill="#f6f7fb",
-        body_background_fill_dark="#0d1220",
-        block_background_fill_dark="#161d2f",
-        input_background_fill="#ffffff",
-        input_background_fill_dark="#0d1220",
-        input_border_width="1px",
-        button_primary_background_fill="#4f46e5",
-        button_primary_background_fill_dark="#5b54ee",
-        block_title_text_weight="500",
-        block_radius="12px",
-        input_radius="8px",
-        block_info_text_color="*neutral_500",
-    )
+    ).set(body_background_fill="#f6f7fb", body_background_fill_dark="#0d1220")
 
 
 def build_page(site: Site) -> gr.Blocks:
@@ -48,8 +35,8 @@ def build_page(site: Site) -> gr.Blocks:
     with gr.Blocks(title="Rollscope", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(html_template=str(render("frames.masthead")), js_on_load=None, apply_default_css=False)
         with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
-            for name, module in _TABS.items():
-                with gr.Tab(name.title(), id=name, elem_id=f"tab-{name}"):
-                    module.build(site)
+            for tab in _TABS:
+                with gr.Tab(tab.name.title(), id=tab.name, elem_id=f"tab-{tab.name}"):
+                    panel(site, tab)
         add_endpoints(site)
     return page

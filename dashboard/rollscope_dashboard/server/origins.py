@@ -10,6 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 GUARDED = "rollscope.guarded"
 """The key that marks a request as having passed."""
+# This machine's notebooks and editors may show the page.
+_FRAMED_HERE = b"frame-ancestors 'self' http://localhost:* http://127.0.0.1:* vscode-webview: vscode-file:"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _REFUSAL = (
     "Another site may link to this page, but not act in it. A proxy in front of it must pass on the Host "
@@ -46,8 +48,9 @@ def is_foreign(method: str, headers: Headers) -> bool:
 class SameOriginOnly:
     """It must stand outside Gradio's own CORS handling, which allows any origin beyond loopback."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, may_be_framed: bool = False) -> None:
+        """A Space is shown in a frame. Elsewhere, a site could trick someone into clicking in one."""
+        self._app, self._added = app, [] if may_be_framed else [(b"content-security-policy", _FRAMED_HERE)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
@@ -55,13 +58,15 @@ class SameOriginOnly:
             await send({"type": "websocket.close"})
             return
         if is_foreign(scope["method"], Headers(scope=scope)):
-            await JSONResponse({"detail": _REFUSAL, "problem": _REFUSAL}, 403)(scope, receive, send)
+            await JSONResponse({"detail": _REFUSAL}, 403)(scope, receive, send)
             return
 
         async def without_cors(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = message.get("headers", [])
-                message["headers"] = [one for one in headers if not one[0].startswith(b"access-control-")]
+                message["headers"] = [
+                    one for one in headers if not one[0].startswith(b"access-control-")
+                ] + self._added
             await send(message)
 
         await self._app({**scope, GUARDED: True}, receive, without_cors)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,12 +12,12 @@ from rollscope.analysis.numbers import counted
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.errors import BadInput, RunFailed
 from rollscope.exports import archive_format as layout
-from rollscope.exports import merging
 from rollscope.exports.archive_reading import Arrival, archive_root, unpack
 from rollscope.files import limits
 from rollscope.store.database import new_id
 from rollscope.store.folder import Store
 from rollscope.store.runs import Batch, Run
+from rollscope.workspace import merging
 from rollscope.workspace.workspace import Workspace
 
 _MOST_TOLD = 5
@@ -30,19 +28,19 @@ class Imported:
     runs: list[Run]
     """The archive's runs as the store now has them, whether new or there already."""
     new: int
-    updates: Mapping[str, Sequence[str]]
+    updates: Mapping[str, list[str]]
     """What changed in the runs that were there already, by their ids."""
     differing: Sequence[str]
     """The names of runs that were added beside a copy of theirs, since its episodes are different."""
 
     @property
     def message(self) -> str:
-        names, unchanged = (
-            {run.id: run.name for run in self.runs},
-            len(self.runs) - self.new - len(self.updates),
-        )
+        names = {run.id: run.name for run in self.runs}
+        unchanged = sum(not changes for changes in self.updates.values())
         parts = [f"Imported {counted(self.new, 'run')}."] if self.new else []
-        details = [f"Updated {names[id]}: {'; '.join(changes)}." for id, changes in self.updates.items()]
+        details = [
+            f"Updated {names[id]}: {'; '.join(changes)}." for id, changes in self.updates.items() if changes
+        ]
         details += [
             f"{name} was here already with other episodes, so both are kept." for name in self.differing
         ]
@@ -89,7 +87,8 @@ def _store_all(workspace: Workspace, arrivals: Sequence[Arrival]) -> Imported:
         store.free_space()
         raise
     for arrival, run in zip(arrivals, imported.runs, strict=True):
-        _add_recordings(store, run, arrival)
+        if _add_recordings(store, run, arrival) and run.id in imported.updates:
+            imported.updates[run.id].append("it gained recordings")
     return imported
 
 
@@ -103,15 +102,16 @@ def _store_runs(store: Store, arrivals: Sequence[Arrival], entries: Sequence[str
     updates: dict[str, list[str]] = {}
     for arrival, entry in zip(arrivals, entries, strict=True):
         run, batch = arrival.run, replace(arrival.batch, id=ids[arrival.batch.id])
-        id = ids[run.id]
+        # What it confirms may come with a later zip.
+        id, confirms = ids[run.id], run.confirms and ids.get(run.confirms, run.confirms)
         if run.id in twins:
             updates[id] = merging.merge(store, twins[run.id], arrival)
+            if run.confirms in ids and twins[run.id].batch == batch.id:
+                store.runs.update(id, confirms=confirms)
         elif run.id in differing:
             # In a batch of its own, or a sweep would count its checkpoint twice.
-            alone = replace(batch, id=new_id(), kind="batch", name=run.name, skipped=(), created=time.time())
-            _add_run(store, arrival, replace(run, id=id, confirms=None), alone)
+            _add_run(store, arrival, replace(run, id=id, confirms=None), Batch(run.name))
         else:
-            confirms = ids.get(run.confirms or "") or _if_stored(store, run.confirms)
             _add_run(store, arrival, replace(run, id=id, confirms=confirms), batch)
         # Also for a run that came without its checkpoint before.
         if entry and not store.library.has(store.runs.get(id).checkpoint or ""):
@@ -119,12 +119,7 @@ def _store_runs(store: Store, arrivals: Sequence[Arrival], entries: Sequence[str
             updates.get(id, []).append("its checkpoint was added")
     _update_batches(store, arrivals, twins, updates)
     runs = [store.runs.get(ids[arrival.run.id]) for arrival in arrivals]
-    changed = {id: changes for id, changes in updates.items() if changes}
-    return Imported(runs, len(runs) - len(twins), changed, list(differing.values()))
-
-
-def _if_stored(store: Store, id: str | None) -> str | None:
-    return id if id and store.runs.has(id) else None
+    return Imported(runs, len(runs) - len(twins), updates, list(differing.values()))
 
 
 def _twins(store: Store, arrivals: Sequence[Arrival]) -> tuple[dict[str, Run], dict[str, str]]:
@@ -158,14 +153,14 @@ def _choose_ids(store: Store, arrivals: Sequence[Arrival], twins: Mapping[str, R
 
 def _add_run(store: Store, arrival: Arrival, run: Run, batch: Batch) -> None:
     if not store.runs.has(batch.id):
-        _add_batch(store, batch)
-    store.runs.add(replace(run, batch=batch.id))
+        store.runs.add_batch(replace(batch, watch_key=None, edited=merging.as_imported(batch.edited)))
+    store.runs.add(replace(run, batch=batch.id, edited=merging.as_imported(run.edited)))
     for episode in arrival.episodes():
         store.episodes.add(run.id, [episode])
 
 
 def _update_batches(
-    store: Store, arrivals: Sequence[Arrival], twins: Mapping[str, Run], updates: Mapping[str, list[str]]
+    store: Store, arrivals: Sequence[Arrival], twins: Mapping[str, Run], updates: dict[str, list[str]]
 ) -> None:
     """Their notes, and a sweep's one success rule: the corrected one, or else the one that it had here."""
     rules: dict[str, str | None] = {}
@@ -174,31 +169,26 @@ def _update_batches(
         batch, rule = store.runs.batch(before.batch), store.runs.get(before.id).success
         if batch is None or batch.created != arrival.batch.created:
             continue
-        if (notes := merging.joined(batch.notes, arrival.batch.notes)) != batch.notes:
-            store.runs.annotate(batch.id, notes)
-            updates[before.id].append("its batch's notes changed")
+        updates[before.id] += merging.take_edits(store, batch, arrival.batch, ["notes"])
         if batch.kind == "sweep" and (batch.id not in rules or rule != before.success):
             rules[batch.id] = rule
     for id, rule in rules.items():
         for run in store.runs.of_batch(id):
             if run.success != rule:
-                store.runs.update(run.id, success=rule)
+                store.runs.edit(run.id, success=rule)
 
 
-def _add_recordings(store: Store, run: Run, arrival: Arrival) -> None:
+def _add_recordings(store: Store, run: Run, arrival: Arrival) -> bool:
     """An episode that failed to run on one side is another one than its namesake."""
     outcomes, folder = store.episodes.outcomes(run.id), store.videos / run.id
     failed_here = set(outcomes.seeds[~outcomes.ok].tolist())
     alike = {one.seed for one in arrival.episodes() if bool(one.error) == (one.seed in failed_here)}
-    for path in (arrival.folder / "videos").iterdir():
-        if layout.seed_of(path.name) in alike and not (folder / path.name).exists():
-            folder.mkdir(exist_ok=True)
-            shutil.move(path, folder / path.name)
-
-
-def _add_batch(store: Store, batch: Batch) -> None:
-    skipped = json.dumps([vars(one) for one in batch.skipped])
-    store.database.insert("batches", **{**vars(batch), "watch_key": None, "skipped": skipped})
+    theirs = (path for path in (arrival.folder / "videos").iterdir() if layout.seed_of(path.name) in alike)
+    new = [path for path in theirs if not (folder / path.name).exists()]
+    for path in new:
+        folder.mkdir(exist_ok=True)
+        shutil.move(path, folder / path.name)
+    return bool(new)
 
 
 def _keep_checkpoint(workspace: Workspace, run: Run, checkpoint: Checkpoint | None) -> str | None:

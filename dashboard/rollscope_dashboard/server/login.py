@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rollscope_dashboard.access.cookies import setting_cookie
-from rollscope_dashboard.access.origins import hosts_of
+from rollscope_dashboard.server.origins import hosts_of
 from rollscope_dashboard.ui import assets
 from rollscope_dashboard.ui.rendering import render
 
@@ -59,7 +59,8 @@ class Lock:
         strange = {name for name in names if not is_loopback(name)}
         if self.trusted_hosts:
             return strange <= set(self.trusted_hosts)
-        return self.open_here and not strange and is_loopback(request.client.host if request.client else "")
+        client = request.headers.get("x-real-ip") or (request.client.host if request.client else "")
+        return self.open_here and not strange and is_loopback(client) and "forwarded" not in request.headers
 
     def opens_for(self, user: str, secret: str) -> bool:
         if self.user is None:
@@ -116,7 +117,7 @@ class RequireLogin:
         has_user = self._lock.user is not None
         if request.scope["path"] != "/":
             problem = "Log in first." if has_user else "Give the token that the server printed."
-            return JSONResponse({"detail": problem, "problem": problem}, 401)
+            return JSONResponse({"detail": problem}, 401)
         page = render("login.document", has_user, was_wrong, assets.read("content.css", "page.css"))
         # Where a login was asked for, its form is the page, and a health check finds the server well.
         status = 200 if has_user and not was_wrong else 401

@@ -1,0 +1,127 @@
+"""The stored runs and batches: reading them, and what can be changed without playing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from rollscope.analysis.experiment import by_task
+from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import Sweep
+from rollscope.analysis.timeline import Timeline, timeline
+from rollscope.envs.success import SuccessRule
+from rollscope.errors import BadInput
+from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.own_code import require_environment
+from rollscope.jobs.planning import check_gate
+from rollscope.store.runs import Gate, Run
+
+_LONGEST_METHOD = 200
+
+
+class Results:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs, self._store, self._runs = jobs, jobs.store, jobs.store.runs
+        runs = self._runs
+        self.has, self.run, self.batch, self.batches = runs.has, runs.get, runs.batch, runs.batches
+        self.all, self.active, self.any_active, self.revision = (
+            runs.all,
+            runs.active,
+            runs.any_active,
+            runs.revision,
+        )
+        self.of_checkpoint, self.episode = runs.of_checkpoint, jobs.store.episodes.get
+
+    def get(self, run: Run | str) -> Result:
+        run = self.run(run) if isinstance(run, str) else run
+        result = self._judged(run)
+        if run.confirms and result.sweep:
+            return replace(
+                result, superseded=any(one.run.id == run.id for one in self.sweep(run.batch).superseded)
+            )
+        return result
+
+    def _judged(self, run: Run) -> Result:
+        if run.confirms and self.has(run.confirms) and not self.batch(run.confirms):
+            # It measures what the sweep's choice was made by.
+            run = replace(run, success=self.run(run.confirms).success)
+        batch = self.batch(run.batch) if run.source.files else None
+        outcomes = self._store.episodes.outcomes(run.id)
+        return Result(run, outcomes, self._jobs.is_interrupted(run), batch.training_run if batch else "")
+
+    def runs(self, id: str) -> list[Run]:
+        """Those of a batch, or the one run with this id."""
+        return self._runs.of_batch(id) if self.batch(id) else [self.run(id)]
+
+    def ids(self, id: str) -> list[str]:
+        return self._runs.ids_of_batch(id) if self.batch(id) else [self.run(id).id]
+
+    def sweep(self, batch: str) -> Sweep:
+        return Sweep.of([self._judged(run) for run in self._runs.of_batch(batch)])
+
+    def timeline(self, result: Result) -> Timeline:
+        steps = int(result.outcomes.lengths[result.outcomes.ok].max())
+        return timeline(self._store.episodes.flags(result.run.id), steps)
+
+    def baselines(self, result: Result) -> list[Result]:
+        """Those of its batch that played the same task."""
+        found = [
+            self.get(run) for run in self._runs.baselines_of(result.run.batch) if run.id != result.run.id
+        ]
+        group = next(group for group in by_task([result, *found]).values() if result in group)
+        return [one for one in group if one is not result and one.summary.played]
+
+    def has_checkpoint(self, run: Run) -> bool:
+        return self._store.blobs.has(run.source)
+
+    def has_environment(self, run: Run) -> bool:
+        """It has not if that came from a script, or from a plugin that is not loaded."""
+        try:
+            require_environment(run)
+        except BadInput:
+            return False
+        return True
+
+    def is_unfinished(self, run: Run) -> bool:
+        """Whether it lacks episodes that playing it again would bring."""
+        stopped = run.status in ("cancelled", "failed")
+        return stopped or (not run.active and bool(self._store.episodes.lost_seeds(run.id)))
+
+    def rejudge(self, ids: Sequence[str], rule: str) -> None:
+        """Changes the runs' success rule, all or none. A sweep has one rule, so all its runs follow."""
+        parsed = SuccessRule.parse(rule)
+        with self._store.database.transaction():
+            results = [self._judged(self.run(id)) for id in ids]
+            for result in results:
+                if parsed.needs_flag and result.summary.played and not result.outcomes.has_flag:
+                    raise BadInput(
+                        f"{result.run.spec.env.id} reported no success flag. Use a return threshold."
+                    )
+                parsed.require_reachable(result.run.spec.horizon)
+            for changed in {result.run.batch if result.sweep else result.run.id for result in results}:
+                for id in self.ids(changed):
+                    self._runs.edit(id, success=str(parsed))
+
+    def accept(self, id: str) -> None:
+        """Gives a run's result although its training record contradicts it."""
+        self._runs.update(id, audit=replace(self.run(id).audit, accepted=True))
+
+    def set_gate(self, id: str, gate: Gate | None) -> None:
+        result = self.get(id)
+        check_gate(gate, str(result.rule), result.run.spec.episodes)
+        self._runs.edit(id, gate=gate)
+
+    def annotate(self, id: str, notes: str) -> None:
+        self._runs.edit(id, notes=notes)
+
+    def regroup(self, methods: Mapping[str, str]) -> None:
+        """Sets the methods of runs by their ids. An empty one is suggested from the run's name."""
+        with self._store.database.transaction():
+            for id, method in methods.items():
+                self._runs.edit(id, method=method[:_LONGEST_METHOD])
+
+    def delete(self, id: str) -> None:
+        for run in self.ids(id):
+            self._store.delete_run(run)
+        self._runs.remove_batch(id)
+        self._store.free_space()

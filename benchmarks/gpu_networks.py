@@ -8,40 +8,42 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from rollscope.policies.backend import Backend, Layer, backend_for
-from rollscope.policies.layers import chain, convolution, linear
+from rollscope.policies.activations import RELU
+from rollscope.policies.backend import Backend, backend_for
+from rollscope.policies.convolutions import Conv
+from rollscope.policies.layers import Dense, Divide, Reshape, perceptron
+from rollscope.policies.stages import NetworkState, Stage, Stages, build
 
 Act = Callable[[np.ndarray], np.ndarray]
 """From a batch in the host's memory to a batch in the host's memory, so a GPU is always waited for."""
 OBSERVATIONS, ACTIONS = 17, 6
 
 
-def _weights(*shape: int) -> tuple[np.ndarray, np.ndarray]:
+def _weights(*shape: int) -> Dense:
     random = np.random.default_rng(shape)
-    return random.normal(0, np.prod(shape[1:]) ** -0.5, shape), random.normal(0, 0.1, shape[0])
+    return Dense(random.normal(0, np.prod(shape[1:]) ** -0.5, shape), random.normal(0, 0.1, shape[0]))
 
 
-def _dense(backend: Backend, sizes: Sequence[int]) -> list[Layer]:
-    layers = [linear(backend, *_weights(after, before)) for before, after in pairwise(sizes)]
-    return [step for layer in layers for step in (layer, backend.relu)][:-1]
+def _dense(sizes: Sequence[int]) -> Stages:
+    return perceptron([_weights(after, before) for before, after in pairwise(sizes)], [RELU])
 
 
-def _acting(backend: Backend, layers: Sequence[Layer]) -> Act:
-    return chain(backend.put, *layers, backend.get)
+def _acting(backend: Backend, layers: Stages) -> Act:
+    forward, state = build(layers, backend), NetworkState(0, None)
+    return lambda batch: backend.get(forward(backend.put(batch), state))
 
 
 def mlp(device: str, width: int) -> Act:
-    backend = backend_for(device)
-    return _acting(backend, _dense(backend, (OBSERVATIONS, width, width, ACTIONS)))
+    return _acting(backend_for(device), _dense((OBSERVATIONS, width, width, ACTIONS)))
 
 
 def nature_cnn(device: str) -> Act:
     """On [batch, 4, 84, 84] bytes."""
-    backend = backend_for(device, convolutions=True)
-    layers: list[Layer] = [lambda x: x / 255]
+    layers: list[Stage] = [Divide(255)]
     for before, after, side, stride in ((4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
-        layers += [convolution(backend, *_weights(after, before, side, side), stride), backend.relu]
-    return _acting(backend, [*layers, lambda x: x.flatten(1), *_dense(backend, (3136, 512, ACTIONS))])
+        layers += [Conv(_weights(after, before, side, side), (stride, stride)), RELU]
+    layers += [Reshape(), *_dense((3136, 512, ACTIONS))]
+    return _acting(backend_for(device, convolutions=True), layers)
 
 
 def tdmpc2_state(width: int) -> dict[str, torch.Tensor]:

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from rollscope.policies.backend import Backend
-from rollscope.policies.convolutions import convolutions
+from rollscope.policies.convolutions import NatureConvolutions
+from rollscope.policies.layers import Dense
 
 
 @pytest.mark.parametrize("shape", [(1, 4, 84, 84), (3, 1, 37, 50), (2, 9, 40, 36)])
@@ -18,5 +19,6 @@ def test_convolutions_without_torch_give_what_torch_gives(shape):
     for weight, bias, stride in layers:
         bias = None if bias is None else torch.tensor(bias)
         expected = torch.conv2d(expected, torch.tensor(weight), bias, stride).relu()
-    actual = convolutions(Backend(), layers)(np.asfortranarray(pictures, np.float32))
-    np.testing.assert_allclose(actual, expected, atol=2e-5, rtol=0)
+    stage = NatureConvolutions([Dense(weight, bias) for weight, bias, _ in layers], strides=(4, 2))
+    actual = stage.build(Backend())(np.asfortranarray(pictures, np.float32), None)
+    np.testing.assert_allclose(actual, expected.flatten(1), atol=2e-5, rtol=0)

@@ -29,8 +29,6 @@ from rollscope.files.bundle import Bundle, File, Sorting, gather
 from rollscope.files.damage import reading
 from rollscope.files.links import Allowed, anywhere, is_file
 from rollscope.formats import baselines
-from rollscope.formats.sb3.originals import original_among, original_on_disk
-from rollscope.formats.sb3.runs import zips_in
 from rollscope.policies.protocol import Policy, Setup
 
 _FEWEST_STEPS = 1000
@@ -162,10 +160,11 @@ def find(bundle: Bundle) -> Findings:
         claimed = {file for one in found for file in one.files}
         remaining = remaining.only(file for file in remaining if file not in claimed)
     bundles = share_out(bundle, claims) if claims else []
-    zips = zips_in(bundle) if any(format.extras == "all" for format, _ in claims) else []
+    exports = [one.path for _, one in claims] if any(format.extras == "all" for format, _ in claims) else []
+    originals = dict(pair for format in formats() for pair in format.originals(bundle, exports).items())
     checkpoints = []
     for (format, one), own in zip(claims, bundles, strict=True):
-        original = bundle.sorting.original or original_among(zips, one.path)
+        original = bundle.sorting.original or originals.get(one.path)
         own = replace(own, sorting=replace(own.sorting, original=original))
         checkpoints.append(Checkpoint(format.name, str(one.path), own))
     remaining = remaining.only(set(remaining).difference(*bundles))
@@ -216,7 +215,8 @@ def gather_with_companions(paths: Sequence[Path], allowed: Allowed = anywhere) -
     bundle = gather(paths, allowed, sorted(beside))
     doubtful = {str(path) for path, is_contested in beside.items() if is_contested and path not in given}
     contested = tuple(str(file) for file in bundle if str(bundle.full_path(file)) in doubtful)
-    original = original_on_disk(given[0], allowed) if len(given) == 1 else None
+    originals = (format.original_on_disk(given[0], allowed) for format in formats() if len(given) == 1)
+    original = next(filter(None, originals), None)
     return replace(bundle, sorting=Sorting(contested=contested, original=original))
 
 

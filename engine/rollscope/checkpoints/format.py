@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -14,7 +14,8 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.statistics.files import Offer
 from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.errors import BadInput
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, Original
+from rollscope.files.links import Allowed
 from rollscope.policies.protocol import Policy, Setup
 
 
@@ -101,3 +102,11 @@ class Format(ABC):
     def loose(self, bundle: Bundle) -> list[Companion]:
         """The shareable companions among files that hold no checkpoint."""
         return []
+
+    def originals(self, bundle: Bundle, exports: Sequence[PurePosixPath]) -> dict[PurePosixPath, Original]:
+        """This format's models, trained on normalised observations, from which other files were exported."""
+        return {}
+
+    def original_on_disk(self, export: Path, allowed: Allowed) -> Original | None:
+        """The same for a file that was named without its folder."""
+        return None

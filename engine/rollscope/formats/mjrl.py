@@ -14,7 +14,7 @@ from rollscope.checkpoints.env_names import guess_env, guess_env_by_sizes
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.numbered import Series
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.weights import count, require_finite
+from rollscope.checkpoints.weights import WeightReader, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
@@ -23,9 +23,11 @@ from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pic
 from rollscope.files.records import Global, Record
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
-from rollscope.policies.activations import activation_name
-from rollscope.policies.backend import backend_for
-from rollscope.policies.feedforward import Dense, FeedForward, gaussian, perceptron
+from rollscope.policies.activations import Activation, activation_name
+from rollscope.policies.distributions import Gaussian, bounds
+from rollscope.policies.inputs import Flatten
+from rollscope.policies.layers import Affine, Clip, Normalise, perceptron
+from rollscope.policies.network import Input, Network, NetworkPolicy
 from rollscope.policies.protocol import Policy, Setup
 
 # A job's folder holds job_config.json, iterations/{policy_N,best_policy}.pickle and logs/log.csv.
@@ -74,39 +76,37 @@ class Mjrl(Format):
         file, snapshots = _ITERATIONS.choose(saved, questions, best)
         policy, job = read_pickle(file), _read_job(bundle)
         network = _network(policy, file)
-        layers = list(_layers(network, file))
+        named = WeightReader(dict(_weights(network, file)), f"{file} is not one of mjrl's own policies")
+        layers = [
+            named.dense(key.removesuffix(".weight")) for key in named.weights if key.endswith(".weight")
+        ]
         transforms = {name: network.attributes[name] for name in _TRANSFORMS}
         # `get_action` samples with this copy, not with the trainable `log_std`.
         log_std = policy.attributes["log_std_val"]
-        weights = {
-            f"layer {index}'s {name}": array
-            for index, layer in enumerate(layers)
-            for name, array in zip(("weight", "bias"), layer, strict=True)
-            if array is not None
-        } | {"log_std": log_std}
-        require_finite(weights | transforms, file)
+        parameters = named.finish() + log_std.size
+        require_finite(named.taken | {"log_std": log_std} | transforms, file)
         between = _activation(network.attributes.get("nonlinearity", Global("torch.tanh")))
-        observations, actions = Layout.flat(layers[0][0].shape[1]), Layout.box(len(layers[-1][0]))
-        widths = ", ".join(str(len(weight)) for weight, _ in layers[:-1])
-        normalised = transforms["in_shift"].any() or (transforms["in_scale"] != 1).any()
+        observations, actions = Layout.flat(layers[0].inputs), Layout.box(layers[-1].outputs)
+        widths = ", ".join(str(layer.outputs) for layer in layers[:-1])
+        in_shift, in_scale, out_shift, out_scale = transforms.values()
+        normalised = in_shift.any() or (in_scale != 1).any()
 
         def build(setup: Setup) -> Policy:
-            backend = backend_for(setup.device)
-            in_shift, in_scale, out_shift, out_scale = map(backend.put, transforms.values())
-            net, divisor = perceptron(backend, layers, between), in_scale + 1e-8
-            return FeedForward(
-                backend,
-                lambda x: net((x - in_shift) / divisor) * out_scale + out_shift,
-                gaussian(setup, log_std),
-                setup,
+            normalise = Normalise(in_shift, in_scale.astype(np.float32) + 1e-8)
+            described = Network(
+                [Input([Flatten(setup.observation_space)])],
+                [normalise, *perceptron(layers, [Activation(between)]), Affine(out_scale, out_shift)],
+                distribution=[Gaussian(log_std)],
+                to_environment=[Clip(*bounds(setup.action_space))],
             )
+            return NetworkPolicy(described, setup)
 
         card = Card(
             "mjrl",
             _POLICIES[policy.short_name],
             observations,
             actions,
-            count(weights),
+            parameters,
             job.env or _guess_env(bundle.full_path(file), observations, actions),
             normalisation="shift and scale, saved in the policy" if normalised else "none",
             preprocessing=(Step("frame_skip", {"skip": job.repeats}),) if job.repeats > 1 else (),
@@ -146,15 +146,15 @@ def _network(policy: Any, file: File) -> Record:
     return network
 
 
-def _layers(module: Record, file: File) -> Iterator[Dense]:
-    for child in module.attributes["_modules"].values():
-        if child.short_name == "ModuleList":
-            yield from _layers(child, file)
-        elif child.short_name == "Linear":
-            parameters = child.attributes["_parameters"]
-            yield np.asarray(parameters["weight"]), parameters["bias"]
-        else:
+def _weights(module: Record, file: File, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """As `state_dict` would name them."""
+    for key, value in module.attributes.get("_parameters", {}).items():
+        if value is not None:
+            yield prefix + key, np.asarray(value)
+    for name, child in module.attributes.get("_modules", {}).items():
+        if child.short_name not in ("ModuleList", "Linear"):
             raise _unsupported(file, f"a network with a {child.short_name} layer")
+        yield from _weights(child, file, f"{prefix}{name}.")
 
 
 def _activation(function: Global | Record) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from rollscope.errors import BadInput
 from rollscope.policies.backend import Backend, Layer, Tensor
+from rollscope.policies.stages import Forward
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -51,3 +53,28 @@ def activation_name(name: str) -> str:
 
 def activation(backend: Backend, name: str) -> Layer:
     return partial(_FUNCTIONS[activation_name(name)], backend)
+
+
+@dataclass(frozen=True)
+class Activation:
+    name: str
+    """One of `NAMES`, or TensorFlow's leaky ReLU, whose slope is not torch's."""
+
+    def build(self, on: Backend) -> Forward:
+        if self.name == "tf_leaky_relu":
+            return lambda x, _: on.xp.where(x > 0, x, 0.2 * x)
+        function = _FUNCTIONS[activation_name(self.name)]
+        return lambda x, _: function(on, x)
+
+
+RELU, TANH = Activation("relu"), Activation("tanh")
+
+
+@dataclass(frozen=True)
+class Swish:
+    """SiLU with a learnt slope."""
+
+    slope: float
+
+    def build(self, on: Backend) -> Forward:
+        return lambda x, _: x * on.sigmoid(self.slope * x)

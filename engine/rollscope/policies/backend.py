@@ -53,6 +53,15 @@ class Backend:
         return powers / powers.sum(axis=-1, keepdims=True)
 
 
+class _Host(Backend):
+    def put(self, array: Any) -> Tensor:
+        return array
+
+
+HOST = _Host()
+"""NumPy in whatever precision it is given, for what happens before and after a network's layers."""
+
+
 class TorchBackend(Backend):
     def __init__(self, device: str) -> None:
         import torch
@@ -91,5 +100,5 @@ class TorchBackend(Backend):
 
 
 def backend_for(device: str, *, convolutions: bool = False) -> Backend:
-    """`convolutions` asks for torch on the CPU too, which `layers.convolution` needs."""
+    """`convolutions` asks for torch on the CPU too, which `convolutions.Conv` needs."""
     return Backend() if device == "cpu" and not convolutions else TorchBackend(device)

@@ -13,7 +13,7 @@ DOOR_WORKER = """
 import json, sys
 from pathlib import Path
 import numpy as np
-from rollscope.formats.checkpoint import load
+from rollscope.checkpoints.checkpoint import load
 from tests import driving
 
 folder, cache, quantity = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]

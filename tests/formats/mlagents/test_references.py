@@ -1,7 +1,6 @@
 """Against what ML-Agents 1.1.0 and 0.18.0 computed for the trained runs."""
 
 import json
-from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -11,8 +10,7 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.mlagents import onnx_export, torch_state
-from rollscope.formats.mlagents.network import Inputs
+from rollscope.policies.memory import LSTM
 from rollscope.policies.protocol import Setup, Streams
 from rollscope.rollout.loop import play
 from tests.driving import build, episodes, first_actions
@@ -63,10 +61,18 @@ def test_memory(runs, cache, file):
     want = np.load(runs / "ppo_lstm_s0" / "reference.npz")
     policy = build(load([runs / "ppo_lstm_s0" / file]), EnvSpec("PointGoal-v0"), cache)
     state = policy.start(Streams(range(32)))
-    np.testing.assert_array_equal(state.memory[:16], want["recurrent_in"][:16, 0])
-    actions, state = policy.act(want["obs"], None, None, replace(state, memory=want["recurrent_in"][:, 0]))
+    before, after = want["recurrent_in"][:, 0], want["recurrent_out"][:, 0]
+    assert not before[:16].any()
+    first, state = policy.act(want["obs"], None, None, state)
+    np.testing.assert_allclose(first[:16], want["action"][:16], atol=3e-6)
+
+    # An LSTM keeps its two halves apart. A graph keeps them as one, before its other inputs.
+    ((stage, kept),) = state.memory.items()
+    state.memory[stage] = np.hsplit(before, 2) if isinstance(stage, LSTM) else (before, *kept[1:])
+    actions, state = policy.act(want["obs"], None, None, state)
     np.testing.assert_allclose(actions, want["action"], atol=3e-6)
-    np.testing.assert_allclose(state.memory, want["recurrent_out"][:, 0], atol=3e-6)
+    kept = state.memory[stage]
+    np.testing.assert_allclose(np.hstack(kept) if isinstance(stage, LSTM) else kept[0], after, atol=3e-6)
 
 
 @pytest.mark.parametrize("file", TORCH_FILES)
@@ -81,13 +87,15 @@ def test_masks_come_from_the_observation(runs, cache, file):
         checkpoint.build(Setup(gym.spaces.Box(-1, 1, (8,)), gym.spaces.MultiDiscrete([2, 2]), cache))
 
 
-@pytest.mark.parametrize(("reader", "kind"), [(onnx_export, "onnx"), (torch_state, "torch")])
-def test_discrete_probabilities(runs, reader, kind):
-    want = np.load(runs / "ppo_discrete_s0" / "reference.npz")
-    file = load([runs / "ppo_discrete_s0"]).bundle.named("*-100032." + ("pt" if kind == "torch" else kind))[0]
-    forward = reader.read_network(file).build("cpu", False)
-    logits = forward(Inputs(want["obs"], [], want["action_masks"], None, None), None).logits
-    weights = np.exp(logits.astype(float)).reshape(32, 2, 2)
+@pytest.mark.parametrize("file", TORCH_FILES)
+def test_discrete_probabilities(runs, cache, monkeypatch, file):
+    want, drawn_from = np.load(runs / "ppo_discrete_s0" / "reference.npz"), []
+    monkeypatch.setattr(Streams, "categorical", lambda _, logits: drawn_from.append(logits) or np.zeros(32))
+    checkpoint = load([runs / "ppo_discrete_s0" / file], {"masks": "observation"})
+    space = gym.spaces.Dict(action_mask=gym.spaces.MultiBinary(4), state=gym.spaces.Box(-1, 1, (4,)))
+    policy = checkpoint.build(Setup(space, gym.spaces.MultiDiscrete([2, 2]), cache, stochastic=True))
+    first_actions(policy, {"state": want["obs"], "action_mask": want["action_masks"]}, 32)
+    weights = np.exp(np.stack(drawn_from, axis=1).astype(float))
     np.testing.assert_allclose(
         (weights / weights.sum(2, keepdims=True)).reshape(32, 4), want["probs"], atol=2e-6
     )

@@ -9,8 +9,8 @@ import pytest
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.mlagents import tensorflow_graph, torch_state
-from rollscope.formats.mlagents.network import Inputs
+from rollscope.formats.mlagents import tensorflow_graph
+from rollscope.formats.mlagents.network import Feed
 from rollscope.policies.backend import TorchBackend
 from rollscope.policies.protocol import Setup, Streams
 
@@ -76,15 +76,15 @@ def test_tensorflow_era(run, file, actions):
 def test_tensorflow_log_probabilities(run):
     want = np.load(DATA / run / "expected.npz")
     network = tensorflow_graph.read_network(load([DATA / run]).bundle.named("frozen*")[0])
-    forward, branches = network.build("cpu", False), network.signature.branches
+    forward, branches = network.network("cpu", False), network.signature.branches
     memory, previous = np.zeros((4, network.signature.memory), np.float32), np.zeros((4, len(branches)))
     for seen, logits, chosen in zip(
         want["observations"], want["log_probabilities"], want["action"], strict=True
     ):
         cameras = [seen] if seen.ndim == 4 else []
-        out = forward(Inputs(seen, cameras, np.ones_like(logits), memory, previous), None)
-        np.testing.assert_allclose(out.logits, logits, atol=2e-5)
-        memory, previous = out.memory, chosen
+        found, memory = forward(Feed(seen, cameras, np.ones_like(logits), memory, previous), None)
+        np.testing.assert_allclose(found, logits, atol=2e-5)
+        previous = chosen
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_every_backend_samples_alike(run, monkeypatch):
     rebuilt = drive(load([DATA / run / "checkpoint.pt"]), steps, stochastic=True)
     np.testing.assert_allclose(exported, rebuilt, atol=1e-5)
     # What a GPU would run, on torch's CPU device.
-    monkeypatch.setattr(torch_state, "backend_for", lambda device: TorchBackend("cpu"))
+    monkeypatch.setattr("rollscope.policies.network.backend_for", lambda *_, **__: TorchBackend("cpu"))
     np.testing.assert_allclose(
         exported, drive(load([DATA / run]), steps, stochastic=True, device="cuda:0"), atol=1e-5
     )

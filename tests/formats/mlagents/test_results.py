@@ -223,7 +223,7 @@ def test_wrapped_half_precision_and_diverged_weights(run, tmp_path, cache):
 
 def test_reading_imports_no_runtime(runs):
     script = (
-        "import sys; from pathlib import Path; from rollscope.formats.checkpoint import find, gather;"
+        "import sys; from pathlib import Path; from rollscope.checkpoints.checkpoint import find, gather;"
         f"[one.card for one in find(gather([Path({str(runs)!r})])).checkpoints];"
         "assert not {'torch', 'onnxruntime', 'tensorflow'} & set(sys.modules)"
     )

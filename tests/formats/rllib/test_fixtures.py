@@ -9,6 +9,7 @@ import pytest
 
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spec import Step
+from rollscope.policies.memory import LSTM
 from rollscope.policies.protocol import Streams
 from tests import driving
 
@@ -81,8 +82,10 @@ def test_ray_1_feeds_the_previous_action_back_as_a_number(fixtures, cache):
     checkpoint = load([fixtures / "rllib" / ATARI])
     policy = driving.build(checkpoint, driving.env_spec(checkpoint), cache)
     state = policy.start(Streams([0]))
-    state.memory = tuple(torch.tensor(part)[None] for part in reference["probe_state"])
-    inputs = (reference[f"probe_{name}"][None] for name in ("observation", "prev_action", "prev_reward"))
+    inputs = [reference[f"probe_{name}"][None] for name in ("observation", "prev_action", "prev_reward")]
+    policy.outputs(*inputs, state)
+    (lstm,) = (stage for stage in state.memory if isinstance(stage, LSTM))
+    state.memory[lstm] = tuple(torch.tensor(part)[None] for part in reference["probe_state"])
     np.testing.assert_allclose(
         policy.outputs(*inputs, state)[0], reference["probe_action_dist_inputs"], atol=2e-5
     )
@@ -109,7 +112,7 @@ def test_cards_agree_with_the_training_runs(fixtures, name):
 
 def test_reading_imports_no_framework(fixtures):
     script = (
-        "import sys; from rollscope.formats.checkpoint import load; load(sys.argv[1:]).card; "
+        "import sys; from rollscope.checkpoints.checkpoint import load; load(sys.argv[1:]).card; "
         "print(*{'torch', 'ray', 'tensorflow', 'scipy'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, fixtures / "rllib" / ATARI]

@@ -69,7 +69,7 @@ def test_outputs_and_actions_match_rllib(name):
     "kind", ["attention-torch", "lstm-torque-torch", "dqn-dueling-atoms-tf2", "shared-torch", "frames-torch"]
 )
 def test_the_backend_for_gpus_gives_the_same(kind, monkeypatch):
-    monkeypatch.setattr("rollscope.formats.rllib.policy.backend_for", lambda *_, **__: TorchBackend("cpu"))
+    monkeypatch.setattr("rollscope.policies.network.backend_for", lambda *_, **__: TorchBackend("cpu"))
     check_episode(f"ray-2.0.1/{kind}")
 
 

@@ -185,7 +185,7 @@ def test_the_torch_backend_samples_the_same(name, tmp_path, monkeypatch):
     _, checkpoint, env = saved(CASES[name], tmp_path)
     observations = sample(env.observation_space, 16)
     expected = first_actions(build(checkpoint, env, stochastic=True), observations, 16)
-    monkeypatch.setattr("rollscope.formats.sb3.policy.backend_for", lambda device, **_: TorchBackend(device))
+    monkeypatch.setattr("rollscope.policies.network.backend_for", lambda device, **_: TorchBackend(device))
     actions = first_actions(build(checkpoint, env, stochastic=True), observations, 16)
     np.testing.assert_allclose(actions, expected, atol=1e-4)
 
@@ -228,5 +228,5 @@ def test_layers_added_after_construction_are_refused(tmp_path):
     model = make_model(PPO)
     model.policy.mlp_extractor.policy_net.append(nn.LayerNorm(6))
     model.save(tmp_path / "model.zip")
-    with pytest.raises(BadInput, match="layers that a stock PPO policy lacks"):
+    with pytest.raises(BadInput, match=r"not a stock PPO policy: .*policy_net\.4 is another kind"):
         load([tmp_path]).require_ready()

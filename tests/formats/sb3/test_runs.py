@@ -258,7 +258,7 @@ def test_a_name_suggests_the_environment_only_if_it_fits(name, guess, trained):
 def test_reading_imports_no_framework(trained):
     script = (
         "import sys; from pathlib import Path; from rollscope.files.bundle import gather\n"
-        "from rollscope.formats.sb3 import FORMAT; from rollscope.formats.questions import Questions\n"
+        "from rollscope.formats.sb3 import FORMAT; from rollscope.checkpoints.questions import Questions\n"
         "FORMAT.read(gather([Path(sys.argv[1])]), Questions())\n"
         "print(sorted({'torch', 'stable_baselines3', 'scipy'} & set(sys.modules)))"
     )

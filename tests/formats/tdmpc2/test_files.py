@@ -61,7 +61,7 @@ def test_no_other_frameworks_files_are_claimed(fixtures):
 
 def test_reading_does_not_import_torch():
     code = (
-        "import sys; from rollscope.formats.checkpoint import load;"
+        "import sys; from rollscope.checkpoints.checkpoint import load;"
         "load(sys.argv[1:]).card; sys.exit('torch' in sys.modules or 'dm_control' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, DATA / "mt80.pt"]).returncode == 0

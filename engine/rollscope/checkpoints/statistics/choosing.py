@@ -6,16 +6,21 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
 
 from rollscope.checkpoints.card import Card, Doubt, Need
 from rollscope.checkpoints.format import Inputs, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.statistics.files import Offer
 from rollscope.checkpoints.statistics.moments import HOW_TO_SAVE, Statistics
-from rollscope.checkpoints.statistics.policy import behind
 from rollscope.envs.spaces import Layout
-from rollscope.errors import Notice
+from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
+from rollscope.policies.layers import Normalise
+from rollscope.policies.normalised import behind
 from rollscope.policies.protocol import Policy, Setup
 
 KIND = "statistics"
@@ -95,7 +100,7 @@ def with_statistics(
     is_assumed = not (questions.answered("statistics") or inputs.required or usable[answer] is inputs.within)
 
     def build(setup: Setup) -> Policy:
-        return behind(statistics, reading.build(setup), setup.observation_space)
+        return behind(_normalisers(statistics, setup.observation_space), reading.build(setup))
 
     return Reading(_using(card, statistics, is_assumed), build)
 
@@ -157,3 +162,24 @@ def _default(usable: Mapping[str, Offer], bundle: Bundle, inputs: Inputs) -> str
 
 def _numbers(file: File) -> list[int]:
     return [int(one) for one in re.findall(r"(?<![v\d])\d{1,15}", file.name.stem.lower())]
+
+
+def _normalisers(statistics: Statistics, space: Space[Any]) -> dict[Any, Normalise]:
+    parts: dict[Any, Space[Any]] = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
+    widths = {key: Layout.of(part).width for key, part in parts.items()}
+    moments = {key: np.reshape(pair, (2, -1)) for key, pair in statistics.moments.items()}
+    if None in moments and None not in parts and statistics.width == sum(widths.values()):
+        # They are of the flattened dictionary.
+        pieces = np.split(moments[None], np.cumsum(list(widths.values()))[:-1], axis=1)
+        moments = dict(zip(parts, pieces, strict=True))
+    normalisers = {}
+    for key, pair in moments.items():
+        if not isinstance(part := parts.get(key), spaces.Box) or widths[key] != pair.shape[1]:
+            raise BadInput(
+                f"{statistics.name} does not fit the environment's observations, {Layout.of(space)}. Add the "
+                "statistics that were saved with this policy or, if it was trained without, set "
+                "statistics=none."
+            )
+        mean, deviation = pair.reshape(2, 1, *part.shape)
+        normalisers[key] = Normalise(mean, deviation, statistics.clip)
+    return normalisers

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
-from rollscope.checkpoints.weights import Weights, under
-from rollscope.policies.feedforward import Dense
+from rollscope.checkpoints.weights import Mismatch, WeightReader, Weights, under
+from rollscope.policies.layers import Dense
 
 Output = Literal["logits", "gaussian", "values", "distributions", "squashed", "deterministic"]
 
@@ -76,7 +76,7 @@ class Agent:
 
     @property
     def actions(self) -> int:
-        return len(self.layers[-1][0]) // (self.extras["atoms"].size if "atoms" in self.extras else 1)
+        return self.layers[-1].outputs // (self.extras["atoms"].size if "atoms" in self.extras else 1)
 
 
 def recognise(weights: Weights) -> Agent | None:
@@ -85,31 +85,30 @@ def recognise(weights: Weights) -> Agent | None:
     for prefix in prefixes:
         state = under(weights, prefix)
         for script in _SCRIPTS:
-            if agent := _as_script(script, state):
-                return agent
+            with suppress(Mismatch):
+                return _as_script(script, WeightReader(state))
     return None
 
 
-def _as_script(script: _Script, state: Weights) -> Agent | None:
-    names = [name for module in script.modules for name in _layer_names(module, state)]
-    used = [f"{name}.{part}" for name in names for part in ("weight", "bias")] + list(script.required)
-    acting = {key for key in state if not key.startswith("critic.")}
-    # PPO always has a critic, the others never. Any other entry is a change to the script.
-    if (acting != set(state)) != (script.algorithm == "PPO") or acting - set(script.optional) != set(used):
-        return None
-    if not all(_layer_names(module, state) for module in script.modules):
-        return None
-    stack = [(state[f"{name}.weight"], state[f"{name}.bias"]) for name in names]
-    convolutions = [layer for layer in stack if layer[0].ndim == 4]
+def _as_script(script: _Script, named: WeightReader) -> Agent:
+    names = []
+    for module in script.modules:
+        places = [f"{module}.{number}" for number in named.numbers(f"{module}.")]
+        names += places or [module]
+    stack = [named.dense(name, 4 if named.dimensions(f"{name}.weight") == 4 else 2) for name in names]
+    convolutions = [layer for layer in stack if layer.weight.ndim == 4]
     layers = stack[len(convolutions) :]
-    extras = {key: state[key] for key in (*script.required, *script.optional) if key in state}
-    if not _shapes_fit(convolutions, layers, extras):
-        return None
-    # Only the Atari scripts put a shared `network` or a `conv` before their logits.
-    if script.output == "logits" and bool(convolutions) != (len(script.modules) > 1):
-        return None
+    extras = {key: named.take(key) for key in (*script.required, *filter(named.has, script.optional))}
+    named.finish(r"^critic\.")
+    # PPO always has a critic, the others never. Only the Atari scripts put a module before their logits.
+    if (
+        named.has("critic.") != (script.algorithm == "PPO")
+        or (script.output == "logits" and bool(convolutions) != (len(script.modules) > 1))
+        or not _shapes_fit(convolutions, layers, extras)
+    ):
+        raise Mismatch
     certain = script.stock_widths is None
-    widths = tuple(len(weight) for weight, _ in stack[:-1])
+    widths = tuple(layer.outputs for layer in stack[:-1])
     return Agent(
         script.algorithm,
         script.output,
@@ -117,7 +116,7 @@ def _as_script(script: _Script, state: Weights) -> Agent | None:
         tuple(convolutions),
         tuple(layers),
         extras,
-        {key: value for key, value in state.items() if key in acting},
+        named.taken,
         certain,
         certain or widths in (script.stock_widths, _ATARI_WIDTHS),
         widths not in (script.stock_widths or _WIDTHS[script.output], _ATARI_WIDTHS),
@@ -125,17 +124,18 @@ def _as_script(script: _Script, state: Weights) -> Agent | None:
 
 
 def _shapes_fit(convolutions: Sequence[Dense], layers: Sequence[Dense], extras: Weights) -> bool:
-    if not layers or any(weight.ndim != 2 for weight, _ in layers):
+    if not layers or any(one.weight.ndim != 2 for one in layers):
         return False
-    if any(bias is None or bias.shape != weight.shape[:1] for weight, bias in (*convolutions, *layers)):
+    if any(one.bias is None for one in (*convolutions, *layers)):
         return False
-    for run in (convolutions, layers):
-        if any(after.shape[1] != len(before) for (before, _), (after, _) in pairwise(run)):
-            return False
-    first, last = layers[0][0], layers[-1][0]
+    if any(
+        after.inputs != before.outputs for run in (convolutions, layers) for before, after in pairwise(run)
+    ):
+        return False
+    first, last = layers[0].weight, layers[-1].weight
     if convolutions and not (
-        [weight.shape[2:] for weight, _ in convolutions] == _ATARI_KERNELS
-        and first.shape[1] == len(convolutions[-1][0]) * 7 * 7
+        [one.weight.shape[2:] for one in convolutions] == _ATARI_KERNELS
+        and first.shape[1] == convolutions[-1].outputs * 7 * 7
     ):
         return False
     if "atoms" in extras:
@@ -143,10 +143,3 @@ def _shapes_fit(convolutions: Sequence[Dense], layers: Sequence[Dense], extras: 
     shapes = {"fc_logstd.weight": [last.shape], "fc_logstd.bias": [(len(last),)]}
     widths = {key: first.shape[1] if key in STATISTICS else len(last) for key in extras}
     return all(extras[key].shape in shapes.get(key, [(width,), (1, width)]) for key, width in widths.items())
-
-
-def _layer_names(module: str, state: Weights) -> list[str]:
-    if f"{module}.weight" in state:
-        return [module]
-    places = [int(match[1]) for key in state if (match := re.fullmatch(rf"{module}\.(\d+)\.weight", key))]
-    return [f"{module}.{place}" for place in sorted(places)]

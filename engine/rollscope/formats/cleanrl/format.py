@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -20,12 +21,11 @@ from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file
-from rollscope.formats.cleanrl import policies
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
+from rollscope.formats.cleanrl.policy import build_policy
 from rollscope.formats.mlp import heads
 from rollscope.formats.mlp.format import PlainMLP
 from rollscope.policies.activations import NAMES
-from rollscope.policies.protocol import Policy, Setup
 
 _SUFFIX = ".cleanrl_model"
 _EVENTS = "events.out.tfevents.*"
@@ -97,13 +97,9 @@ class CleanRL(Format):
             inputs = replace(inputs, fit=lambda statistics: "inside", required="")
 
         atari = bool(agent.convolutions)
-        observations = Layout.box(84, 84, 1) if atari else Layout.flat(agent.layers[0][0].shape[1])
+        observations = Layout.box(84, 84, 1) if atari else Layout.flat(agent.layers[0].inputs)
         actions = Layout.discrete(agent.actions) if agent.output in _DISCRETE else Layout.box(agent.actions)
-        widths = ", ".join(str(len(weight)) for weight, _ in agent.layers[:-1])
-
-        def build(setup: Setup) -> Policy:
-            return policies.build(agent, between, normalisation, setup)
-
+        widths = ", ".join(str(layer.outputs) for layer in agent.layers[:-1])
         card = Card(
             "CleanRL",
             _algorithm(agent, entries, path),
@@ -119,7 +115,7 @@ class CleanRL(Format):
             workload="convolution" if atari else "small",
             doubts=(_AS_IN_THE_SCRIPT,),
         )
-        return Reading(card, build, inputs)
+        return Reading(card, partial(build_policy, agent, between, normalisation), inputs)
 
     def beside(self, path: Path) -> Iterable[Path]:
         return path.parent.glob(_EVENTS) if path.is_file() and _RUN.fullmatch(path.parent.name) else ()

@@ -10,7 +10,7 @@ import numpy as np
 from rollscope.formats.gp.model import Model
 from rollscope.formats.gp.posterior import Posterior
 from rollscope.policies.backend import Backend, Layer
-from rollscope.policies.feedforward import bounds
+from rollscope.policies.distributions import bounds
 from rollscope.policies.flattening import flattener
 from rollscope.policies.protocol import Batch, Setup, Streams
 
@@ -22,7 +22,7 @@ class GaussianProcessPolicy:
     def __init__(self, backend: Backend, model: Model, posterior: Posterior, setup: Setup) -> None:
         self._backend, self._model, self._posterior = backend, model, posterior
         self._flatten = flattener(setup.observation_space)
-        self._low, self._high = bounds(setup)
+        self._low, self._high = bounds(setup.action_space)
         self._noise = np.zeros((model.actions, model.actions)) if model.noise is None else model.noise
         self._stochastic = setup.stochastic
         if setup.stochastic:

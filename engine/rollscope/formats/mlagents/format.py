@@ -17,8 +17,8 @@ from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.mlagents import results
-from rollscope.formats.mlagents.network import Network, Signature
-from rollscope.formats.mlagents.policy import MASK_KEY, MLAgentsPolicy, action_layout, observation_layout
+from rollscope.formats.mlagents.network import Actor, Signature
+from rollscope.formats.mlagents.policy import MASK_KEY, action_layout, build_policy, observation_layout
 from rollscope.formats.mlagents.records import Records, read_records
 from rollscope.formats.mlagents.results import Run
 from rollscope.formats.mlagents.saved_files import Saved, parse_name
@@ -59,7 +59,7 @@ class MLAgents(Format):
             if setup.device != "cpu" and not signature.others:
                 by_torch = sorted(chosen.files, key=lambda one: one.kind != "torch")
                 used = read_first(by_torch, run, bundle)[1]
-            return MLAgentsPolicy(used, setup, masked=masked, raw_mean=raw_mean)
+            return build_policy(used, setup, masked=masked, raw_mean=raw_mean)
 
         card = Card(
             self.title,
@@ -139,7 +139,7 @@ def _ask_raw_mean(signature: Signature, questions: Questions) -> bool:
     return questions.choose("mean", help, ("raw", "tanh"), "raw") == "raw"
 
 
-def _algorithm(network: Network, records: Records) -> str:
+def _algorithm(network: Actor, records: Records) -> str:
     if records.trainer:
         return _TRAINERS.get(records.trainer.lower(), records.trainer)
     if any(key.startswith("encoding/latent/") for key in network.weights):

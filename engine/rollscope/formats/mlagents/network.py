@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rollscope.checkpoints.weights import Weights
+from rollscope.policies.network import Network
 from rollscope.policies.protocol import Streams
 
 
@@ -29,7 +30,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Feed:
     """Float32, one row per episode."""
 
     vector: np.ndarray
@@ -41,24 +42,16 @@ class Inputs:
     """The last discrete actions, which TensorFlow-era policies with memory observe."""
 
 
-@dataclass(frozen=True)
-class Outputs:
-    continuous: np.ndarray | None
-    logits: np.ndarray | None
-    """The branches side by side."""
-    memory: Any
-
-
-# Given streams, it samples the continuous actions.
-Forward: TypeAlias = Callable[[Inputs, Streams | None], Outputs]
+# Gives the continuous actions, then each branch's logits, and the new memory. Given streams, it samples.
+Graph: TypeAlias = Callable[[Feed, Streams | None], tuple[np.ndarray, Any]]
 
 
 @dataclass(frozen=True)
-class Network:
+class Actor:
     signature: Signature
     weights: Weights
-    build: Callable[[str, bool], Forward]
-    """Takes the device, and whether continuous actions are to be the raw mean (see `Signature`)."""
+    network: Network | Callable[[str, bool], Graph]
+    """Layers, or what builds a graph from the device and whether it is to give the raw mean."""
 
 
 def branches_from_slices(bounds: Iterable[tuple[int, int]], total: int) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,14 +24,7 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.formats.mlagents.network import (
-    Forward,
-    Inputs,
-    Network,
-    Outputs,
-    Signature,
-    branches_from_slices,
-)
+from rollscope.formats.mlagents.network import Actor, Feed, Graph, Signature, branches_from_slices
 from rollscope.policies.onnx_runner import OnnxRunner
 from rollscope.policies.protocol import Streams
 
@@ -64,7 +57,7 @@ def read_weights(model: ModelProto) -> Weights:
     }
 
 
-def read_network(file: File) -> Network:
+def read_network(file: File) -> Actor:
     model = read_onnx(file)
     with reading(file.name):
         inputs = {port.name.removesuffix(":0"): port for port in inputs_of(model)}
@@ -83,7 +76,7 @@ def read_network(file: File) -> Network:
         weights = read_weights(cut_to(model, wanted))
         require_finite(weights, file)
         signature = _signature(model, inputs, outputs, wiring)
-    return Network(signature, weights, partial(_build, model, file, wiring, signature))
+    return Actor(signature, weights, partial(_build, model, file, wiring, signature))
 
 
 def _row_shape(port: Port) -> tuple[int, ...]:
@@ -179,15 +172,14 @@ def _arranged(sensor: np.ndarray, name: str, wiring: _Wiring) -> np.ndarray:
 
 def _build(
     model: ModelProto, file: File, wiring: _Wiring, signature: Signature, device: str, raw_mean: bool
-) -> Forward:
+) -> Graph:
     action = wiring.mean if raw_mean else wiring.sampled
     wanted = [name for name in (action, *wiring.logits, wiring.memory) if name]
     names = wiring.inputs
     one_step = {names["sequence_length"]: 1.0} if "sequence_length" in names else {}
     runner = OnnxRunner(model, file, device, wanted, fixed=one_step)
-    logits_from = 1 if action else 0
 
-    def forward(inputs: Inputs, streams: Streams | None) -> Outputs:
+    def forward(inputs: Feed, streams: Streams | None) -> tuple[np.ndarray, Any]:
         count = len(inputs.vector)
         feed = {name: inputs.vector[:, columns] for name, columns in wiring.vectors}
         for name, sensor in zip(wiring.others, inputs.others, strict=True):
@@ -198,11 +190,7 @@ def _build(
             extra["epsilon"] = np.zeros((count, width)) if streams is None else streams.normal(width)
         feed |= {names[key]: value for key, value in extra.items() if key in names}
         results, _ = runner.run(feed, count, streams, [])
-        logits = results[logits_from : logits_from + len(wiring.logits)]
-        return Outputs(
-            results[0] if action else None,
-            np.concatenate(logits, axis=1) if logits else None,
-            results[-1] if wiring.memory else inputs.memory,
-        )
+        memory = results.pop() if wiring.memory else inputs.memory
+        return results[0] if len(results) == 1 else np.concatenate(results, axis=1), memory
 
     return forward

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,16 @@ from gymnasium import Space, spaces
 
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.mlagents.network import Inputs, Network, Signature
-from rollscope.policies.distributions import pick_branches
+from rollscope.formats.mlagents.network import Actor, Feed, Graph, Signature
+from rollscope.policies.activations import TANH
+from rollscope.policies.backend import Backend
+from rollscope.policies.distributions import Categorical, from_first_action
 from rollscope.policies.flattening import flattener
-from rollscope.policies.protocol import Batch, Setup, Streams
+from rollscope.policies.inputs import Flatten
+from rollscope.policies.layers import Parallel
+from rollscope.policies.network import Input, Network, NetworkPolicy
+from rollscope.policies.protocol import Batch, Policy, Setup
+from rollscope.policies.stages import Forward, NetworkState, Stages
 
 MASK_KEY = "action_mask"
 
@@ -37,63 +42,68 @@ def action_layout(signature: Signature) -> Layout:
     return Layout.multi_discrete(*signature.branches)
 
 
-@dataclass(frozen=True)
-class State:
-    streams: Streams | None
-    memory: Any
-    previous: np.ndarray
-    all_allowed: np.ndarray
+def build_policy(actor: Actor, setup: Setup, *, masked: bool, raw_mean: bool) -> Policy:
+    signature, raw_mean = actor.signature, raw_mean and not setup.stochastic
+    space = _without_masks(setup.observation_space, signature) if masked else setup.observation_space
+    mask = MASK_KEY if masked else None
+    if isinstance(actor.network, Network):
+        network = replace(actor.network, inputs=[Input([Flatten(space)])])
+        continuous = [*network.distribution, *([TANH] if signature.squashed and not raw_mean else [])]
+    else:
+        # A graph samples its continuous actions, applies its masks and uses the device by itself.
+        network = Network(layers=[_Feeding(actor.network(setup.device, raw_mean), signature, space, masked)])
+        continuous, mask, setup = [], None, replace(setup, device="cpu")
+    branches = signature.branches
+    distribution: Stages = (
+        [Categorical(branches if len(branches) > 1 else (), mask)] if branches else continuous
+    )
+    if signature.continuous and branches:
+        parts: list[Stages] = [continuous, [Categorical(branches, mask)]]
+        distribution = [Parallel(parts, (signature.continuous, sum(branches)))]
+    start = from_first_action(setup.action_space)
+    return NetworkPolicy(replace(network, distribution=distribution, to_environment=start), setup)
 
 
-class MLAgentsPolicy:
-    def __init__(self, network: Network, setup: Setup, *, masked: bool, raw_mean: bool) -> None:
-        self._signature, self._stochastic, self._masked = network.signature, setup.stochastic, masked
-        self._sensors = _sensor_reader(setup.observation_space, network.signature, masked)
-        self._first_action = getattr(setup.action_space, "start", 0)
-        self._forward = network.build(setup.device, raw_mean and not setup.stochastic)
-
-    def start(self, streams: Streams) -> State:
-        count, signature = len(streams), self._signature
-        return State(
-            streams if self._stochastic else None,
-            np.zeros((count, signature.memory), np.float32),
-            np.zeros((count, len(signature.branches)), np.float32),
-            np.ones((count, sum(signature.branches)), np.float32),
+def _without_masks(space: Space[Any], signature: Signature) -> Space[Any]:
+    choices = sum(signature.branches)
+    if not isinstance(space, spaces.Dict) or getattr(space.get(MASK_KEY), "shape", None) != (choices,):
+        raise BadInput(
+            f"masks=observation needs a Dict observation whose {MASK_KEY} has {choices} entries, but the "
+            f"environment gives {Layout.of(space)}. Set masks=none."
         )
-
-    def act(
-        self, observations: Batch, previous_actions: np.ndarray, previous_rewards: np.ndarray, state: State
-    ) -> tuple[np.ndarray, State]:
-        vector, others = self._sensors(observations)
-        masks = observations[MASK_KEY].astype(np.float32) if self._masked else state.all_allowed
-        out = self._forward(Inputs(vector, others, masks, state.memory, state.previous), state.streams)
-        if out.logits is None:
-            assert out.continuous is not None
-            return out.continuous, State(state.streams, out.memory, state.previous, state.all_allowed)
-        chosen = pick_branches(out.logits, self._signature.branches, state.streams)
-        after = State(state.streams, out.memory, np.nan_to_num(chosen), state.all_allowed)
-        if out.continuous is not None:
-            return np.concatenate([out.continuous, chosen], axis=1), after
-        return (chosen[:, 0] if chosen.shape[1] == 1 else chosen) + self._first_action, after
+    return spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
 
 
-def _sensor_reader(
-    space: Space[Any], signature: Signature, masked: bool
-) -> Callable[[Batch], tuple[np.ndarray, list[np.ndarray]]]:
-    if signature.others:
-        return lambda batch: _split_sensors(batch if isinstance(batch, tuple) else (batch,), signature)
-    if masked:
-        choices = sum(signature.branches)
-        if not isinstance(space, spaces.Dict) or getattr(space.spaces.get(MASK_KEY), "shape", None) != (
-            choices,
-        ):
-            raise BadInput(
-                f"masks=observation needs a Dict observation whose {MASK_KEY} has {choices} entries, but the "
-                f"environment gives {Layout.of(space)}. Set masks=none."
-            )
-        space = spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
-    flatten = flattener(space)
-    return lambda batch: (flatten(batch).astype(np.float32, copy=False), [])
+@dataclass(frozen=True, eq=False)
+class _Feeding:
+    """The stage that runs a graph."""
+
+    graph: Graph
+    signature: Signature
+    space: Space[Any]
+    masked: bool
+
+    def build(self, on: Backend) -> Forward:
+        signature, flatten, branches = self.signature, flattener(self.space), self.signature.branches
+
+        def forward(batch: Batch, state: NetworkState) -> np.ndarray:
+            if signature.others:
+                vector, others = _split_sensors(batch if isinstance(batch, tuple) else (batch,), signature)
+            else:
+                vector, others = flatten(batch).astype(np.float32, copy=False), []
+            count = len(vector)
+            if self not in state.memory:
+                blank = on.zeros(count, signature.memory), on.zeros(count, len(branches))
+                state.memory[self] = *blank, on.zeros(count, sum(branches)) + 1
+            memory, previous, masks = state.memory[self]
+            if branches and state.chosen is not None:
+                previous = np.nan_to_num(state.chosen.reshape(count, -1)[:, signature.continuous :])
+            masks = batch[MASK_KEY].astype(np.float32) if self.masked else masks
+            outputs, memory = self.graph(Feed(vector, others, masks, memory, previous), state.streams)
+            state.memory[self] = memory, previous, masks
+            return outputs
+
+        return forward
 
 
 def _split_sensors(

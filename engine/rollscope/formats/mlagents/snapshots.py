@@ -17,7 +17,7 @@ from rollscope.files.onnx_models import read_onnx
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_state
-from rollscope.formats.mlagents.network import Network
+from rollscope.formats.mlagents.network import Actor
 from rollscope.formats.mlagents.results import Run
 from rollscope.formats.mlagents.saved_files import KINDS, Saved, shards_of
 
@@ -74,7 +74,7 @@ def _require_one_policy(files: Sequence[Saved], bundle: Bundle) -> None:
             raise BadInput(f"{files[0].file} and {other.file} hold different policies. Give one of them.")
 
 
-def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved, Network]:
+def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved, Actor]:
     """The first of a policy's files that can be used."""
     errors = []
     for saved in files:
@@ -85,7 +85,7 @@ def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved,
     raise errors[0]
 
 
-def _network(saved: Saved, run: Run, bundle: Bundle) -> Network:
+def _network(saved: Saved, run: Run, bundle: Bundle) -> Actor:
     if saved.kind == "onnx":
         return onnx_export.read_network(saved.file)
     if saved.kind == "torch":

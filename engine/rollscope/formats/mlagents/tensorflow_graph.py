@@ -17,14 +17,7 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
 from rollscope.files.tensorflow_graphs import read_graph
-from rollscope.formats.mlagents.network import (
-    Forward,
-    Inputs,
-    Network,
-    Outputs,
-    Signature,
-    branches_from_slices,
-)
+from rollscope.formats.mlagents.network import Actor, Feed, Graph, Signature, branches_from_slices
 from rollscope.formats.mlagents.tensorflow_operations import slices_of
 from rollscope.formats.mlagents.tensorflow_program import Program
 from rollscope.policies.protocol import Streams
@@ -33,7 +26,7 @@ _CAMERA = re.compile(r"visual_observation_(\d+)")
 _INPUTS = {"vector_observation", "action_masks", "recurrent_in", "prev_action", "epsilon", "sequence_length"}
 
 
-def read_network(graph_file: File, restored: Weights | None = None, name: File | None = None) -> Network:
+def read_network(graph_file: File, restored: Weights | None = None, name: File | None = None) -> Actor:
     """`restored` are the variables of the checkpoint `name`."""
     graph, name = read_graph(graph_file), name or graph_file
     with reading(graph_file.name):
@@ -60,7 +53,7 @@ def read_network(graph_file: File, restored: Weights | None = None, name: File |
             raw_mean=False,
             normalised=any("running_mean" in key for key in program.weights),
         )
-    return Network(signature, program.weights, partial(_build, program, name, cameras, signature))
+    return Actor(signature, program.weights, partial(_build, program, name, cameras, signature))
 
 
 def _branches(program: Program) -> tuple[int, ...]:
@@ -74,13 +67,13 @@ def _branches(program: Program) -> tuple[int, ...]:
 
 def _build(
     program: Program, name: File, cameras: list[str], signature: Signature, device: str, raw_mean: bool
-) -> Forward:
+) -> Graph:
     if device != "cpu":
         raise BadInput(
             f"{name} is a TensorFlow graph, which Rollscope runs on the CPU only. Use --device cpu."
         )
 
-    def forward(inputs: Inputs, streams: Streams | None) -> Outputs:
+    def forward(inputs: Feed, streams: Streams | None) -> tuple[np.ndarray, Any]:
         def noise(shape: Any) -> np.ndarray:
             if len(shape) != 2 or shape[0] != len(inputs.vector):
                 raise BadInput(f"{name} shares its noise across a batch. Convert it to ONNX with tf2onnx.")
@@ -97,8 +90,7 @@ def _build(
         if "epsilon" in program.placeholders:
             feed["epsilon"] = noise((len(inputs.vector), signature.continuous))
         action, *memory = program.run(feed, noise)
-        continuous, logits = (None, action) if signature.branches else (action, None)
-        return Outputs(continuous, logits, memory[0] if memory else inputs.memory)
+        return action, memory[0] if memory else inputs.memory
 
     # Nothing has checked yet that the graph's operations fit together.
     with reading(name):
@@ -110,5 +102,5 @@ def _build(
         ]
         vector, masks, memory, previous = (np.ones((1, *shape), np.float32) for shape in shapes)
         frames = [np.ones((1, *shape), np.float32) for shape in signature.others]
-        forward(Inputs(vector, frames, masks, memory, previous), None)
+        forward(Feed(vector, frames, masks, memory, previous), None)
     return forward

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.checkpoints.weights import Weights, as_weights
-from rollscope.policies.feedforward import Dense
+from rollscope.checkpoints.weights import Mismatch, WeightReader, Weights, as_weights
+from rollscope.policies.layers import Dense
 
 _MOST_LAYERS = 64
 # Differently named groups of layers, of which every order is tried.
@@ -36,11 +36,11 @@ class Chain:
 
     @property
     def inputs(self) -> int:
-        return self.layers[0][0].shape[1]
+        return self.layers[0].inputs
 
     @property
     def outputs(self) -> int:
-        return len(self.layers[-1][0])
+        return self.layers[-1].outputs
 
 
 def find_chains(entries: Mapping[str, Any], *, ordered: bool) -> dict[str, Chain]:
@@ -82,28 +82,25 @@ def _alternatives(weights: Weights, ordered: bool) -> dict[str, Chain]:
 
 
 def _chain(weights: Weights, ordered: bool) -> Chain | None:
-    layers: dict[str, Dense] = {
-        key.removesuffix("weight"): (value, weights.get(f"{key.removesuffix('weight')}bias"))
+    named = WeightReader(weights)
+    linear = [
+        key.removesuffix("weight").removesuffix(".")
         for key, value in weights.items()
         if key.rpartition(".")[2] == "weight" and value.ndim == 2 and value.dtype.kind == "f"
-    }
-    rest = [key for key in weights if key.removesuffix("weight").removesuffix("bias") not in layers]
-    if not 0 < len(layers) <= _MOST_LAYERS or len(rest) > 1 or not all(map(_LOG_STD.search, rest)):
+    ]
+    log_std = named.optional(next(filter(_LOG_STD.search, weights), "log_std"))
+    try:
+        layers = {name: named.dense(name) for name in linear}
+        named.finish()
+    except Mismatch:
         return None
-    biases = [(weight, bias) for weight, bias in layers.values() if bias is not None]
-    if any(bias.shape != weight.shape[:1] for weight, bias in biases):
+    has_embedding = any("emb" in name.lower() and layer.bias is None for name, layer in layers.items())
+    if not 0 < len(layers) <= _MOST_LAYERS or has_embedding:
         return None
-    if any("emb" in name.lower() and bias is None for name, (_, bias) in layers.items()):
+    names = _order({name: layer.weight.shape for name, layer in layers.items()}, ordered)
+    if names is None or (log_std is not None and log_std.size not in (1, layers[names[-1]].outputs)):
         return None
-    names = _order({name: weight.shape for name, (weight, _) in layers.items()}, ordered)
-    if names is None:
-        return None
-    log_std = weights[rest[0]] if rest else None
-    if log_std is not None and log_std.size not in (1, len(layers[names[-1]][0])):
-        return None
-    return Chain(
-        tuple(name.rstrip(".") for name in names), tuple(map(layers.__getitem__, names)), log_std, weights
-    )
+    return Chain(tuple(names), tuple(layers[name] for name in names), log_std, weights)
 
 
 def _order(shapes: Mapping[str, tuple[int, ...]], ordered: bool) -> list[str] | None:

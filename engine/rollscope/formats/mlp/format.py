@@ -18,9 +18,11 @@ from rollscope.files.safetensor_files import is_safetensors
 from rollscope.formats.mlp import heads
 from rollscope.formats.mlp.chains import CRITIC, find_chains
 from rollscope.formats.mlp.joints import ask_activations
-from rollscope.policies.backend import backend_for
-from rollscope.policies.feedforward import FeedForward, perceptron
+from rollscope.policies.activations import Activation
+from rollscope.policies.inputs import Flatten
+from rollscope.policies.network import Input, Network, NetworkPolicy
 from rollscope.policies.protocol import Policy, Setup
+from rollscope.policies.stages import Stage
 
 _AS_TOLD = Doubt(
     "Weights do not say how they are played: the activations or the head may differ from training's, or "
@@ -57,11 +59,14 @@ class PlainMLP(Format):
         observations, actions = Layout.flat(chain.inputs), heads.layout(head, chain) if head else None
 
         def build(setup: Setup) -> Policy:
-            backend = backend_for(setup.device)
-            network = perceptron(backend, chain.layers, between)
-            return FeedForward(backend, network, heads.build(head or "", chain, setup), setup)
+            layers: list[Stage] = [chain.layers[0]]
+            for joint, layer in zip(between, chain.layers[1:], strict=True):
+                layers += [Activation(joint), layer]
+            inputs = [Input([Flatten(setup.observation_space)])]
+            distribution = heads.distribution(head or "", chain, setup.action_space)
+            return NetworkPolicy(Network(inputs, layers, distribution=distribution), setup)
 
-        steps = [f"{name} ({len(layer[0])})" for name, layer in zip(chain.names, chain.layers, strict=True)]
+        steps = [f"{name} ({layer.outputs})" for name, layer in zip(chain.names, chain.layers, strict=True)]
         details = [("Layers", " → ".join([f"{chain.inputs} inputs", *steps]))]
         if head:
             details.append(("Sampled actions", heads.describe_sampling(head, chain)))

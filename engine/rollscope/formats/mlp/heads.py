@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from gymnasium import Space
 
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.formats.mlp.chains import Chain
-from rollscope.policies.distributions import pick
-from rollscope.policies.feedforward import Head, bounds, gaussian
-from rollscope.policies.protocol import Setup, Streams
+from rollscope.policies.activations import TANH
+from rollscope.policies.distributions import SAC_LOG_STD, Categorical, Gaussian, bounds, from_first_action
+from rollscope.policies.layers import Affine, Clip
+from rollscope.policies.stages import Stage, Stages
 
 HELP = (
     "Weights do not tell how the outputs become actions: argmax (logits or Q-values), linear (clipped), tanh "
@@ -19,8 +23,6 @@ HELP = (
 _HALVED = ("gaussian", "tanh_gaussian")
 _WHOLE = ("linear", "tanh", "tanh_unscaled")
 NAMES = ("argmax", *_WHOLE, *_HALVED)
-# The range that SAC implementations usually clamp to.
-_LOG_STD_RANGE = (-20.0, 2.0)
 
 
 def choices(chain: Chain) -> list[str]:
@@ -43,28 +45,16 @@ def describe_sampling(name: str, chain: Chain) -> str:
     return "the same as deterministic ones: the file holds no standard deviation"
 
 
-def build(name: str, chain: Chain, setup: Setup) -> Head:
+def distribution(name: str, chain: Chain, space: Space[Any]) -> Stages:
     if name == "argmax":
-        first = int(getattr(setup.action_space, "start", 0))
-        return lambda logits, streams: pick(logits, streams) + first
-    if name == "linear":
-        return gaussian(setup, chain.log_std)
-    low, high = bounds(setup)
-    stretched = name in ("tanh", "tanh_gaussian")
-    if stretched and not (np.isfinite(low).all() and np.isfinite(high).all()):
-        raise BadInput(
-            f"head={name} needs bounded actions, not {setup.action_space}. Use head=tanh_unscaled."
-        )
-    centre, reach = ((high + low) / 2, (high - low) / 2) if stretched else (0.0, 1.0)
-
-    def head(outputs: np.ndarray, streams: Streams | None) -> np.ndarray:
-        log_std = chain.log_std
-        if name in _HALVED:
-            outputs, log_std = outputs[:, : len(low)], outputs[:, len(low) :].clip(*_LOG_STD_RANGE)
-        if streams is not None and log_std is not None:
-            outputs = outputs + np.exp(log_std) * streams.normal(len(low))
-        if name != "gaussian":
-            outputs = centre + reach * np.tanh(outputs)
-        return np.minimum(np.maximum(outputs, low), high)
-
-    return head
+        return [Categorical(), *from_first_action(space)]
+    low, high = bounds(space)
+    stages: list[Stage] = []
+    if name in _HALVED or chain.log_std is not None:
+        stages.append(Gaussian("outputs" if chain.log_std is None else chain.log_std, SAC_LOG_STD))
+    stages += [TANH] if "tanh" in name else []
+    if name in ("tanh", "tanh_gaussian"):
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            raise BadInput(f"head={name} needs bounded actions, not {space}. Use head=tanh_unscaled.")
+        stages.append(Affine((high - low) / 2, (high + low) / 2))
+    return [*stages, Clip(low, high)]

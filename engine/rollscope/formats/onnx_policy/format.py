@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.weights import Weights, count, require_finite
+from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
@@ -26,12 +27,15 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.formats.onnx_policy.head import ask_head
+from rollscope.formats.onnx_policy.head import ask_head, distribution
 from rollscope.formats.onnx_policy.normalisers import inputs_taken
-from rollscope.formats.onnx_policy.observations import is_image, layout_of, row_shape
-from rollscope.formats.onnx_policy.policy import OnnxPolicy, Plan
-from rollscope.formats.onnx_policy.roles import Role, ask_roles
+from rollscope.formats.onnx_policy.roles import ask_roles
+from rollscope.policies.layers import Reshape
+from rollscope.policies.network import Network, NetworkPolicy
+from rollscope.policies.onnx_graph import OnnxGraph
+from rollscope.policies.onnx_inputs import PortRole, is_image, row_shape
 from rollscope.policies.onnx_runner import batch_axis
+from rollscope.policies.protocol import Policy, Setup
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -89,7 +93,7 @@ class OnnxFormat(Format):
             model, [one for one in outputs if one.name not in fed_back] or outputs, rows, questions
         )
         pixel_scale = _ask_pixel_scale(model, constants, observed, rows, questions)
-        observations = layout_of(observed, rows)
+        observations = _layout(observed, rows)
         atari = _ask_atari(observed, rows, questions)
         if head is None or pixel_scale is None or atari is None:
             return Reading.blocked(replace(card, observations=observations))
@@ -106,8 +110,29 @@ class OnnxFormat(Format):
             ),
             doubts=(_AS_EXPORTED,),
         )
-        build = partial(OnnxPolicy, model, Plan(str(file), roles, head, rows, pixel_scale))
+
+        def build(setup: Setup) -> Policy:
+            graph = OnnxGraph(model, str(file), roles, head.port.name, rows, pixel_scale, setup)
+            stages, samples = distribution(head, graph.runner.widths[0], setup.action_space)
+            if setup.stochastic and not samples and not graph.runner.is_random:
+                raise BadInput(
+                    f"{file} gives nothing to sample from. Run it without --stochastic or, if its output "
+                    "is a distribution, say which with head=logits, probabilities or gaussian."
+                )
+            shape = Reshape(setup.action_space.shape or ())
+            # The graph uses the device by itself.
+            return NetworkPolicy(Network((), [graph], (), [*stages, shape]), replace(setup, device="cpu"))
+
         return Reading(card, build, inputs_taken(model, file, constants, [role.port for role in observed]))
+
+
+def _layout(roles: Sequence[PortRole], rows: int | None) -> Layout | None:
+    """None where the widths do not tell: an index stands for any number of choices, a key for any Dict."""
+    for role in roles:
+        index = role.port.dtype.kind == "i" or (len(role.port.shape) < 2 and not row_shape(role.port, rows))
+        if index or role.source:
+            return None
+    return Layout.flat(sum(math.prod(row_shape(role.port, rows)) for role in roles))
 
 
 def _ask_rows(port: Port, file: File, questions: Questions) -> int | None:
@@ -128,7 +153,11 @@ def _ask_rows(port: Port, file: File, questions: Questions) -> int | None:
 
 
 def _ask_pixel_scale(
-    model: ModelProto, constants: Weights, observed: Sequence[Role], rows: int | None, questions: Questions
+    model: ModelProto,
+    constants: Weights,
+    observed: Sequence[PortRole],
+    rows: int | None,
+    questions: Questions,
 ) -> float | None:
     """What an image's bytes are divided by before the graph gets them."""
     images = [
@@ -144,7 +173,7 @@ def _ask_pixel_scale(
     return None if answer is None else 255 if answer == "0-1" else 1
 
 
-def _ask_atari(observed: Sequence[Role], rows: int | None, questions: Questions) -> str | None:
+def _ask_atari(observed: Sequence[PortRole], rows: int | None, questions: Questions) -> str | None:
     if [row_shape(role.port, rows) for role in observed] not in ([(4, 84, 84)], [(84, 84, 4)]):
         return "none"
     help = (

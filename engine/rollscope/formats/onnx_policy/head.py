@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,16 +15,16 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.onnx_models import Port, attributes_of, constants_of, last_operation
-from rollscope.formats.onnx_policy.observations import row_shape
 from rollscope.formats.onnx_policy.ranges import Span, is_between, span_of
-from rollscope.formats.onnx_policy.roles import plain_name
-from rollscope.policies.distributions import pick_branches
-from rollscope.policies.protocol import Streams
+from rollscope.policies.activations import TANH, Activation
+from rollscope.policies.backend import Backend
+from rollscope.policies.distributions import Bernoulli, Gaussian, categorical, from_first_action
+from rollscope.policies.layers import Affine, Clip
+from rollscope.policies.onnx_inputs import plain_name, row_shape
+from rollscope.policies.stages import Forward, NetworkState, Stage, Stages
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-Decide = Callable[[np.ndarray, Streams | None], np.ndarray]
 
 KINDS = ("auto", "actions", "logits", "probabilities", "q_values", "gaussian")
 # In order of preference, with what each name says about the values.
@@ -149,7 +149,7 @@ def _choices(model: ModelProto, value: str) -> int | None:
     return width if width > 1 else None
 
 
-def decider(head: Head, width: int, space: Space[Any]) -> tuple[Decide, bool]:
+def distribution(head: Head, width: int, space: Space[Any]) -> tuple[Stages, bool]:
     """From the output's rows of `width` numbers to actions, and whether it can sample them."""
     size, kind = math.prod(space.shape or ()), head.kind
     scores = kind in ("auto", "logits", "probabilities", "q_values")
@@ -160,49 +160,47 @@ def decider(head: Head, width: int, space: Space[Any]) -> tuple[Decide, bool]:
             return _continuous(head, space), kind == "gaussian"
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        start = np.ravel(space.start)
         if kind == "actions" and width == size:
-            return lambda values, streams: _indices(values, sizes, head.port) + start, False
+            return [_Indices(sizes, head.port), *from_first_action(space)], False
         if scores and width == sizes.sum():
-            logits = _logarithm if kind == "probabilities" else np.asarray
-            return (
-                lambda values, streams: pick_branches(logits(values), sizes.tolist(), streams) + start,
-                samples,
-            )
+            logits = [_Logarithm()] if kind == "probabilities" else []
+            return [*logits, categorical(space, samples=samples), *from_first_action(space)], samples
     elif isinstance(space, spaces.MultiBinary) and width == size and (samples or kind == "actions"):
-        return _binary(kind), samples
+        chances = [Activation("sigmoid")] if kind == "logits" else []
+        return [*chances, Bernoulli(takes_logits=False, samples=samples)], samples
     raise BadInput(
         f"The output {head.port}, read as head={kind}, does not fit the actions {Layout.of(space)}. "
         "Choose the environment that the policy was trained on, or set output and head."
     )
 
 
-def _logarithm(probabilities: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log(probabilities)
+class _Logarithm:
+    def build(self, on: Backend) -> Forward:
+        return np.errstate(divide="ignore", invalid="ignore")(lambda probabilities, _: np.log(probabilities))
 
 
-def _indices(values: np.ndarray, sizes: np.ndarray, port: Port) -> np.ndarray:
-    wrong = (values < 0) | (values >= sizes) | (values % 1 > 0)
-    if wrong.any():
-        raise BadInput(
-            f"The output {port.name} gave {values[wrong][0]}, which is not one of the environment's actions. "
-            "Choose the environment that the policy was trained on, or set output and head."
-        )
-    return values
+@dataclass(frozen=True)
+class _Indices:
+    """Checks the choices that a graph made itself."""
+
+    sizes: np.ndarray
+    port: Port
+
+    def build(self, on: Backend) -> Forward:
+        def forward(values: np.ndarray, _: NetworkState) -> np.ndarray:
+            wrong = (values < 0) | (values >= self.sizes) | (values % 1 > 0)
+            if wrong.any():
+                raise BadInput(
+                    f"The output {self.port.name} gave {values[wrong][0]}, which is not one of the "
+                    "environment's actions. Choose the environment that the policy was trained on, or set "
+                    "output and head."
+                )
+            return values
+
+        return forward
 
 
-def _binary(kind: str) -> Decide:
-    def decide(values: np.ndarray, streams: Streams | None) -> np.ndarray:
-        chances = 0.5 * np.tanh(0.5 * values) + 0.5 if kind == "logits" else values
-        return np.where(
-            np.isnan(chances), np.nan, chances > (streams.uniform(values.shape[1]) if streams else 0.5)
-        )
-
-    return decide
-
-
-def _continuous(head: Head, space: spaces.Box) -> Decide:
+def _continuous(head: Head, space: spaces.Box) -> Stages:
     low, high = space.low.ravel(), space.high.ravel()
     centre: np.ndarray | float = 0.0
     radius: np.ndarray | float = 1.0
@@ -220,12 +218,5 @@ def _continuous(head: Head, space: spaces.Box) -> Decide:
             f"{head.port.name} lies between {head.span[0].min():g} and {head.span[1].max():g}, but the "
             f"actions are {space}. Set bounds to clip or rescale (--set bounds=…)."
         )
-
-    def decide(values: np.ndarray, streams: Streams | None) -> np.ndarray:
-        if head.kind == "gaussian":
-            values, log_std = np.split(values, 2, axis=1)
-            values = values if streams is None else values + np.exp(log_std) * streams.normal(len(low))
-        values = np.tanh(values) if head.bounds == "tanh" else values
-        return np.clip(centre + radius * values, low, high)
-
-    return decide
+    stages: list[Stage] = [Gaussian("outputs")] if head.kind == "gaussian" else []
+    return [*stages, *([TANH] if head.bounds == "tanh" else []), Affine(radius, centre), Clip(low, high)]

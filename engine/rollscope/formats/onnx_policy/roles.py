@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput, Notice
 from rollscope.files.onnx_models import Port
+from rollscope.policies.onnx_inputs import PortRole, plain_name
 
 _BY_NAME = {
     "previous_action": r"(prev|previous|last)_?(actions?|act|a)",
@@ -26,25 +26,12 @@ _UNCLEAR = re.compile(r"mask|determin|explor|train|eps|noise|temperature|time_?s
 _DIRECTION = {"in", "ins", "input", "out", "outs", "output", "next", "new", "prev", "initial", "final"}
 
 
-@dataclass(frozen=True)
-class Role:
-    port: Port
-    kind: str
-    source: str = ""
-    """The key of a dictionary observation, or the output that feeds a state."""
-
-
-def plain_name(name: str) -> str:
-    """Lower case, with underscores for punctuation and without TensorFlow's `:0`."""
-    return re.sub(r"[^a-z0-9]+", "_", name.lower().removesuffix(":0")).strip("_")
-
-
 def ask_roles(
     inputs: Sequence[Port], outputs: Sequence[Port], questions: Questions
-) -> tuple[list[Role] | None, list[Notice]]:
+) -> tuple[list[PortRole] | None, list[Notice]]:
     """None while the role of an input is open."""
     if len(inputs) == 1:
-        return [Role(inputs[0], "observation")], []
+        return [PortRole(inputs[0], "observation")], []
     guesses, by_order = _guess(inputs, outputs)
     answers = {}
     for port in inputs:
@@ -61,7 +48,7 @@ def ask_roles(
         answers[port] = answer
     if None in answers.values():
         return None, []
-    roles = [Role(port, *str(answer).split(":", 1)) for port, answer in answers.items()]
+    roles = [PortRole(port, *str(answer).split(":", 1)) for port, answer in answers.items()]
     if not any(role.kind == "observation" for role in roles):
         raise BadInput(
             f"No input takes the observation. Set one, such as input.{inputs[0].name}=observation."

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -13,14 +11,20 @@ from rollscope.errors import BadInput
 from rollscope.formats.rllib.network import Family
 from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict
-from rollscope.policies.distributions import epsilon_greedy, pick, pick_branches
-from rollscope.policies.protocol import Streams
-
-# (outputs, streams if sampling) -> actions in the policy's own units
-Chooser: TypeAlias = Callable[[np.ndarray, Streams | None], np.ndarray]
+from rollscope.policies.activations import TANH
+from rollscope.policies.distributions import (
+    Categorical,
+    EpsilonGreedy,
+    Gaussian,
+    bounds,
+    categorical,
+    stretch,
+)
+from rollscope.policies.layers import Clip, Divide
+from rollscope.policies.stages import Stages
 
 # RLlib's MIN_LOG_NN_OUTPUT and MAX_LOG_NN_OUTPUT.
-_SQUASHED_LOG_STD = (-5.0, 2.0)
+_SQUASHED_LOG_STD = Clip(-5.0, 2.0)
 
 
 def outputs_for(space: Space[Any], saved: SavedPolicy) -> int:
@@ -38,47 +42,29 @@ def outputs_for(space: Space[Any], saved: SavedPolicy) -> int:
     )
 
 
-def chooser(space: Space[Any], saved: SavedPolicy, family: Family) -> Chooser:
+def distribution(space: Space[Any], saved: SavedPolicy, family: Family, stochastic: bool) -> Stages:
     if family == "dqn":
-        return _q_chooser(saved)
-    if isinstance(space, spaces.Discrete):
-        return pick
-    if isinstance(space, spaces.MultiDiscrete):
-        sizes = space.nvec.ravel().tolist()
-        return lambda logits, streams: pick_branches(logits, sizes, streams)
-    squashes = family == "sac" and bool(saved.module_class or _normalises(saved, family))
-    limit = saved.model.get("log_std_clip_param", 20.0) if saved.module_class else np.inf
-    low, high = _SQUASHED_LOG_STD if squashes else (-limit, limit)
-
-    def choose(outputs: np.ndarray, streams: Streams | None) -> np.ndarray:
-        width = outputs.shape[1] // 2
-        actions = outputs[:, :width]
-        if streams is not None:
-            actions = actions + np.exp(outputs[:, width:].clip(low, high)) * streams.normal(width)
+        temperature = _temperature(saved)
+        return [Divide(temperature), Categorical()] if temperature else [EpsilonGreedy(_epsilon(saved))]
+    if not isinstance(space, spaces.Box):
+        return [categorical(space)]
+    if family == "sac" and (saved.module_class or _normalises(saved, family)):
+        gaussian = Gaussian("outputs", [_SQUASHED_LOG_STD])
         # An RLModule's squashed Gaussian leaves its mean unsquashed (`to_deterministic`).
-        return np.tanh(actions) if squashes and (streams is not None or not saved.module_class) else actions
+        return [gaussian] if saved.module_class and not stochastic else [gaussian, TANH]
+    limit = saved.model.get("log_std_clip_param", 20.0) if saved.module_class else np.inf
+    return [Gaussian("outputs", [Clip(-limit, limit)])]
 
-    return choose
 
-
-def to_environment(
-    space: Space[Any], saved: SavedPolicy, family: Family
-) -> Callable[[np.ndarray], np.ndarray]:
+def to_environment(space: Space[Any], saved: SavedPolicy, family: Family) -> Stages:
     """RLlib's `normalize_actions` and `clip_actions`."""
     if not isinstance(space, spaces.Box):
-        return lambda actions: actions
-    low, high = space.low.ravel(), space.high.ravel()
+        return []
     normalises, clips = _normalises(saved, family), saved.config.get("clip_actions", saved.before_1_5)
+    clip = Clip(*bounds(space))
     # The sampler used to clip first, to bounds that the wrapper then stretched.
-    clips = clips and (saved.before_1_5 or not normalises)
-    normalises = normalises and space.is_bounded()
-
-    def convert(actions: np.ndarray) -> np.ndarray:
-        if clips:
-            actions = actions.clip(low, high)
-        return (low + (actions + 1.0) * (high - low) / 2.0).clip(low, high) if normalises else actions
-
-    return convert
+    first = [clip] if clips and (saved.before_1_5 or not normalises) else []
+    return [*first, stretch(*bounds(space)), clip] if normalises and space.is_bounded() else first
 
 
 def describe_exploration(saved: SavedPolicy) -> str:
@@ -104,9 +90,3 @@ def _epsilon(saved: SavedPolicy) -> float:
         return float(schedule[-1][1] if isinstance(schedule, list | tuple) else schedule)
     final = as_dict(saved.config.get("exploration_config")).get("final_epsilon", 0.02)
     return float(final if saved.epsilon is None else saved.epsilon)
-
-
-def _q_chooser(saved: SavedPolicy) -> Chooser:
-    if temperature := _temperature(saved):
-        return lambda values, streams: pick(values / temperature, streams)
-    return partial(epsilon_greedy, epsilon=_epsilon(saved))

@@ -15,13 +15,15 @@ from rollscope.errors import BadInput, Notice
 from rollscope.formats.rllib.actions import describe_exploration, outputs_for
 from rollscope.formats.rllib.choosing import Choice
 from rollscope.formats.rllib.environment import environment_of
-from rollscope.formats.rllib.inputs import Normalise, Recall, Stack
-from rollscope.formats.rllib.memory import Attention
-from rollscope.formats.rllib.network import Network
-from rollscope.formats.rllib.policy import RLlibPolicy
+from rollscope.formats.rllib.filters import MeanStdFilter
+from rollscope.formats.rllib.network import StockModel
+from rollscope.formats.rllib.policy import build_policy
 from rollscope.formats.rllib.recognition import algorithm_of, recognise
 from rollscope.formats.rllib.saved import Contents, SavedPolicy
-from rollscope.formats.rllib.stages import Activation, Dense
+from rollscope.policies.activations import Activation
+from rollscope.policies.inputs import Recall, Stack
+from rollscope.policies.layers import Dense
+from rollscope.policies.memory import LSTM, AttentionUnit
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.stats.agreement import Sample
 
@@ -39,7 +41,7 @@ def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: 
     )
     if action_space is not None:
         outputs_for(action_space, saved)
-    is_filtered = any(isinstance(step, Normalise) for step in saved.inputs)
+    is_filtered = any(isinstance(step, MeanStdFilter) for step in saved.inputs)
     card = Card(
         FRAMEWORK,
         algorithm or _BY_WEIGHTS[network.family],
@@ -69,7 +71,8 @@ def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: 
         acted = action_space if action_space is not None else setup.action_space
         # Default strides, and the order of a network's branches, follow from the observation space.
         whole = replace(saved, observation_space=observed, action_space=acted)
-        return RLlibPolicy(whole, recognise(whole, algorithm), observed, acted, setup)
+        own = replace(setup, observation_space=observed, action_space=acted)
+        return build_policy(whole, recognise(whole, algorithm), own)
 
     return Reading(card, build)
 
@@ -92,7 +95,7 @@ def _records(choice: Choice) -> tuple[Recorded, ...]:
     )
 
 
-def _width(network: Network) -> Layout | None:
+def _width(network: StockModel) -> Layout | None:
     """What the weights show of observations whose space was not saved."""
     first = next(iter(network.encoder), None)
     if not isinstance(first, Dense):
@@ -104,7 +107,7 @@ def _width(network: Network) -> Layout | None:
     return Layout.flat(width)
 
 
-def _details(saved: SavedPolicy, network: Network, choice: Choice) -> Iterator[tuple[str, str]]:
+def _details(saved: SavedPolicy, network: StockModel, choice: Choice) -> Iterator[tuple[str, str]]:
     yield "Checkpoint", choice.save.path.name
     if choice.report.reward is not None:
         yield "Training reward", f"{choice.report.reward:.6g}"
@@ -113,7 +116,10 @@ def _details(saved: SavedPolicy, network: Network, choice: Choice) -> Iterator[t
     activations = {stage.name for stage in network.encoder if isinstance(stage, Activation)}
     if layers:
         yield "Layers", " → ".join(layers) + "".join(f", {name}" for name in sorted(activations))
-    memory = [str(network.memory)] if network.memory else []
+    memory = [f"LSTM of {one.from_hidden.inputs} units" for one in network.memory if isinstance(one, LSTM)]
+    if units := [one for one in network.memory if isinstance(one, AttentionUnit)]:
+        plural = "s" * (len(units) > 1)
+        memory.append(f"GTrXL attention of {len(units)} unit{plural} over {units[0].memory} steps")
     for step in (*saved.inputs, *network.inputs, network.recall):
         if isinstance(step, Stack):
             memory.append(f"{step.frames} observations")
@@ -131,14 +137,15 @@ def _details(saved: SavedPolicy, network: Network, choice: Choice) -> Iterator[t
 
 
 def _notices(
-    saved: SavedPolicy, network: Network, algorithm: str | None, questions: Questions
+    saved: SavedPolicy, network: StockModel, algorithm: str | None, questions: Questions
 ) -> Iterator[Notice]:
     if network.noisy:
         yield Notice(
             "noise-removed",
             "The noisy layers ran on their mean weights. RLlib always draws their noise.",
         )
-    if isinstance(network.memory, Attention) and network.recall and saved.config.get("enable_connectors"):
+    attends = any(isinstance(stage, AttentionUnit) for stage in network.memory)
+    if attends and network.recall and saved.config.get("enable_connectors"):
         yield Notice(
             "history-timing",
             "The attention network got its previous actions and rewards as in its training batches. With "

@@ -15,7 +15,7 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.envs.families.atari import FAMILY as ATARI
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.rllib.network import Network
+from rollscope.formats.rllib.network import StockModel
 from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name
 
@@ -35,7 +35,7 @@ class Environment:
     doubts: tuple[Doubt, ...] = ()
 
 
-def environment_of(saved: SavedPolicy, network: Network, questions: Questions) -> Environment:
+def environment_of(saved: SavedPolicy, network: StockModel, questions: Questions) -> Environment:
     settings = as_dict(saved.config.get("env_config"))
     vision = next(network.visions, None)
     game = settings.get("game")

@@ -24,13 +24,14 @@ from rollscope.formats.rllib.constructors import (
     only_file,
     pipeline_constructor,
 )
-from rollscope.formats.rllib.inputs import Input, Recall, Stack
 from rollscope.formats.rllib.layout import Save, policy_folder
 from rollscope.formats.rllib.network import history_length
 from rollscope.formats.rllib.policy_files import unknown_connector
 from rollscope.formats.rllib.roles import Role
 from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name, merged, read_state
+from rollscope.policies.inputs import Recall, Stack
+from rollscope.policies.stages import Stage, Stages
 
 # These only move data between episodes, batches and tensors.
 _PLUMBING = frozenset(
@@ -58,7 +59,7 @@ _BEFORE, _AFTER = PIPELINES
 class _Connectors:
     observation_space: Space[Any] | None
     """The environment's, before the connectors."""
-    inputs: tuple[Input, ...] = ()
+    inputs: Stages = ()
     needs: tuple[Need, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
@@ -190,7 +191,7 @@ def _agent(agents: Sequence[Any], module: str, questions: Questions) -> Any:
     )
 
 
-def _inputs(save: Save, piece: Constructor, observation_space: Space[Any], agent: Any) -> list[Input]:
+def _inputs(save: Save, piece: Constructor, observation_space: Space[Any], agent: Any) -> list[Stage]:
     settings = piece.kwargs
     match piece.short_name if piece.name.startswith("ray.rllib.connectors.") else None:
         case "FlattenObservations" if not settings.get("keys_to_remove"):

@@ -9,12 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import Space
 
-from rollscope.formats.rllib.inputs import Input, Recall, Stack
-from rollscope.formats.rllib.memory import Attention, Lstm
+from rollscope.checkpoints.weights import Mismatch
 from rollscope.formats.rllib.saved import Config, SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name
-from rollscope.formats.rllib.stages import Activation, Branches, Stage, Vision
-from rollscope.policies.activations import activation_name
+from rollscope.policies.activations import Activation, activation_name
+from rollscope.policies.convolutions import Vision
+from rollscope.policies.inputs import Recall, Stack
+from rollscope.policies.memory import AttentionUnit
+from rollscope.policies.stages import Stage, Stages, walk
 
 Family = Literal["actor-critic", "dqn", "sac"]
 
@@ -41,30 +43,24 @@ _DEFAULT_STRIDES: dict[tuple[int, int] | None, Sequence[Any]] = {
 _LONGEST_HISTORY = 10_000
 
 
-class Mismatch(Exception):
-    """The weights are not those of the network that they were read as."""
-
-
 @dataclass(frozen=True)
-class Network:
+class StockModel:
+    """What the weights and settings show of a network, before the environment's spaces are known."""
+
     family: Family
-    encoder: tuple[Stage, ...]
-    head: tuple[Stage, ...]
+    encoder: Stages
+    head: Stages
     parameters: int
-    memory: Lstm | Attention | None = None
+    memory: Stages = ()
     recall: Recall | None = None
     """What is appended to the encoder's features on their way into the memory."""
-    inputs: tuple[Input, ...] = ()
+    inputs: Stages = ()
     """The history that the model itself asks for."""
     noisy: bool = False
 
     @property
     def visions(self) -> Iterator[Vision]:
-        for stage in self.encoder:
-            parts = (
-                [one for part in stage.networks for one in part] if isinstance(stage, Branches) else [stage]
-            )
-            yield from (part for part in parts if isinstance(part, Vision))
+        return (stage for stage in walk(self.encoder) if isinstance(stage, Vision))
 
 
 def model_of(saved: SavedPolicy) -> Config:
@@ -109,8 +105,8 @@ def history_length(value: Any) -> int:
     return int(value)
 
 
-def recall_for(memory: Lstm | Attention | None, model: Config) -> Recall | None:
-    if isinstance(memory, Attention):
+def recall_for(memory: Stages, model: Config) -> Recall | None:
+    if any(isinstance(stage, AttentionUnit) for stage in memory):
         counts = [model.get(f"attention_use_n_prev_{what}") or 0 for what in ("actions", "rewards")]
     else:
         # Ray 1.0 has one setting for both. Later versions mark it as unused with -1.
@@ -120,7 +116,7 @@ def recall_for(memory: Lstm | Attention | None, model: Config) -> Recall | None:
     return Recall(actions, rewards) if memory and (actions or rewards) else None
 
 
-def frame_stack_inputs(model: Config) -> tuple[Input, ...]:
+def frame_stack_inputs(model: Config) -> Stages:
     """The history of RLlib's example model in `trajectory_view_utilizing_models`."""
     frames = history_length(as_dict(model.get("custom_model_config")).get("num_frames", 3))
     return Stack(frames, repeat_first=True), Recall(frames, frames)

@@ -15,11 +15,11 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.records import Record
 from rollscope.formats.rllib import serialised
-from rollscope.formats.rllib.inputs import Input
 from rollscope.formats.rllib.layout import Save
 from rollscope.formats.rllib.roles import Role
 from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name, merged, read_state
+from rollscope.policies.stages import Stages
 
 _SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 _STOCK_CONNECTORS = ("ObsPreprocessorConnector", "StateBufferConnector", "ViewRequirementAgentConnector")
@@ -96,7 +96,7 @@ def _spec(saved: Any) -> dict[str, Any]:
 
 
 def _policy(
-    file: File, state: Any, spec: Config, shared: Config, inputs: tuple[Input, ...], needs: list[Need]
+    file: File, state: Any, spec: Config, shared: Config, inputs: Stages, needs: list[Need]
 ) -> SavedPolicy:
     config = merged(shared, as_dict(spec.get("config")))
     parts = as_dict(state)
@@ -127,7 +127,7 @@ def _arrays(weights: Any) -> Weights | list[np.ndarray]:
     return as_weights({key: np.asarray(v) if isinstance(v, np.generic) else v for key, v in weights.items()})
 
 
-def _filter(saved: Any, file: File) -> tuple[Input, ...]:
+def _filter(saved: Any, file: File) -> Stages:
     kind = "NoFilter" if saved is None else getattr(saved, "short_name", type(saved).__name__)
     if kind == "NoFilter":
         return ()
@@ -141,7 +141,7 @@ def _connectors(state: Config, side: str) -> Iterator[tuple[str, Any]]:
     return ((name, settings) for name, settings in (pipeline[1] if pipeline else ()))
 
 
-def _connector_filter(state: Config, file: File) -> tuple[Input, ...]:
+def _connector_filter(state: Config, file: File) -> Stages:
     filters = []
     for name, settings in _connectors(state, "agent"):
         if name.endswith("MeanStdObservationFilterAgentConnector"):

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from gymnasium import spaces
 
-from rollscope.checkpoints.weights import list_shapes
+from rollscope.checkpoints.weights import Mismatch, list_shapes
 from rollscope.errors import BadInput
 from rollscope.formats.rllib.keras_models import read_keras, read_keras_frame_stack
-from rollscope.formats.rllib.network import Family, Mismatch, Network, actor_model_of
+from rollscope.formats.rllib.network import Family, StockModel, actor_model_of
 from rollscope.formats.rllib.rl_modules import is_rl_module, read_rl_module
 from rollscope.formats.rllib.saved import SavedPolicy
 from rollscope.formats.rllib.serialised import as_dict, class_name
-from rollscope.formats.rllib.stages import Dense
 from rollscope.formats.rllib.torch_models import read_torch, read_torch_frame_stack
+from rollscope.policies.layers import Dense
 
 _FAMILIES: dict[str, Family | None] = {
     **dict.fromkeys(("APPO", "DDPPO", "PPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC"), "actor-critic"),
@@ -44,7 +44,7 @@ def algorithm_of(saved: SavedPolicy, trial_name: str) -> str | None:
     return next((name for name, keys in _TELLING_SETTINGS.items() if saved.config.keys() & keys), None)
 
 
-def recognise(saved: SavedPolicy, algorithm: str | None) -> Network:
+def recognise(saved: SavedPolicy, algorithm: str | None) -> StockModel:
     family = _FAMILIES.get(algorithm or "")
     if algorithm and family is None:
         raise _refusal(saved, f"was trained with {algorithm}, whose policies are not supported")
@@ -79,7 +79,7 @@ def _custom_model(saved: SavedPolicy) -> str | None:
     return next((name for name in own if name and not name.startswith("ray.rllib.algorithms.")), None)
 
 
-def _stock(saved: SavedPolicy, family: Family | None) -> Network:
+def _stock(saved: SavedPolicy, family: Family | None) -> StockModel:
     weights = saved.weights
     if isinstance(weights, dict) and not any(key.endswith("/kernel") for key in weights):
         is_module = saved.module_class or is_rl_module(weights)
@@ -92,7 +92,7 @@ def _stock(saved: SavedPolicy, family: Family | None) -> Network:
     return read_keras(saved, sorted(families, key=lambda one: one != family))
 
 
-def _frame_stack(saved: SavedPolicy) -> Network:
+def _frame_stack(saved: SavedPolicy) -> StockModel:
     """RLlib's example of a custom model. It is registered under any name, so its shapes must prove it."""
     settings = as_dict(saved.model.get("custom_model_config"))
     if saved.module_class or settings.keys() - {"num_frames"}:

@@ -13,7 +13,7 @@ from rollscope.checkpoints.card import Need
 from rollscope.checkpoints.weights import Weights
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import File
-from rollscope.formats.rllib.inputs import Input
+from rollscope.policies.stages import Stages
 
 Config = Mapping[str, Any]
 
@@ -35,7 +35,7 @@ class SavedPolicy:
     observation_space: Space[Any] | None = None
     """The environment's. Ray 1.x saves no spaces for a single agent."""
     action_space: Space[Any] | None = None
-    inputs: tuple[Input, ...] = ()
+    inputs: Stages = ()
     """What happens to a flattened observation before the network sees it."""
     reward_range: tuple[float, bool] | None = None
     """The limit to which previous rewards are clipped, and whether only their sign is kept."""

@@ -20,7 +20,7 @@ from rollscope.files.pickles import is_pickle, read_pickle, unpickle
 from rollscope.files.records import Global, Record
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.text import read_json
-from rollscope.formats.rllib.inputs import Normalise
+from rollscope.formats.rllib.filters import MeanStdFilter
 from rollscope.formats.rllib.layout import Save
 from rollscope.formats.rllib.roles import Role
 from rollscope.formats.rllib.saved import Spoilt
@@ -167,7 +167,7 @@ def _part(saved: Any, file: File) -> Space[Any]:
     return part
 
 
-def mean_std_filter(saved: Any, file: File) -> Normalise:
+def mean_std_filter(saved: Any, file: File) -> MeanStdFilter:
     """From a `MeanStdFilter` object, or from the state of either generation of connector."""
     state = as_dict(saved)
     moments = []
@@ -186,7 +186,7 @@ def mean_std_filter(saved: Any, file: File) -> Normalise:
             "reproduced. Use a checkpoint that was saved after the filters were synchronised."
         )
     is_recent = "rs" not in state or "no_preprocessor" in state
-    return Normalise(
+    return MeanStdFilter(
         tuple(moments),
         centre=bool(state.get("demean", state.get("de_mean_to_zero", True))),
         scale=bool(state.get("destd", state.get("de_std_to_one", True))),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -19,21 +19,24 @@ from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
-from rollscope.files.bundle import Bundle
+from rollscope.files.bundle import Bundle, Original
+from rollscope.files.links import Allowed
 from rollscope.files.text import read_text
 from rollscope.formats.sb3 import companions
-from rollscope.formats.sb3.actions import BOUNDS
-from rollscope.formats.sb3.architecture import Architecture, Dense, architecture_of
+from rollscope.formats.sb3.architecture import Architecture, architecture_of
 from rollscope.formats.sb3.beside import companions_on_disk
 from rollscope.formats.sb3.contacts import settle_contact_forces
 from rollscope.formats.sb3.inferred_wrappers import infer_preprocessing, stack_step
 from rollscope.formats.sb3.model import Family, Model, read_model
 from rollscope.formats.sb3.observations import Part, layout_of, parts_of
-from rollscope.formats.sb3.policy import VALUE, ModelPolicy, ValuedPolicy
+from rollscope.formats.sb3.originals import original_among, original_on_disk
+from rollscope.formats.sb3.policy import BOUNDS, VALUE, build_policy
 from rollscope.formats.sb3.records import records_of, with_reward_scale
 from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
 from rollscope.formats.sb3.snapshots import choose_zip
 from rollscope.formats.sb3.statistics import moments_for, settle_normalisation
+from rollscope.policies.layers import Dense
+from rollscope.policies.memory import LSTM
 
 _FOLDERS_SEARCHED = 3
 _FAMILIES: dict[str, Family] = {
@@ -60,6 +63,13 @@ class StableBaselines3(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         return companions_on_disk(path)
+
+    def originals(self, bundle: Bundle, exports: Sequence[PurePosixPath]) -> dict[PurePosixPath, Original]:
+        zips = zips_in(bundle) if exports else []
+        return {export: original for export in exports if (original := original_among(zips, export))}
+
+    def original_on_disk(self, export: Path, allowed: Allowed) -> Original | None:
+        return original_on_disk(export, allowed)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saved, snapshots = choose_zip(zips_in(bundle), _broken(bundle), questions)
@@ -100,8 +110,7 @@ class StableBaselines3(Format):
             doubts=normalisation.doubts + (_WRAPPERS_INFERRED,) * _is_inferred(preprocessing),
             departure=normalisation.departure,
         )
-        policy = ValuedPolicy if valued else ModelPolicy
-        return Reading(card, partial(policy, model, architecture, parts, statistics, bounds))
+        return Reading(card, partial(build_policy, model, architecture, parts, statistics, bounds))
 
 
 def _require_same_algorithm(zoo: Settings, model: Model) -> None:
@@ -174,11 +183,10 @@ def _details(
     bundle: Bundle, saved: Zip, model: Model, architecture: Architecture
 ) -> Iterator[tuple[str, str]]:
     actor = architecture.actor
-    widths = [
-        len(one.weight) for one in (*actor.body, *actor.head) if isinstance(one, Dense) and one.activated
-    ]
+    layers = [*actor.layers, *actor.head]
+    widths = [one.outputs for one in layers if isinstance(one, Dense)][:-1]
     stages = ["NatureCNN"] if actor.convolutions else []
-    stages += [f"LSTM {layer['weight_hh'].shape[1]}" for layer in actor.lstm]
+    stages += [f"LSTM {one.from_hidden.inputs}" for one in layers if isinstance(one, LSTM)]
     stages.append(f"{' × '.join(map(str, widths))}, {model.activation}" if widths else "linear")
     yield "Network", " → ".join(stages)
     if model.family == "q-network":

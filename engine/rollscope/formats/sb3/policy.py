@@ -1,99 +1,163 @@
-"""A saved model as a batched policy."""
+"""Completes a model's networks with what each algorithm's `predict` does around them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 
 from rollscope.checkpoints.statistics.moments import Statistics
-from rollscope.formats.sb3.actions import State, action_values, chooser, fit_bounds
-from rollscope.formats.sb3.architecture import Architecture, Network
+from rollscope.errors import BadInput
+from rollscope.formats.sb3.architecture import Architecture, Tower
 from rollscope.formats.sb3.model import Model
-from rollscope.formats.sb3.networks import Runner
 from rollscope.formats.sb3.observations import Part
-from rollscope.policies.backend import Tensor, backend_for
-from rollscope.policies.protocol import Batch, Setup, Streams
+from rollscope.formats.sb3.statistics import moments_for
+from rollscope.policies.activations import TANH
+from rollscope.policies.distributions import (
+    SAC_LOG_STD,
+    Bernoulli,
+    EpsilonGreedy,
+    Gaussian,
+    StateDependentNoise,
+    bounds,
+    categorical,
+    stretch,
+)
+from rollscope.policies.inputs import BlankBeforeStart, ChannelsFirst, Entry, Flatten
+from rollscope.policies.layers import Affine, Clip, Divide, MeanOfQuantiles, Normalise, Reshape
+from rollscope.policies.network import Input, Network, NetworkPolicy
+from rollscope.policies.protocol import Batch, Policy, Setup, Streams
+from rollscope.policies.stages import Stage, Stages
 
+BOUNDS = ("match", "rescale", "keep")
 VALUE = "value estimate"
 
 
-class ModelPolicy:
-    def __init__(
-        self,
-        model: Model,
-        architecture: Architecture,
-        parts: Sequence[Part],
-        statistics: Statistics | None,
-        bounds: str,
-        setup: Setup,
-    ) -> None:
-        self._model, self._architecture = model, architecture
-        self._parts, self._statistics = parts, statistics
-        self._backend = backend_for(setup.device)
-        self._actor = self._runner(architecture.actor)
-        self._choose = chooser(model, architecture, self._backend, setup.stochastic)
-        self._rescale = fit_bounds(model, setup.action_space, bounds)
-        self._shape = (-1, *(model.action_space.shape or ()))
+def build_policy(
+    model: Model,
+    architecture: Architecture,
+    parts: Sequence[Part],
+    statistics: Statistics | None,
+    action_bounds: str,
+    setup: Setup,
+) -> Policy:
+    def network(tower: Tower) -> Network:
+        inputs = [_input(model, part, statistics, tower) for part in parts if part.read]
+        return Network(inputs, tower.layers, tower.head)
 
-    def _runner(self, network: Network) -> Runner:
-        return Runner(network, self._model, self._parts, self._statistics, self._backend)
-
-    def start(self, streams: Streams) -> State:
-        return State(streams, self._actor.start(len(streams)))
-
-    def act(
-        self, observations: Batch, previous_actions: np.ndarray, previous_rewards: np.ndarray, state: State
-    ) -> tuple[np.ndarray, State]:
-        features, state.memory = self._actor.features(observations, state.step, state.memory)
-        latent = self._actor.body(features)
-        actions = self._choose(self._backend.get(self._actor.head(latent)), features, latent, state)
-        state.step += 1
-        return (self._rescale(actions) if self._rescale else actions).reshape(self._shape), state
+    actor, shape = _acting(model, architecture, network(architecture.actor)), model.action_space.shape or ()
+    fitted = _fit_bounds(model, setup.action_space, action_bounds)
+    actor = replace(actor, to_environment=[*fitted, Reshape(shape)] if len(shape) > 1 else fitted)
+    setup = replace(setup, stochastic=setup.stochastic and model.family != "search")
+    if not architecture.critics and model.family != "q-network":
+        return NetworkPolicy(actor, setup)
+    # A critic that learnt from scaled rewards answers in their units.
+    scale = statistics.reward_scale if statistics else 1.0
+    return _Valued(actor, setup, model, [network(tower) for tower in architecture.critics], scale)
 
 
-class ValuedPolicy(ModelPolicy):
+def _input(model: Model, part: Part, statistics: Statistics | None, tower: Tower) -> Input:
+    steps: list[Stage] = [] if part.key is None else [Entry(part.key)]
+    if isinstance(part.space, spaces.Discrete | spaces.MultiDiscrete):
+        return Input([*steps, Flatten(spaces.MultiDiscrete(list(part.layout.sizes)))])
+    if statistics and (moments := moments_for(statistics, part)):
+        mean, deviation, frames = moments
+        steps.append(Normalise(mean, deviation, statistics.clip))
+        steps += [BlankBeforeStart(frames)] if frames > 1 else []
+    steps += [ChannelsFirst()] if part.transposed else []
+    scale = [Divide(255)] if part.is_image and model.options.get("normalize_images", True) else []
+    return Input(steps, [*scale, *tower.convolutions.get(part.key, [Reshape()])])
+
+
+def _acting(model: Model, architecture: Architecture, actor: Network) -> Network:
+    space = model.action_space
+    if model.family == "q-network":
+        mean = [MeanOfQuantiles(spaces.flatdim(space))] if model.algorithm.startswith("QR-DQN") else []
+        greedy = EpsilonGreedy(model.data.get("exploration_rate", 0))
+        return replace(actor, head=[*actor.head, *mean], distribution=[greedy])
+    if not isinstance(space, spaces.Box):
+        is_binary = isinstance(space, spaces.MultiBinary)
+        return replace(actor, distribution=[Bernoulli() if is_binary else categorical(space)])
+
+    stages: list[Stage] = []
+    log_std, deviation = architecture.log_std, architecture.deviation
+    if log_std is not None and architecture.uses_sde:
+        limit = model.options.get("clip_mean", 2.0) if model.family == "soft-actor" else 0
+        stages += [Clip(-limit, limit)] if limit > 0 else []
+        spread, deviation = np.exp(log_std), deviation or ()
+        if model.options.get("use_expln"):
+            spread = np.where(log_std > 0, np.log1p(log_std.clip(min=0)) + 1, spread)
+        stages.append(StateDependentNoise(spread, model.data.get("sde_sample_freq", -1)))
+    elif model.family != "deterministic-actor" and (log_std is not None or deviation):
+        stages.append(Gaussian("layers" if log_std is None else log_std, SAC_LOG_STD))
+    if model.off_policy or model.options.get("squash_output", model.policy_class == "ARSPolicy"):
+        # An on-policy actor applies the tanh only as part of gSDE, whatever `squash_output` says.
+        stages += [TANH] if model.family != "actor-critic" or architecture.uses_sde else []
+        stages.append(stretch(*bounds(space)))
+    else:
+        stages.append(Clip(*bounds(space)))
+    return replace(actor, distribution=stages, deviation=deviation)
+
+
+def _fit_bounds(model: Model, offered: Space[Any], answer: str) -> Stages:
+    """The map from the model's range of actions to the environment's, where the user asked for one."""
+    saved = model.action_space
+    if not isinstance(saved, spaces.Box) or not isinstance(offered, spaces.Box) or answer == "keep":
+        return []
+    if saved.shape != offered.shape:
+        raise BadInput(f"{model.name} acts in {saved}, but the environment takes {offered}. Choose another.")
+    if np.allclose(saved.low, offered.low) and np.allclose(saved.high, offered.high):
+        return []
+    bounded = saved.is_bounded() and offered.is_bounded()
+    if answer == "match" or not bounded:
+        rescale = "If training rescaled the actions, set action_bounds=rescale. " if bounded else ""
+        raise BadInput(
+            f"{model.name} acts in {saved}, but the environment takes {offered}. "
+            f"{rescale}To pass them on unchanged, set action_bounds=keep."
+        )
+    scale = (offered.high - offered.low) / (saved.high - saved.low)
+    return [Affine(scale.ravel(), offered.low.ravel(), origin=saved.low.ravel())]
+
+
+class _Valued(NetworkPolicy):
     """A policy whose file also says what return it expects."""
+
+    def __init__(
+        self, actor: Network, setup: Setup, model: Model, critics: Sequence[Network], scale: float
+    ) -> None:
+        super().__init__(actor, setup)
+        self._actor, self._model, self._critics, self._scale = actor, model, critics, scale
+        self._setup = replace(setup, stochastic=False)
 
     def diagnose(self, observations: Batch) -> Mapping[str, np.ndarray]:
         if self._model.family == "q-network":
-            outputs = self._outputs(self._actor, observations)
-            values = action_values(outputs, self._model.action_space).max(axis=1)
+            values = self._trace(replace(self._actor, distribution=()), observations).max(axis=1)
         elif self._model.family == "actor-critic":
-            values = self._outputs(self._runner(self._architecture.critics[0]), observations)[:, 0]
+            values = self._trace(self._critics[0], observations)[:, 0]
         else:
             values = self._action_value(observations)
-        # A critic that learnt from scaled rewards answers in their units.
-        return {VALUE: values * (self._statistics.reward_scale if self._statistics else 1.0)}
+        return {VALUE: values * self._scale}
 
-    def _features(self, runner: Runner, observations: Batch) -> Iterator[Tensor]:
+    def _trace(self, network: Network, observations: Batch) -> np.ndarray:
         """Step by step, since an LSTM and a frame stack depend on the place in the episode."""
-        memory = runner.start(1)
-        for step in range(len(self._parts[0].of(observations))):
-            features, memory = runner.features(_row(observations, step), step, memory)
-            yield features
-
-    def _outputs(self, runner: Runner, observations: Batch) -> np.ndarray:
-        rows = (runner.head(runner.body(x)) for x in self._features(runner, observations))
-        return np.concatenate([self._backend.get(row) for row in rows])
+        policy = NetworkPolicy(network, self._setup)
+        state, none = policy.start(Streams(())), np.zeros(1)
+        if isinstance(observations, Mapping):
+            columns = zip(*(values[:, None] for values in observations.values()), strict=True)
+            rows = [dict(zip(observations, row, strict=True)) for row in columns]
+        else:
+            rows = observations[:, None]
+        return np.concatenate([policy.act(row, none, none, state)[0] for row in rows])
 
     def _action_value(self, observations: Batch) -> np.ndarray:
         """Q of the deterministic action: the mean of TQC's quantiles, or else the lowest critic's."""
-        space, backend = self._model.action_space, self._backend
-        assert isinstance(space, spaces.Box)
-        choose = chooser(self._model, self._architecture, backend, stochastic=False)
-        actions = choose(self._outputs(self._actor, observations), None, None, State(Streams(()), []))
-        scaled = 2 * (actions - space.low.ravel()) / (space.high - space.low).ravel() - 1
-        critics = [self._runner(network) for network in self._architecture.critics]
-        features = backend.xp.concatenate(list(self._features(critics[0], observations)))
-        joined = backend.xp.concatenate([features, backend.put(scaled)], 1)
-        values = np.concatenate([backend.get(critic.head(joined)) for critic in critics], axis=1)
+        low, high = bounds(self._model.action_space)
+        actions = self._trace(replace(self._actor, to_environment=()), observations)
+        features = self._trace(replace(self._critics[0], head=()), observations)
+        joined = np.concatenate([features, 2 * (actions - low) / (high - low) - 1], axis=1)
+        heads = [NetworkPolicy(Network([Input(())], critic.head), self._setup) for critic in self._critics]
+        values = np.hstack([head.outputs(joined, None, None, head.start(Streams(()))) for head in heads])
         return values.mean(axis=1) if self._model.algorithm.startswith("TQC") else values.min(axis=1)
-
-
-def _row(observations: Batch, step: int) -> Any:
-    if isinstance(observations, Mapping):
-        return {key: values[step : step + 1] for key, values in observations.items()}
-    return observations[step : step + 1]

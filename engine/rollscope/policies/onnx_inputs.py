@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,24 @@ from gymnasium import Space, spaces
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.onnx_models import Port
-from rollscope.formats.onnx_policy.roles import Role, plain_name
 from rollscope.policies.flattening import flattener
 from rollscope.policies.onnx_runner import batch_axis
 from rollscope.policies.protocol import Batch
 
 Reader = Callable[[Batch], np.ndarray]
+
+
+@dataclass(frozen=True)
+class PortRole:
+    port: Port
+    kind: str
+    source: str = ""
+    """The key of a dictionary observation, or the output that feeds a state."""
+
+
+def plain_name(name: str) -> str:
+    """Lower case, with underscores for punctuation and without TensorFlow's `:0`."""
+    return re.sub(r"[^a-z0-9]+", "_", name.lower().removesuffix(":0")).strip("_")
 
 
 def row_shape(port: Port, rows: int | None) -> tuple[int, ...]:
@@ -34,17 +48,8 @@ def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) >= 2 and sorted(shape)[-2] >= 16
 
 
-def layout_of(roles: Sequence[Role], rows: int | None) -> Layout | None:
-    """None where the widths do not tell: an index stands for any number of choices, a key for any Dict."""
-    for role in roles:
-        index = role.port.dtype.kind == "i" or (len(role.port.shape) < 2 and not row_shape(role.port, rows))
-        if index or role.source:
-            return None
-    return Layout.flat(sum(math.prod(row_shape(role.port, rows)) for role in roles))
-
-
 def readers(
-    roles: Sequence[Role], rows: int | None, space: Space[Any], pixel_scale: float
+    roles: Sequence[PortRole], rows: int | None, space: Space[Any], pixel_scale: float
 ) -> dict[str, Reader]:
     """A function for each input, from a batch of observations to its values."""
     if len(roles) == 1 and not roles[0].source and _key_named(roles[0].port, space) is None:
@@ -75,7 +80,7 @@ def _key_named(port: Port, space: Space[Any]) -> str | None:
     return None if whole and len(keys) > 1 else key
 
 
-def _key(role: Role, position: int, rows: int | None, space: spaces.Dict | spaces.Tuple) -> Any:
+def _key(role: PortRole, position: int, rows: int | None, space: spaces.Dict | spaces.Tuple) -> Any:
     parts: dict[Any, Space[Any]] = dict(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
     if role.source:
         fitting = [key for key in parts if str(key) == role.source]

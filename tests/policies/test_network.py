@@ -16,7 +16,7 @@ from rollscope.checkpoints.weights import WeightReader
 from rollscope.errors import BadInput
 from rollscope.policies.activations import RELU
 from rollscope.policies.distributions import categorical
-from rollscope.policies.inputs import Entry
+from rollscope.policies.inputs import Select
 from rollscope.policies.network import Input, Network, NetworkPolicy
 from rollscope.policies.protocol import Setup, Streams
 from tests.driving import first_actions
@@ -85,7 +85,7 @@ def test_normalisation_before_and_after_an_activation_equals_torchs(norm, device
 @pytest.mark.parametrize("space", [spaces.Discrete(5), spaces.MultiDiscrete([2, 3])])
 def test_masks_equal_sb3_contribs(space):
     def actions(logits, allowed, stochastic):
-        network = Network([Input([Entry("logits")])], distribution=[categorical(space, mask="allowed")])
+        network = Network([Input([Select("logits")])], distribution=[categorical(space, mask="allowed")])
         policy = NetworkPolicy(network, Setup(None, space, None, stochastic=stochastic))
         theirs = make_masked_proba_distribution(space).proba_distribution(logits)
         theirs.apply_masking(allowed)

@@ -64,7 +64,7 @@ _SCHEMA = {
 
 
 @dataclass(frozen=True)
-class Node:
+class GraphNode:
     op: str
     inputs: tuple[tuple[str, int], ...]
     """The node and the index of its output. Control dependencies are left out."""
@@ -98,13 +98,13 @@ def shape_of(message: Any) -> tuple[int, ...]:
     return tuple(dimension.size for dimension in message.dim)
 
 
-def read_graph(file: File) -> dict[str, Node]:
+def read_graph(file: File) -> dict[str, GraphNode]:
     """The nodes by name."""
     with reading(file.name):
         data = file.read()
         graph = parse("MetaGraph", data).graph if _is_meta_graph(data) else parse("Graph", data)
         return {
-            node.name: Node(
+            node.name: GraphNode(
                 node.op,
                 tuple(_edge(name) for name in node.input if not name.startswith("^")),
                 {attribute.key: attribute.value for attribute in node.attr},

@@ -15,7 +15,7 @@ from rollscope.policies.stages import Forward, NetworkState
 
 
 @dataclass(frozen=True)
-class Entry:
+class Select:
     key: str
 
     def build(self, on: Backend) -> Forward:

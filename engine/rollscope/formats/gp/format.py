@@ -21,7 +21,7 @@ from rollscope.files.links import is_file
 from rollscope.formats.gp import names, pairing
 from rollscope.formats.gp.demonstrations import Demonstrations
 from rollscope.formats.gp.kernels import TITLES, double_backend
-from rollscope.formats.gp.model import Model
+from rollscope.formats.gp.model import LatentGP
 from rollscope.formats.gp.state_dict import is_gp, read_model
 from rollscope.policies.protocol import Policy, Setup
 
@@ -117,7 +117,7 @@ class GaussianProcesses(Format):
         return [one.companion for one in pairing.candidates(bundle) if one.data]
 
 
-def _any_model(files: list[File]) -> Model | None:
+def _any_model(files: list[File]) -> LatentGP | None:
     """A training's sizes, from its latest epoch that neither diverged nor is half written."""
     for file in reversed(files):
         try:
@@ -128,7 +128,7 @@ def _any_model(files: list[File]) -> Model | None:
     return None
 
 
-def _complete_variational(model: Model, questions: Questions) -> Model:
+def _complete_variational(model: LatentGP, questions: Questions) -> LatentGP:
     assert model.inducing is not None
     jitter = questions.number(
         "jitter",
@@ -148,7 +148,7 @@ def _complete_variational(model: Model, questions: Questions) -> Model:
     return model
 
 
-def _in_sorted_order(model: Model, widths: Mapping[str, int], questions: Questions) -> Model:
+def _in_sorted_order(model: LatentGP, widths: Mapping[str, int], questions: Questions) -> LatentGP:
     """With its lengthscales in the order of the keys, in which Gymnasium flattens a dictionary."""
     help = (
         "The GP has a lengthscale for each input, and the demonstrations' observations are dictionaries. "
@@ -171,7 +171,7 @@ def _in_sorted_order(model: Model, widths: Mapping[str, int], questions: Questio
 
 
 def _details(
-    model: Model, kernel: str | None, chosen: pairing.Candidate | None
+    model: LatentGP, kernel: str | None, chosen: pairing.Candidate | None
 ) -> tuple[tuple[str, str], ...]:
     lengthscales = "a lengthscale for each input (ARD)" if model.ard else "one lengthscale"
     rows = [("Kernel", f"{TITLES.get(kernel or '', 'Not named')}, {lengthscales}")]
@@ -191,7 +191,7 @@ def _felt_no_contact(data: Demonstrations | None) -> bool:
     return not data.observations[:, -CONTACT_FORCES:].any()
 
 
-def _warnings(model: Model, data: Demonstrations | None) -> Iterator[Notice]:
+def _warnings(model: LatentGP, data: Demonstrations | None) -> Iterator[Notice]:
     if model.noise is None:
         message = (
             "The GP's likelihood was not saved, so sampled actions and the uncertainty leave out its noise "
@@ -209,7 +209,7 @@ def _warnings(model: Model, data: Demonstrations | None) -> Iterator[Notice]:
         yield Notice("contact-forces-zeroed", message)
 
 
-def _build(model: Model, kernel: str, data: Demonstrations | None, source: str, setup: Setup) -> Policy:
+def _build(model: LatentGP, kernel: str, data: Demonstrations | None, source: str, setup: Setup) -> Policy:
     from rollscope.formats.gp.policy import GaussianProcessPolicy
     from rollscope.formats.gp.posterior import ExactPosterior, Posterior, VariationalPosterior
 

@@ -29,7 +29,7 @@ class Inducing:
 
 
 @dataclass(frozen=True)
-class Model:
+class LatentGP:
     kind: Kind
     lengthscales: np.ndarray
     """[1 or latents, 1 or inputs]: shared by the latents or not, without or with ARD."""

@@ -14,7 +14,7 @@ from rollscope.files.bundle import File, nearest
 from rollscope.files.damage import reading
 from rollscope.files.signatures import kind_of, refuse_placeholder
 from rollscope.formats.gp.demonstrations import Demonstrations, read_demonstrations
-from rollscope.formats.gp.model import Model
+from rollscope.formats.gp.model import LatentGP
 from rollscope.formats.gp.names import SUBSET
 
 KIND = "demonstrations"
@@ -28,7 +28,7 @@ class Candidate:
     problem: str = ""
     """Why there is no data."""
 
-    def fits(self, model: Model) -> bool:
+    def fits(self, model: LatentGP) -> bool:
         return self.data is not None and self.data.sizes == (
             model.inputs or self.data.sizes[0],
             model.actions,
@@ -59,7 +59,7 @@ def candidates(files: Iterable[File]) -> list[Candidate]:
     return found
 
 
-def belonging(model: Model, name: PurePosixPath, offered: list[Candidate]) -> list[File]:
+def belonging(model: LatentGP, name: PurePosixPath, offered: list[Candidate]) -> list[File]:
     """The nearest files that fit or, so that the card can say what is wrong, the nearest that do not."""
     if model.inducing is not None:
         return []
@@ -69,7 +69,7 @@ def belonging(model: Model, name: PurePosixPath, offered: list[Candidate]) -> li
 
 
 def choose(
-    model: Model, name: PurePosixPath, offered: list[Candidate], questions: Questions
+    model: LatentGP, name: PurePosixPath, offered: list[Candidate], questions: Questions
 ) -> Candidate | Need | None:
     """None while the user has yet to choose among several."""
     subset = next((one for one in offered if _is_subset(one, name)), None)
@@ -99,7 +99,7 @@ def _is_subset(candidate: Candidate, name: PurePosixPath) -> bool:
     return candidate.file.name.parent == name.parent and candidate.file.name.name.lower() == SUBSET
 
 
-def _need(model: Model, name: PurePosixPath, offered: list[Candidate]) -> Need:
+def _need(model: LatentGP, name: PurePosixPath, offered: list[Candidate]) -> Need:
     wanted = f"{model.actions} actions"
     wanted = f"{model.inputs} observations and {wanted}" if model.inputs else wanted
     misfits = [

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rollscope.formats.gp.model import Model
+from rollscope.formats.gp.model import LatentGP
 from rollscope.formats.gp.posterior import Posterior
 from rollscope.policies.backend import Backend, Layer
 from rollscope.policies.distributions import bounds
@@ -19,7 +19,7 @@ _MOST_ROWS = 256
 
 
 class GaussianProcessPolicy:
-    def __init__(self, backend: Backend, model: Model, posterior: Posterior, setup: Setup) -> None:
+    def __init__(self, backend: Backend, model: LatentGP, posterior: Posterior, setup: Setup) -> None:
         self._backend, self._model, self._posterior = backend, model, posterior
         self._flatten = flattener(setup.observation_space)
         self._low, self._high = bounds(setup.action_space)

@@ -17,7 +17,7 @@ from rollscope.files.limits import GIB
 from rollscope.formats.gp.cache import Entry, cached, content_key
 from rollscope.formats.gp.demonstrations import Demonstrations
 from rollscope.formats.gp.kernels import Kernel
-from rollscope.formats.gp.model import Inducing, Model
+from rollscope.formats.gp.model import Inducing, LatentGP
 from rollscope.formats.gp.solver import Cholesky, NotSolvable, bands, packed_length, part_of, solve_shifted
 from rollscope.policies.backend import Backend, Layer, Tensor
 from rollscope.policies.protocol import Setup
@@ -37,7 +37,7 @@ class Posterior(Protocol):
 
 
 class VariationalPosterior:
-    def __init__(self, backend: Backend, model: Model, kernel: str, inducing: Inducing) -> None:
+    def __init__(self, backend: Backend, model: LatentGP, kernel: str, inducing: Inducing) -> None:
         self._backend, self._model, self._inducing = backend, model, inducing
         lengthscales = np.broadcast_to(model.lengthscales, (len(model.scales), model.lengthscales.shape[1]))
         self.kernels = [
@@ -71,7 +71,7 @@ class ExactPosterior:
     """A latent with prior variance λ has mean kᵀ(K + I/λ)⁻¹y and variance λ(1 - kᵀ(K + I/λ)⁻¹k)."""
 
     def __init__(
-        self, backend: Backend, model: Model, kernel: str, data: Demonstrations, setup: Setup, name: str
+        self, backend: Backend, model: LatentGP, kernel: str, data: Demonstrations, setup: Setup, name: str
     ) -> None:
         self._backend, self._setup, self._name = backend, setup, name
         self._size, self._reported = len(data.actions), -np.inf
@@ -91,7 +91,7 @@ class ExactPosterior:
             return [self._spectral_variance()]
         return [self._single_variance(latent) for latent in range(len(self.kernels))]
 
-    def _solve(self, model: Model, data: Demonstrations) -> np.ndarray:
+    def _solve(self, model: LatentGP, data: Demonstrations) -> np.ndarray:
         targets = np.split(
             np.linalg.solve(model.mixing.T, (data.actions - model.offset).T), len(self.kernels)
         )

@@ -1,4 +1,4 @@
-"""From a GPyTorch `state_dict`, with old or current key names, to a `Model`."""
+"""From a GPyTorch `state_dict`, with old or current key names, to a `LatentGP`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from rollscope.checkpoints.weights import Weights, as_weights, list_shapes, requ
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
-from rollscope.formats.gp.model import Inducing, Model
+from rollscope.formats.gp.model import Inducing, LatentGP
 
 # GPyTorch's default lower bound on a noise. Old versions did not save their bounds.
 _NOISE_FLOOR = 1e-4
@@ -28,7 +28,7 @@ def is_gp(file: File) -> bool:
         return False
 
 
-def read_model(file: File) -> Model:
+def read_model(file: File) -> LatentGP:
     state = _State(_find_weights(read_pickle(file), file), file)
     if any(key.startswith("variational_strategy.") for key in state.weights):
         model = _variational(state)
@@ -134,7 +134,7 @@ def _exact_noise(state: _State, actions: int) -> np.ndarray:
     return noise
 
 
-def _multitask(state: _State) -> Model:
+def _multitask(state: _State) -> LatentGP:
     lengthscales, scale = _kernel(state, "covar_module.data_covar_module")
     factor = state.take("covar_module.task_covar_module.covar_factor")
     if factor.ndim != 2 or len(lengthscales) != 1 or len(scale) != 1:
@@ -144,7 +144,7 @@ def _multitask(state: _State) -> Model:
     root = np.linalg.cholesky(noise)
     scales, rotation = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, tasks).T))
     offset = _constants(state, len(tasks))
-    return Model(
+    return LatentGP(
         "multitask",
         lengthscales,
         scales,
@@ -156,7 +156,7 @@ def _multitask(state: _State) -> Model:
     )
 
 
-def _independent(state: _State) -> Model:
+def _independent(state: _State) -> LatentGP:
     lengthscales, scales = _kernel(state, "covar_module")
     widths = [
         value.size for key, value in state.unread.items() if key.endswith(("constant", "noises", "noise"))
@@ -167,10 +167,10 @@ def _independent(state: _State) -> Model:
     if np.count_nonzero(noise) > actions:
         raise state.unsupported("its outputs are independent but their noise is not")
     mixing, offset = np.diag(variances**0.5), _constants(state, actions)
-    return Model("independent", lengthscales, scales / variances, mixing, offset, noise, state.parameters)
+    return LatentGP("independent", lengthscales, scales / variances, mixing, offset, noise, state.parameters)
 
 
-def _variational(state: _State) -> Model:
+def _variational(state: _State) -> LatentGP:
     prefix = "variational_strategy.base_variational_strategy"
     if f"{prefix}.inducing_points" not in state.weights:
         prefix = "variational_strategy"
@@ -198,7 +198,9 @@ def _variational(state: _State) -> Model:
     )
     offset, noise = _constants(state, latents) @ mixing, _noise(state, mixing.shape[1])
     scales = np.broadcast_to(scales, latents)
-    return Model("variational", lengthscales, scales, mixing, offset, noise, state.parameters, None, inducing)
+    return LatentGP(
+        "variational", lengthscales, scales, mixing, offset, noise, state.parameters, None, inducing
+    )
 
 
 def _jitter(weights: Weights, dtype: np.dtype[Any]) -> float:

@@ -20,9 +20,9 @@ from rollscope.formats.mlagents import results
 from rollscope.formats.mlagents.network import Actor, Signature
 from rollscope.formats.mlagents.policy import MASK_KEY, action_layout, build_policy, observation_layout
 from rollscope.formats.mlagents.records import Records, read_records
-from rollscope.formats.mlagents.results import Run
+from rollscope.formats.mlagents.results import BehaviourRun
 from rollscope.formats.mlagents.saved_files import Saved, parse_name
-from rollscope.formats.mlagents.snapshots import SavedPolicy, list_policies, read_first
+from rollscope.formats.mlagents.snapshots import PolicyFiles, list_policies, read_first
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.stats.agreement import Sample
 
@@ -80,29 +80,29 @@ class MLAgents(Format):
         return Reading(card, build)
 
 
-def _only_run(bundle: Bundle) -> Run:
+def _only_run(bundle: Bundle) -> BehaviourRun:
     runs = results.runs_in(bundle)
     with_weights = [run for run in runs if any(saved.kind != "graph" for saved in run.saved)]
     if len(with_weights) != 1:
         raise BadInput(f"These files hold {len(with_weights)} ML-Agents policies. Add each one on its own.")
     run = with_weights[0]
     graphs = [saved for other in runs if other is not run for saved in other.saved]
-    return Run(run.behaviour, run.folder, (*run.saved, *graphs))
+    return BehaviourRun(run.behaviour, run.folder, (*run.saved, *graphs))
 
 
-def _damaged(run: Run, bundle: Bundle) -> list[File]:
+def _damaged(run: BehaviourRun, bundle: Bundle) -> list[File]:
     read = {saved.file for saved in run.saved}
     return [file for file in bundle if file not in read and results.is_named_as_policy(file, run.behaviour)]
 
 
-def _lost(damaged: Sequence[File], policies: Sequence[SavedPolicy]) -> str | None:
+def _lost(damaged: Sequence[File], policies: Sequence[PolicyFiles]) -> str | None:
     """The name of a damaged file that is later than every sound one."""
     if policies[-1].step is None:
         return None
     return next((file.name.name for file in damaged if (parse_name(file)[1] or 0) > policies[-1].step), None)
 
 
-def _recorded(records: Records, chosen: SavedPolicy) -> tuple[Recorded, ...]:
+def _recorded(records: Records, chosen: PolicyFiles) -> tuple[Recorded, ...]:
     if chosen.step not in records.rewards or chosen.step is None:
         return ()
     origin = f"the training reward at step {chosen.step:,} in training_status.json"
@@ -110,8 +110,8 @@ def _recorded(records: Records, chosen: SavedPolicy) -> tuple[Recorded, ...]:
 
 
 def _choose(
-    policies: Sequence[SavedPolicy], records: Records, lost: str | None, questions: Questions
-) -> SavedPolicy:
+    policies: Sequence[PolicyFiles], records: Records, lost: str | None, questions: Questions
+) -> PolicyFiles:
     if len(policies) == 1 and not lost:
         return policies[0]
     return choose_snapshot(
@@ -150,7 +150,7 @@ def _algorithm(network: Actor, records: Records) -> str:
 
 
 def _guess_env(
-    run: Run, saved: Saved, bundle: Bundle, observations: Layout, actions: Layout
+    run: BehaviourRun, saved: Saved, bundle: Bundle, observations: Layout, actions: Layout
 ) -> EnvHint | None:
     """No file of ML-Agents records the environment, let alone its observation type."""
     fits = any(catalogue.fits(variant, observations, actions) for variant in point_goal.TASK.variants)
@@ -161,7 +161,9 @@ def _guess_env(
     return guess_env([bundle.full_path(saved.file)], observations, actions)
 
 
-def _details(run: Run, saved: Saved, signature: Signature, records: Records) -> Iterator[tuple[str, str]]:
+def _details(
+    run: BehaviourRun, saved: Saved, signature: Signature, records: Records
+) -> Iterator[tuple[str, str]]:
     rows = {
         "Behaviour": run.behaviour if any(one.behaviour for one in run.saved) or records.trainer else None,
         "Run": records.run_id,
@@ -173,7 +175,7 @@ def _details(run: Run, saved: Saved, signature: Signature, records: Records) -> 
 
 
 def _warnings(
-    damaged: Sequence[File], policies: Sequence[SavedPolicy], chosen: SavedPolicy, signature: Signature
+    damaged: Sequence[File], policies: Sequence[PolicyFiles], chosen: PolicyFiles, signature: Signature
 ) -> Iterator[Notice]:
     if damaged:
         names = ", ".join(file.name.name for file in damaged)

@@ -30,7 +30,7 @@ _CHECKPOINT_PART = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)", re.IGNORECA
 
 
 @dataclass(frozen=True)
-class Run:
+class BehaviourRun:
     behaviour: str
     folder: PurePosixPath
     """Where its checkpoints lie."""
@@ -42,7 +42,7 @@ class Run:
         return self.folder.parent if self.folder.name == self.behaviour else self.folder
 
 
-def runs_in(bundle: Bundle) -> list[Run]:
+def runs_in(bundle: Bundle) -> list[BehaviourRun]:
     by_folder: dict[PurePosixPath, list[Saved]] = defaultdict(list)
     for saved in filter(None, map(identify, bundle)):
         by_folder[saved.file.name.parent].append(saved)
@@ -55,7 +55,7 @@ def runs_in(bundle: Bundle) -> list[Run]:
         final = all(one.step is None for one in groups[folder, behaviour])
         if behaviour and final and (folder / behaviour, behaviour) in groups:
             groups[folder / behaviour, behaviour] += groups.pop((folder, behaviour))
-    return [Run(behaviour, folder, tuple(saved)) for (folder, behaviour), saved in groups.items()]
+    return [BehaviourRun(behaviour, folder, tuple(saved)) for (folder, behaviour), saved in groups.items()]
 
 
 def _owner(nameless: Saved, neighbours: Sequence[Saved]) -> str:
@@ -84,7 +84,7 @@ def find_runs(bundle: Bundle) -> list[Found]:
     return [Found(next(path for path in paths if offered[path] == 1), files) for paths, files in found]
 
 
-def _paths(run: Run, companions: Sequence[File]) -> list[PurePosixPath]:
+def _paths(run: BehaviourRun, companions: Sequence[File]) -> list[PurePosixPath]:
     """What the user might call the run, from the widest to a file of its own."""
     first = min(
         (saved for saved in run.saved if saved.kind != "graph"), key=lambda one: len(one.file.name.parts)
@@ -99,7 +99,7 @@ def _paths(run: Run, companions: Sequence[File]) -> list[PurePosixPath]:
     return [*(path for path in paths if path.parts), first.file.name]
 
 
-def _companions(run: Run, listing: Mapping[PurePosixPath, Sequence[File]]) -> Iterator[File]:
+def _companions(run: BehaviourRun, listing: Mapping[PurePosixPath, Sequence[File]]) -> Iterator[File]:
     indexes = [saved.file for saved in run.saved if saved.kind == "ckpt"]
     for index in indexes:
         yield from shards_of(index, listing[index.name.parent])
@@ -136,7 +136,7 @@ def is_named_as_policy(file: File, behaviour: str, *, nameless: bool = True) -> 
     return named == behaviour
 
 
-def _explain(bundle: Bundle, graphs_only: Sequence[Run]) -> None:
+def _explain(bundle: Bundle, graphs_only: Sequence[BehaviourRun]) -> None:
     """Raises for files that are ML-Agents' own but hold no policy that can be read."""
     for file in filter(is_barracuda, bundle):
         behaviour = parse_name(file)[0]

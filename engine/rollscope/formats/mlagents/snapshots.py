@@ -18,12 +18,12 @@ from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_state
 from rollscope.formats.mlagents.network import Actor
-from rollscope.formats.mlagents.results import Run
+from rollscope.formats.mlagents.results import BehaviourRun
 from rollscope.formats.mlagents.saved_files import KINDS, Saved, shards_of
 
 
 @dataclass(frozen=True)
-class SavedPolicy:
+class PolicyFiles:
     step: int | None
     """None for a final export that matches no numbered checkpoint."""
     files: tuple[Saved, ...]
@@ -33,7 +33,7 @@ class SavedPolicy:
         return "last" if self.step is None else str(self.step)
 
 
-def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
+def list_policies(run: BehaviourRun, bundle: Bundle) -> list[PolicyFiles]:
     numbered: dict[int, list[Saved]] = defaultdict(list)
     finals: list[Saved] = []
     for saved in run.saved:
@@ -61,7 +61,7 @@ def list_policies(run: Run, bundle: Bundle) -> list[SavedPolicy]:
         _require_one_policy([saved for saved in files if saved.kind == "ckpt"], bundle)
     groups: list[tuple[int | None, list[Saved]]] = [*sorted(numbered.items()), (None, unmatched)]
     return [
-        SavedPolicy(step, tuple(sorted(files, key=lambda one: (KINDS.index(one.kind), one.step is None))))
+        PolicyFiles(step, tuple(sorted(files, key=lambda one: (KINDS.index(one.kind), one.step is None))))
         for step, files in groups
         if files
     ]
@@ -74,7 +74,7 @@ def _require_one_policy(files: Sequence[Saved], bundle: Bundle) -> None:
             raise BadInput(f"{files[0].file} and {other.file} hold different policies. Give one of them.")
 
 
-def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved, Actor]:
+def read_first(files: Sequence[Saved], run: BehaviourRun, bundle: Bundle) -> tuple[Saved, Actor]:
     """The first of a policy's files that can be used."""
     errors = []
     for saved in files:
@@ -85,7 +85,7 @@ def read_first(files: Sequence[Saved], run: Run, bundle: Bundle) -> tuple[Saved,
     raise errors[0]
 
 
-def _network(saved: Saved, run: Run, bundle: Bundle) -> Actor:
+def _network(saved: Saved, run: BehaviourRun, bundle: Bundle) -> Actor:
     if saved.kind == "onnx":
         return onnx_export.read_network(saved.file)
     if saved.kind == "torch":

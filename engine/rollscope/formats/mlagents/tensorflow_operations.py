@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.files.tensorflow_graphs import DTYPES, Node
+from rollscope.files.tensorflow_graphs import DTYPES, GraphNode
 from rollscope.policies.activations import activation
 from rollscope.policies.backend import Backend
 
@@ -33,7 +33,7 @@ def _one_hot(indices: np.ndarray, depth: Any, on: Any, off: Any) -> np.ndarray:
     return np.where(indices[..., None] == np.arange(depth), on, off)
 
 
-def slices_of(node: Node, begin: np.ndarray, end: np.ndarray, strides: np.ndarray) -> tuple[Any, ...]:
+def slices_of(node: GraphNode, begin: np.ndarray, end: np.ndarray, strides: np.ndarray) -> tuple[Any, ...]:
     """A `StridedSlice` as a NumPy index. Its attributes have one bit per axis."""
     index: list[Any] = []
     for axis, (start, stop, step) in enumerate(
@@ -48,7 +48,7 @@ def slices_of(node: Node, begin: np.ndarray, end: np.ndarray, strides: np.ndarra
     return tuple(index)
 
 
-def _strided_slice(node: Node) -> Operation:
+def _strided_slice(node: GraphNode) -> Operation:
     known: dict[bytes, tuple[Any, ...]] = {}
 
     def take(x: np.ndarray, begin: np.ndarray, end: np.ndarray, strides: np.ndarray) -> np.ndarray:
@@ -60,20 +60,20 @@ def _strided_slice(node: Node) -> Operation:
     return take
 
 
-def _matmul(node: Node) -> Operation:
+def _matmul(node: GraphNode) -> Operation:
     turn_a, turn_b = node.attribute("transpose_a"), node.attribute("transpose_b")
     return (lambda a, b: (a.T if turn_a else a) @ (b.T if turn_b else b)) if turn_a or turn_b else np.matmul
 
 
-def _reduction(reduce: Operation) -> Callable[[Node], Operation]:
-    def make(node: Node) -> Operation:
+def _reduction(reduce: Operation) -> Callable[[GraphNode], Operation]:
+    def make(node: GraphNode) -> Operation:
         keep = node.attribute("keep_dims", False)
         return lambda x, axes: reduce(x, tuple(np.ravel(axes)), keepdims=keep)
 
     return make
 
 
-def _windows(node: Node, x: np.ndarray, size: tuple[int, ...], fill: float) -> np.ndarray:
+def _windows(node: GraphNode, x: np.ndarray, size: tuple[int, ...], fill: float) -> np.ndarray:
     """[batch, rows, columns, channels, *size], from images with their channels last."""
     strides = node.attribute("strides")[1:3]
     if node.attribute("padding") == b"SAME":
@@ -83,7 +83,7 @@ def _windows(node: Node, x: np.ndarray, size: tuple[int, ...], fill: float) -> n
     return np.lib.stride_tricks.sliding_window_view(x, size, (1, 2))[:, :: strides[0], :: strides[1]]
 
 
-def _convolution(node: Node) -> Operation:
+def _convolution(node: GraphNode) -> Operation:
     if node.attribute("data_format", b"NHWC") != b"NHWC" or set(node.attribute("dilations", (1,))) != {1}:
         raise ValueError("it has a dilated or channels-first convolution")
     return lambda x, kernel: np.tensordot(
@@ -91,22 +91,22 @@ def _convolution(node: Node) -> Operation:
     )
 
 
-def _max_pool(node: Node) -> Operation:
+def _max_pool(node: GraphNode) -> Operation:
     return lambda x: _windows(node, x, node.attribute("ksize")[1:3], -np.inf).max((4, 5))
 
 
-def _split(node: Node) -> Operation:
+def _split(node: GraphNode) -> Operation:
     parts = node.attribute("num_split")
     _bounded(parts, parts)
     return lambda axis, x: np.split(x, parts, int(axis))
 
 
-def _cast(node: Node) -> Operation:
+def _cast(node: GraphNode) -> Operation:
     dtype = DTYPES[node.attribute("DstT")]
     return lambda x: np.asarray(x).astype(dtype)
 
 
-def _pack(node: Node) -> Operation:
+def _pack(node: GraphNode) -> Operation:
     axis = node.attribute("axis", 0)
     return lambda *parts: np.stack(parts, axis)
 
@@ -142,7 +142,7 @@ _PLAIN: dict[str, Operation] = {
     "TensorArrayReadV3": lambda steps: steps[0],
     "TensorArrayWriteV3": lambda value: value[None],
 }
-_CONFIGURED: dict[str, Callable[[Node], Operation]] = {
+_CONFIGURED: dict[str, Callable[[GraphNode], Operation]] = {
     "MatMul": _matmul,
     "StridedSlice": _strided_slice,
     "Sum": _reduction(np.sum),
@@ -155,6 +155,6 @@ _CONFIGURED: dict[str, Callable[[Node], Operation]] = {
 }
 
 
-def operation_for(node: Node) -> Operation | None:
+def operation_for(node: GraphNode) -> Operation | None:
     """`Split` gives a list of arrays; every other operation gives one."""
     return _CONFIGURED[node.op](node) if node.op in _CONFIGURED else _PLAIN.get(node.op)

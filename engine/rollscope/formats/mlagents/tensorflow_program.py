@@ -11,7 +11,7 @@ import numpy as np
 
 from rollscope.checkpoints.weights import Weights
 from rollscope.errors import BadInput
-from rollscope.files.tensorflow_graphs import Node
+from rollscope.files.tensorflow_graphs import GraphNode
 from rollscope.formats.mlagents.tensorflow_operations import Operation, operation_for
 
 Edge = tuple[str, int]
@@ -34,7 +34,11 @@ class Program:
     """`restored` are a checkpoint's variables. They replace the graph's, frozen or not."""
 
     def __init__(
-        self, graph: Mapping[str, Node], outputs: Sequence[str], name: object, restored: Weights | None = None
+        self,
+        graph: Mapping[str, GraphNode],
+        outputs: Sequence[str],
+        name: object,
+        restored: Weights | None = None,
     ) -> None:
         self.graph = graph
         self._outputs = [self.source((output, 0)) for output in outputs]
@@ -105,7 +109,7 @@ class Program:
         return [values[edge] for edge in self._outputs]
 
 
-def _variable(key: str, node: Node, name: object, restored: Weights | None) -> np.ndarray:
+def _variable(key: str, node: GraphNode, name: object, restored: Weights | None) -> np.ndarray:
     frozen = node.attribute("value") if node.op == "Const" else None
     if restored is None and frozen is not None:
         return frozen

@@ -15,21 +15,21 @@ from rollscope.formats.rllib.progress import Report, reports
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenSave:
     trial: Trial
     save: Save
     report: Report
     snapshots: tuple[Snapshot, ...]
 
 
-def choose(trials: Sequence[Trial], questions: Questions) -> Choice | None:
+def choose(trials: Sequence[Trial], questions: Questions) -> ChosenSave | None:
     """None while the trial is an open question."""
     trial = trials[0] if len(trials) == 1 else _choose_trial(trials, questions)
     if trial is None:
         return None
     progress = reports(trial)
     if len(trials) == 1 and len(trial.saves) == 1:
-        return Choice(trial, trial.saves[0], progress[0], ())
+        return ChosenSave(trial, trial.saves[0], progress[0], ())
 
     by_number = {_number(save): (save, report) for save, report in zip(trial.saves, progress, strict=True)}
     save, report = choose_snapshot(
@@ -40,10 +40,10 @@ def choose(trials: Sequence[Trial], questions: Questions) -> Choice | None:
         best_needs="progress.csv",
     )
     snapshots = tuple(Snapshot(number, one.steps) for number, (_, one) in by_number.items())
-    return Choice(trial, save, report, snapshots)
+    return ChosenSave(trial, save, report, snapshots)
 
 
-def offer_others(choice: Choice, damage: BadInput, questions: Questions) -> None:
+def offer_others(choice: ChosenSave, damage: BadInput, questions: Questions) -> None:
     """After the chosen checkpoint proved damaged: reopens the question if it was a default, else raises."""
     others = [_number(save) for save in choice.trial.saves if save is not choice.save]
     if not others:

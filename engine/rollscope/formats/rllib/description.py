@@ -13,7 +13,7 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.formats.rllib.actions import describe_exploration, outputs_for
-from rollscope.formats.rllib.choosing import Choice
+from rollscope.formats.rllib.choosing import ChosenSave
 from rollscope.formats.rllib.environment import environment_of
 from rollscope.formats.rllib.filters import MeanStdFilter
 from rollscope.formats.rllib.network import StockModel
@@ -31,7 +31,7 @@ FRAMEWORK = "RLlib"
 _BY_WEIGHTS = {"actor-critic": "PPO or similar", "dqn": "DQN", "sac": "SAC"}
 
 
-def describe(saved: SavedPolicy, contents: Contents, choice: Choice, questions: Questions) -> Reading:
+def describe(saved: SavedPolicy, contents: Contents, choice: ChosenSave, questions: Questions) -> Reading:
     algorithm = algorithm_of(saved, choice.trial.path.name)
     network = recognise(saved, algorithm)
     environment = environment_of(saved, network, questions)
@@ -85,7 +85,7 @@ def _horizon(saved: SavedPolicy) -> int | None:
     )
 
 
-def _records(choice: Choice) -> tuple[Recorded, ...]:
+def _records(choice: ChosenSave) -> tuple[Recorded, ...]:
     if choice.report.reward is None:
         return ()
     return (
@@ -107,7 +107,7 @@ def _width(network: StockModel) -> Layout | None:
     return Layout.flat(width)
 
 
-def _details(saved: SavedPolicy, network: StockModel, choice: Choice) -> Iterator[tuple[str, str]]:
+def _details(saved: SavedPolicy, network: StockModel, choice: ChosenSave) -> Iterator[tuple[str, str]]:
     yield "Checkpoint", choice.save.path.name
     if choice.report.reward is not None:
         yield "Training reward", f"{choice.report.reward:.6g}"

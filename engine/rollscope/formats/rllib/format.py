@@ -17,7 +17,7 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
 from rollscope.files.damage import reading
 from rollscope.formats.rllib.beside import companions_on_disk
-from rollscope.formats.rllib.choosing import Choice, choose, offer_others
+from rollscope.formats.rllib.choosing import ChosenSave, choose, offer_others
 from rollscope.formats.rllib.description import FRAMEWORK, describe
 from rollscope.formats.rllib.layout import Trial, trials_in
 from rollscope.formats.rllib.module_files import read_modules
@@ -86,7 +86,7 @@ class RLlib(Format):
         return companions_on_disk(path)
 
 
-def _contents(choice: Choice, params: Config | None, questions: Questions) -> Contents:
+def _contents(choice: ChosenSave, params: Config | None, questions: Questions) -> Contents:
     save = choice.save
     if save.having(Role.WORKER):
         return read_worker(save, params)

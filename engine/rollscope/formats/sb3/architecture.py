@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rollscope.checkpoints.weights import WeightReader, count
-from rollscope.formats.sb3.model import EXPORT, Model
+from rollscope.formats.sb3.model import EXPORT, SavedModel
 from rollscope.formats.sb3.observations import Part
 from rollscope.policies.activations import RELU, Activation
 from rollscope.policies.convolutions import NatureConvolutions
@@ -43,7 +43,7 @@ class Architecture:
 
 
 class _Reader(WeightReader):
-    def __init__(self, model: Model, parts: Sequence[Part]) -> None:
+    def __init__(self, model: SavedModel, parts: Sequence[Part]) -> None:
         super().__init__(model.weights, f"{model.name} is not a stock {model.algorithm} policy", EXPORT)
         self._model, self._parts = model, parts
 
@@ -82,7 +82,7 @@ class _Reader(WeightReader):
         return Tower(actor.convolutions, (), [*actor.layers, *actor.head]), own
 
 
-def architecture_of(model: Model, parts: Sequence[Part]) -> Architecture:
+def architecture_of(model: SavedModel, parts: Sequence[Part]) -> Architecture:
     named = _Reader(model, parts)
     match model.family:
         case "actor-critic":

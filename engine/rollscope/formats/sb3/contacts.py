@@ -15,7 +15,7 @@ from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
 from rollscope.envs.spec import Step
 from rollscope.errors import Notice
-from rollscope.formats.sb3.model import Model
+from rollscope.formats.sb3.model import SavedModel
 
 _WIDTH_BY_ACTIONS: dict[tuple[int, ...], int] = {(8,): 111, (17,): 376}
 _MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
@@ -23,7 +23,7 @@ _HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or 
 
 
 def settle_contact_forces(
-    model: Model,
+    model: SavedModel,
     env: EnvHint | None,
     statistics: Statistics | None,
     preprocessing: Preprocessing,

@@ -27,7 +27,7 @@ from rollscope.formats.sb3.architecture import Architecture, architecture_of
 from rollscope.formats.sb3.beside import companions_on_disk
 from rollscope.formats.sb3.contacts import settle_contact_forces
 from rollscope.formats.sb3.inferred_wrappers import infer_preprocessing, stack_step
-from rollscope.formats.sb3.model import Family, Model, read_model
+from rollscope.formats.sb3.model import Family, SavedModel, read_model
 from rollscope.formats.sb3.observations import Part, layout_of, parts_of
 from rollscope.formats.sb3.originals import original_among, original_on_disk
 from rollscope.formats.sb3.policy import BOUNDS, VALUE, build_policy
@@ -113,7 +113,7 @@ class StableBaselines3(Format):
         return Reading(card, partial(build_policy, model, architecture, parts, statistics, bounds))
 
 
-def _require_same_algorithm(zoo: Settings, model: Model) -> None:
+def _require_same_algorithm(zoo: Settings, model: SavedModel) -> None:
     if zoo.algorithm and _FAMILIES.get(zoo.algorithm, model.family) != model.family:
         raise BadInput(
             f"{model.name} is a {model.algorithm} model, but the args.yml beside it is from a "
@@ -128,7 +128,7 @@ def _is_inferred(preprocessing: Preprocessing) -> bool:
 def _environment(
     bundle: Bundle,
     saved: Zip,
-    model: Model,
+    model: SavedModel,
     parts: tuple[Part, ...],
     zoo: Settings,
     statistics: Statistics | None,
@@ -180,7 +180,7 @@ def _broken_snapshots(bundle: Bundle) -> Iterator[Notice]:
 
 
 def _details(
-    bundle: Bundle, saved: Zip, model: Model, architecture: Architecture
+    bundle: Bundle, saved: Zip, model: SavedModel, architecture: Architecture
 ) -> Iterator[tuple[str, str]]:
     actor = architecture.actor
     layers = [*actor.layers, *actor.head]

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rollscope.formats.sb3.model import Family, Model
+from rollscope.formats.sb3.model import Family, SavedModel
 from rollscope.formats.sb3.observations import Part, parts_of
 
 
-def was_normalised(model: Model, parts: Sequence[Part]) -> bool | None:
+def was_normalised(model: SavedModel, parts: Sequence[Part]) -> bool | None:
     """None where the zip does not show it."""
     last, raw = model.last_observation, model.last_raw_observation
     if last is None:
@@ -44,7 +44,7 @@ def object_was_normalised(agent: Any) -> bool:
     state = vars(agent)
     family: Family = "q-network" if "replay_buffer" in state else "actor-critic"
     both = agent.observation_space, agent.action_space
-    model = Model(
+    model = SavedModel(
         "", family, "", "", "", *both, {}, state, state.get("_last_obs"), state.get("_last_original_obs")
     )
     return bool(was_normalised(model, parts_of(model)))

@@ -41,7 +41,7 @@ _EXTRACTORS = re.compile(r"stable_baselines3\.common\.\w+\.(FlattenExtractor|Nat
 
 
 @dataclass(frozen=True)
-class Model:
+class SavedModel:
     name: str
     family: Family
     algorithm: str
@@ -77,7 +77,7 @@ class Model:
         return "model_class" in self.data and not isinstance(self.observation_space, spaces.Dict)
 
 
-def read_model(saved: Zip) -> Model:
+def read_model(saved: Zip) -> SavedModel:
     name = saved.title
     data = read_json(saved.data)
     policy_class = _policy_class(data["policy_class"], name)
@@ -86,7 +86,7 @@ def read_model(saved: Zip) -> Model:
     _require_stock_extractor(options, name)
     weights = as_weights(read_pickle(saved.weights))
     require_finite(weights, name)
-    return Model(
+    return SavedModel(
         name,
         family,
         _algorithm(algorithm, data),

@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 from rollscope.envs.preprocessing.zoo import is_channels_first, is_image
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.sb3.model import EXPORT, Model
+from rollscope.formats.sb3.model import EXPORT, SavedModel
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Part:
         return observations if self.key is None else observations[self.key]
 
 
-def parts_of(model: Model) -> tuple[Part, ...]:
+def parts_of(model: SavedModel) -> tuple[Part, ...]:
     """In the order in which the network joins them."""
     space = model.observation_space
     if model.joins_goal:
@@ -52,7 +52,7 @@ def parts_of(model: Model) -> tuple[Part, ...]:
     return tuple(Part(key, part) for key, part in named.items())
 
 
-def _goal_parts(model: Model) -> tuple[Part, ...]:
+def _goal_parts(model: SavedModel) -> tuple[Part, ...]:
     last = model.last_observation
     if not isinstance(last, dict):
         raise BadInput(f"{model.name} is a HER model that does not show the size of its goal. {EXPORT}")

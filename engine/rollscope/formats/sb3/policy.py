@@ -12,7 +12,7 @@ from gymnasium import Space, spaces
 from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.errors import BadInput
 from rollscope.formats.sb3.architecture import Architecture, Tower
-from rollscope.formats.sb3.model import Model
+from rollscope.formats.sb3.model import SavedModel
 from rollscope.formats.sb3.observations import Part
 from rollscope.formats.sb3.statistics import moments_for
 from rollscope.policies.activations import TANH
@@ -26,7 +26,7 @@ from rollscope.policies.distributions import (
     categorical,
     stretch,
 )
-from rollscope.policies.inputs import BlankBeforeStart, ChannelsFirst, Entry, Flatten
+from rollscope.policies.inputs import BlankBeforeStart, ChannelsFirst, Flatten, Select
 from rollscope.policies.layers import Affine, Clip, Divide, MeanOfQuantiles, Normalise, Reshape
 from rollscope.policies.network import Input, Network, NetworkPolicy
 from rollscope.policies.protocol import Batch, Policy, Setup, Streams
@@ -37,7 +37,7 @@ VALUE = "value estimate"
 
 
 def build_policy(
-    model: Model,
+    model: SavedModel,
     architecture: Architecture,
     parts: Sequence[Part],
     statistics: Statistics | None,
@@ -59,8 +59,8 @@ def build_policy(
     return _Valued(actor, setup, model, [network(tower) for tower in architecture.critics], scale)
 
 
-def _input(model: Model, part: Part, statistics: Statistics | None, tower: Tower) -> Input:
-    steps: list[Stage] = [] if part.key is None else [Entry(part.key)]
+def _input(model: SavedModel, part: Part, statistics: Statistics | None, tower: Tower) -> Input:
+    steps: list[Stage] = [] if part.key is None else [Select(part.key)]
     if isinstance(part.space, spaces.Discrete | spaces.MultiDiscrete):
         return Input([*steps, Flatten(spaces.MultiDiscrete(list(part.layout.sizes)))])
     if statistics and (moments := moments_for(statistics, part)):
@@ -72,7 +72,7 @@ def _input(model: Model, part: Part, statistics: Statistics | None, tower: Tower
     return Input(steps, [*scale, *tower.convolutions.get(part.key, [Reshape()])])
 
 
-def _acting(model: Model, architecture: Architecture, actor: Network) -> Network:
+def _acting(model: SavedModel, architecture: Architecture, actor: Network) -> Network:
     space = model.action_space
     if model.family == "q-network":
         mean = [MeanOfQuantiles(spaces.flatdim(space))] if model.algorithm.startswith("QR-DQN") else []
@@ -102,7 +102,7 @@ def _acting(model: Model, architecture: Architecture, actor: Network) -> Network
     return replace(actor, distribution=stages, deviation=deviation)
 
 
-def _fit_bounds(model: Model, offered: Space[Any], answer: str) -> Stages:
+def _fit_bounds(model: SavedModel, offered: Space[Any], answer: str) -> Stages:
     """The map from the model's range of actions to the environment's, where the user asked for one."""
     saved = model.action_space
     if not isinstance(saved, spaces.Box) or not isinstance(offered, spaces.Box) or answer == "keep":
@@ -126,7 +126,7 @@ class _Valued(NetworkPolicy):
     """A policy whose file also says what return it expects."""
 
     def __init__(
-        self, actor: Network, setup: Setup, model: Model, critics: Sequence[Network], scale: float
+        self, actor: Network, setup: Setup, model: SavedModel, critics: Sequence[Network], scale: float
     ) -> None:
         super().__init__(actor, setup)
         self._actor, self._model, self._critics, self._scale = actor, model, critics, scale

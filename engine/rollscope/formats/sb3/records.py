@@ -14,7 +14,7 @@ from rollscope.errors import BadInput
 from rollscope.files.arrays import read_npz
 from rollscope.files.bundle import Bundle, nearest
 from rollscope.files.damage import reading
-from rollscope.formats.sb3.model import Model
+from rollscope.formats.sb3.model import SavedModel
 from rollscope.formats.sb3.runs import Zip
 from rollscope.stats.agreement import Sample
 
@@ -33,7 +33,7 @@ def with_reward_scale(records: Sequence[Recorded], scale: float) -> tuple[Record
     return tuple(map(marked, records))
 
 
-def records_of(model: Model, saved: Zip, bundle: Bundle) -> Iterator[Recorded]:
+def records_of(model: SavedModel, saved: Zip, bundle: Bundle) -> Iterator[Recorded]:
     """A damaged log must not stop an evaluation, so it counts as missing."""
     logs = nearest(
         (file for file in bundle.named("evaluations.npz") if not bundle.is_contested(file)), saved.path

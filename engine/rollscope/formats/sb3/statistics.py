@@ -28,7 +28,7 @@ from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File, nearest
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.last_observations import was_normalised
-from rollscope.formats.sb3.model import Model
+from rollscope.formats.sb3.model import SavedModel
 from rollscope.formats.sb3.observations import Part
 from rollscope.formats.sb3.runs import Zip
 
@@ -68,7 +68,7 @@ def moments_for(statistics: Statistics, part: Part) -> tuple[np.ndarray, np.ndar
 
 
 def settle_normalisation(
-    model: Model,
+    model: SavedModel,
     saved: Zip,
     parts: Sequence[Part],
     bundle: Bundle,
@@ -128,7 +128,7 @@ def settle_normalisation(
     return Normalisation("none", warnings=(skipped(model.name),), departure=SKIPPED)
 
 
-def _unknown(model: Model, has_record: bool, questions: Questions) -> Normalisation:
+def _unknown(model: SavedModel, has_record: bool, questions: Questions) -> Normalisation:
     summary = "none found (this zip does not show whether any was used)"
     unknown = f"{model.name} does not show whether its observations were normalised."
     if ask_if_required(questions, "none" if has_record else "required", "default") == "required":
@@ -141,7 +141,7 @@ def _unknown(model: Model, has_record: bool, questions: Questions) -> Normalisat
 
 def _use(
     offer: Offer,
-    model: Model,
+    model: SavedModel,
     saved: Zip,
     parts: Sequence[Part],
     trained: bool | None,
@@ -197,7 +197,7 @@ def _offers(bundle: Bundle, saved: Zip) -> list[Offer]:
     return offers(nearest(exact or general or closest, saved.path)) or offers(others)
 
 
-def _checked(offer: Offer, model: Model, parts: Sequence[Part]) -> Offer:
+def _checked(offer: Offer, model: SavedModel, parts: Sequence[Part]) -> Offer:
     """With a problem in place of statistics that are not for this model's spaces."""
     statistics = offer.statistics
     if statistics is None or not statistics.moments:
@@ -215,7 +215,7 @@ def _checked(offer: Offer, model: Model, parts: Sequence[Part]) -> Offer:
     return offer
 
 
-def _require_same_spaces(statistics: Statistics, model: Model, parts: Sequence[Part]) -> None:
+def _require_same_spaces(statistics: Statistics, model: SavedModel, parts: Sequence[Part]) -> None:
     """A `VecNormalize` keeps its environment's spaces. Only a frame stack may lie behind it."""
     saved = statistics.saved or {}
     if model.joins_goal or saved.get("observation_space") is None or saved.get("action_space") is None:
@@ -241,14 +241,14 @@ def _require_same_spaces(statistics: Statistics, model: Model, parts: Sequence[P
         )
 
 
-def _saved_together(offer: Offer, model: Model, saved: Zip, parts: Sequence[Part]) -> bool:
+def _saved_together(offer: Offer, model: SavedModel, saved: Zip, parts: Sequence[Part]) -> bool:
     step = _step_in_name(offer.files[0])
     if step is not None:
         return step in (saved.step, (saved.numbering or ("", None))[1])
     return offer.statistics is not None and _reproduces(offer.statistics, model, parts)
 
 
-def _reproduces(statistics: Statistics, model: Model, parts: Sequence[Part]) -> bool:
+def _reproduces(statistics: Statistics, model: SavedModel, parts: Sequence[Part]) -> bool:
     """Whether normalising the file's last observation gives the last one that the model saw."""
     raw, last = (statistics.saved or {}).get("old_obs"), model.last_observation
     normalised = [part for part in parts if part.key in statistics.moments]

@@ -12,7 +12,7 @@ from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle
 from rollscope.formats.tdmpc2 import runs, tasks
-from rollscope.formats.tdmpc2.layouts import PRERELEASE, Model, read_model
+from rollscope.formats.tdmpc2.layouts import PRERELEASE, AgentWeights, read_model
 from rollscope.formats.tdmpc2.settings import PRESETS, ask_settings
 from rollscope.policies.protocol import Policy, Setup
 
@@ -82,7 +82,7 @@ class TdMpc2(Format):
         return Reading(card, build)
 
 
-def _details(model: Model) -> tuple[tuple[str, str], ...]:
+def _details(model: AgentWeights) -> tuple[tuple[str, str], ...]:
     sizes = f"latent {model.latent}, width {len(model.prior[0].bias)}, {len(model.q_members)} Q members"
     rows = [
         ("World model", sizes + (", a termination head" if model.termination else "")),
@@ -95,7 +95,7 @@ def _details(model: Model) -> tuple[tuple[str, str], ...]:
     return tuple(rows)
 
 
-def _warnings(model: Model, questions: Questions) -> tuple[Notice, ...]:
+def _warnings(model: AgentWeights, questions: Questions) -> tuple[Notice, ...]:
     warnings = []
     if model.layout == PRERELEASE:
         message = (

@@ -31,19 +31,19 @@ class Block:
     norm: tuple[np.ndarray, np.ndarray] | None = None
 
 
-Network = tuple[Block, ...]
+Blocks = tuple[Block, ...]
 
 
 @dataclass(frozen=True)
-class Model:
+class AgentWeights:
     layout: str
     pixels: bool
-    encoder: Network
-    dynamics: Network
-    reward: Network
-    prior: Network
-    q_members: tuple[Network, ...]
-    termination: Network
+    encoder: Blocks
+    dynamics: Blocks
+    reward: Blocks
+    prior: Blocks
+    q_members: tuple[Blocks, ...]
+    termination: Blocks
     """Empty unless training was episodic."""
     embeddings: np.ndarray
     """[tasks, width]; [0, 0] for a single task."""
@@ -68,7 +68,7 @@ class Model:
         return (inputs, 64, 64) if self.pixels else (inputs - self.embeddings.shape[1],)
 
 
-def read_model(file: File) -> Model:
+def read_model(file: File) -> AgentWeights:
     weights = _state_dict(file)
     acting = {key: value for key, value in weights.items() if key.startswith(_NETWORKS + _BUFFERS)}
     require_finite(acting, file)
@@ -108,7 +108,7 @@ def _layout(weights: Weights) -> str:
     return "2024-11" if "_detach_Qs.params.0.weight" in weights else "current"
 
 
-def _assemble(weights: Weights, layout: str, unused: tuple[str, ...]) -> Model:
+def _assemble(weights: Weights, layout: str, unused: tuple[str, ...]) -> AgentWeights:
     encoders = {key.partition(".")[0] for key in under(weights, "_encoder.")}
     if encoders not in ({"state"}, {"rgb"}):
         raise ValueError("it needs exactly one encoder, for state or for rgb")
@@ -119,7 +119,7 @@ def _assemble(weights: Weights, layout: str, unused: tuple[str, ...]) -> Model:
     if not ensemble or len({value.shape[:1] for value in ensemble.values()}) > 1:
         raise ValueError("its Q ensemble is missing or uneven")
     members = len(next(iter(ensemble.values())))
-    return Model(
+    return AgentWeights(
         layout,
         pixels="rgb" in encoders,
         encoder=_network(under(weights, f"_encoder.{min(encoders)}.")),
@@ -137,7 +137,7 @@ def _assemble(weights: Weights, layout: str, unused: tuple[str, ...]) -> Model:
     )
 
 
-def _network(weights: Weights) -> Network:
+def _network(weights: Weights) -> Blocks:
     """In every layout, modules sort by their numbers, and a norm follows the layer that it belongs to."""
     modules = {key.rpartition(".")[0] for key in weights}
     blocks: list[Block] = []
@@ -152,7 +152,7 @@ def _network(weights: Weights) -> Network:
     return tuple(blocks)
 
 
-def _check(model: Model) -> None:
+def _check(model: AgentWeights) -> None:
     if not (model.encoder and model.dynamics and model.reward and model.prior):
         raise ValueError("its encoder, dynamics, reward or policy prior is missing")
     tasks, task_width = model.embeddings.shape
@@ -176,7 +176,7 @@ def _check(model: Model) -> None:
         raise ValueError("its action masks do not fit its tasks")
 
 
-def _check_network(name: str, blocks: Network, inputs: int, outputs: int, *, ends_plain: bool = True) -> None:
+def _check_network(name: str, blocks: Blocks, inputs: int, outputs: int, *, ends_plain: bool = True) -> None:
     widths = [inputs, *(len(block.bias) for block in blocks[:-1]), outputs]
     shapes = [(after, before) for before, after in pairwise(widths)]
     plain = [False] * (len(blocks) - 1) + [ends_plain]

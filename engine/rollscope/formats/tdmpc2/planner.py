@@ -29,7 +29,7 @@ class Draws:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Elites:
     mean: Tensor
     """[episodes, horizon, actions]: the next step's warm start."""
     std: Tensor
@@ -56,7 +56,7 @@ class Planner:
 
     def plan_and_draw(
         self, observations: np.ndarray, previous_mean: Tensor | None, draws: Draws, streams: Streams
-    ) -> tuple[Plan, Draws]:
+    ) -> tuple[Elites, Draws]:
         """This step's plan and the next one's draws, which take as long as a GPU's plan and so overlap it."""
         if self._model.backend.device.type == "cpu":
             return self.plan(observations, previous_mean, draws), self.draw(streams)
@@ -64,7 +64,7 @@ class Planner:
             following = thread.submit(self.draw, streams)
             return self.plan(observations, previous_mean, draws), following.result()
 
-    def plan(self, observations: np.ndarray, previous_mean: Tensor | None, draws: Draws) -> Plan:
+    def plan(self, observations: np.ndarray, previous_mean: Tensor | None, draws: Draws) -> Elites:
         """Sends its inputs to the device in one piece, and never waits for the device."""
         model, search, episodes = self._model, self._search, len(observations)
         # Per iteration, the episodes that drew member 0, then those that drew member 1, and so on.
@@ -99,7 +99,7 @@ class Planner:
             mean = (shares * elites).sum(2)
             variance = (shares * (elites - mean[:, :, None]).square()).sum(2)
             std = variance.sqrt().clamp(search.min_std, search.max_std) * model.mask
-        return Plan(mean, std, elites[:, 0], logits, tuple(values))
+        return Elites(mean, std, elites[:, 0], logits, tuple(values))
 
     def _send(self, *arrays: np.ndarray) -> list[Tensor]:
         packed = torch.from_numpy(np.concatenate(arrays, axis=None, dtype=np.float32))

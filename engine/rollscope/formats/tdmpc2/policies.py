@@ -11,9 +11,9 @@ from gymnasium import spaces
 from torch import Tensor
 
 from rollscope.errors import BadInput
-from rollscope.formats.tdmpc2.layouts import Model
+from rollscope.formats.tdmpc2.layouts import AgentWeights
 from rollscope.formats.tdmpc2.planner import Draws, Planner
-from rollscope.formats.tdmpc2.settings import Settings
+from rollscope.formats.tdmpc2.settings import ActingSettings
 from rollscope.formats.tdmpc2.tasks import discount_for, task_index
 from rollscope.formats.tdmpc2.world_model import WorldModel
 from rollscope.policies.protocol import Batch, Policy, Setup, Streams
@@ -33,7 +33,7 @@ def shifted(pictures: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 class _Agent:
     """What both policies share: the way from the environment's values to the model's, and back."""
 
-    def __init__(self, model: Model, settings: Settings, task: int | None, setup: Setup) -> None:
+    def __init__(self, model: AgentWeights, settings: ActingSettings, task: int | None, setup: Setup) -> None:
         space = _fitting_actions(model, task, setup)
         self._used, self._stochastic = space.shape[0], setup.stochastic
         self._pixels, self._width = model.pixels, model.observation_shape[0]
@@ -85,7 +85,7 @@ class _Planning:
 
 
 class PlanningPolicy(_Agent):
-    def __init__(self, model: Model, settings: Settings, task: int | None, setup: Setup) -> None:
+    def __init__(self, model: AgentWeights, settings: ActingSettings, task: int | None, setup: Setup) -> None:
         super().__init__(model, settings, task, setup)
         assert settings.search is not None
         discount = settings.discount
@@ -116,14 +116,14 @@ class PlanningPolicy(_Agent):
         return self._outputs(actions), _Planning(streams, draws, plan.mean)
 
 
-def build_policy(model: Model, settings: Settings, task: str | None, setup: Setup) -> Policy:
+def build_policy(model: AgentWeights, settings: ActingSettings, task: str | None, setup: Setup) -> Policy:
     index = task_index(model, task, setup.env_id) if len(model.embeddings) else None
     if settings.search is None:
         return PriorPolicy(model, settings, index, setup)
     return PlanningPolicy(model, settings, index, setup)
 
 
-def _fitting_actions(model: Model, task: int | None, setup: Setup) -> spaces.Box:
+def _fitting_actions(model: AgentWeights, task: int | None, setup: Setup) -> spaces.Box:
     """The action space, if the model can act in it. A multi-task model pads smaller ones."""
     seen, space = setup.observation_space, setup.action_space
     if isinstance(seen, spaces.Box) and isinstance(space, spaces.Box) and len(space.shape) == 1:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rollscope.checkpoints.card import Preset
 from rollscope.checkpoints.questions import Questions
 from rollscope.errors import BadInput
-from rollscope.formats.tdmpc2.layouts import Model
+from rollscope.formats.tdmpc2.layouts import AgentWeights
 
 PRESETS = (
     Preset("Default planner", {"planner": "on"}),
@@ -42,7 +42,7 @@ class Coding:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ActingSettings:
     search: Search | None
     """None for the policy prior alone."""
     coding: Coding
@@ -51,7 +51,7 @@ class Settings:
     action_range: str
 
 
-def ask_settings(questions: Questions, model: Model) -> Settings:
+def ask_settings(questions: Questions, model: AgentWeights) -> ActingSettings:
     mode = questions.choose(
         "planner",
         "Plan as upstream does, plan with fewer samples, or act by the policy prior alone.",
@@ -66,10 +66,12 @@ def ask_settings(questions: Questions, model: Model) -> Settings:
         ("auto", "rescale", "keep"),
         "auto",
     )
-    return Settings(None if mode == "off" else search, _ask_coding(questions, model), discount, action_range)
+    return ActingSettings(
+        None if mode == "off" else search, _ask_coding(questions, model), discount, action_range
+    )
 
 
-def _ask_search(questions: Questions, model: Model, *, cheap: bool) -> Search:
+def _ask_search(questions: Questions, model: AgentWeights, *, cheap: bool) -> Search:
     # Upstream adds two iterations for large action spaces.
     iterations, samples, elites, from_prior = (
         (2, 64, 8, 8) if cheap else (6 + 2 * (model.actions >= 20), 512, 64, 24)
@@ -102,7 +104,7 @@ def _ask_discount(questions: Questions) -> float | None:
     return questions.number("discount", help, 0.99, 0, 1)
 
 
-def _ask_coding(questions: Questions, model: Model) -> Coding:
+def _ask_coding(questions: Questions, model: AgentWeights) -> Coding:
     coding = Coding(
         questions.integer("simnorm_dim", "The group size of SimNorm in training.", 8, 1, 4096),
         questions.number("vmin", "The lowest bin of rewards and values in training.", -10, -80, 80),

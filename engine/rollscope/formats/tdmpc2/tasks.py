@@ -11,7 +11,7 @@ from rollscope.envs import catalogue
 from rollscope.envs.families import dm_control_tasks, metaworld_tasks
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, did_you_mean
-from rollscope.formats.tdmpc2.layouts import Model
+from rollscope.formats.tdmpc2.layouts import AgentWeights
 
 # The order of the task embeddings, from upstream's common/__init__.py.
 _MT30_IN_ORDER = """
@@ -33,7 +33,7 @@ _GYMNASIUM = {
 _LOWER_DISCOUNT = ("Walker2d-", "HalfCheetah-", "BipedalWalker-", "LunarLander")
 
 
-def task_names(model: Model) -> tuple[str, ...]:
+def task_names(model: AgentWeights) -> tuple[str, ...]:
     """Empty for a single-task model, and for a task set of the user's own."""
     return {len(MT30): MT30, len(MT80): MT80}.get(len(model.embeddings), ())
 
@@ -56,7 +56,7 @@ def guess_env(path: PurePosixPath, observations: Layout, actions: Layout) -> Env
     return None
 
 
-def ask_task(questions: Questions, model: Model) -> str | None:
+def ask_task(questions: Questions, model: AgentWeights) -> str | None:
     """For a multi-task model: a task's name or number, or None if it is to follow the environment."""
     if names := task_names(model):
         help = "The task to condition on; auto follows the environment."
@@ -66,7 +66,7 @@ def ask_task(questions: Questions, model: Model) -> str | None:
     return questions.ask("task", "Its tasks are neither mt30 nor mt80, so they go by their place.", numbers)
 
 
-def task_index(model: Model, task: str | None, env_id: str) -> int:
+def task_index(model: AgentWeights, task: str | None, env_id: str) -> int:
     names = task_names(model)
     if not names:
         return int(task or 0)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rollscope.formats.tdmpc2.layouts import Model, Network
+from rollscope.formats.tdmpc2.layouts import AgentWeights, Blocks
 from rollscope.formats.tdmpc2.settings import Coding
 from rollscope.policies.backend import TorchBackend
 
@@ -30,7 +30,7 @@ def _mish(x: Tensor) -> Tensor:
 
 class _Mlp:
     def __init__(
-        self, backend: TorchBackend, blocks: Network, action_weight: np.ndarray | None = None
+        self, backend: TorchBackend, blocks: Blocks, action_weight: np.ndarray | None = None
     ) -> None:
         put = backend.put
         self._layers = [(put(block.weight), put(block.bias)) for block in blocks]
@@ -49,7 +49,7 @@ class _Mlp:
 
 class WorldModel:
     def __init__(
-        self, model: Model, coding: Coding, device: str, task: int | None, used_actions: int
+        self, model: AgentWeights, coding: Coding, device: str, task: int | None, used_actions: int
     ) -> None:
         """`used_actions` is the task's number of actions; the model's further ones are held at zero."""
         self.backend = backend = TorchBackend(device)
@@ -120,13 +120,13 @@ class WorldModel:
         squashed = logits[..., 0] if len(self._bins) == 1 else logits.softmax(-1) @ self._bins
         return squashed.sign() * squashed.abs().expm1()
 
-    def _giving_latent(self, blocks: Network) -> Network:
+    def _giving_latent(self, blocks: Blocks) -> Blocks:
         last, order = blocks[-1], self.order
         assert last.norm is not None
         norm = (last.norm[0][order], last.norm[1][order])
         return (*blocks[:-1], replace(last, weight=last.weight[order], bias=last.bias[order], norm=norm))
 
-    def _prepare(self, blocks: Network, columns: np.ndarray) -> _Mlp:
+    def _prepare(self, blocks: Blocks, columns: np.ndarray) -> _Mlp:
         """Splits the first layer, whose inputs are a state, the task embedding and perhaps an action."""
         first = blocks[0]
         state, task, action = np.split(first.weight, np.cumsum([len(columns), len(self._embedding)]), axis=1)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rollscope.errors import BadInput
+from rollscope.files.records import Record
 from rollscope.policies.layers import Dense, LayerNorm, batch_norm
 from rollscope.policies.memory import GRU, LSTM
 from rollscope.policies.stages import Stage, Stages
@@ -17,6 +19,27 @@ Weights: TypeAlias = dict[str, np.ndarray]
 
 # DataParallel and torch.compile put these in front of the names of what they wrap.
 _WRAPPED = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+_MOST_ENTRIES = 100_000
+
+
+def named_values(value: Any, depth: int = 6, *, in_objects: bool = True) -> dict[str, Any]:
+    """The leaves of nested dictionaries and pickled objects, under dotted names."""
+
+    def leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+        if in_objects and isinstance(value, np.ndarray) and value.dtype.hasobject and value.size == 1:
+            value = value.item()
+        if in_objects and isinstance(value, Record):
+            value = {**value.attributes, **value.items} or value
+        nested = (dict, Record) if in_objects else dict
+        if isinstance(value, list | tuple) and value and isinstance(value[0], nested):
+            value = dict(enumerate(value))
+        if isinstance(value, dict) and (value or in_objects) and depth and "param_groups" not in value:
+            for key, part in value.items():
+                yield from leaves(part, f"{path}{key!s:.200}.", depth - 1)
+        else:
+            yield path.removesuffix("."), value
+
+    return dict(islice(leaves(value, "", depth), _MOST_ENTRIES))
 
 
 def as_weights(state: Mapping[Any, Any]) -> Weights:
@@ -26,6 +49,11 @@ def as_weights(state: Mapping[Any, Any]) -> Weights:
         for key, value in state.items()
         if isinstance(key, str) and isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
     }
+
+
+def graph_weights(constants: Weights) -> Weights:
+    """A graph's constants, without its shapes, indices and lone numbers."""
+    return {name: value for name, value in constants.items() if value.dtype.kind == "f" and value.ndim}
 
 
 def under(weights: Weights, prefix: str) -> Weights:

@@ -148,9 +148,8 @@ def _network(policy: Any, file: File) -> Record:
 
 def _weights(module: Record, file: File, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """As `state_dict` would name them."""
-    for key, value in module.attributes.get("_parameters", {}).items():
-        if value is not None:
-            yield prefix + key, np.asarray(value)
+    own = {**module.attributes.get("_parameters", {}), **module.attributes.get("_buffers", {})}
+    yield from ((prefix + key, np.asarray(value)) for key, value in own.items() if value is not None)
     for name, child in module.attributes.get("_modules", {}).items():
         if child.short_name not in ("ModuleList", "Linear"):
             raise _unsupported(file, f"a network with a {child.short_name} layer")

@@ -48,7 +48,7 @@ class NetworkPolicy:
         inputs: Stages = network.inputs
         joined: Stages = [Parallel([[one] for one in inputs])] if len(inputs) > 1 else inputs
         layers: list[Stage] = [*joined, *network.layers]
-        needs_torch = any(getattr(stage, "needs_torch", False) for stage in walk(layers))
+        needs_torch = any(getattr(stage, "needs_torch", False) for stage in walk([layers, network.head]))
         on = backend_for(setup.device, convolutions=needs_torch)
         if setup.stochastic and network.deviation is not None:
             layers.append(_Deviation(network.deviation))

@@ -66,13 +66,15 @@ def test_memory(runs, cache, file):
     first, state = policy.act(want["obs"], None, None, state)
     np.testing.assert_allclose(first[:16], want["action"][:16], atol=3e-6)
 
-    # An LSTM keeps its two halves apart. A graph keeps them as one, before its other inputs.
+    # An LSTM keeps its two halves apart. A graph keeps them as one, among its other inputs.
     ((stage, kept),) = state.memory.items()
-    state.memory[stage] = np.hsplit(before, 2) if isinstance(stage, LSTM) else (before, *kept[1:])
+    state.memory[stage] = np.hsplit(before, 2) if isinstance(stage, LSTM) else kept | {"recurrent_in": before}
     actions, state = policy.act(want["obs"], None, None, state)
     np.testing.assert_allclose(actions, want["action"], atol=3e-6)
     kept = state.memory[stage]
-    np.testing.assert_allclose(np.hstack(kept) if isinstance(stage, LSTM) else kept[0], after, atol=3e-6)
+    np.testing.assert_allclose(
+        np.hstack(kept) if isinstance(stage, LSTM) else kept["recurrent_in"], after, atol=3e-6
+    )
 
 
 @pytest.mark.parametrize("file", TORCH_FILES)

@@ -10,7 +10,6 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.formats.mlagents import tensorflow_graph
-from rollscope.formats.mlagents.network import Feed
 from rollscope.policies.backend import TorchBackend
 from rollscope.policies.protocol import Setup, Streams
 
@@ -82,7 +81,8 @@ def test_tensorflow_log_probabilities(run):
         want["observations"], want["log_probabilities"], want["action"], strict=True
     ):
         cameras = [seen] if seen.ndim == 4 else []
-        found, memory = forward(Feed(seen, cameras, np.ones_like(logits), memory, previous), None)
+        named = {"action_masks": np.ones_like(logits), "recurrent_in": memory, "prev_action": previous}
+        found, memory = forward(seen, cameras, named, None)
         np.testing.assert_allclose(found, logits, atol=2e-5)
         previous = chosen
 

@@ -14,11 +14,11 @@ from rollscope.checkpoints.statistics.moments import (
     HOW_TO_SAVE,
     Statistics,
     find_moments,
-    named_values,
     of_vec_normalize,
     width_of_unnamed,
     words_of,
 )
+from rollscope.checkpoints.weights import named_values
 from rollscope.errors import BadInput
 from rollscope.files.archives import member_names
 from rollscope.files.arrays import is_npy, is_npz, read_npy, read_npz

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from rollscope.checkpoints.weights import require_finite
+from rollscope.checkpoints.weights import named_values, require_finite
 from rollscope.errors import BadInput
-from rollscope.files.records import Record
 
 HOW_TO_SAVE = 'Statistics are read from a VecNormalize file, or from JSON such as {"mean": […], "var": […]}.'
 
-_DEEPEST, _MOST_ENTRIES = 6, 100_000
 _EPSILON = 1e-8
 _ROLES = {
     word: role
@@ -82,25 +79,6 @@ def of_vec_normalize(state: Mapping[str, Any], name: str) -> Statistics:
     require_finite({key or "obs_rms": np.stack(pair) for key, pair in moments.items()}, name)
     scale = np.sqrt(state["ret_rms"].attributes["var"] + epsilon) if state.get("norm_reward") else 1.0
     return Statistics(name, moments, float(state["clip_obs"]), float(scale), state)
-
-
-def named_values(value: Any) -> dict[str, Any]:
-    """The leaves of nested dictionaries and pickled objects, under dotted names."""
-    return dict(islice(_leaves(value, "", 0), _MOST_ENTRIES))
-
-
-def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, np.ndarray) and value.dtype.hasobject and value.size == 1:
-        value = value.item()
-    if isinstance(value, Record):
-        value = {**value.attributes, **value.items} or value
-    if isinstance(value, list | tuple) and value and isinstance(value[0], dict | Record):
-        value = dict(enumerate(value))
-    if isinstance(value, dict) and depth < _DEEPEST and "param_groups" not in value:
-        for key, part in value.items():
-            yield from _leaves(part, f"{path}{key!s:.200}.", depth + 1)
-    else:
-        yield path.removesuffix("."), value
 
 
 def words_of(key: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The posterior mean and variance of a `Model`'s latent functions."""
+"""The posterior mean and variance of a `LatentGP`'s latent functions."""
 
 from __future__ import annotations
 

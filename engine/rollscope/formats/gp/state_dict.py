@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.checkpoints.weights import Weights, as_weights, list_shapes, require_finite
+from rollscope.checkpoints.weights import WeightReader, Weights, as_weights, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
@@ -16,7 +16,7 @@ from rollscope.formats.gp.model import Inducing, LatentGP
 # GPyTorch's default lower bound on a noise. Old versions did not save their bounds.
 _NOISE_FLOOR = 1e-4
 # Bounds, priors, and N-PPAC's second name for the kernel inside `covar_module`.
-_NOT_PARAMETERS = re.compile(r"_constraint\.|_prior[._]|^base_kernel\.|variational_params_initialized$")
+_NOT_PARAMETERS = r"_constraint\.|_prior[._]|^base_kernel\.|variational_params_initialized$"
 
 
 def is_gp(file: File) -> bool:
@@ -30,14 +30,13 @@ def is_gp(file: File) -> bool:
 
 def read_model(file: File) -> LatentGP:
     state = _State(_find_weights(read_pickle(file), file), file)
-    if any(key.startswith("variational_strategy.") for key in state.weights):
+    if state.has("variational_strategy."):
         model = _variational(state)
     elif "covar_module.task_covar_module.raw_var" in state.weights:
         model = _multitask(state)
     else:
         model = _independent(state)
-    if state.unread:
-        raise state.unsupported(f"it also has {list_shapes(state.unread, 4)}")
+    state.finish(_NOT_PARAMETERS)
     return model
 
 
@@ -55,20 +54,20 @@ def _find_weights(saved: Any, file: File) -> Weights:
     return {f"likelihood.{key}": value for state in likelihoods for key, value in state.items()} | models[0]
 
 
-class _State:
-    """Hands out parameters and remembers the rest, since one that is ignored would change the policy."""
-
+class _State(WeightReader):
     def __init__(self, weights: Weights, file: File) -> None:
-        self.weights, self._file = weights, file
-        self.unread = {key: value for key, value in weights.items() if not _NOT_PARAMETERS.search(key)}
-        self.parameters = sum(value.size for value in self.unread.values() if value.dtype.kind == "f")
-        require_finite(self.unread, file)
+        super().__init__(
+            weights,
+            f"{file} is a kind of Gaussian process that Rollscope does not know",
+            "It reads multitask, batch-independent and variational GPs with a constant mean and one Matérn "
+            "or RBF kernel. Evaluate others as a live policy, with rollscope.evaluate.",
+        )
+        self.learnt = {key: value for key, value in weights.items() if not re.search(_NOT_PARAMETERS, key)}
+        self.parameters = sum(value.size for value in self.learnt.values() if value.dtype.kind == "f")
+        require_finite(self.learnt, file)
 
     def take(self, key: str) -> np.ndarray:
-        if key not in self.weights:
-            raise self.unsupported(f"it has no {key} among {list_shapes(self.weights, 6)}")
-        self.unread.pop(key, None)
-        return self.weights[key].astype(np.float64)
+        return super().take(key).astype(np.float64)
 
     def constrained(self, key: str, floor: float = 0.0) -> np.ndarray:
         """A raw parameter through its constraint's default transform."""
@@ -81,13 +80,6 @@ class _State:
             return high - np.logaddexp(0, -raw)
         return low + np.logaddexp(0, raw) if np.isfinite(low).all() else raw
 
-    def unsupported(self, cause: str) -> BadInput:
-        return BadInput(
-            f"{self._file} is a kind of Gaussian process that Rollscope does not know: {cause}. It reads "
-            "multitask, batch-independent and variational GPs with a constant mean and one Matérn or RBF "
-            "kernel. Evaluate others as a live policy, with rollscope.evaluate."
-        )
-
 
 def _kernel(state: _State, prefix: str) -> tuple[np.ndarray, np.ndarray]:
     """Lengthscales [batch, 1 or inputs] and output scales [batch] of a kernel, scaled or not."""
@@ -96,7 +88,7 @@ def _kernel(state: _State, prefix: str) -> tuple[np.ndarray, np.ndarray]:
         scales, prefix = state.constrained(f"{prefix}.raw_outputscale").ravel(), f"{prefix}.base_kernel"
     lengthscales = state.constrained(f"{prefix}.raw_lengthscale")
     if not (lengthscales > 0).all():
-        raise state.unsupported("a lengthscale is not positive")
+        raise state.mismatch("a lengthscale is not positive")
     return lengthscales.reshape(-1, lengthscales.shape[-1]), scales
 
 
@@ -106,15 +98,15 @@ def _constants(state: _State, count: int) -> np.ndarray:
             return state.constrained(f"{prefix}.raw_constant", -np.inf).ravel()
         return state.take(f"{prefix}.constant").ravel()
 
-    if not any(key.startswith("mean_module.") for key in state.weights):
+    if not state.has("mean_module."):
         return np.zeros(count)
-    if any(key.startswith("mean_module.base_means.") for key in state.weights):
+    if state.has("mean_module.base_means."):
         return np.concatenate([constant(f"mean_module.base_means.{task}") for task in range(count)])
     return np.broadcast_to(constant("mean_module"), count)
 
 
 def _noise(state: _State, actions: int) -> np.ndarray | None:
-    if not any(key.startswith("likelihood.") for key in state.weights):
+    if not state.has("likelihood."):
         return None
     noise = np.zeros((actions, actions))
     # `noise_covar.raw_noise` is the old name of `raw_task_noises`, and a single-output likelihood's.
@@ -130,7 +122,7 @@ def _noise(state: _State, actions: int) -> np.ndarray | None:
 def _exact_noise(state: _State, actions: int) -> np.ndarray:
     noise = _noise(state, actions)
     if noise is None or np.linalg.eigvalsh(noise)[0] <= 0:
-        raise state.unsupported("its likelihood has no learned noise")
+        raise state.mismatch("its likelihood has no learned noise")
     return noise
 
 
@@ -138,7 +130,7 @@ def _multitask(state: _State) -> LatentGP:
     lengthscales, scale = _kernel(state, "covar_module.data_covar_module")
     factor = state.take("covar_module.task_covar_module.covar_factor")
     if factor.ndim != 2 or len(lengthscales) != 1 or len(scale) != 1:
-        raise state.unsupported("it is a batch of multitask GPs")
+        raise state.mismatch("it is a batch of multitask GPs")
     tasks = scale * (factor @ factor.T + np.diag(state.constrained("covar_module.task_covar_module.raw_var")))
     noise = _exact_noise(state, len(tasks))
     root = np.linalg.cholesky(noise)
@@ -159,13 +151,13 @@ def _multitask(state: _State) -> LatentGP:
 def _independent(state: _State) -> LatentGP:
     lengthscales, scales = _kernel(state, "covar_module")
     widths = [
-        value.size for key, value in state.unread.items() if key.endswith(("constant", "noises", "noise"))
+        value.size for key, value in state.learnt.items() if key.endswith(("constant", "noises", "noise"))
     ]
     actions = max(len(lengthscales), len(scales), *widths)
     noise = _exact_noise(state, actions)
     variances = np.diag(noise)
     if np.count_nonzero(noise) > actions:
-        raise state.unsupported("its outputs are independent but their noise is not")
+        raise state.mismatch("its outputs are independent but their noise is not")
     mixing, offset = np.diag(variances**0.5), _constants(state, actions)
     return LatentGP("independent", lengthscales, scales / variances, mixing, offset, noise, state.parameters)
 
@@ -175,7 +167,7 @@ def _variational(state: _State) -> LatentGP:
     if f"{prefix}.inducing_points" not in state.weights:
         prefix = "variational_strategy"
     if f"{prefix}.updated_strategy" not in state.weights or not state.take(f"{prefix}.updated_strategy"):
-        raise state.unsupported("its variational strategy is not the whitened VariationalStrategy")
+        raise state.mismatch("its variational strategy is not the whitened VariationalStrategy")
     points = state.take(f"{prefix}.inducing_points")
     size = points.shape[-2]
     mean = state.take(f"{prefix}._variational_distribution.variational_mean").reshape(-1, size)
@@ -189,7 +181,7 @@ def _variational(state: _State) -> LatentGP:
         mixing = state.take("variational_strategy.lmc_coefficients")
     lengthscales, scales = _kernel(state, "covar_module")
     if len(lengthscales) not in (1, latents) or lengthscales.shape[1] not in (1, points.shape[-1]):
-        raise state.unsupported("its lengthscales do not fit its inducing points")
+        raise state.mismatch("its lengthscales do not fit its inducing points")
     inducing = Inducing(
         np.broadcast_to(points, (latents, *points.shape[-2:])),
         mean,

@@ -28,22 +28,18 @@ class Signature:
     """Whether the release that saved it has a deterministic action, which for SAC leaves out the tanh."""
     normalised: bool
 
-
-@dataclass(frozen=True)
-class Feed:
-    """Float32, one row per episode."""
-
-    vector: np.ndarray
-    others: list[np.ndarray]
-    masks: np.ndarray
-    """1 for each discrete action that is allowed."""
-    memory: Any
-    previous: np.ndarray
-    """The last discrete actions, which TensorFlow-era policies with memory observe."""
+    def first_inputs(self, episodes: int) -> Weights:
+        """A graph's, beside its sensors. TensorFlow-era policies with memory observe their last choices."""
+        return {
+            "action_masks": np.ones((episodes, sum(self.branches)), np.float32),
+            "recurrent_in": np.zeros((episodes, self.memory), np.float32),
+            "prev_action": np.zeros((episodes, len(self.branches)), np.float32),
+        }
 
 
-# Gives the continuous actions, then each branch's logits, and the new memory. Given streams, it samples.
-Graph: TypeAlias = Callable[[Feed, Streams | None], tuple[np.ndarray, Any]]
+# Takes the vector sensors, the others, and the inputs `action_masks`, `recurrent_in` and `prev_action`. Gives
+# the continuous actions, sampled if there are streams, then each branch's logits; and any new memory.
+Graph: TypeAlias = Callable[[np.ndarray, list[np.ndarray], Weights, Streams | None], tuple[np.ndarray, Any]]
 
 
 @dataclass(frozen=True)

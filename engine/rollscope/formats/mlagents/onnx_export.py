@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rollscope.checkpoints.weights import Weights, require_finite
+from rollscope.checkpoints.weights import Weights, graph_weights, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
@@ -24,7 +24,7 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.formats.mlagents.network import Actor, Feed, Graph, Signature, branches_from_slices
+from rollscope.formats.mlagents.network import Actor, Graph, Signature, branches_from_slices
 from rollscope.policies.onnx_runner import OnnxRunner
 from rollscope.policies.protocol import Streams
 
@@ -51,12 +51,6 @@ class _Wiring:
     memory: str | None
 
 
-def read_weights(model: ModelProto) -> Weights:
-    return {
-        name: value for name, value in constants_of(model).items() if value.dtype.kind == "f" and value.ndim
-    }
-
-
 def read_network(file: File) -> Actor:
     model = read_onnx(file)
     with reading(file.name):
@@ -73,7 +67,7 @@ def read_network(file: File) -> Actor:
         wanted = [name for name in (wiring.sampled, wiring.mean, *wiring.logits, wiring.memory) if name]
         if not wiring.sampled and not wiring.logits:
             raise ValueError("it has no action among its outputs")
-        weights = read_weights(cut_to(model, wanted))
+        weights = graph_weights(constants_of(cut_to(model, wanted)))
         require_finite(weights, file)
         signature = _signature(model, inputs, outputs, wiring)
     return Actor(signature, weights, partial(_build, model, file, wiring, signature))
@@ -179,18 +173,18 @@ def _build(
     one_step = {names["sequence_length"]: 1.0} if "sequence_length" in names else {}
     runner = OnnxRunner(model, file, device, wanted, fixed=one_step)
 
-    def forward(inputs: Feed, streams: Streams | None) -> tuple[np.ndarray, Any]:
-        count = len(inputs.vector)
-        feed = {name: inputs.vector[:, columns] for name, columns in wiring.vectors}
-        for name, sensor in zip(wiring.others, inputs.others, strict=True):
+    def forward(
+        vector: np.ndarray, others: list[np.ndarray], named: Weights, streams: Streams | None
+    ) -> tuple[np.ndarray, Any]:
+        feed = {name: vector[:, columns] for name, columns in wiring.vectors}
+        feed |= {names[key]: value for key, value in named.items() if key in names}
+        for name, sensor in zip(wiring.others, others, strict=True):
             feed[name] = _arranged(sensor, name, wiring)
-        extra = {"action_masks": inputs.masks, "recurrent_in": inputs.memory, "prev_action": inputs.previous}
         if "epsilon" in names:
-            width = signature.continuous
-            extra["epsilon"] = np.zeros((count, width)) if streams is None else streams.normal(width)
-        feed |= {names[key]: value for key, value in extra.items() if key in names}
-        results, _ = runner.run(feed, count, streams, [])
-        memory = results.pop() if wiring.memory else inputs.memory
+            count, width = len(vector), signature.continuous
+            feed[names["epsilon"]] = np.zeros((count, width)) if streams is None else streams.normal(width)
+        results, _ = runner.run(feed, len(vector), streams, [])
+        memory = results.pop() if wiring.memory else None
         return results[0] if len(results) == 1 else np.concatenate(results, axis=1), memory
 
     return forward

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.mlagents.network import Actor, Feed, Graph, Signature
+from rollscope.formats.mlagents.network import Actor, Graph, Signature
 from rollscope.policies.activations import TANH
 from rollscope.policies.backend import Backend
 from rollscope.policies.distributions import Categorical, from_first_action
@@ -54,12 +54,12 @@ def build_policy(actor: Actor, setup: Setup, *, masked: bool, raw_mean: bool) ->
         network = Network(layers=[_Feeding(actor.network(setup.device, raw_mean), signature, space, masked)])
         continuous, mask, setup = [], None, replace(setup, device="cpu")
     branches = signature.branches
-    distribution: Stages = (
-        [Categorical(branches if len(branches) > 1 else (), mask)] if branches else continuous
-    )
+    distribution: Stages = continuous
     if signature.continuous and branches:
         parts: list[Stages] = [continuous, [Categorical(branches, mask)]]
         distribution = [Parallel(parts, (signature.continuous, sum(branches)))]
+    elif branches:
+        distribution = [Categorical(branches if len(branches) > 1 else (), mask)]
     start = from_first_action(setup.action_space)
     return NetworkPolicy(replace(network, distribution=distribution, to_environment=start), setup)
 
@@ -84,23 +84,22 @@ class _Feeding:
     masked: bool
 
     def build(self, on: Backend) -> Forward:
-        signature, flatten, branches = self.signature, flattener(self.space), self.signature.branches
+        signature, flatten = self.signature, flattener(self.space)
 
         def forward(batch: Batch, state: NetworkState) -> np.ndarray:
             if signature.others:
                 vector, others = _split_sensors(batch if isinstance(batch, tuple) else (batch,), signature)
             else:
                 vector, others = flatten(batch).astype(np.float32, copy=False), []
-            count = len(vector)
-            if self not in state.memory:
-                blank = on.zeros(count, signature.memory), on.zeros(count, len(branches))
-                state.memory[self] = *blank, on.zeros(count, sum(branches)) + 1
-            memory, previous, masks = state.memory[self]
-            if branches and state.chosen is not None:
-                previous = np.nan_to_num(state.chosen.reshape(count, -1)[:, signature.continuous :])
-            masks = batch[MASK_KEY].astype(np.float32) if self.masked else masks
-            outputs, memory = self.graph(Feed(vector, others, masks, memory, previous), state.streams)
-            state.memory[self] = memory, previous, masks
+            named = state.memory[self] = state.memory.get(self) or signature.first_inputs(len(vector))
+            if signature.branches and state.chosen is not None:
+                chosen = state.chosen.reshape(len(vector), -1)
+                named["prev_action"] = np.nan_to_num(chosen[:, signature.continuous :])
+            if self.masked:
+                named["action_masks"] = batch[MASK_KEY].astype(np.float32)
+            outputs, memory = self.graph(vector, others, named, state.streams)
+            if memory is not None:
+                named["recurrent_in"] = memory
             return outputs
 
         return forward

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollscope.checkpoints.weights import Weights
+from rollscope.checkpoints.weights import Weights, graph_weights
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle
 from rollscope.files.damage import reading
-from rollscope.files.onnx_models import read_onnx
+from rollscope.files.onnx_models import constants_of, read_onnx
 from rollscope.files.signatures import refuse_placeholder
 from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlagents import onnx_export, tensorflow_graph, torch_state
@@ -107,7 +107,7 @@ def _weights(saved: Saved, bundle: Bundle) -> Weights:
     match saved.kind:
         case "onnx":
             with reading(saved.file.name):
-                return onnx_export.read_weights(read_onnx(saved.file))
+                return graph_weights(constants_of(read_onnx(saved.file)))
         case "torch":
             return torch_state.read_state(saved.file).weights
         case "frozen":

@@ -17,7 +17,7 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
 from rollscope.files.tensorflow_graphs import read_graph
-from rollscope.formats.mlagents.network import Actor, Feed, Graph, Signature, branches_from_slices
+from rollscope.formats.mlagents.network import Actor, Graph, Signature, branches_from_slices
 from rollscope.formats.mlagents.tensorflow_operations import slices_of
 from rollscope.formats.mlagents.tensorflow_program import Program
 from rollscope.policies.protocol import Streams
@@ -73,34 +73,23 @@ def _build(
             f"{name} is a TensorFlow graph, which Rollscope runs on the CPU only. Use --device cpu."
         )
 
-    def forward(inputs: Feed, streams: Streams | None) -> tuple[np.ndarray, Any]:
+    def forward(
+        vector: np.ndarray, others: list[np.ndarray], named: Weights, streams: Streams | None
+    ) -> tuple[np.ndarray, Any]:
         def noise(shape: Any) -> np.ndarray:
-            if len(shape) != 2 or shape[0] != len(inputs.vector):
+            if len(shape) != 2 or shape[0] != len(vector):
                 raise BadInput(f"{name} shares its noise across a batch. Convert it to ONNX with tf2onnx.")
             return np.zeros(shape, np.float32) if streams is None else streams.normal(shape[1])
 
-        feed = {
-            "vector_observation": inputs.vector,
-            "action_masks": inputs.masks,
-            "recurrent_in": inputs.memory,
-            "prev_action": inputs.previous,
-            "sequence_length": np.int32(1),
-            **dict(zip(cameras, inputs.others, strict=True)),
-        }
+        feed: dict[str, Any] = {"vector_observation": vector, "sequence_length": np.int32(1), **named}
+        feed |= zip(cameras, others, strict=True)
         if "epsilon" in program.placeholders:
-            feed["epsilon"] = noise((len(inputs.vector), signature.continuous))
+            feed["epsilon"] = noise((len(vector), signature.continuous))
         action, *memory = program.run(feed, noise)
-        return action, memory[0] if memory else inputs.memory
+        return action, memory[0] if memory else None
 
     # Nothing has checked yet that the graph's operations fit together.
     with reading(name):
-        shapes = [
-            (signature.vector,),
-            (sum(signature.branches),),
-            (signature.memory,),
-            (len(signature.branches),),
-        ]
-        vector, masks, memory, previous = (np.ones((1, *shape), np.float32) for shape in shapes)
-        frames = [np.ones((1, *shape), np.float32) for shape in signature.others]
-        forward(Feed(vector, frames, masks, memory, previous), None)
+        vector, *frames = (np.ones((1, *one), np.float32) for one in ((signature.vector,), *signature.others))
+        forward(vector, frames, signature.first_inputs(1), None)
     return forward

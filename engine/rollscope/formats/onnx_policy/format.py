@@ -13,7 +13,7 @@ from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.weights import Weights, count, require_finite
+from rollscope.checkpoints.weights import Weights, count, graph_weights, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
@@ -70,7 +70,7 @@ class OnnxFormat(Format):
             raise BadInput(
                 f"{file} has no inputs or no outputs. Export a function from observation to action."
             )
-        weights = {key: value for key, value in constants.items() if value.dtype.kind == "f" and value.ndim}
+        weights = graph_weights(constants)
         # Infinities are at home in a graph, as bounds and masks.
         require_finite({key: value for key, value in weights.items() if np.isnan(value).any()}, file)
         card = Card(

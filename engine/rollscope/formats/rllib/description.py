@@ -12,12 +12,11 @@ from rollscope.checkpoints.format import Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
-from rollscope.formats.rllib.actions import describe_exploration, outputs_for
 from rollscope.formats.rllib.choosing import ChosenSave
 from rollscope.formats.rllib.environment import environment_of
 from rollscope.formats.rllib.filters import MeanStdFilter
 from rollscope.formats.rllib.network import StockModel
-from rollscope.formats.rllib.policy import build_policy
+from rollscope.formats.rllib.policy import build_policy, describe_exploration, outputs_for
 from rollscope.formats.rllib.recognition import algorithm_of, recognise
 from rollscope.formats.rllib.saved import Contents, SavedPolicy
 from rollscope.policies.activations import Activation

@@ -120,7 +120,8 @@ def _read(saved: SavedPolicy, family: Family, shared: bool) -> StockModel:
         actor = _actor(weights, {**actor_model_of(saved), "vf_share_layers": shared}, space)
         if () not in weights.shapes:
             raise Mismatch("it lacks SAC's temperature")
-        return StockModel(family, actor, (), count(weights.taken))
+        weights.left.clear()  # The critics and the temperature, which follow the actor.
+        return StockModel(family, actor, (), weights.finish())
 
     model = {**model_of(saved), "vf_share_layers": shared}
     hiddens = saved.config.get("hiddens", [256]) if family == "dqn" else []

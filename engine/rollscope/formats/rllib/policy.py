@@ -12,18 +12,22 @@ from gymnasium.vector.utils import create_empty_array
 
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.formats.rllib.actions import distribution, outputs_for, to_environment
 from rollscope.formats.rllib.filters import MeanStdFilter
-from rollscope.formats.rllib.network import StockModel
+from rollscope.formats.rllib.network import Family, StockModel
 from rollscope.formats.rllib.saved import SavedPolicy
+from rollscope.formats.rllib.serialised import as_dict
+from rollscope.policies.activations import TANH
+from rollscope.policies.distributions import EpsilonGreedy, Gaussian, bounds, categorical, stretch
 from rollscope.policies.flattening import leaves
 from rollscope.policies.inputs import Flatten, Recall, SinglePrecision
-from rollscope.policies.layers import Normalise
+from rollscope.policies.layers import Clip, Divide, Normalise
 from rollscope.policies.network import Input, Network, NetworkPolicy
 from rollscope.policies.protocol import Setup, Streams
 from rollscope.policies.stages import Stage, Stages
 
 _MISFIT = (ValueError, RuntimeError, IndexError)
+# RLlib's MIN_LOG_NN_OUTPUT and MAX_LOG_NN_OUTPUT.
+_SQUASHED_LOG_STD = Clip(-5.0, 2.0)
 
 
 def build_policy(saved: SavedPolicy, model: StockModel, setup: Setup) -> NetworkPolicy:
@@ -60,19 +64,17 @@ def _network(saved: SavedPolicy, model: StockModel, setup: Setup, recalled: Spac
         [Input(steps)],
         [*model.encoder, *([completed(model.recall)] if model.recall else []), *model.memory],
         model.head,
-        distribution(setup.action_space, saved, model.family, setup.stochastic),
-        to_environment(setup.action_space, saved, model.family),
+        _distribution(setup.action_space, saved, model.family, setup.stochastic),
+        _to_environment(setup.action_space, saved, model.family),
     )
 
 
 def _tried_out(saved: SavedPolicy, network: Network, setup: Setup) -> NetworkPolicy:
     """One step on zeros shows whether the shapes agree."""
     policy, wanted = NetworkPolicy(network, setup), outputs_for(setup.action_space, saved)
-    blank = (create_empty_array(one, 1, np.zeros) for one in (setup.observation_space, setup.action_space))
-    observations, actions = blank
-    width = policy.outputs(observations, np.asarray(actions), np.zeros(1), policy.start(Streams([0]))).shape[
-        1
-    ]
+    observations = create_empty_array(setup.observation_space, 1, np.zeros)
+    actions = np.zeros((1, *(setup.action_space.shape or ())))
+    width = policy.outputs(observations, actions, np.zeros(1), policy.start(Streams([0]))).shape[1]
     if width != wanted:
         raise ValueError(f"it has {width} outputs, and these actions take {wanted}")
     return policy
@@ -93,3 +95,68 @@ def _preprocessor(saved: SavedPolicy, observation_space: Space[Any]) -> Stages:
     # RLlib takes any 128 numbers for an Atari's memory. Up to Ray 1.2 it subtracts in bytes, which wrap.
     scale = Normalise(128, np.float32(128))
     return [scale] if saved.before_1_3 else [SinglePrecision(), scale]
+
+
+def outputs_for(space: Space[Any], saved: SavedPolicy) -> int:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return spaces.flatdim(space)
+    if saved.config.get("_use_beta_distribution"):
+        kind = "a Beta distribution"
+    elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        return 2 * spaces.flatdim(space)
+    else:
+        kind = str(space)
+    raise BadInput(
+        f"{saved.file} acts in {kind}, which is not supported: actions must be Discrete, MultiDiscrete or "
+        "a Gaussian over a Box. Register your own format with rollscope.register_format in a --plugin."
+    )
+
+
+def _distribution(space: Space[Any], saved: SavedPolicy, family: Family, stochastic: bool) -> Stages:
+    if family == "dqn":
+        temperature = _temperature(saved)
+        return [Divide(temperature), categorical(space)] if temperature else [EpsilonGreedy(_epsilon(saved))]
+    if not isinstance(space, spaces.Box):
+        return [categorical(space)]
+    if family == "sac" and (saved.module_class or _normalises(saved, family)):
+        gaussian = Gaussian("outputs", [_SQUASHED_LOG_STD])
+        # An RLModule's squashed Gaussian leaves its mean unsquashed (`to_deterministic`).
+        return [gaussian] if saved.module_class and not stochastic else [gaussian, TANH]
+    limit = saved.model.get("log_std_clip_param", 20.0) if saved.module_class else np.inf
+    return [Gaussian("outputs", [Clip(-limit, limit)])]
+
+
+def _to_environment(space: Space[Any], saved: SavedPolicy, family: Family) -> Stages:
+    """RLlib's `normalize_actions` and `clip_actions`."""
+    if not isinstance(space, spaces.Box):
+        return []
+    normalises, clips = _normalises(saved, family), saved.config.get("clip_actions", saved.before_1_5)
+    clip = Clip(*bounds(space))
+    # The sampler used to clip first, to bounds that the wrapper then stretched.
+    first = [clip] if clips and (saved.before_1_5 or not normalises) else []
+    return [*first, stretch(*bounds(space)), clip] if normalises and space.is_bounded() else first
+
+
+def describe_exploration(saved: SavedPolicy) -> str:
+    """What a Q-network does when it is asked to sample."""
+    if temperature := _temperature(saved):
+        return f"softmax of the Q-values at temperature {temperature:g}"
+    return f"ε-greedy with ε = {_epsilon(saved):.3g}"
+
+
+def _normalises(saved: SavedPolicy, family: Family) -> bool:
+    return bool(saved.config.get("normalize_actions", family == "sac" or not saved.before_1_5))
+
+
+def _temperature(saved: SavedPolicy) -> float | None:
+    settings = as_dict(saved.config.get("exploration_config"))
+    return settings.get("temperature", 1.0) if settings.get("type") == "SoftQ" else None
+
+
+def _epsilon(saved: SavedPolicy) -> float:
+    """The rate at the checkpoint if it was saved, and otherwise the end of its schedule."""
+    if saved.module_class:
+        schedule = saved.model.get("epsilon", 0.05)
+        return float(schedule[-1][1] if isinstance(schedule, list | tuple) else schedule)
+    final = as_dict(saved.config.get("exploration_config")).get("final_epsilon", 0.02)
+    return float(final if saved.epsilon is None else saved.epsilon)

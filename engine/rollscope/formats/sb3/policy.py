@@ -51,7 +51,8 @@ def build_policy(
     actor, shape = _acting(model, architecture, network(architecture.actor)), model.action_space.shape or ()
     fitted = _fit_bounds(model, setup.action_space, action_bounds)
     actor = replace(actor, to_environment=[*fitted, Reshape(shape)] if len(shape) > 1 else fitted)
-    setup = replace(setup, stochastic=setup.stochastic and model.family != "search")
+    if model.family in ("search", "deterministic-actor"):
+        setup = replace(setup, stochastic=False)
     if not architecture.critics and model.family != "q-network":
         return NetworkPolicy(actor, setup)
     # A critic that learnt from scaled rewards answers in their units.
@@ -91,7 +92,7 @@ def _acting(model: SavedModel, architecture: Architecture, actor: Network) -> Ne
         if model.options.get("use_expln"):
             spread = np.where(log_std > 0, np.log1p(log_std.clip(min=0)) + 1, spread)
         stages.append(StateDependentNoise(spread, model.data.get("sde_sample_freq", -1)))
-    elif model.family != "deterministic-actor" and (log_std is not None or deviation):
+    elif log_std is not None or deviation:
         stages.append(Gaussian("layers" if log_std is None else log_std, SAC_LOG_STD))
     if model.off_policy or model.options.get("squash_output", model.policy_class == "ARSPolicy"):
         # An on-policy actor applies the tanh only as part of gSDE, whatever `squash_output` says.

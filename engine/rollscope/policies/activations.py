@@ -52,7 +52,9 @@ def activation_name(name: str) -> str:
 
 
 def activation(backend: Backend, name: str) -> Layer:
-    return partial(_FUNCTIONS[activation_name(name)], backend)
+    # In a small network each further call shows, so the two usual ones are called directly.
+    key = activation_name(name)
+    return {"relu": backend.relu, "tanh": backend.xp.tanh}.get(key) or partial(_FUNCTIONS[key], backend)
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class Activation:
     def build(self, on: Backend) -> Forward:
         if self.name == "tf_leaky_relu":
             return lambda x, _: on.xp.where(x > 0, x, 0.2 * x)
-        function = _FUNCTIONS[activation_name(self.name)]
-        return lambda x, _: function(on, x)
+        function = activation(on, self.name)
+        return lambda x, _: function(x)
 
 
 RELU, TANH = Activation("relu"), Activation("tanh")

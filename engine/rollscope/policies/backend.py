@@ -15,6 +15,8 @@ import numpy as np
 # A NumPy array or a torch tensor, according to the backend.
 Tensor: TypeAlias = Any
 Layer: TypeAlias = Callable[[Tensor], Tensor]
+# NumPy would convert a plain 0 at every call.
+_ZERO = np.zeros((), np.float32)
 
 
 class Backend:
@@ -40,7 +42,7 @@ class Backend:
         return np.logaddexp(x, np.float32(0))
 
     def relu(self, x: Tensor) -> Tensor:
-        return np.maximum(x, 0)
+        return np.maximum(x, _ZERO)
 
     def erf(self, x: Tensor) -> Tensor:
         from scipy.special import erf

@@ -28,6 +28,8 @@ class Flatten:
     sort: bool = False
 
     def build(self, on: Backend) -> Forward:
+        if isinstance(self.space, spaces.Box):
+            return lambda x, _: x if x.ndim == 2 else x.reshape(len(x), -1)
         flatten = flattener(self.space, self.sort)
         return lambda x, _: flatten(x)
 

@@ -15,6 +15,8 @@ import numpy as np
 # A NumPy array or a torch tensor, according to the backend.
 Tensor: TypeAlias = Any
 Layer: TypeAlias = Callable[[Tensor], Tensor]
+# NumPy would convert a plain 0 at every call.
+_ZERO = np.zeros((), np.float32)
 
 
 class Backend:
@@ -40,7 +42,7 @@ class Backend:
         return np.logaddexp(x, np.float32(0))
 
     def relu(self, x: Tensor) -> Tensor:
-        return np.maximum(x, 0)
+        return np.maximum(x, _ZERO)
 
     def erf(self, x: Tensor) -> Tensor:
         from scipy.special import erf
@@ -51,6 +53,15 @@ class Backend:
         """Over the last axis."""
         powers = np.exp(x - x.max(axis=-1, keepdims=True))
         return powers / powers.sum(axis=-1, keepdims=True)
+
+
+class _Host(Backend):
+    def put(self, array: Any) -> Tensor:
+        return array
+
+
+HOST = _Host()
+"""NumPy in whatever precision it is given, for what happens before and after a network's layers."""
 
 
 class TorchBackend(Backend):
@@ -91,5 +102,5 @@ class TorchBackend(Backend):
 
 
 def backend_for(device: str, *, convolutions: bool = False) -> Backend:
-    """`convolutions` asks for torch on the CPU too, which `layers.convolution` needs."""
+    """`convolutions` asks for torch on the CPU too, which `convolutions.Conv` needs."""
     return Backend() if device == "cpu" and not convolutions else TorchBackend(device)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rollscope.checkpoints.weights import Weights
+from rollscope.policies.network import Network
 from rollscope.policies.protocol import Streams
 
 
@@ -27,38 +28,26 @@ class Signature:
     """Whether the release that saved it has a deterministic action, which for SAC leaves out the tanh."""
     normalised: bool
 
-
-@dataclass(frozen=True)
-class Inputs:
-    """Float32, one row per episode."""
-
-    vector: np.ndarray
-    others: list[np.ndarray]
-    masks: np.ndarray
-    """1 for each discrete action that is allowed."""
-    memory: Any
-    previous: np.ndarray
-    """The last discrete actions, which TensorFlow-era policies with memory observe."""
+    def first_inputs(self, episodes: int) -> Weights:
+        """A graph's, beside its sensors. TensorFlow-era policies with memory observe their last choices."""
+        return {
+            "action_masks": np.ones((episodes, sum(self.branches)), np.float32),
+            "recurrent_in": np.zeros((episodes, self.memory), np.float32),
+            "prev_action": np.zeros((episodes, len(self.branches)), np.float32),
+        }
 
 
-@dataclass(frozen=True)
-class Outputs:
-    continuous: np.ndarray | None
-    logits: np.ndarray | None
-    """The branches side by side."""
-    memory: Any
-
-
-# Given streams, it samples the continuous actions.
-Forward: TypeAlias = Callable[[Inputs, Streams | None], Outputs]
+# Takes the vector sensors, the others, and the inputs `action_masks`, `recurrent_in` and `prev_action`. Gives
+# the continuous actions, sampled if there are streams, then each branch's logits; and any new memory.
+Graph: TypeAlias = Callable[[np.ndarray, list[np.ndarray], Weights, Streams | None], tuple[np.ndarray, Any]]
 
 
 @dataclass(frozen=True)
-class Network:
+class Actor:
     signature: Signature
     weights: Weights
-    build: Callable[[str, bool], Forward]
-    """Takes the device, and whether continuous actions are to be the raw mean (see `Signature`)."""
+    network: Network | Callable[[str, bool], Graph]
+    """Layers, or what builds a graph from the device and whether it is to give the raw mean."""
 
 
 def branches_from_slices(bounds: Iterable[tuple[int, int]], total: int) -> tuple[int, ...]:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rollscope.checkpoints.weights import Weights, require_finite
+from rollscope.checkpoints.weights import Weights, graph_weights, require_finite
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
@@ -24,14 +24,7 @@ from rollscope.files.onnx_models import (
     outputs_of,
     read_onnx,
 )
-from rollscope.formats.mlagents.network import (
-    Forward,
-    Inputs,
-    Network,
-    Outputs,
-    Signature,
-    branches_from_slices,
-)
+from rollscope.formats.mlagents.network import Actor, Graph, Signature, branches_from_slices
 from rollscope.policies.onnx_runner import OnnxRunner
 from rollscope.policies.protocol import Streams
 
@@ -58,13 +51,7 @@ class _Wiring:
     memory: str | None
 
 
-def read_weights(model: ModelProto) -> Weights:
-    return {
-        name: value for name, value in constants_of(model).items() if value.dtype.kind == "f" and value.ndim
-    }
-
-
-def read_network(file: File) -> Network:
+def read_network(file: File) -> Actor:
     model = read_onnx(file)
     with reading(file.name):
         inputs = {port.name.removesuffix(":0"): port for port in inputs_of(model)}
@@ -80,10 +67,10 @@ def read_network(file: File) -> Network:
         wanted = [name for name in (wiring.sampled, wiring.mean, *wiring.logits, wiring.memory) if name]
         if not wiring.sampled and not wiring.logits:
             raise ValueError("it has no action among its outputs")
-        weights = read_weights(cut_to(model, wanted))
+        weights = graph_weights(constants_of(cut_to(model, wanted)))
         require_finite(weights, file)
         signature = _signature(model, inputs, outputs, wiring)
-    return Network(signature, weights, partial(_build, model, file, wiring, signature))
+    return Actor(signature, weights, partial(_build, model, file, wiring, signature))
 
 
 def _row_shape(port: Port) -> tuple[int, ...]:
@@ -179,30 +166,25 @@ def _arranged(sensor: np.ndarray, name: str, wiring: _Wiring) -> np.ndarray:
 
 def _build(
     model: ModelProto, file: File, wiring: _Wiring, signature: Signature, device: str, raw_mean: bool
-) -> Forward:
+) -> Graph:
     action = wiring.mean if raw_mean else wiring.sampled
     wanted = [name for name in (action, *wiring.logits, wiring.memory) if name]
     names = wiring.inputs
     one_step = {names["sequence_length"]: 1.0} if "sequence_length" in names else {}
     runner = OnnxRunner(model, file, device, wanted, fixed=one_step)
-    logits_from = 1 if action else 0
 
-    def forward(inputs: Inputs, streams: Streams | None) -> Outputs:
-        count = len(inputs.vector)
-        feed = {name: inputs.vector[:, columns] for name, columns in wiring.vectors}
-        for name, sensor in zip(wiring.others, inputs.others, strict=True):
+    def forward(
+        vector: np.ndarray, others: list[np.ndarray], named: Weights, streams: Streams | None
+    ) -> tuple[np.ndarray, Any]:
+        feed = {name: vector[:, columns] for name, columns in wiring.vectors}
+        feed |= {names[key]: value for key, value in named.items() if key in names}
+        for name, sensor in zip(wiring.others, others, strict=True):
             feed[name] = _arranged(sensor, name, wiring)
-        extra = {"action_masks": inputs.masks, "recurrent_in": inputs.memory, "prev_action": inputs.previous}
         if "epsilon" in names:
-            width = signature.continuous
-            extra["epsilon"] = np.zeros((count, width)) if streams is None else streams.normal(width)
-        feed |= {names[key]: value for key, value in extra.items() if key in names}
-        results, _ = runner.run(feed, count, streams, [])
-        logits = results[logits_from : logits_from + len(wiring.logits)]
-        return Outputs(
-            results[0] if action else None,
-            np.concatenate(logits, axis=1) if logits else None,
-            results[-1] if wiring.memory else inputs.memory,
-        )
+            count, width = len(vector), signature.continuous
+            feed[names["epsilon"]] = np.zeros((count, width)) if streams is None else streams.normal(width)
+        results, _ = runner.run(feed, len(vector), streams, [])
+        memory = results.pop() if wiring.memory else None
+        return results[0] if len(results) == 1 else np.concatenate(results, axis=1), memory
 
     return forward

@@ -9,10 +9,10 @@ import numpy as np
 
 from rollscope.analysis.numbers import counted
 from rollscope.analysis.record import outdone, withholding
+from rollscope.checkpoints.checkpoint import BASELINE
 from rollscope.envs import catalogue
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
 from rollscope.errors import BadInput, Notice
-from rollscope.formats import baselines
 from rollscope.jobs.controls import disputed, is_cut_otherwise
 from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.stats.agreement import Sample
@@ -180,7 +180,7 @@ class Result:
 
     @property
     def is_baseline(self) -> bool:
-        return self.run.source.format == baselines.FORMAT.name
+        return self.run.source.format == BASELINE
 
     @property
     def complete(self) -> bool:

@@ -28,13 +28,13 @@ from rollscope.errors import BadInput, did_you_mean
 from rollscope.files.bundle import Bundle, File, Sorting, gather
 from rollscope.files.damage import reading
 from rollscope.files.links import Allowed, anywhere, is_file
-from rollscope.formats import baselines
 from rollscope.policies.protocol import Policy, Setup
 
 _FEWEST_STEPS = 1000
 _LISTED = 12
 
 
+BASELINE, BASELINE_PREFIX, BASELINE_KINDS = "baseline", "baseline:", ("random", "zero")
 LIVE = "live"
 """The format of a Python object. It has no files, so it lasts only as long as its process."""
 
@@ -230,10 +230,10 @@ def gather_with_companions(paths: Sequence[Path], allowed: Allowed = anywhere) -
 
 
 def baseline(name: str) -> Checkpoint:
-    kind = name.removeprefix(baselines.PREFIX)
-    if kind not in baselines.KINDS:
+    kind = name.removeprefix(BASELINE_PREFIX)
+    if kind not in BASELINE_KINDS:
         raise BadInput(f"There is no {name}. Use baseline:random or baseline:zero.")
-    return Checkpoint(baselines.FORMAT.name, name, Bundle(()), {"actions": kind}, (name,))
+    return Checkpoint(BASELINE, name, Bundle(()), {"actions": kind}, (name,))
 
 
 def load(paths: Sequence[str | os.PathLike[str]], answers: Mapping[str, str] | None = None) -> Checkpoint:
@@ -241,7 +241,7 @@ def load(paths: Sequence[str | os.PathLike[str]], answers: Mapping[str, str] | N
     given = [os.fspath(path) for path in paths]
     if not given:
         raise BadInput("Give the path of a checkpoint.")
-    if len(given) == 1 and given[0].startswith(baselines.PREFIX):
+    if len(given) == 1 and given[0].startswith(BASELINE_PREFIX):
         return baseline(given[0]).answering(answers or {})
     findings = find(gather_with_companions([Path(path) for path in given]))
     if not findings.checkpoints:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.checkpoint import BASELINE, BASELINE_KINDS
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.files.bundle import Bundle
 from rollscope.policies.baselines import BaselinePolicy
 from rollscope.policies.protocol import Policy, Setup
 
-PREFIX = "baseline:"
-KINDS = ("random", "zero")
-
 
 class Baselines(Format):
-    name = "baseline"
+    name = BASELINE
     title = "Baselines"
     upload = "nothing: baseline:random and baseline:zero are built in"
 
@@ -22,7 +20,9 @@ class Baselines(Format):
         return []
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        kind = questions.choose("actions", "Uniformly random actions, or always zero.", KINDS, "random")
+        kind = questions.choose(
+            "actions", "Uniformly random actions, or always zero.", BASELINE_KINDS, "random"
+        )
 
         def build(setup: Setup) -> Policy:
             return BaselinePolicy(setup.action_space, random=kind == "random")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rollscope.envs.vectorised.protocol import StartLockstep
+from rollscope.envs.vectorised.protocol import Vectorise
 from rollscope.errors import BadInput
 from rollscope.policies.protocol import Policy, Streams
 from rollscope.rollout.episode import Episode
@@ -23,7 +23,7 @@ def play(
     horizon: int,
     width: int | None = None,
     progress: Callable[[float], None] = lambda done: None,
-    lockstep: StartLockstep | None = None,
+    vectorise: Vectorise | None = None,
     needs_flag: bool = True,
     skip: int = 0,
     seconds: float = math.inf,
@@ -32,7 +32,7 @@ def play(
 
     The policy always sees `width` rows, however many episodes there are or remain. Float arithmetic depends
     on the batch's shape, so this makes an episode the same in a run of any length. `progress` gets the
-    number of episodes done, with fractions for those under way. `lockstep` changes only the speed.
+    number of episodes done, with fractions for those under way. `vectorise` changes only the speed.
 
     The first `skip` episodes are left out. After `seconds`, only the earliest episodes are played to their
     end and returned: at least one, and as many as would take no longer than has passed.
@@ -44,8 +44,8 @@ def play(
         raise BadInput(f"Actions in {space} are not supported. Flatten them with a wrapper.")
     shape = (width, *space.shape)
     stepper = (
-        Together(envs, first_seed, width, lockstep)
-        if lockstep
+        Together(envs, first_seed, width, vectorise)
+        if vectorise
         else OneByOne(envs, first_seed, width, needs_flag)
     )
     errors, endings = stepper.errors, stepper.endings

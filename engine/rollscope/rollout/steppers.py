@@ -12,7 +12,7 @@ import numpy as np
 
 from rollscope.envs.success import FLAG_KEYS
 from rollscope.envs.truth import endings, truth_of
-from rollscope.envs.vectorised.protocol import StartLockstep, Transitions
+from rollscope.envs.vectorised.protocol import Transitions, Vectorise
 from rollscope.rollout.episode import LARGEST_RETURN, Episode
 from rollscope.rollout.observations import Observations
 
@@ -141,15 +141,15 @@ class OneByOne(Stepper):
 class Together(Stepper):
     """Gives what `OneByOne` gives, with no Python per environment unless one stops."""
 
-    def __init__(self, envs: Envs, first_seed: int, width: int, start: StartLockstep) -> None:
+    def __init__(self, envs: Envs, first_seed: int, width: int, start: Vectorise) -> None:
         super().__init__(envs, first_seed, width)
-        self._lockstep, self._count = start(envs), len(envs)
+        self._vectorised, self._count = start(envs), len(envs)
         self._history: list[Transitions] = []
         self._lengths = np.zeros(len(envs), int)
 
     def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
         with np.errstate(all="ignore"):
-            new = self._lockstep.step(actions[: self._count], rows)
+            new = self._vectorised.step(actions[: self._count], rows)
         self._history.append(new)
         if new.failures or not np.isfinite(new.rewards).all():
             self.errors |= {row: _non_finite(step) for row in rows if not np.isfinite(new.rewards[row])}

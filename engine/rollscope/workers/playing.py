@@ -19,7 +19,7 @@ from rollscope.envs import catalogue
 from rollscope.envs.global_random import seeded_globals
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.envs.spec import EnvSpec
-from rollscope.envs.vectorised.choosing import lockstep_for
+from rollscope.envs.vectorised.choosing import vectoriser_for
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.rollout.episode import Episode
@@ -104,7 +104,7 @@ def play_shard(
                 horizon=spec.horizon,
                 width=spec.width,
                 progress=context.progress,
-                lockstep=lockstep_for(spec.env, len(envs)),
+                vectorise=vectoriser_for(spec.env, len(envs)),
                 needs_flag=spec.needs_flag,
                 skip=skip,
                 seconds=seconds,

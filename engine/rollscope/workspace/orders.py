@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rollscope.checkpoints.checkpoint import Checkpoint, baseline
+from rollscope.checkpoints.checkpoint import BASELINE_PREFIX, Checkpoint, baseline
 from rollscope.checkpoints.naming import fitted, short_name
 from rollscope.envs.catalogue import task_arguments
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.formats.baselines import PREFIX
 from rollscope.jobs.jobs import Jobs
 from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.planning import Request
@@ -91,7 +90,7 @@ def name_of(order: Order, library: Library) -> str:
         return order.name or (short_name(subject.hint) if subject.bundle else subject.path)
     if isinstance(subject, Run):
         return order.name or subject.name
-    return order.name or (subject if subject.startswith(PREFIX) else library.get(subject).name)
+    return order.name or (subject if subject.startswith(BASELINE_PREFIX) else library.get(subject).name)
 
 
 def planned(order: Order, jobs: Jobs, library: Library) -> tuple[Run, Checkpoint]:
@@ -101,7 +100,7 @@ def planned(order: Order, jobs: Jobs, library: Library) -> tuple[Run, Checkpoint
         checkpoint, entry = jobs.store.blobs.checkpoint(subject.source), subject.checkpoint
     elif isinstance(subject, Checkpoint):
         checkpoint = subject
-    elif subject.startswith(PREFIX):
+    elif subject.startswith(BASELINE_PREFIX):
         checkpoint = baseline(subject)
     else:
         checkpoint, entry = library.checkpoint(subject), subject

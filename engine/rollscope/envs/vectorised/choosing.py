@@ -10,15 +10,15 @@ from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised.cartpole import CartPoles
 from rollscope.envs.vectorised.mujoco_tasks import GAITS, Doors, Runners
-from rollscope.envs.vectorised.protocol import StartLockstep
+from rollscope.envs.vectorised.protocol import Vectorise
 
-LOCKSTEPS: dict[str, StartLockstep] = {
+LOCKSTEPS: dict[str, Vectorise] = {
     "CartPole-v0": CartPoles,
     "CartPole-v1": CartPoles,
     "AdroitHandDoor-v1": Doors,
     **{env_id: partial(Runners, gait) for env_id, gait in GAITS.items()},
 }
-# Any release may change a reward. Add one here once tests/envs/test_lockstep.py passes with it.
+# Any release may change a reward. Add one here once tests/envs/test_vectorised.py passes with it.
 _CHECKED = {"gymnasium": ("1.4.0",), "gymnasium-robotics": ("1.4.2",)}
 # With fewer, NumPy's cost per call outweighs what is saved.
 _FEWEST = 4
@@ -29,7 +29,7 @@ def is_checked(simulator: str) -> bool:
     return simulator not in _CHECKED or metadata.version(simulator) in _CHECKED[simulator]
 
 
-def lockstep_for(spec: EnvSpec, count: int) -> StartLockstep | None:
+def vectoriser_for(spec: EnvSpec, count: int) -> Vectorise | None:
     """Only for a catalogued task just as Gymnasium defines it: no arguments, and no wrappers."""
     found = catalogue.match(spec.id)
     stock = not (spec.args or found.args or spec.preprocessing or found.task.family == user_envs.NAME)

@@ -20,10 +20,10 @@ class Transitions:
     failures: Mapping[int, Exception] = field(default_factory=dict)
 
 
-class Lockstep(Protocol):
+class Vectorised(Protocol):
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
         """Steps the environments in `rows`. `actions` has a row for each of them all."""
 
 
-StartLockstep: TypeAlias = Callable[[Sequence[Any]], Lockstep]
+Vectorise: TypeAlias = Callable[[Sequence[Any]], Vectorised]
 """Takes over environments that have just been reset. They must be reset again before any other use."""

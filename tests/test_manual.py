@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.serving import CHECKOUT, EXAMPLES, Server
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 # The other pages' examples need files of their own, and run in the tests of their subjects.
-SELF_CONTAINED = ["README.md", "docs/command-line.md", "docs/comparing.md"]
+SELF_CONTAINED = ["README.md", "docs/tutorial.md", "docs/command-line.md", "docs/comparing.md"]
 
 
 def blocks(language):
@@ -53,6 +54,17 @@ def test_the_client(tmp_path):
 def test_every_warning_is_explained():
     page = (CHECKOUT / "docs" / "checks.md").read_text()
     assert not [code for code in names()["warning codes"] if f"`{code}`" not in page]
+
+
+def test_the_manual_shows_only_public_names():
+    listed = tomllib.loads((CHECKOUT / "tests" / "compatibility" / "surface.toml").read_text())
+    text = "\n".join(page.read_text() for page in PAGES)
+    imports = re.findall(r"^from (rollscope\S*) import (.+)$", text, re.M)
+    imported = {f"{module}.{name}" for module, line in imports for name in line.split(", ")}
+    rows = re.findall(r"^\| `(\w+)` \| (.+) \|$", (CHECKOUT / "docs" / "statistics.md").read_text(), re.M)
+    tabled = {f"rollscope.stats.{module}.{name}" for module, row in rows for name in re.findall(r"\w+", row)}
+    exported = {f"rollscope.{name}" for name in listed["python"]["rollscope"]}
+    assert (imported | tabled) - exported == set(listed["shown"])
 
 
 def anchors(page):

@@ -2,10 +2,11 @@
 
 import ast
 import inspect
+import pkgutil
 import re
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from importlib import import_module
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import click
 
@@ -52,6 +53,22 @@ def python():
         "errors": [f"{name}({one.__base__.__name__})" for name, one in classes.items()],
         **{name: parameters(one) for name, one in exported.items() if name not in classes},
     }
+
+
+def _fields_in(hint, prefix):
+    """The fields of the dataclasses that a type mentions, and of those within them."""
+    for inner in get_args(hint):
+        yield from _fields_in(inner, prefix)
+    if is_dataclass(hint):
+        for name, inner in get_type_hints(hint).items():
+            yield f"{prefix}.{name}"
+            yield from _fields_in(inner, f"{prefix}.{name}")
+
+
+def shown(name):
+    """A name outside `rollscope.__all__`: its parameters, and the fields of what it returns."""
+    value = pkgutil.resolve_name(name)
+    return [*parameters(value), *_fields_in(get_type_hints(value).get("return"), "()")]
 
 
 def _option(one):

@@ -4,6 +4,8 @@ import csv
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -46,6 +48,19 @@ def keys(name):
 
 def test_python():
     check("python", surface.python())
+
+
+@pytest.mark.parametrize("name", LISTED["shown"])
+def test_names_that_the_manual_shows(name):
+    """These come from the engine's own modules, which may offer more than was promised."""
+    assert not set(LISTED["shown"][name]) - set(surface.shown(name))
+
+
+@pytest.mark.parametrize("env_id", LISTED["gymnasium"]["ids"])
+def test_gymnasium_makes_an_environment_without_other_imports(env_id):
+    subprocess.run(
+        [sys.executable, "-c", f"import gymnasium; gymnasium.make({env_id!r}).reset()"], check=True
+    )
 
 
 def test_commands():

@@ -4,8 +4,8 @@
 
     result = rollscope.evaluate(rollscope.load("ppo-CartPole-v1"), episodes=100)
 
-The names in `__all__` are the whole public interface. They are imported on first use, which keeps the
-command line quick to start.
+docs/command-line.md says which names are public. Those in `__all__` are imported on first use, which keeps
+the command line quick to start.
 """
 
 from __future__ import annotations

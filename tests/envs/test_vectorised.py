@@ -1,4 +1,4 @@
-"""Episodes played in lockstep equal those of Gymnasium's own `step`, bit for bit."""
+"""Episodes played together equal those of Gymnasium's own `step`, bit for bit."""
 
 import mujoco
 import numpy as np
@@ -9,7 +9,7 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.envs.spec import EnvSpec, Step
 from rollscope.envs.vectorised import choosing
-from rollscope.envs.vectorised.choosing import LOCKSTEPS, vectoriser_for
+from rollscope.envs.vectorised.choosing import VECTORISERS, vectoriser_for
 from rollscope.rollout.loop import play
 from rollscope.store.folder import Store
 from tests import driving
@@ -49,19 +49,19 @@ def make(env_id, count):
 
 def both_ways(env_id, policy, count, horizon):
     envs = make(env_id, count)
-    together = play(envs, policy, 7, horizon=horizon, width=count + 2, vectorise=LOCKSTEPS[env_id])
+    together = play(envs, policy, 7, horizon=horizon, width=count + 2, vectorise=VECTORISERS[env_id])
     alone = play(envs, policy, 7, horizon=horizon, width=count + 2)
     assert list(map(facts, together)) == list(map(facts, alone))
     assert not any(episode.error for episode in alone)
     return alone
 
 
-@pytest.mark.parametrize("env_id", LOCKSTEPS)
+@pytest.mark.parametrize("env_id", VECTORISERS)
 def test_random_play_is_gymnasiums(env_id):
     envs = make(env_id, 4 if "Door" in env_id else 12)
     policy = Restless(envs[0].action_space)
     alone, seen = play(envs, policy, 3, horizon=120, width=14), policy.seen
-    together = play(envs, policy, 3, horizon=120, width=14, vectorise=LOCKSTEPS[env_id])
+    together = play(envs, policy, 3, horizon=120, width=14, vectorise=VECTORISERS[env_id])
     assert list(map(facts, together)) == list(map(facts, alone))
     assert policy.seen == seen
     assert not any(episode.error for episode in alone)
@@ -119,7 +119,7 @@ def test_a_bad_action_costs_its_own_episode_alone(env_id, value, message, monkey
     envs = make(env_id, 4)
     policy = Restless(envs[0].action_space, spoil)
     alone = play(envs, policy, 0, horizon=6)
-    together = play(envs, policy, 0, horizon=6, vectorise=LOCKSTEPS[env_id])
+    together = play(envs, policy, 0, horizon=6, vectorise=VECTORISERS[env_id])
     assert [facts(one) | {"error": None} for one in together] == [
         facts(one) | {"error": None} for one in alone
     ]
@@ -137,14 +137,14 @@ def test_a_simulator_error_costs_its_own_episode_alone(monkeypatch):
 
     monkeypatch.setattr(mujoco, "mj_step", fragile)
     policy = Restless(envs[0].action_space)
-    together = play(envs, policy, 0, horizon=5, vectorise=LOCKSTEPS["Swimmer-v5"])
+    together = play(envs, policy, 0, horizon=5, vectorise=VECTORISERS["Swimmer-v5"])
     assert list(map(facts, together)) == list(map(facts, play(envs, policy, 0, horizon=5)))
     assert [episode.length for episode in together] == [5, 5, 0, 5]
 
 
 def test_only_stock_tasks_of_checked_releases_step_together(monkeypatch):
     monkeypatch.setattr(choosing, "is_checked", lambda simulator: simulator != "gymnasium-robotics")
-    assert vectoriser_for(EnvSpec("CartPole-v1"), 25) is LOCKSTEPS["CartPole-v1"]
+    assert vectoriser_for(EnvSpec("CartPole-v1"), 25) is VECTORISERS["CartPole-v1"]
     assert vectoriser_for(EnvSpec("CartPole-v1", {"sutton_barto_reward": True}), 25) is None
     assert vectoriser_for(EnvSpec("CartPole-v1", preprocessing=(Step("time_feature"),)), 25) is None
     assert vectoriser_for(EnvSpec("AdroitHandDoor-v1"), 25) is None

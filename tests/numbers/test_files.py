@@ -1,13 +1,14 @@
 """Every file that the user gives is used or named, and a stored copy is the user's file."""
 
 import zipfile
+from functools import partial
 
 import pytest
 
-from rollscope.checkpoints.checkpoint import find, load
+from rollscope.checkpoints.checkpoint import find, gather_with_companions, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope_dashboard.access.roots import bundle_at
+from rollscope_dashboard.access.roots import is_allowed
 from tests.numbers.making import MOMENTS, STRONG, actor, copy, play, save_onnx, save_zip, score, write
 from tests.working import EXAMPLES
 
@@ -41,6 +42,10 @@ def test_a_configuration_s_arguments_reach_the_environment(inline, tmp_path, kin
     for given in (file.parent, file):
         result = play(inline, given, episodes=1)
         assert (result.run.spec.env.args, result.summary.mean_return) == ({"sutton_barto_reward": True}, 0)
+
+
+def bundle_at(path, roots):
+    return gather_with_companions([path], partial(is_allowed, roots=roots))
 
 
 def test_of_a_file_for_many_environments_the_right_part_applies(inline, tmp_path):

@@ -15,7 +15,7 @@ from torch import nn
 from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
 from rollscope.files.bundle import gather
-from rollscope.formats.live import LivePolicy
+from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.planning import Request
 from tests.numbers.making import (
     FALLEN,
@@ -299,10 +299,10 @@ def test_statistics_of_actions_are_not_passed_over(inline, tmp_path):
 def test_a_model_in_memory_needs_its_vec_normalize(inline, tmp_path):
     model = sb3.PPO.load(save_zip(tmp_path / "model.zip"), device="cpu")
     with pytest.raises(BadInput, match="trained behind VecNormalize"):
-        inline.start(LivePolicy(model), Request("CartPole-v1"))
-    policy = LivePolicy(sb3.PPO.load(tmp_path / "model.zip", vec_normalize(), device="cpu"))
+        live_checkpoint(model)
+    policy = live_checkpoint(sb3.PPO.load(tmp_path / "model.zip", vec_normalize(), device="cpu"))
     run = start(inline, policy, Request("CartPole-v1", episodes=1))
-    inline.jobs.play(run.id, policy=policy)
+    inline.jobs.play(run.id)
     assert inline.results.get(run.id).summary.mean_return == 500
 
 

@@ -13,7 +13,7 @@ import rollscope
 from rollscope import api
 from rollscope.checkpoints.checkpoint import find, load
 from rollscope.files.bundle import gather
-from rollscope.formats.live import LivePolicy
+from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.planning import Request
 from rollscope.stats.agreement import Sample, is_below
 from rollscope.workspace.sweeps import start_sweep
@@ -101,9 +101,9 @@ def test_python_raises_in_place_of_a_result(lake, registries):
 
 def test_a_model_in_memory_is_withheld_only_with_a_known_fix(inline, lake):
     def result_of(model, env):
-        policy = LivePolicy(model)
+        policy = live_checkpoint(model)
         run = start(inline, policy, Request(env, episodes=20))
-        inline.jobs.play(run.id, policy=policy)
+        inline.jobs.play(run.id)
         return inline.results.get(run.id)
 
     assert (

@@ -163,7 +163,7 @@ def test_a_run_outlives_a_node_bit_for_bit(cluster, remote, witness, warm_execut
                 one for member in family(cluster.head) + family(cluster.second) for one in listening(member)
             ]
             kill(cluster.second)
-            ended.results.get(120)
+            ended.result(120)
         assert local.results.get(expected.id).complete and bits(remote, run) == bits(local, expected)
 
     assert sockets and {address.removeprefix("::ffff:") for address in sockets} == {"127.0.0.1"}

@@ -32,8 +32,8 @@ def test_commands(command, closed_port, monkeypatch, words, installed, address, 
 @pytest.mark.parametrize(("hosted", "cause"), [(False, "Nothing answers"), (True, "strangers")])
 def test_the_server(closed_port, monkeypatch, hosted, cause):
     monkeypatch.setattr(connecting, "find_spec", lambda name: True)
-    settings = launch.Settings(ray=closed_port, hosted=hosted)
-    with pytest.raises(rollscope.BadInput, match=cause), launch.running(settings):
+    settings = launch.ServerOptions(ray=closed_port, hosted=hosted)
+    with pytest.raises(rollscope.BadInput, match=cause), launch.running(settings, print):
         pass
 
 

@@ -9,12 +9,13 @@ from rollscope.jobs.planning import Request
 from rollscope.store.runs import Gate
 from rollscope.workspace.exporting import export
 from rollscope.workspace.workspace import Workspace
+from tests.working import start
 
 if __name__ == "__main__":
     checkpoint = load([Path(__file__).parents[3] / "checkpoints" / "cartpole-weak"])
     with tempfile.TemporaryDirectory() as folder, Workspace(folder, workers=1) as workspace:
-        run = workspace.start(
-            checkpoint, Request(episodes=5, horizon=150, success="return:100", gate=Gate(50))
+        run = start(
+            workspace, checkpoint, Request(episodes=5, horizon=150, success="return:100", gate=Gate(50))
         )
         workspace.jobs.play(run.id)
         workspace.results.annotate(run.id, "Stopped early, on purpose.")

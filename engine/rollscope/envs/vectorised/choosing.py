@@ -12,7 +12,7 @@ from rollscope.envs.vectorised.cartpole import CartPoles
 from rollscope.envs.vectorised.mujoco_tasks import GAITS, Doors, Runners
 from rollscope.envs.vectorised.protocol import Vectorise
 
-LOCKSTEPS: dict[str, Vectorise] = {
+VECTORISERS: dict[str, Vectorise] = {
     "CartPole-v0": CartPoles,
     "CartPole-v1": CartPoles,
     "AdroitHandDoor-v1": Doors,
@@ -34,5 +34,5 @@ def vectoriser_for(spec: EnvSpec, count: int) -> Vectorise | None:
     found = catalogue.match(spec.id)
     stock = not (spec.args or found.args or spec.preprocessing or found.task.family == user_envs.NAME)
     if stock and count >= _FEWEST and all(map(is_checked, found.task.simulators)):
-        return LOCKSTEPS.get(found.task.id)
+        return VECTORISERS.get(found.task.id)
     return None

@@ -69,6 +69,22 @@ def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):
     expect(page.get_by_role("row", name="weak")).not_to_contain_text("500")
 
 
+def test_files_arrive_although_the_tab_was_drawn_anew_while_they_were_chosen(page):
+    picker = page.locator("[data-pick=files]").element_handle()
+    page.evaluate("""async () => {
+        document.querySelector("[data-section=intake]").dataset.stamp = "";
+        await rollscope.panels.get("checkpoints").refresh();
+    }""")
+    assert not picker.evaluate("(input) => input.isConnected")
+    picker.evaluate("""(input) => {
+        const chosen = new DataTransfer();
+        chosen.items.add(new File(["100:1\\n200:2\\n"], "reward.txt"));
+        input.files = chosen.files;
+        input.dispatchEvent(new Event("change", {bubbles: true}));
+    }""")
+    expect(page.locator(".toast").last).to_have_text("Added 1 training log.")
+
+
 def test_a_drop_adds_a_file_once(page):
     for name, message in (("mine.zip", "Added mine"), ("mine (2).zip", "in the library already")):
         drop(page, model_of("cartpole-weak"), name, on=".drop")

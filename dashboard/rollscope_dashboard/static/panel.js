@@ -236,6 +236,7 @@ window.rollscope = window.rollscope || {};
       if (current) this.shown = key;
       rollscope.drawPlots(element);
       rollscope.startPlayers(element);
+      rollscope.watchPickers(element);
       element.querySelector("[data-resume]")?.click();
     }
 

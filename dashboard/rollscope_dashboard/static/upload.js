@@ -61,10 +61,10 @@
     const found = await Promise.all(sources.map((source) => (source instanceof File ? [[source.name, source]] : walk(source))));
     send(zone, found.flat());
   });
-  document.addEventListener("change", ({ target }) => {
-    if (!target.matches("[data-pick]")) return;
-    const files = [...target.files].map((file) => [file.webkitRelativePath || file.name, file]);
-    target.value = "";
-    send(target.closest("[data-drop]"), files);
-  });
+  // On each input itself, since its section may be drawn anew while the file dialog is open.
+  rollscope.watchPickers = (root) => root.querySelectorAll("[data-pick]").forEach((input) => input.addEventListener("change", () => {
+    const files = [...input.files].map((file) => [file.webkitRelativePath || file.name, file]);
+    input.value = "";
+    send(input.closest("[data-drop]"), files);
+  }));
 })();

@@ -1,5 +1,6 @@
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 import rollscope
 from rollscope import api
+from rollscope.formats.live import live_checkpoint
 from rollscope.workspace.workspace import Workspace
 from tests.working import EXAMPLES
 
@@ -170,3 +172,14 @@ def test_bad_input(policy, env, message):
 def test_a_number_is_no_success_rule():
     with pytest.raises(rollscope.BadInput, match="return:X"):
         rollscope.evaluate(abs, "CartPole-v1", success=475)
+
+
+def test_threads_do_not_mix_up_their_policies_or_environments():
+    policies = [lambda o: int(o[2] + 0.5 * o[3] > 0), lambda o: 0] * 2
+
+    def returns(policy):
+        return rollscope.evaluate(policy, "CartPole-v1", episodes=3).returns.tolist()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(returns, policies)) == list(map(returns, policies))
+    assert live_checkpoint(policies[0]) != live_checkpoint(policies[1])

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import atexit
 import os
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +38,8 @@ from rollscope.workspace.workspace import Workspace
 
 _Path = str | os.PathLike[str]
 _workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
+# Runs in this process share its environments and its global random generators, so threads take turns.
+_in_this_process = threading.RLock()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -161,14 +165,16 @@ def evaluate(
         policy = LoadedCheckpoint(_read([policy], {}, data_dir))
     subject = policy._checkpoint if isinstance(policy, LoadedCheckpoint) else live_checkpoint(policy)
     arguments = dict(env_args or {})
-    env_id = env if env is None or isinstance(env, str) else live_envs.register(env, arguments)
-    workspace = _workspace(data_dir, workers, _needs_this_process(subject, env_id), ray)
-    rule = None if success is None else str(success)
-    request = Request(
-        env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
-    )
-    (run,) = workspace.submit([Order(subject, request, name or "")]).runs
-    workspace.play(run.id)
+    is_named = env is None or isinstance(env, str)
+    inline = not is_named or _needs_this_process(subject, env)
+    workspace, rule = _workspace(data_dir, workers, inline, ray), None if success is None else str(success)
+    with _in_this_process if inline else nullcontext():
+        env_id = env if is_named else live_envs.register(env, arguments)
+        request = Request(
+            env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
+        )
+        (run,) = workspace.submit([Order(subject, request, name or "")]).runs
+        workspace.play(run.id)
     result = workspace.results.get(run.id)
     if result.withheld:
         raise BadInput(result.withheld.message.replace("--ignore-record", "ignore_record=True"))

@@ -89,6 +89,7 @@ def test_labels_grow_only_where_they_must():
         ("sac-iter-200", "sac"),
         ("ppo/CartPole-v1_1", "ppo/CartPole-v1_1"),
         ("td3", "td3"),
+        ("train @ 2000", "train"),
         ("model_100", ""),
     ],
 )

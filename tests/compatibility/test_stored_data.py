@@ -11,6 +11,7 @@ import sqlite3
 import zipfile
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +26,9 @@ from rollscope.store.folder import Store
 from rollscope.store.runs import Gate, Run
 from rollscope.store.serialise import from_json, to_json
 from rollscope.workers.executors import Executors
+from rollscope.workspace import Request
 from rollscope.workspace.importing import import_runs
+from rollscope.workspace.watching import watch_key
 from rollscope.workspace.workspace import Workspace
 from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.tabs import checkpoints, compare, results
@@ -301,3 +304,10 @@ def test_an_earlier_run_never_goes_on_with_another_policy(data_dir, tmp_path):
         with pytest.raises(BadInput, match="played by an earlier Rollscope"):
             workspace.jobs.job_of(workspace.store.runs.get(run.id))
         assert workspace.results.get(run.id).summary.mean_return == 500
+
+
+def test_a_watch_finds_the_sweep_that_the_release_began():
+    request = Request("CartPole-v1", episodes=3, gate=Gate(50.0))
+    released = "b358f26bd7aaa35c5687ea4de84836bb315d519beaee03824dbcbfcafc720d0f"
+    assert watch_key(Path("/runs/a"), request, {"kernel": "rbf"}) == released
+    assert watch_key(Path("/runs/a"), replace(request, ignore_record=True), {"kernel": "rbf"}) != released

@@ -2,7 +2,6 @@ import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -69,14 +68,10 @@ def test_runs_arrive_whole(inline, other, sweep, tmp_path):
     export(sweep, tmp_path / "runs.zip")
     imported = import_runs(other, tmp_path / "runs.zip").runs
     for (_, run), copy in zip(sweep, imported, strict=True):
-        assert copy == replace(
-            run, checkpoint=other.store.library.entries()[0].id, holder=None, activity="", edited=copy.edited
-        )
+        assert copy == replace(run, checkpoint=other.store.library.entries()[0].id, holder=None, activity="")
         assert bits(other, copy) == bits(inline, run)
         assert other.results.get(copy).summary == inline.results.get(run).summary
-    assert other.store.runs.batches() == [
-        replace(inline.store.runs.batch(first.batch), watch_key=None, edited=ANY)
-    ]
+    assert other.store.runs.batches() == [replace(inline.store.runs.batch(first.batch), watch_key=None)]
     assert other.recorder.stored_video(first, 2).path.read_bytes() == video.path.read_bytes()
     assert other.recorder.stored_diagnostics(first, 2) == {"value": [1, 2, 3]}
 

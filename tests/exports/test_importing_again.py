@@ -133,6 +133,14 @@ def test_what_was_edited_here_is_kept(inline, other, zipped, run):
         assert (copy.success, copy.notes) == ("any", "mine\n\ntheirs")
 
 
+def test_a_colleagues_earlier_notes_are_kept_and_the_two_sides_then_agree(inline, other, zipped, run):
+    other.results.annotate(run.id, "theirs")
+    inline.results.annotate(run.id, "mine")
+    for receiver, sender in ((inline, other), (other, inline), (inline, other)):
+        import_runs(receiver, zipped(sender))
+        assert receiver.results.run(run.id).notes == "mine\n\ntheirs"
+
+
 def test_an_episode_that_was_lost_is_replaced_by_the_one_that_was_played(inline, other, zipped, run):
     other.store.episodes.remove(run.id, [2])
     other.store.episodes.add(run.id, [Episode(2, error="The worker crashed.", lost=True)])

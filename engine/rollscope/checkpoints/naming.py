@@ -22,7 +22,7 @@ _GENERIC = re.compile(
 _TASK = re.compile(r"(ALE-)?[A-Za-z][A-Za-z0-9]*-v\d+(?P<run>_\d+)?")
 _ALGORITHM = re.compile("a2c|ars|crossq|ddpg|dqn|her|ppo|ppo_lstm|recurrentppo|qrdqn|sac|td3|tqc|trpo", re.I)
 _COPY = re.compile(r" \(\d+\)$")
-_LAST_STEP = re.compile(r"[-_ =]*((steps?|iter|epoch)[-_ =]?)?\d+(\.\d+)?([kKM]|e\d)?(_steps)?$")
+_LAST_STEP = re.compile(r"[-_ =@]*((steps?|iter|epoch)[-_ =]?)?\d+(\.\d+)?([kKM]|e\d)?(_steps)?$")
 _NAMED_SEED = r"(?<![a-z0-9])(?:s|seed|run|trial)[-_= ]?\d+(?![a-z0-9])"
 _SEED = re.compile(
     "|".join(

@@ -19,6 +19,8 @@ from rollscope.stats.agreement import Sample
 @dataclass(frozen=True, eq=False)
 class _Live(Checkpoint):
     agent: Any = None
+    # Two objects of one name are two policies, so neither may be taken from a worker's cache for the other.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @cached_property
     def _reading(self) -> Reading:

@@ -136,6 +136,11 @@ def _columns(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def notes_version(one: Run | Batch) -> str:
+    """Once these notes are replaced, this key in `edited` says when."""
+    return f"notes of {float(one.edited.get('notes', 0))}"
+
+
 class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -151,8 +156,11 @@ class Runs:
         """Makes a user's change to the run or batch with this id, and notes its time."""
         with self._database.transaction():
             one = self.batch(id) or self.get(id)
-            changed = (key for key in values if key == "spec" or values[key] != getattr(one, key))
-            columns = _columns({"edited": {**one.edited, **dict.fromkeys(changed, time.time())}, **values})
+            changed = [key for key in values if key == "spec" or values[key] != getattr(one, key)]
+            edited = {**one.edited, **dict.fromkeys(changed, time.time())}
+            if "notes" in changed:
+                edited[notes_version(one)] = edited["notes"]
+            columns = _columns({"edited": edited, **values})
             self._database.update("runs" if isinstance(one, Run) else "batches", one.id, **columns)
 
     def get(self, id: str) -> Run:

@@ -153,8 +153,8 @@ def _choose_ids(store: Store, arrivals: Sequence[Arrival], twins: Mapping[str, R
 
 def _add_run(store: Store, arrival: Arrival, run: Run, batch: Batch) -> None:
     if not store.runs.has(batch.id):
-        store.runs.add_batch(replace(batch, watch_key=None, edited=merging.as_imported(batch.edited)))
-    store.runs.add(replace(run, batch=batch.id, edited=merging.as_imported(run.edited)))
+        store.runs.add_batch(replace(batch, watch_key=None))
+    store.runs.add(replace(run, batch=batch.id))
     for episode in arrival.episodes():
         store.episodes.add(run.id, [episode])
 
@@ -169,7 +169,7 @@ def _update_batches(
         batch, rule = store.runs.batch(before.batch), store.runs.get(before.id).success
         if batch is None or batch.created != arrival.batch.created:
             continue
-        updates[before.id] += merging.take_edits(store, batch, arrival.batch, ["notes"])
+        updates[before.id] += merging.take_edits(store, batch, arrival.batch)
         if batch.kind == "sweep" and (batch.id not in rules or rule != before.success):
             rules[batch.id] = rule
     for id, rule in rules.items():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,8 @@ from rollscope.exports.archive_format import EDITABLE
 from rollscope.exports.archive_reading import Arrival
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
-from rollscope.store.runs import Batch, Gate, Run
+from rollscope.store.runs import Batch, Gate, Run, notes_version
 
-_IMPORTED_NOTES = "imported notes"
 _LABELS = {"success": "success rule"}
 
 
@@ -56,28 +56,36 @@ def merge(store: Store, twin: Run, arrival: Arrival) -> list[str]:
     return changes if is_behind else changes + take_edits(store, twin, theirs, EDITABLE)
 
 
-def as_imported(edited: Mapping[str, float]) -> dict[str, float]:
-    """Notes that came from elsewhere may be replaced from there. Those written here are kept."""
-    return {**edited, _IMPORTED_NOTES: edited.get("notes", 0)}
-
-
-def take_edits(store: Store, ours: Run | Batch, theirs: Run | Batch, keys: Sequence[str]) -> list[str]:
-    """Of each field, the value that was set last."""
+def take_edits(store: Store, ours: Run | Batch, theirs: Run | Batch, keys: Sequence[str] = ()) -> list[str]:
+    """The notes and, of each of the other fields in `keys`, the value that was set last."""
     values, edited = {}, dict(ours.edited)
     for key in keys:
         value, when = getattr(theirs, key), theirs.edited.get(key, 0)
-        if value == getattr(ours, key) or when < edited.get(key, 0):
-            continue
-        if key == "notes" and edited.get(_IMPORTED_NOTES) != edited.get(key, 0) and ours.notes not in value:
-            value = ours.notes if value in ours.notes else f"{ours.notes}\n\n{value}"
-        elif key == "notes":
-            edited[_IMPORTED_NOTES] = when
-        if value != getattr(ours, key):
+        if key != "notes" and value != getattr(ours, key) and when >= edited.get(key, 0):
             values[key], edited[key] = value, when
+    if (notes := _notes(ours, theirs)) != ours.notes:
+        now, values["notes"] = time.time(), notes
+        # Whatever either side's notes have replaced is now replaced here too.
+        replaced = [notes_version(ours), *(key for key in theirs.edited if key.startswith("notes of"))]
+        if notes == theirs.notes:
+            edited |= {**dict.fromkeys(replaced, now), "notes": theirs.edited.get("notes", 0)}
+        else:
+            edited |= dict.fromkeys([*replaced, notes_version(theirs), "notes"], now)
     if values:
         store.runs.edit(ours.id, **values, edited=edited)
     whose = "its" if isinstance(ours, Run) else "its batch's"
     return [f"{whose} {_described(key, getattr(ours, key), value)}" for key, value in values.items()]
+
+
+def _notes(ours: Run | Batch, theirs: Run | Batch) -> str:
+    """Theirs if they were written over ours, ours if the other way round, and otherwise both."""
+    if "notes" in ours.edited and notes_version(theirs) == notes_version(ours):
+        return theirs.notes  # The zip was corrected by hand.
+    if notes_version(theirs) in ours.edited:
+        return ours.notes
+    if ("notes" in ours.edited and notes_version(ours) in theirs.edited) or ours.notes in theirs.notes:
+        return theirs.notes
+    return ours.notes if theirs.notes in ours.notes else f"{ours.notes}\n\n{theirs.notes}"
 
 
 def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:

@@ -28,10 +28,12 @@ def points_of(
     checkpoints: Sequence[Checkpoint],
     request: Request,
     entries: Mapping[str, str] | None = None,
+    called: str = "",
 ) -> tuple[list[Order], list[Skipped]]:
     """Every policy that the checkpoints hold, in training order, and those that cannot be read.
 
-    `entries` maps a checkpoint's path to an entry of the library that it replaces.
+    `entries` maps a checkpoint's path to an entry of the library that it replaces. `called` is the name that
+    the user knows a lone checkpoint by.
     """
     points, skipped = [], []
     names = distinguishing_names([checkpoint.hint for checkpoint in checkpoints])
@@ -46,9 +48,7 @@ def points_of(
         # From the store, since training may delete or overwrite the originals.
         with workspace.store.blobs.lock:
             stored = workspace.store.blobs.checkpoint(workspace.store.blobs.store(checkpoint))
-        trials = _trials(
-            stored, entry.name if len(checkpoints) == 1 and entries is None else fitted(name, entry.card)
-        )
+        trials = _trials(stored, called or fitted(name, entry.card))
         for label, trial in trials.items():
             try:
                 series = label if len(checkpoints) * len(trials) > 1 else ""
@@ -108,9 +108,10 @@ def start_sweep(
     every: int | None = None,
     name: str | None = None,
     baselines: Sequence[str] = (),
+    called: str = "",
 ) -> str:
     """Queues the runs, and returns their batch."""
-    points, unreadable = points_of(workspace, checkpoints, request)
+    points, unreadable = points_of(workspace, checkpoints, request, called=called)
     if not (points := thinned(points, every)):
         raise BadInput(
             unreadable[0].reason if unreadable else "There is no checkpoint with a step number to sweep."
@@ -135,7 +136,13 @@ def sweep_entries(
     """On the environment that was chosen for the first, unless the request names another."""
     first, checkpoints = workspace.library.get(ids[0]), list(map(workspace.library.checkpoint, ids))
     return start_sweep(
-        workspace, checkpoints, on_remembered(request, first.env), every, first.name, baselines
+        workspace,
+        checkpoints,
+        on_remembered(request, first.env),
+        every,
+        first.name,
+        baselines,
+        first.name if len(ids) == 1 else "",
     )
 
 

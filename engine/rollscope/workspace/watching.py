@@ -34,6 +34,15 @@ def _is_log(path: Path) -> bool:
     return path.suffix.lower() in _LOG_SUFFIXES or "tfevents" in path.name
 
 
+def watch_key(folder: Path, request: Request, answers: Mapping[str, str]) -> str:
+    """It is stored, so a field that a request gains later counts only where it is set."""
+    first = ("env", "env_args", "episodes", "seed", "horizon", "success", "stochastic", "device", "gate")
+    fields = (f"{key}={value!r}" for key, value in vars(request).items() if key in first or value)
+    return hashlib.sha256(
+        f"({folder!r}, Request({', '.join(fields)}), {sorted(answers.items())})".encode()
+    ).hexdigest()
+
+
 class Watcher:
     def __init__(
         self,
@@ -57,8 +66,7 @@ class Watcher:
         self._restless = 0
         self.problems: list[str] = []
         """Why checkpoints were passed over at the last reading. Each is tried again at the next."""
-        settings = self._folder.resolve(), request, sorted(answers.items())
-        self._key = hashlib.sha256(repr(settings).encode()).hexdigest()
+        self._key = watch_key(self._folder.resolve(), request, answers)
         self.batch = self._find_batch()
 
     def unfinished(self) -> list[Run]:

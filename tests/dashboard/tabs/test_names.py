@@ -8,7 +8,7 @@ from rollscope.analysis.experiment import has_groups, method_of
 from rollscope.checkpoints.checkpoint import load
 from rollscope.files.bundle import bundle_of
 from rollscope.jobs.planning import Request
-from rollscope.workspace.sweeps import start_sweep, sweep_entries
+from rollscope.workspace.sweeps import start_sweep, sweep_entries, sweep_folder
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts.style import shortened
 from rollscope_dashboard.tabs import checkpoints, compare, results
@@ -133,3 +133,10 @@ def test_names_that_differ_only_in_their_middles_stay_apart_on_a_chart():
     names = [f"a_very_long_method_name_with_lr3e-4_{letter}_batch256_clip0.2_net64x64" for letter in "ab"]
     assert shortened(names) == ["…r3e-4_a_batch…", "…r3e-4_b_batch…"]
     assert shortened(["ppo", "ppo", "sac"]) == ["ppo", "ppo", "sac"]
+
+
+def test_a_folder_is_swept_under_its_own_name_and_not_its_twins(user, tmp_path):
+    first, second = (shutil.copytree(EXAMPLES / "cartpole-weak", tmp_path / name) for name in ("one", "two"))
+    upload(user, first)
+    batch, _ = sweep_folder(user.workspace, str(second), Request(episodes=1), {}, None)
+    assert [run.name for run in user.workspace.results.runs(batch)] == ["two"]

@@ -61,7 +61,9 @@ def test_answers_are_checked_kept_and_taken_back(inline):
     (entry,) = upload(inline, gp_pendulum=GP).entries
     with pytest.raises(BadInput, match="kernel"):
         inline.plan(Order(entry.id, Request()))
+    before = inline.library.revision()
     assert not inline.library.answer(entry.id, {"kernel": "matern12"}).card.blockers
+    assert inline.library.revision() != before
     with pytest.raises(BadInput, match="Choose one of"):
         inline.library.answer(entry.id, {"kernel": "cosine"})
     (again,) = upload(inline, gp_pendulum=GP).entries
@@ -145,3 +147,15 @@ def test_statistics_that_come_with_a_log_go_to_the_entry_that_waits(inline, tmp_
     files = {path.name: path for path in (tmp_path / "monitor.csv", *folder.glob("*.[py][km]l"))}
     assert inline.library.add_files({"monitor.csv": files["monitor.csv"]}, entry.id).logs
     assert not inline.library.add_files(files, entry.id).attached.card.blockers
+
+
+@pytest.mark.parametrize("other", ["ppo-Acrobot-v1/Acrobot-v1.zip", "ddpg-Pendulum-v1/Pendulum-v1.zip"])
+def test_another_model_never_takes_the_place_of_a_cards_own(inline, fixtures, other):
+    folder, other = fixtures / "sb3" / "trpo-Hopper-v3", fixtures / "sb3" / other
+    (entry,) = inline.library.add_files({"Hopper-v3.zip": folder / "Hopper-v3.zip"}).entries
+    for name in (other.name, "Hopper-v3.zip"):
+        with pytest.raises(BadInput, match="a checkpoint of its own"):
+            inline.library.attach(entry.id, bundle_of({name: other}))
+    assert inline.library.entries() == [entry]
+    whole = {"Hopper-v3.zip": folder / "Hopper-v3.zip", "vecnormalize.pkl": next(folder.rglob("vecn*.pkl"))}
+    assert not inline.library.attach(entry.id, bundle_of(whole)).card.blockers

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -53,6 +54,7 @@ class Library:
         self._store, rows = store, store.library
         self.get, self.has, self.entries = rows.get, rows.has, rows.entries
         self.logs, self.shared_files, self.remember_env = rows.logs, rows.shared_files, rows.remember_env
+        self.revision = rows.revision
 
     def add_files(self, named: Mapping[str, Path], waiting: str | None = None) -> Added:
         return self.add(bundle_of(named), waiting=waiting)
@@ -184,6 +186,8 @@ class Library:
     def attach(self, id: str, files: Bundle) -> Entry:
         """Adds files that a checkpoint lacks. Statistics replace those that it had, if they fit."""
         checkpoint = before = self.checkpoint(id)
+        if other := _other_checkpoint(checkpoint, files):
+            raise BadInput(f"{short_name(other.path)} is a checkpoint of its own. Add it outside this card.")
         brings_statistics = bool(offers(files))
         if brings_statistics:
             checkpoint = _without_statistics(checkpoint)
@@ -291,6 +295,16 @@ class Library:
                 self._store.library.add_log(name, self._store.blobs.put_all(files))
                 for name, files in zip(names, folders.values(), strict=True)
             )
+
+
+def _other_checkpoint(checkpoint: Checkpoint, files: Bundle) -> Checkpoint | None:
+    """The checkpoint's own folder may be dropped again, which is told by its weights, the largest file."""
+    weights = max((file.location for file in checkpoint.bundle), key=lambda path: path.stat().st_size)
+    with contextlib.suppress(BadInput):
+        for one in find(files).checkpoints:
+            if not any(filecmp.cmp(weights, file.location, shallow=False) for file in one.bundle):
+                return one
+    return None
 
 
 def _with_files(checkpoint: Checkpoint, files: Bundle) -> Checkpoint:

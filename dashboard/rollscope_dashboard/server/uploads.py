@@ -6,6 +6,7 @@ whatever it has received to anyone who has the address.
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -24,6 +25,7 @@ from rollscope_dashboard.access.transit import clear_older_than
 from rollscope_dashboard.access.visit import Visit
 
 _ABANDONED_AFTER_S = 6 * 3600
+_LONGEST_HEADER = 4 * 4096  # The longest path, in which escaping triples each byte.
 
 
 @asynccontextmanager
@@ -52,14 +54,17 @@ async def received(visit: Visit, request: Request) -> AsyncIterator[dict[str, Pa
         with TemporaryDirectory(dir=folder) as scratch:
             on_disk = {"UPLOAD_DIR": scratch, "UPLOAD_DELETE_TMP": False, "MAX_MEMORY_FILE_SIZE": 0}
             headers = {"Content-Type": request.headers.get("content-type", "").encode()}
-            parser = create_form_parser(headers, None, keep, {**on_disk, "MAX_FIELDS": limits.MEMBERS + 1})
+            most = {"MAX_FIELDS": limits.MEMBERS + 1, "MAX_HEADER_SIZE": _LONGEST_HEADER}
+            parser = create_form_parser(headers, None, keep, {**on_disk, **most})
             async for chunk in request.stream():
                 allowance.check(size := size + len(chunk))
                 await run_in_threadpool(parser.write, chunk)
             parser.finalize()
             yield by_name(files)
     except OSError as error:
-        raise RunFailed(f"The upload could not be stored: {error.strerror}. Free some space.") from error
+        is_locked = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+        advice = "Make the data folder writable" if is_locked else "Free some space"
+        raise RunFailed(f"The upload could not be stored: {error.strerror}. {advice}.") from error
     except FormParserError as error:
         raise BadInput("The upload is not in the form that the page sends. Drop the files again.") from error
 

@@ -61,8 +61,8 @@ def add_upload(visit: Visit, named: Mapping[str, Path]) -> Reply:
     library = visit.workspace.library
     if id := visit.place.get("attach"):
         return announce(Added(attached=library.attach(id, bundle_of(named))))
-    if len(named) == 1 and is_run_archive(*named.values()):
-        return _import(visit, *named.values())
+    if named and all(map(is_run_archive, named.values())):
+        return _import(visit, named)
     return announce(library.add_files(named, _waiting(visit)))
 
 
@@ -73,14 +73,22 @@ def _waiting(visit: Visit) -> str | None:
     return shown.id if shown and Readiness.of(shown).lacks else None
 
 
-def _import(visit: Visit, archive: Path) -> Reply:
+def _import(visit: Visit, archives: Mapping[str, Path]) -> Reply:
     if visit.site.hosted:
         raise BadInput(
             "This is an exported run, and a public server shows only what it played itself. "
             "Import it on your own machine."
         )
-    imported = import_runs(visit.workspace, archive)
-    return Reply(imported.message, go=link("results", id=imported.runs[0].batch))
+    imported, problems = [], []
+    for name, archive in archives.items():
+        try:
+            imported.append(import_runs(visit.workspace, archive))
+        except BadInput as error:
+            problems.append(f"{name}: {error}" if len(archives) > 1 else str(error))
+    if not imported:
+        raise BadInput(" ".join(problems))
+    message = " ".join(one.message for one in imported)
+    return Reply(message, tuple(problems), link("results", id=imported[-1].runs[0].batch))
 
 
 def add_from_hub(visit: Visit, fields: Fields) -> Reply:

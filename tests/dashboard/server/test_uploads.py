@@ -13,6 +13,7 @@ from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.server.routes import routes
 from rollscope_dashboard.tabs import intake
 from rollscope_dashboard.ui.panel import Reply
+from tests.working import EXAMPLES
 
 pytest_plugins = ["tests.working"]
 
@@ -49,3 +50,27 @@ def test_many_files_arrive_whole_under_their_paths_and_none_stays_open(post, mon
 def test_refusals(post, inline, monkeypatch, body, problem):
     monkeypatch.setattr(limits, "MEMBERS", 3)
     assert problem in post(**body)["problems"][0] and not inline.library.entries()
+
+
+def test_a_long_path_in_another_script_arrives(post, monkeypatch):
+    name = "/".join(["模" * 70] * 8) + "/a.toy"
+    monkeypatch.setattr(intake, "add_upload", lambda visit, named: Reply(*named))
+    assert post(files={quote(name): ("file", b"1")})["message"] == name
+
+
+def test_a_locked_data_folder_is_not_called_full(post, monkeypatch):
+    def refuse(dir):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("rollscope_dashboard.server.uploads.TemporaryDirectory", refuse)
+    assert "Make the data folder writable" in post(files={"a.toy": b"1"})["problems"][0]
+
+
+def test_several_exported_runs_are_imported_together(post, inline, command, tmp_path):
+    zips, elsewhere = {}, ("--data-dir", tmp_path / "elsewhere")
+    for name in ("cartpole-weak", "cartpole-strong"):
+        run = command("eval", EXAMPLES / name, "--episodes", 2, "--json", *elsewhere).json["run"]
+        assert command("export", run, "--output", tmp_path / f"{name}.zip", *elsewhere).status == 0
+        zips[f"{name}.zip"] = (tmp_path / f"{name}.zip").read_bytes()
+    assert post(files=zips)["message"].count("Imported 1 run") == 2
+    assert len(inline.store.database.rows("SELECT id FROM runs")) == 2

@@ -112,3 +112,42 @@ def test_a_withheld_result_leads_to_the_right_one(page, tmp_path):
     expect(shown(page, ".facts")).to_contain_text("scaler.json")
     press(page, "Run 100 episodes")
     expect(tile(page, "Mean return")).to_have_text("500")
+
+
+@pytest.mark.parametrize("leave", ["Enter", "Tab"])
+def test_an_environment_typed_during_a_redraw_is_added(page, leave):
+    choose_settings(page, "cartpole-weak")
+    page.get_by_label("Environments", exact=True).focus()
+    page.evaluate(
+        """() => {
+            const field = document.activeElement;
+            field.value = "Acrobot-v1";
+            field.dispatchEvent(new Event("change", { bubbles: true }));
+            field.value = "CartPole-v0";
+        }"""
+    )
+    expect(page.get_by_role("checkbox", name="Acrobot-v1")).to_be_checked()
+    page.keyboard.press(leave)
+    expect(page.get_by_role("checkbox", name="CartPole-v0")).to_be_checked()
+
+
+def test_the_field_with_the_cursor_follows_a_jump_in_history(page):
+    choose_settings(page, "cartpole-weak")
+    episodes = page.get_by_label("Episodes", exact=True)
+    episodes.fill("7")
+    open_tab(page, "Checkpoints")
+    open_tab(page, "Evaluate")
+    episodes.fill("79")
+    expect(shown(page, ".planned")).to_contain_text("79 episodes")
+    page.evaluate("history.go(-2)")
+    expect(episodes).to_have_value("7")
+
+
+def test_the_keyboard_keeps_its_place_in_the_list(page):
+    choose_settings(page, "cartpole-weak")
+    box = shown(page, "label").filter(has_text="cartpole-strong").get_by_role("checkbox")
+    box.focus()
+    for count in (2, 1):
+        page.keyboard.press("Space")
+        expect(shown(page, ".planned")).to_have_count(count)
+        expect(box).to_be_focused()

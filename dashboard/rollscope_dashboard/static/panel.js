@@ -58,7 +58,7 @@ window.rollscope = window.rollscope || {};
       const isTyped = old && isUnsaved(old) && (old === focused || drawnValue(old) === drawnValue(field));
       if (isTyped) field[field.type === "checkbox" ? "checked" : "value"] = valueOf(old);
       // A value that a script put there fires no `change`, so leaving the field would not save it.
-      if (isTyped && old === focused && "auto" in field.form.dataset && field.type === "text") {
+      if (isTyped && old === focused && ("auto" in field.form.dataset || "adds" in field.dataset) && field.type === "text") {
         const changed = () => field.dispatchEvent(new Event("change", { bubbles: true }));
         field.addEventListener("blur", () => isUnsaved(field) && changed(), { once: true });
       }
@@ -66,6 +66,16 @@ window.rollscope = window.rollscope || {};
       field.focus({ preventScroll: true });
       if (typeof selection[0] === "number") field.setSelectionRange(...selection);
     });
+  }
+
+  /* Returns what gives the keyboard's focus back to a button, link or box, once it has been drawn anew. */
+  function focusIn(element) {
+    const key = (one) => JSON.stringify([one.tagName, one.name, one.value, one.href, one.dataset.action, one.dataset.fields, one.textContent]);
+    const focused = element.contains(document.activeElement) && key(document.activeElement);
+    return () => {
+      if (!focused || element.contains(document.activeElement)) return;
+      [...element.querySelectorAll("a, button, input, summary")].find((one) => key(one) === focused)?.focus({ preventScroll: true });
+    };
   }
 
   function showView(field) {
@@ -101,6 +111,7 @@ window.rollscope = window.rollscope || {};
       this.root.addEventListener("submit", (event) => {
         event.preventDefault();
         if (event.target.dataset.action) this.submit(event.target, event.submitter);
+        event.target.querySelectorAll("[data-adds]").forEach((target) => this.changed({ target }));
       });
       for (const kind of ["pointerdown", "pointerup", "pointerleave", "pointercancel"]) {
         this.root.addEventListener(kind, ({ target }) => { this.pressed = kind === "pointerdown" && target; });
@@ -219,6 +230,7 @@ window.rollscope = window.rollscope || {};
       const folds = new Map([...element.querySelectorAll("details[data-keep]")].map((one) => [one.dataset.keep, one.open]));
       const scrolled = element.querySelector(".list")?.scrollTop;
       const resumeTyping = typingIn(element);
+      const refocus = focusIn(element);
       rollscope.dropPlots(element);
       // A browser reports a field that is taken away while it has the cursor as changed.
       this.drawing = true;
@@ -226,6 +238,7 @@ window.rollscope = window.rollscope || {};
       this.drawing = false;
       element.querySelectorAll("details[data-keep]").forEach((one) => { one.open = folds.get(one.dataset.keep) ?? one.open; });
       resumeTyping();
+      refocus();
       const list = element.querySelector(".list");
       const current = list?.querySelector("[aria-current], label:has(:checked)");
       const key = current?.href ?? "ticked";
@@ -387,7 +400,11 @@ window.rollscope = window.rollscope || {};
   });
   // A link to a result needs charts at once, so their library loads beside Gradio's own scripts.
   if (showsCharts()) rollscope.preparePlots();
-  addEventListener("popstate", () => show());
+  addEventListener("popstate", () => {
+    // The field with the cursor is never overwritten, and here it has to be.
+    document.querySelector("[data-view] :focus:not([data-adds])")?.blur();
+    show();
+  });
 
   Object.assign(rollscope, {
     toast,

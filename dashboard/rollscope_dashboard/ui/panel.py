@@ -75,6 +75,7 @@ class Tab:
         revision, busy = site.revision(
             visit.workspace, [visit.place.get("id", ""), *visit.place.get("ids", "").split(",")[:8]]
         )
+        revision += f" {visit.workspace.library.revision()}"
         if call.get("revision") == revision:
             return {"revision": revision, "busy": busy}
         known = call.get("stamps") or {}

@@ -74,6 +74,10 @@ class LibraryRows:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def revision(self) -> int:
+        """Changes whenever an entry would play differently, and is cheap enough to poll."""
+        return hash(tuple(row[0] for row in self._database.rows("SELECT source FROM checkpoints")))
+
     def entries(self) -> list[Entry]:
         """The user's own, newest first, and then the examples."""
         return sorted(self._entries("ORDER BY created DESC"), key=lambda entry: EXAMPLE in entry.tags)

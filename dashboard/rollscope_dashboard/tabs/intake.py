@@ -30,13 +30,14 @@ def announce(added: Added) -> Reply:
     if added.attached:
         return Reply(f"Added the files to {added.attached.name}.")
     new, parts = len(added.entries) - added.known, []
+
+    def which(count: int) -> str:
+        return added.entries[0].name if len(added.entries) == 1 else counted(count, "checkpoint")
+
     if new:
-        parts.append(
-            f"Added {added.entries[0].name if len(added.entries) == 1 else counted(new, 'checkpoint')}."
-        )
+        parts.append(f"Added {which(new)}.")
     if added.known:
-        which = added.entries[0].name if len(added.entries) == 1 else counted(added.known, "checkpoint")
-        parts.append(f"{which} {'was' if added.known == 1 else 'were'} in the library already.")
+        parts.append(f"{which(added.known)} {'was' if added.known == 1 else 'were'} in the library already.")
     if added.shared:
         parts.append(
             f"Stored {', '.join(added.shared)}"

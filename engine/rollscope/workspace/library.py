@@ -299,7 +299,7 @@ class Library:
 
 def _other_checkpoint(checkpoint: Checkpoint, files: Bundle) -> Checkpoint | None:
     """The checkpoint's own folder may be dropped again, which is told by its weights, the largest file."""
-    weights = max((file.location for file in checkpoint.bundle), key=lambda path: path.stat().st_size)
+    weights = max(checkpoint.bundle, key=lambda file: file.size).location
     with contextlib.suppress(BadInput):
         for one in find(files).checkpoints:
             if not any(filecmp.cmp(weights, file.location, shallow=False) for file in one.bundle):

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+# The way out that works for any checkpoint.
+USE_OWN_CODE = "Load it with your own code (--policy FILE.py:NAME)."
+
 
 class RollscopeError(Exception):
     """An error whose message is written for the user: the cause, then the way out."""

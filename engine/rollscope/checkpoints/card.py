@@ -31,6 +31,10 @@ class Setting:
     help: str
     choices: tuple[str, ...] = ()
     needed_for: Occasion = "all"
+    likely: tuple[str, ...] = ()
+    """The answers that a trial plays against each other while the question is open, the commonest first."""
+    unlikely: tuple[str, ...] = ()
+    """Rarer answers. A trial takes one only if it clearly beats the likely ones, or the default."""
 
     @property
     def question(self) -> str:

@@ -34,10 +34,13 @@ class Questions:
         origin: str = "default",
         free: bool = False,
         needed_for: Occasion = "all",
+        likely: Sequence[str] = (),
+        unlikely: Sequence[str] = (),
     ) -> str | None:
         """The user's answer, else the default. None leaves the question open, which blocks a run.
 
-        With `free`, an answer outside `choices` is returned for the format to judge.
+        With `free`, an answer outside `choices` is returned for the format to judge. `likely` and
+        `unlikely` are for a question that playing can settle, as `Setting` describes.
         """
         value = self._answers.get(key)
         if value is None:
@@ -48,7 +51,9 @@ class Questions:
                 value = next((choice for choice in choices if choice.lower() == value.lower()), value)
             if choices and not free and value not in choices:
                 raise BadInput(f"{key} cannot be {value!r}. Choose one of: {', '.join(choices)}.")
-        self._asked[key] = Setting(key, value, origin, help, tuple(choices), needed_for)
+        self._asked[key] = Setting(
+            key, value, origin, help, tuple(choices), needed_for, tuple(likely), tuple(unlikely)
+        )
         return value
 
     def choose(

@@ -46,10 +46,7 @@ def actions(checkpoint, space=OPEN, **options):
 
 def test_activation_and_head_are_asked_for(tmp_path):
     checkpoint = load([save(tmp_path, mlp(4, 8, 2).state_dict(), "dqn-CartPole-v1.pt")])
-    assert [(one.key, one.value) for one in checkpoint.card.settings] == [
-        ("activation", None),
-        ("head", None),
-    ]
+    assert [one.key for one in checkpoint.card.open_settings()] == ["activation", "head"]
     with pytest.raises(BadInput, match=r"Set activation.*Set head"):
         actions(checkpoint)
     card = checkpoint.answering({"activation": "LeakyReLU", "head": "argmax"}).card

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rollscope.checkpoints import heads
 from rollscope.checkpoints.card import Card, Doubt, EnvHint
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
@@ -23,7 +24,6 @@ from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
 from rollscope.formats.cleanrl.policy import build_policy
-from rollscope.formats.mlp import heads
 from rollscope.formats.mlp.format import PlainMLP
 from rollscope.policies.activations import NAMES
 

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rollscope.checkpoints.card import Card, Doubt
-from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.numbered import COUNTED
+from rollscope.checkpoints.open_ends import ask_ends
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.state_dicts import read_entries, split_statistics
 from rollscope.checkpoints.weights import count, require_finite
-from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.safetensor_files import is_safetensors
-from rollscope.formats.mlp import heads
 from rollscope.formats.mlp.chains import CRITIC, find_chains
 from rollscope.formats.mlp.joints import ask_activations
 from rollscope.policies.activations import Activation
-from rollscope.policies.inputs import Flatten
-from rollscope.policies.network import Input, Network, NetworkPolicy
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.policies.stages import Stage
-
-_AS_TOLD = Doubt(
-    "Weights do not say how they are played: the activations or the head may differ from training's, or "
-    "training may have normalised the observations.",
-    "Check the settings against the training script, and add its statistics if it kept any.",
-)
 
 
 class PlainMLP(Format):
@@ -55,33 +46,26 @@ class PlainMLP(Format):
         chain = next(iter(chains.values())) if name is None else chains[name]
         require_finite(chain.weights, file)
         between = ask_activations(chain.names, questions)
-        head = questions.ask("head", heads.HELP, heads.choices(chain))
-        observations, actions = Layout.flat(chain.inputs), heads.layout(head, chain) if head else None
+        ends = ask_ends(chain.inputs, Outputs(chain.outputs, log_std=chain.log_std), questions)
 
         def build(setup: Setup) -> Policy:
             layers: list[Stage] = [chain.layers[0]]
             for joint, layer in zip(between, chain.layers[1:], strict=True):
                 layers += [Activation(joint), layer]
-            inputs = [Input([Flatten(setup.observation_space)])]
-            distribution = heads.distribution(head or "", chain, setup.action_space)
-            return NetworkPolicy(Network(inputs, layers, distribution=distribution), setup)
+            return ends.policy(layers, setup)
 
         steps = [f"{name} ({layer.outputs})" for name, layer in zip(chain.names, chain.layers, strict=True)]
-        details = [("Layers", " → ".join([f"{chain.inputs} inputs", *steps]))]
-        if head:
-            details.append(("Sampled actions", heads.describe_sampling(head, chain)))
         card = Card(
             "PyTorch",
             "MLP" if len(chain.layers) > 1 else "Linear policy",
-            observations,
-            actions,
+            None,
+            None,
             count(chain.weights),
-            guess_env([bundle.full_path(file)], observations, actions),
             normalisation="none in the file",
-            details=tuple(details),
+            details=(("Layers", " → ".join([f"{chain.inputs} inputs", *steps])),),
             snapshots=snapshots,
-            doubts=(_AS_TOLD,),
         )
+        card = ends.describe(card, bundle.full_path(file))
         return Reading(card, build, replace(inputs, is_latest=COUNTED.is_latest(file, saved)))
 
 

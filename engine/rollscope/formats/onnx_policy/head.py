@@ -18,6 +18,7 @@ from rollscope.files.onnx_models import Port, attributes_of, constants_of, last_
 from rollscope.formats.onnx_policy.ranges import Span, is_between, span_of
 from rollscope.policies.activations import TANH, Activation
 from rollscope.policies.backend import Backend
+from rollscope.policies.decoding import Logarithm
 from rollscope.policies.distributions import Bernoulli, Gaussian, categorical, from_first_action
 from rollscope.policies.layers import Affine, Clip
 from rollscope.policies.onnx_inputs import plain_name, row_shape
@@ -96,10 +97,18 @@ def _ask_bounds(span: Span | None, port: Port, questions: Questions) -> str:
         f"How {port.name} becomes a continuous action: clip takes it as it is, rescale stretches it from "
         "its own range, or else [-1, 1], to the environment's bounds, and tanh squashes it first."
     )
-    if span is None or is_between(span, 0, 1):
-        return questions.ask("bounds", help, choices, needed_for="continuous") or "clip"
+    if span is None:
+        asked = questions.ask(
+            "bounds", help, choices, needed_for="continuous", likely=["clip", "tanh"], unlikely=["rescale"]
+        )
+        return asked or "clip"
+    if is_between(span, 0, 1):
+        return questions.ask("bounds", help, choices, needed_for="continuous", likely=choices[:2]) or "clip"
     if is_between(span, -1, 1):
-        return questions.ask("bounds", help, choices, needed_for="scaled") or "clip"
+        asked = questions.ask(
+            "bounds", help, choices, needed_for="scaled", likely=["rescale"], unlikely=["clip"]
+        )
+        return asked or "clip"
     return questions.choose("bounds", help, choices, "clip", "the scaling in the graph")
 
 
@@ -121,7 +130,12 @@ def _ask_output(
     help = f"Which output decides the action: {'; '.join(map(str, outputs))}."
     names = [one.name for one in outputs]
     answer = questions.ask(
-        "output", help, names, default=guess.name if guess else None, origin="names and shapes"
+        "output",
+        help,
+        names,
+        default=guess.name if guess else None,
+        origin="names and shapes",
+        likely=() if guess else names,
     )
     port = None if answer is None else outputs[names.index(answer)]
     if named or port is None or questions.answered("output") or port.dtype.kind != "f":
@@ -163,7 +177,7 @@ def distribution(head: Head, width: int, space: Space[Any]) -> tuple[Stages, boo
         if kind == "actions" and width == size:
             return [_Indices(sizes, head.port), *from_first_action(space)], False
         if scores and width == sizes.sum():
-            logits = [_Logarithm()] if kind == "probabilities" else []
+            logits = [Logarithm()] if kind == "probabilities" else []
             return [*logits, categorical(space, samples=samples), *from_first_action(space)], samples
     elif isinstance(space, spaces.MultiBinary) and width == size and (samples or kind == "actions"):
         chances = [Activation("sigmoid")] if kind == "logits" else []
@@ -172,11 +186,6 @@ def distribution(head: Head, width: int, space: Space[Any]) -> tuple[Stages, boo
         f"The output {head.port}, read as head={kind}, does not fit the actions {Layout.of(space)}. "
         "Choose the environment that the policy was trained on, or set output and head."
     )
-
-
-class _Logarithm:
-    def build(self, on: Backend) -> Forward:
-        return np.errstate(divide="ignore", invalid="ignore")(lambda probabilities, _: np.log(probabilities))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,183 @@
+"""The ways in which a bare network's outputs become actions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import Space
+
+from rollscope.checkpoints.questions import Questions
+from rollscope.envs.spaces import Layout
+from rollscope.errors import BadInput
+from rollscope.policies.activations import TANH, Activation
+from rollscope.policies.decoding import BetaMean, Levels, Logarithm, TwoChoices
+from rollscope.policies.distributions import SAC_LOG_STD, Categorical, Gaussian, bounds, from_first_action
+from rollscope.policies.layers import Affine, Clip, Dense, QValues
+from rollscope.policies.stages import Stage, Stages
+
+HELP = (
+    "The file does not tell how the outputs become actions: for example argmax (logits or Q-values), linear "
+    "(clipped), tanh (stretched to the action bounds) or tanh_unscaled."
+)
+_WHOLE = ("linear", "tanh", "tanh_unscaled", "rescale", "sigmoid")
+_HALVED = ("gaussian", "tanh_gaussian", "beta")
+_BINARY = ("threshold", "threshold_first")
+_OF_RETURNS = ("c51", "quantiles")
+NAMES = ("argmax", *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
+_MOST_ACTIONS, _FEWEST_ATOMS = 18, 5
+
+Ending = Literal["unknown", "linear", "tanh", "sigmoid", "softmax", "scaled"]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a file shows of a network's outputs."""
+
+    width: int
+    ending: Ending = "unknown"
+    """The last operation, which the outputs have been through. "scaled" is a squashing, then a factor."""
+    log_std: np.ndarray | Literal["layers"] | None = None
+    """Constants, or what the network's `deviation` layers give."""
+    meant_as: tuple[str, ...] = ()
+    """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
+    branches: tuple[int, ...] = ()
+    """The sizes of several choices whose scores lie side by side."""
+    atoms: int | None = None
+    """How many numbers describe each action's return, where that is known."""
+    scale: tuple[np.ndarray, np.ndarray] | None = None
+    """The factor and offset that the file keeps for squashed actions, in place of the action bounds."""
+
+
+@dataclass(frozen=True)
+class Head:
+    name: str
+    outputs: Outputs
+    atoms: int = 1
+
+    @property
+    def layout(self) -> Layout:
+        width, branches = self.outputs.width, self.outputs.branches
+        if self.name == "bins":
+            return Layout.box(len(branches) or 1)
+        if self.name in (*_WHOLE, *_HALVED):
+            return Layout.box(width // 2 if self.name in _HALVED else width)
+        if branches:
+            return Layout.multi_discrete(*branches)
+        return Layout.discrete(2 if self.name in _BINARY else width // self.atoms)
+
+    @property
+    def sampling(self) -> str:
+        if self.name in ("argmax", "bins", *_BINARY):
+            return "from the softmax of the outputs"
+        if self.name == "beta":
+            return "from a Beta distribution"
+        if self.name in _HALVED or self.outputs.log_std is not None:
+            return "from a Gaussian, before any tanh"
+        return "the same as deterministic ones: the file holds no standard deviation"
+
+    def distribution(self, space: Space[Any]) -> Stages:
+        outputs = self.outputs
+        logits: Stages = [Logarithm()] if outputs.ending == "softmax" else []
+        if self.name == "bins":
+            sizes = outputs.branches or (outputs.width,)
+            return [*logits, Categorical(sizes), Levels(sizes, *self._finite_bounds(space))]
+        if self.layout.kind == "box":
+            return self._continuous(space)
+        if self.name in _BINARY:
+            logits = [TwoChoices(outputs.ending == "sigmoid", is_of_first=self.name == "threshold_first")]
+        elif self.name == "c51":
+            # Any evenly spaced support ranks the actions alike.
+            logits = [*logits, QValues(support=np.linspace(-1, 1, self.atoms))]
+        elif self.name == "quantiles":
+            logits = [
+                Dense(np.kron(np.eye(outputs.width // self.atoms), np.full(self.atoms, 1 / self.atoms)))
+            ]
+        choice = Categorical(outputs.branches, samples=self.name not in _OF_RETURNS)
+        return [*logits, choice, *from_first_action(space)]
+
+    def _continuous(self, space: Space[Any]) -> Stages:
+        name, outputs = self.name, self.outputs
+        stages: list[Stage] = []
+        if name == "beta":
+            stages.append(BetaMean())
+        elif name in _HALVED or outputs.log_std is not None:
+            stages.append(Gaussian("outputs" if outputs.log_std is None else outputs.log_std, SAC_LOG_STD))
+        stages += [TANH] if "tanh" in name else [Activation("sigmoid")] if name == "sigmoid" else []
+        if name in ("beta", "sigmoid") or (name, outputs.ending) == ("rescale", "sigmoid"):
+            low, high = self._finite_bounds(space)
+            stages.append(Affine(high - low, low))
+        elif name in ("tanh", "tanh_gaussian", "rescale") and outputs.scale:
+            stages.append(Affine(*outputs.scale))
+        elif name in ("tanh", "tanh_gaussian", "rescale"):
+            low, high = self._finite_bounds(space)
+            stages.append(Affine((high - low) / 2, (high + low) / 2))
+        return [*stages, Clip(*bounds(space))]
+
+    def _finite_bounds(self, space: Space[Any]) -> tuple[np.ndarray, np.ndarray]:
+        low, high = bounds(space)
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            raise BadInput(f"head={self.name} needs bounded actions, not {space}. Use head=tanh_unscaled.")
+        return low, high
+
+
+def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
+    """None while it is open."""
+    choices = _choices(outputs)
+    likely = _likely(outputs, choices)
+    unlikely = [name for name in choices if name not in likely]
+    name = questions.ask("head", HELP, choices, likely=likely, unlikely=unlikely)
+    if name not in _OF_RETURNS:
+        return Head(name, outputs) if name else None
+    counts = [str(count) for count in _atom_counts(outputs)]
+    help = "How many of the outputs describe the return of each action."
+    default = counts[0] if len(counts) == 1 else None
+    atoms = questions.ask("atoms", help, counts, default=default, origin="the layers' sizes", likely=counts)
+    return Head(name, outputs, int(atoms)) if atoms else None
+
+
+def _atom_counts(outputs: Outputs) -> list[int]:
+    if outputs.atoms:
+        return [outputs.atoms]
+    width = outputs.width
+    return [width // n for n in range(2, _MOST_ACTIONS + 1) if width % n == 0 and width // n >= _FEWEST_ATOMS]
+
+
+def _choices(outputs: Outputs) -> list[str]:
+    width, ending = outputs.width, outputs.ending
+    if outputs.atoms:
+        return list(_OF_RETURNS)
+    if outputs.branches:
+        return ["argmax", "bins"]
+    is_squashed = ending not in ("unknown", "linear")
+    whole = [] if ending == "softmax" else ["linear", "rescale"] if is_squashed else list(_WHOLE)
+    if outputs.log_std is not None:
+        return whole
+    return [
+        *(["argmax"] if width > 1 else _BINARY),
+        *whole,
+        *(_HALVED if width % 2 == 0 and not is_squashed else ()),
+        *(_OF_RETURNS if _atom_counts(outputs) else ()),
+        *(["bins"] if width > 1 else ()),
+    ]
+
+
+def _likely(outputs: Outputs, choices: Sequence[str]) -> list[str]:
+    """For each kind of actions that the outputs could be for, the usual heads."""
+    if outputs.ending in ("unknown", "linear"):
+        whole = ["linear", "tanh"] if isinstance(outputs.log_std, np.ndarray) else ["tanh"]
+        whole += ["linear"] * (outputs.ending == "linear")
+    else:
+        whole = ["linear"] if outputs.ending == "scaled" else ["rescale"]
+    # With two outputs, one continuous action is far more often a mean and its deviation than two levels.
+    bins = ["bins"] if outputs.width > 2 else []
+    usual = [["argmax"], _BINARY, whole, ["tanh_gaussian", "gaussian"], _OF_RETURNS, bins]
+    kinds = [["argmax"], _BINARY, _WHOLE, _HALVED, _OF_RETURNS, ["bins"]]
+    likely = [
+        name
+        for kind, names in zip(kinds, usual, strict=True)
+        for name in [one for one in outputs.meant_as if one in kind] or names
+    ]
+    return [name for name in dict.fromkeys(likely) if name in choices]

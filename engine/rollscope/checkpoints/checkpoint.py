@@ -14,6 +14,7 @@ from rollscope.checkpoints.extras import extras_of, share_out, shortened
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
 from rollscope.checkpoints.naming import step_in
 from rollscope.checkpoints.neighbours import extras_on_disk
+from rollscope.checkpoints.permission import require_permission
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.records import logged_at
 from rollscope.checkpoints.registry import format_named, formats
@@ -68,6 +69,7 @@ class Checkpoint:
         return replace(self, answers={**self.answers, **answers})
 
     def require_ready(self) -> None:
+        require_permission(self.format, self.path)
         if blockers := self._reading.card.blockers:
             raise BadInput(" ".join(blockers))
 
@@ -153,12 +155,12 @@ class Findings:
     """The files that belong to none of the checkpoints."""
 
 
-def find(bundle: Bundle) -> Findings:
-    """Every checkpoint in the bundle. Raises `BadInput` if it holds nothing of use."""
+def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
+    """Every checkpoint in the bundle, with the formats `first` ahead. Raises if it holds nothing of use."""
     claims: list[tuple[Format, Found]] = []
     problems: list[str] = []
     remaining = bundle
-    for format in formats():
+    for format in (*first, *formats()):
         try:
             with reading(_label(bundle)):
                 found = format.find(remaining)
@@ -236,14 +238,18 @@ def baseline(name: str) -> Checkpoint:
     return Checkpoint(BASELINE, name, Bundle(()), {"actions": kind}, (name,))
 
 
-def load(paths: Sequence[str | os.PathLike[str]], answers: Mapping[str, str] | None = None) -> Checkpoint:
+def load(
+    paths: Sequence[str | os.PathLike[str]],
+    answers: Mapping[str, str] | None = None,
+    first: Sequence[Format] = (),
+) -> Checkpoint:
     """The one checkpoint that the paths make up."""
     given = [os.fspath(path) for path in paths]
     if not given:
         raise BadInput("Give the path of a checkpoint.")
     if len(given) == 1 and given[0].startswith(BASELINE_PREFIX):
         return baseline(given[0]).answering(answers or {})
-    findings = find(gather_with_companions([Path(path) for path in given]))
+    findings = find(gather_with_companions([Path(path) for path in given]), first)
     if not findings.checkpoints:
         companion = findings.loose[0][1]
         raise BadInput(

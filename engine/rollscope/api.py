@@ -32,7 +32,7 @@ from rollscope.jobs.planning import Request
 from rollscope.plugins import live_envs, registration
 from rollscope.plugins.loading import load_plugins
 from rollscope.store.folder import data_folder
-from rollscope.workspace import Order
+from rollscope.workspace import Code, Order, allow_code
 from rollscope.workspace.paths import load as load_paths
 from rollscope.workspace.workspace import Workspace
 
@@ -125,21 +125,27 @@ class ComparedRuns:
         return self.verdict
 
 
-def load(*paths: _Path, **settings: Any) -> LoadedCheckpoint:
+def load(*paths: _Path, trust: bool = False, **settings: Any) -> LoadedCheckpoint:
     """One checkpoint: a file, a folder, an archive, a file with its companions, or `baseline:random`.
 
-    `settings` are those of `--set`, such as `kernel="matern12"`.
+    `settings` are those of `--set`, such as `kernel="matern12"`. `trust=True` lets an installed framework
+    load the files, and `policy="FILE.py:NAME"` has your own function do so. Both run code.
     """
     load_plugins()
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise BadInput("load takes paths, each as an argument of its own: rollscope.load(model, companion).")
-    return LoadedCheckpoint(_read(paths, {key: str(value) for key, value in settings.items()}))
+    # The setting of that name chooses among the policies of a multi-agent run.
+    names_code = ".py:" in str(settings.get("policy")) or callable(settings.get("policy"))
+    code = _allow(settings.pop("policy") if names_code else None, trust)
+    return LoadedCheckpoint(_read(paths, {key: str(value) for key, value in settings.items()}, None, code))
 
 
 def evaluate(
-    policy: Any,
+    checkpoint: Any = None,
     env: Any = None,
     *,
+    policy: Any = None,
+    trust: bool = False,
     episodes: int | None = None,
     seed: int = 0,
     horizon: int | None = None,
@@ -155,15 +161,14 @@ def evaluate(
 ) -> Evaluation:
     """Plays seeded episodes, and stores the run.
 
-    `policy` is a checkpoint or its path, a function from an observation to an action, or an object with
-    `predict` or `act`. `env` is an id, an environment, or a function that makes one. `ray` is the
+    `checkpoint` is one from `load` or its path, a function from an observation to an action, or an object
+    with `predict` or `act`. Without it, `policy` is any of those. Beside a path, `policy` and `trust` are as
+    for `load`. `env` is an id, an environment, or a function that makes one. `ray` is the
     address of a Ray cluster to play on. A result that the checkpoint's training record contradicts raises
     `BadInput`, unless `ignore_record` is set.
     """
     load_plugins()
-    if isinstance(policy, str | os.PathLike):
-        policy = LoadedCheckpoint(_read([policy], {}, data_dir))
-    subject = policy._checkpoint if isinstance(policy, LoadedCheckpoint) else live_checkpoint(policy)
+    subject = _subject(*((policy, None) if checkpoint is None else (checkpoint, policy)), trust, data_dir)
     arguments = dict(env_args or {})
     is_named = env is None or isinstance(env, str)
     inline = not is_named or _needs_this_process(subject, env)
@@ -191,10 +196,29 @@ def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> ComparedR
     return ComparedRuns(comparing.compare(results))
 
 
+def _subject(given: Any, policy: Any, trust: bool, data_dir: _Path | None) -> checkpoints.Checkpoint:
+    if isinstance(given, str | os.PathLike):
+        return _read([given], {}, data_dir, _allow(policy, trust))
+    if policy is not None:
+        raise BadInput("policy= names the function that loads a path. Give that path as the first argument.")
+    return given._checkpoint if isinstance(given, LoadedCheckpoint) else live_checkpoint(given)
+
+
+def _allow(policy: Any, trust: Any) -> Code:
+    if not isinstance(trust, bool):
+        raise BadInput(f"trust cannot be {trust!r:.40}. Give True or False.")
+    if not isinstance(policy, str | None):
+        raise BadInput(
+            'Workers import the function that loads, so name it as text: policy="FILE.py:NAME". To play in '
+            "this process, call it yourself: rollscope.evaluate(load(path), env)."
+        )
+    return allow_code(policy, trust)
+
+
 def _read(
-    paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None = None
+    paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None, code: Code
 ) -> checkpoints.Checkpoint:
-    checkpoint = load_paths(paths, answers, data_dir)
+    checkpoint = load_paths(paths, answers, data_dir, code)
     _ = checkpoint.card  # so that a file that cannot be read is reported here
     return checkpoint
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rollscope.workspace import Run, Workspace, limits, offer_examples
+from rollscope.workspace import NO_CODE, Code, Run, Workspace, limits, offer_examples
 from rollscope_dashboard.access.allowance import UploadAllowance
 
 
@@ -15,8 +15,10 @@ class Site:
 
     hosted = False
 
-    def __init__(self, workspace: Workspace, roots: tuple[Path, ...] = ()) -> None:
+    def __init__(self, workspace: Workspace, roots: tuple[Path, ...] = (), code: Code = NO_CODE) -> None:
         self.workspace, self.roots = workspace, roots
+        self.code = code
+        """What loads the files under the roots, and no others."""
         self.most_upload_bytes = limits.UPLOAD_BYTES
         self.tunnel: str | None = None
         """The public address that `--share` opened."""

@@ -63,7 +63,8 @@ def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_di
 
     request = options.request()
     with _open(data_dir, options) as workspace:
-        (run,) = workspace.submit([Order(load(paths, parse_pairs(options.answers), data_dir), request)]).runs
+        checkpoint = load(paths, parse_pairs(options.answers), data_dir, options.code)
+        (run,) = workspace.submit([Order(checkpoint, request)]).runs
         try:
             progress.play(workspace, run)
         except BadInput:
@@ -127,7 +128,8 @@ def _sweep_once(
     from rollscope.workspace import parse_pairs, sweep_folder
     from rollscope_dashboard.cli import output, progress
 
-    batch, findings = sweep_folder(workspace, folder, options.request(), parse_pairs(options.answers), every)
+    answers = parse_pairs(options.answers)
+    batch, findings = sweep_folder(workspace, folder, options.request(), answers, every, options.code)
     stored = workspace.results.batch(batch)
     for problem in (
         [*findings.problems, *(f"{one.name}: {one.reason}" for one in stored.skipped)] if stored else []
@@ -155,7 +157,8 @@ def _watch(workspace: Workspace, folder: str, every: int | None, options: RunOpt
     from rollscope.workspace import Watcher, parse_pairs
     from rollscope_dashboard.cli import output, progress, reports
 
-    watcher = Watcher(workspace, Path(folder), options.request(), parse_pairs(options.answers), every)
+    answers = parse_pairs(options.answers)
+    watcher = Watcher(workspace, Path(folder), options.request(), answers, every, options.code)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.remark(f"Watching {folder}. The curve grows in the dashboard's Results tab; Ctrl-C ends it.")
     videos = progress.Videos()

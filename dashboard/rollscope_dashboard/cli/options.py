@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from rollscope.workspace import Request
+    from rollscope.workspace import Code, Request
 
 Command = Callable[..., int]
 
@@ -24,6 +24,26 @@ settings = click.option(
 )
 workers = click.option("--workers", type=int, metavar="W", help="Worker processes. [default: one per core]")
 ray = click.option("--ray", metavar="ADDRESS", help="Play on this Ray cluster: HOST:PORT or auto.")
+
+
+_CODE_OPTIONS = (
+    click.option("--policy", metavar="FILE.py:NAME", help="Call NAME(path), and play what it returns."),
+    click.option("--trust", is_flag=True, help="Let an installed framework load the files, which runs them."),
+)
+
+
+def own_code(command: Command) -> Command:
+    """Adds `--policy` and `--trust`, which the command gets as `code`."""
+
+    @functools.wraps(command)
+    def with_code(policy: str | None, trust: bool, **options: Any) -> int:
+        from rollscope.workspace import allow_code
+
+        return command(code=allow_code(policy, trust), **options)
+
+    for option in reversed(_CODE_OPTIONS):
+        with_code = option(with_code)
+    return with_code
 
 
 def everywhere(command: Command) -> Command:
@@ -62,6 +82,7 @@ class RunOptions:
     gate_last: int | None
     gate_on: str
     ignore_record: bool
+    code: Code
 
     def request(self) -> Request:
         from rollscope.workspace import Gate, Request, parse_arguments
@@ -126,4 +147,4 @@ def run_options(command: Command) -> Command:
 
     for option in reversed(_RUN_OPTIONS):
         gathered = option(gathered)
-    return gathered
+    return own_code(gathered)

@@ -15,7 +15,7 @@ from urllib.parse import urlencode, urlsplit
 import click
 
 from rollscope_dashboard.cli import status
-from rollscope_dashboard.cli.options import everywhere, ray, workers
+from rollscope_dashboard.cli.options import everywhere, own_code, ray, workers
 
 
 @click.command()
@@ -44,6 +44,7 @@ from rollscope_dashboard.cli.options import everywhere, ray, workers
 @click.option("--share", is_flag=True, help="Open a temporary public link through Gradio.")
 @click.option("--hosted", is_flag=True, help="Keep visitors apart and limit them; automatic on a Space.")
 @click.option("--open", "open_browser", is_flag=True, help="Open the page in a browser.")
+@own_code
 @workers
 @ray
 @everywhere
@@ -72,6 +73,8 @@ def serve(host: str | None, hosted: bool, **given: Any) -> int:
             "Warning: anyone who can reach this address can see, run and delete everything here. "
             "Leave out --trust-host to ask for a token, or use --hosted to keep visitors apart."
         )
+    if settings.code and settings.roots:
+        remark("Whoever uses this page can have code run for any file under --root. Uploads never run any.")
     with suppress(KeyboardInterrupt), launch.running(settings, remark) as (site, address):
         say(f"Rollscope is at {address}{query}", "bold")
         if settings.host.strip("[]") in ("0.0.0.0", "::") and not settings.hosted:

@@ -16,7 +16,7 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 
 from rollscope.errors import BadInput
-from rollscope.workspace import Workspace, data_folder
+from rollscope.workspace import NO_CODE, Code, Workspace, data_folder
 from rollscope_dashboard.access.hosted.identity import GiveCookie
 from rollscope_dashboard.access.hosted.limits import Limits
 from rollscope_dashboard.access.hosted.site import HostedSite
@@ -44,6 +44,7 @@ class ServerOptions:
     share: bool = False
     hosted: bool = False
     open_browser: bool = False
+    code: Code = NO_CODE
 
     @property
     def is_exposed(self) -> bool:
@@ -70,7 +71,12 @@ class ServerOptions:
 
 def _site(settings: ServerOptions) -> Site:
     if not settings.hosted:
-        return Site(Workspace(settings.data_dir, settings.workers, ray=settings.ray), settings.roots)
+        workspace = Workspace(settings.data_dir, settings.workers, ray=settings.ray)
+        return Site(workspace, settings.roots, settings.code)
+    if settings.code:
+        raise BadInput(
+            "A hosted server runs no code for its visitors. Leave out --policy and --trust, or --hosted."
+        )
     if settings.ray is not None:
         raise BadInput("--ray would open the cluster to strangers. Leave it out, or leave out --hosted.")
     if settings.roots:

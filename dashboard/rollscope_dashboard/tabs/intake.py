@@ -107,7 +107,7 @@ def add_from_hub(visit: Visit, fields: Fields) -> Reply:
 def add_path(visit: Visit, fields: Fields) -> Reply:
     path = roots.allowed_path(fields.text("path"), visit.site.roots)
     allowed = partial(roots.is_allowed, roots=visit.site.roots)
-    return announce(visit.workspace.library.add_path(path, allowed, _waiting(visit)))
+    return announce(visit.workspace.library.add_path(path, allowed, _waiting(visit), visit.site.code))
 
 
 ACTIONS = {"path": add_path, "hub": add_from_hub}

@@ -16,6 +16,7 @@ from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.permission import flags_for
 from rollscope.envs.arguments import argument_text
 from rollscope.jobs.choosing import suitable_tasks
 from rollscope.jobs.own_code import is_from_script
@@ -77,6 +78,7 @@ def command(run: Run) -> str:
     words += ["--stochastic"] * spec.stochastic + ["--device", spec.device]
     words += ["--ignore-record"] * run.audit.accepted
     words += _gate_words(run.gate_in_effect)
+    words += flags_for(source.format)
     for plugin in run.plugins:
         words += ["--plugin", plugin]
     return shlex.join(words)

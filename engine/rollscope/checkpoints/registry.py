@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 
 from rollscope.checkpoints.format import Format
+from rollscope.checkpoints.permission import needs_code
 from rollscope.errors import BadInput
 
 # Each module has a `FORMAT`. The general ones come last: an ML-Agents export is also an ONNX file.
@@ -27,6 +28,8 @@ def formats() -> list[Format]:
 
 
 def format_named(name: str) -> Format:
+    if needs_code(name):
+        return import_module("rollscope.formats.own_code").format_named(name)
     for format in formats():
         if format.name == name:
             return format

@@ -20,6 +20,7 @@ from typing import IO, Annotated, Any
 import numpy as np
 from pydantic import Field, ValidationError
 
+from rollscope.checkpoints.permission import as_imported
 from rollscope.envs.spaces import Layout
 from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
@@ -130,7 +131,8 @@ def checked_run(data: bytes) -> Run:
     # A rule can be changed to none after the gate was set.
     check_gate(run.gate, None, spec.episodes)
     success = None if run.success is None else str(SuccessRule.parse(run.success))
-    return replace(run, success=success, checkpoint=None, holder=None, activity="")
+    source = replace(run.source, format=as_imported(run.source.format))
+    return replace(run, source=source, success=success, checkpoint=None, holder=None, activity="")
 
 
 def _is_plausible(layout: Layout) -> bool:

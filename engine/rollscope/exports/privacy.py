@@ -9,6 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from rollscope.analysis.result import Result
+from rollscope.checkpoints.permission import flags_for
 from rollscope.files.bundle import Sorting
 from rollscope.store.runs import Run
 from rollscope.store.serialise import from_json, to_json
@@ -20,6 +21,7 @@ def without_paths(result: Result, data_folder: Path) -> Result:
     paths = [
         *source.given,
         *run.plugins,
+        *flags_for(source.format),
         *(one for one in run.spec.env.args.values() if isinstance(one, str)),
     ]
     folders = {PurePath(source.origin), data_folder, Path.home(), *(PurePath(one).parent for one in paths)}

@@ -25,13 +25,13 @@ class _Live(Checkpoint):
     @cached_property
     def _reading(self) -> Reading:
         card = Card("Python", self.path, None, None, 0, workload="python", records=_records(self.agent))
-        return Reading(card, lambda setup: LivePolicy(self.agent, setup.stochastic))
+        return Reading(card, lambda setup: LivePolicy(self.agent, setup))
 
 
 def live_checkpoint(agent: Any) -> Checkpoint:
     require_agent(agent)
     name = getattr(agent, "__name__", type(agent).__name__)
-    if _lacks_its_normaliser(agent):
+    if lacks_its_normaliser(agent):
         raise BadInput(
             f"This {name} was trained behind VecNormalize, and has none now. Load it with "
             "env=VecNormalize.load(path, vec_env). If it is to get the observations as they "
@@ -47,7 +47,7 @@ def _records(agent: Any) -> tuple[Recorded, ...]:
     return (Recorded(sample, "the model's last training episodes", "training"),) if sample else ()
 
 
-def _lacks_its_normaliser(agent: Any) -> bool:
+def lacks_its_normaliser(agent: Any) -> bool:
     """For a Stable-Baselines3 model, which keeps the same traces of training as its zip."""
     if not hasattr(agent, "get_vec_normalize_env") or agent.get_vec_normalize_env() is not None:
         return False

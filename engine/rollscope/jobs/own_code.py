@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import shlex
 
+from rollscope.checkpoints.permission import Function, needs_code, require_permission
 from rollscope.checkpoints.registry import formats
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
+from rollscope.formats.own_code import sources
 from rollscope.plugins import registration
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.store.runs import OwnCode, Run
@@ -39,8 +41,19 @@ def require_environment(run: Run) -> None:
 
 
 def require_format(run: Run) -> None:
-    if not run.source.is_live and all(one.name != run.source.format for one in formats()):
-        raise _missing(run, f"The format {run.source.format}")
+    format = run.source.format
+    require_permission(format, run.name)
+    if function := Function.of(format):
+        _require_same_function(run, function)
+    if not run.source.is_live and not needs_code(format) and all(one.name != format for one in formats()):
+        raise _missing(run, f"The format {format}")
+
+
+def _require_same_function(run: Run, function: Function) -> None:
+    """So that nothing is queued in vain. A worker then checks every file that the function uses."""
+    name = sources.PREFIX + function.file.name
+    if run.progress and "+" not in run.versions.get(name, ""):
+        sources.require_unchanged(run.versions, {name: sources.digest(function.file)})
 
 
 def _missing(run: Run, what: str) -> BadInput:

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from rollscope.errors import Notice, RollscopeError, RunFailed
+from rollscope.formats.own_code import sources
 from rollscope.jobs.controls import audited, needs_controls
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
@@ -212,11 +213,14 @@ class Runner:
                 if not attempts_left:
                     raise
         with self._lock:
+            if self._stored or self._first_reset is not None:
+                sources.require_unchanged(self._versions or self._run.versions, versions)
             if self._first_reset is None:
                 self._first_reset, self._versions = time.perf_counter(), versions
                 load_s = self._run.load_s + self._first_reset - self._started
-                self._store.runs.update(self._run.id, versions=self._run.versions or versions, load_s=load_s)
-                if changed := _differences(self._run.versions, versions, "→"):
+                first = self._run.versions if self._stored and self._run.versions else versions
+                self._store.runs.update(self._run.id, versions=first, load_s=load_s)
+                if changed := _differences(first, versions, "→"):
                     self._warn(
                         "versions-changed", f"Later episodes were played with other libraries: {changed}."
                     )
@@ -305,5 +309,5 @@ def _differences(first: Mapping[str, str], second: Mapping[str, str], between: s
     return ", ".join(
         f"{name} {version} {between} {second.get(name, 'none')}"
         for name, version in first.items()
-        if second.get(name) != version
+        if second.get(name) != version and not name.startswith(sources.PREFIX)
     )

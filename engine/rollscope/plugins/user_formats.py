@@ -41,7 +41,7 @@ class PluggedFormat(Format):
                         f"{file} could not be loaded as {self.title}: {error!r:.300}. "
                         "Check the file and the plugin's loader."
                     ) from error
-            return LivePolicy(agent, setup.stochastic)
+            return LivePolicy(agent, setup)
 
         hint = EnvHint(self._env, "the plugin") if self._env else None
         return Reading(Card(self.title, "plugin", None, None, 0, hint, workload="python"), build)

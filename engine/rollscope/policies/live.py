@@ -6,19 +6,26 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rollscope.errors import BadInput
-from rollscope.policies.protocol import Batch, Streams
+from rollscope.policies.live_actions import action_from
+from rollscope.policies.protocol import Batch, Setup, Streams
 
 # (observation, first step of the episode, memory) -> (action, memory)
 _Actor = Callable[[Any, bool, Any], tuple[Any, Any]]
+_Form = Callable[[Any], Any]
+
+
+def is_agent(agent: Any) -> bool:
+    return callable(agent) or hasattr(agent, "predict") or hasattr(agent, "act")
 
 
 def require_agent(agent: Any) -> None:
-    if not (callable(agent) or hasattr(agent, "predict") or hasattr(agent, "act")):
+    if not is_agent(agent):
         raise BadInput(
             f"A {type(agent).__name__} is not a policy. Give a checkpoint from rollscope.load, a "
             "function from an observation to an action, or an object with `predict` or `act`."
@@ -39,21 +46,24 @@ def _actor(agent: Any, stochastic: bool) -> _Actor:
     returns_memory = hasattr(agent, "predict") or "state" in takes
     # Stable-Baselines3's `predict` expects observations that its VecNormalize has already scaled.
     normaliser = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
-    wants_tensors: bool | None = None
+    form: _Form | None = None
 
     def call(observation: Any, options: dict[str, Any]) -> Any:
-        """Nothing in a signature says whether an agent takes arrays or tensors, so its first call does."""
-        nonlocal wants_tensors
-        if wants_tensors is not None or "torch" not in sys.modules:
-            return method(_as_tensors(observation) if wants_tensors else observation, **options)
-        try:
-            result, wants_tensors = method(observation, **options), False
-        except (TypeError, AttributeError) as error:
+        """No signature says whether an agent takes arrays or tensors, or a batch, so its first call does."""
+        nonlocal form
+        if form is not None:
+            return method(form(observation), **options)
+        errors = []
+        for one in _forms(method):
             try:
-                result, wants_tensors = method(_as_tensors(observation), **options), True
-            except Exception:
-                raise error from None
-        return result
+                result, form = method(one(copy.deepcopy(observation)), **options), one
+                return result
+            except Exception as error:
+                errors.append(error)
+        # That a tensor was wanted is not what went wrong, if the tensor failed too.
+        first = str(errors[0]).replace("numpy.ndarray", "Tensor")
+        wanted_tensor = len(errors) > 2 and "ndarray" in str(errors[0]) and first != str(errors[1])
+        raise errors[wanted_tensor]
 
     def act(observation: Any, first: bool, memory: Any) -> tuple[Any, Any]:
         offered = {
@@ -71,11 +81,31 @@ def _actor(agent: Any, stochastic: bool) -> _Actor:
     return act
 
 
-def _as_tensors(observation: Any) -> Any:
+def _forms(method: Any) -> list[_Form]:
+    """The ways to hand over an observation, the likeliest first."""
+    plain: list[_Form] = [lambda observation: observation, _as_batch]
+    if "torch" not in sys.modules:
+        return plain
+    owner = getattr(method, "__self__", method)
+    weights = owner.parameters() if isinstance(owner, sys.modules["torch"].nn.Module) else ()
+    tensors = partial(as_tensors, like=next(iter(weights), None))
+    return [plain[0], tensors, lambda observation: tensors(_as_batch(observation)), plain[1]]
+
+
+def _as_batch(observation: Any) -> Any:
     if isinstance(observation, dict):
-        return {key: _as_tensors(part) for key, part in observation.items()}
-    tensor = sys.modules["torch"].as_tensor(observation)
-    return tensor.float() if tensor.is_floating_point() else tensor
+        return {key: _as_batch(part) for key, part in observation.items()}
+    return np.asarray(observation)[None]
+
+
+def as_tensors(observation: Any, like: Any = None) -> Any:
+    """`like` is a weight of the network, whose device and precision the tensors get."""
+    if isinstance(observation, dict):
+        return {key: as_tensors(part, like) for key, part in observation.items()}
+    tensor = sys.modules["torch"].as_tensor(observation, device=getattr(like, "device", None))
+    if not tensor.is_floating_point():
+        return tensor
+    return tensor.to(like.dtype) if like is not None and like.is_floating_point() else tensor.float()
 
 
 def _first_row(batch: Batch) -> Any:
@@ -89,9 +119,9 @@ def _first_row(batch: Batch) -> Any:
 class LivePolicy:
     """It gets one observation at a time and plays one episode at a time: it may keep state of its own."""
 
-    def __init__(self, agent: Any, stochastic: bool) -> None:
+    def __init__(self, agent: Any, setup: Setup) -> None:
         require_agent(agent)
-        self._agent, self._actor = agent, _actor(agent, stochastic)
+        self._agent, self._actor, self._space = agent, _actor(agent, setup.stochastic), setup.action_space
 
     def start(self, streams: Streams) -> tuple[bool, Any]:
         if callable(reset := getattr(self._agent, "reset", None)) and not _parameters(reset):
@@ -102,6 +132,4 @@ class LivePolicy:
         self, observations: Batch, previous_actions: np.ndarray, previous_rewards: np.ndarray, state: Any
     ) -> tuple[np.ndarray, Any]:
         action, memory = self._actor(_first_row(observations), *state)
-        if hasattr(action, "detach"):
-            action = action.detach().cpu().numpy()
-        return np.asarray(action)[None], (False, memory)
+        return action_from(action, self._space)[None], (False, memory)

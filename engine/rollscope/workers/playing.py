@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.permission import needs_code
 from rollscope.envs import catalogue
 from rollscope.envs.global_random import seeded_globals
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised.choosing import vectoriser_for
 from rollscope.errors import RollscopeError
+from rollscope.formats.own_code import sources
+from rollscope.policies.authorship import place_of
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.loop import play
@@ -72,10 +75,12 @@ def has_unit_actions(context: WorkerContext, spec: EnvSpec) -> bool:
 
 def prepare(context: WorkerContext, job: Job) -> dict[str, str]:
     """Gets this worker ready to play, and returns the versions of what will decide the episodes."""
-    task = catalogue.match(job.spec.env.id).task
+    task, has_code = catalogue.match(job.spec.env.id).task, needs_code(job.checkpoint.format)
+    if has_code and sources.have_changed():
+        context.kept.pop("policy", None)
     policy_for(context, job)
     _envs(context, job.spec.env, min(job.spec.width, job.spec.episodes) if task.reusable else 1)
-    return versions(task.simulators + _BACKENDS)
+    return versions(task.simulators + _BACKENDS) | (sources.hashes() if has_code else {})
 
 
 def versions(distributions: tuple[str, ...]) -> dict[str, str]:
@@ -112,7 +117,8 @@ def play_shard(
     except (RollscopeError, Cancelled):
         raise
     except Exception as error:
-        return [Episode(seed, error=f"The policy failed. {describe_error(error)}") for seed in seeds[skip:]]
+        message = f"The policy failed. {describe_error(error)}{place_of(error)}"
+        return [Episode(seed, error=message) for seed in seeds[skip:]]
     finally:
         if not catalogue.match(spec.env.id).task.reusable:
             for env in context.kept.pop("envs")[1]:

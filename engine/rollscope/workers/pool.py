@@ -16,6 +16,7 @@ from typing import Any, Concatenate
 
 import psutil
 
+from rollscope.checkpoints.permission import permissions
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.workers.confinement import Confinement
 from rollscope.workers.executor import Cancelled, P, T, Watch, WorkerContext, WorkerHandle, WorkerLost
@@ -73,7 +74,7 @@ class _Process:
         assert self.child.stdin is not None
         # A worker that has died is reported by the listener.
         with contextlib.suppress(OSError, ValueError):
-            pickle.dump((sys.path, loaded_plugins(), pickle.dumps(call)), self.child.stdin)
+            pickle.dump((sys.path, loaded_plugins(), permissions(), pickle.dumps(call)), self.child.stdin)
             self.child.stdin.flush()
 
     def memory(self) -> int:

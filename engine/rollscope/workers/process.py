@@ -14,6 +14,7 @@ import time
 import traceback
 from typing import Any
 
+from rollscope.checkpoints.permission import take_over
 from rollscope.errors import RollscopeError, RunFailed
 from rollscope.plugins.loading import load_plugins
 from rollscope.workers.executor import WorkerContext
@@ -61,12 +62,13 @@ def main() -> None:
 
     while True:
         try:
-            path, plugins, call = pickle.load(calls)
+            path, plugins, permissions, call = pickle.load(calls)
         except EOFError:
             return
         try:
             sys.path += [folder for folder in path if folder not in sys.path]
             load_plugins(plugins)
+            take_over(permissions)
             function, args, kwargs = pickle.loads(call)
             send("result", function(context, *args, **kwargs))
         except RollscopeError as error:

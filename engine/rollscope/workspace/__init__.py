@@ -7,6 +7,7 @@ Beside this they import only `rollscope.errors`, `rollscope.version` and the pur
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.checkpoints.naming import distinct_labels, step_in, suggest_method
+from rollscope.checkpoints.permission import NO_CODE, Code
 from rollscope.checkpoints.registry import formats
 from rollscope.envs.arguments import argument_line, parse_argument_line, parse_arguments, parse_pairs
 from rollscope.envs.catalogue import environments, is_listed
@@ -33,6 +34,7 @@ from rollscope.workspace.exporting import SUFFIXES, export
 from rollscope.workspace.importing import import_runs, is_run_archive
 from rollscope.workspace.library import Added, Library
 from rollscope.workspace.orders import Order, alike, crossing, following_lead
+from rollscope.workspace.own_code import allow_code
 from rollscope.workspace.paths import load
 from rollscope.workspace.readiness import Readiness, choose_environment, timed_presets
 from rollscope.workspace.recorder import Video, sees_images

@@ -12,9 +12,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from rollscope.checkpoints.card import EDITION, Card
-from rollscope.checkpoints.checkpoint import Checkpoint, companions_of, find, gather_with_companions
+from rollscope.checkpoints.checkpoint import Checkpoint, Findings, companions_of, find, gather_with_companions
 from rollscope.checkpoints.extras import extras_among, extras_of
+from rollscope.checkpoints.format import Format
 from rollscope.checkpoints.naming import distinguishing_names, fitted, says_more, short_name
+from rollscope.checkpoints.permission import NO_CODE, Code, needs_code
 from rollscope.checkpoints.statistics.choosing import KIND as STATISTICS
 from rollscope.checkpoints.statistics.files import offers
 from rollscope.curves import Curves, find_curves
@@ -28,6 +30,7 @@ from rollscope.store.blobs import Source, is_intact
 from rollscope.store.folder import Store
 from rollscope.store.library import EXAMPLE, Entry, Log, SharedFile
 from rollscope.store.runs import SWEEP_OF
+from rollscope.workspace.own_code import apart_from_uploads, first_formats, picked_by_function
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,20 @@ class Library:
     def add_files(self, named: Mapping[str, Path], waiting: str | None = None) -> Added:
         return self.add(bundle_of(named), waiting=waiting)
 
-    def add_path(self, path: Path, allowed: Allowed, waiting: str | None = None) -> Added:
-        return self.add(gather_with_companions([path], allowed), (str(path),), waiting)
+    def add_path(
+        self, path: Path, allowed: Allowed, waiting: str | None = None, code: Code = NO_CODE
+    ) -> Added:
+        """The only way into the library on which the operator's `code` applies."""
+        if code:
+            allowed = apart_from_uploads(allowed, self._store.folder)
+            if not allowed(path):
+                raise BadInput(
+                    f"{path} is among Rollscope's own files, which include uploads, so no code loads it. "
+                    "Choose the original."
+                )
+        if code.function:
+            return self._add_found(picked_by_function(code.function, path, allowed), Bundle(()), (str(path),))
+        return self.add(gather_with_companions([path], allowed), (str(path),), waiting, first_formats(code))
 
     def add_from_hub(self, name: str, most_bytes: int, anonymous: bool) -> Added:
         with TemporaryDirectory(dir=self._store.cache) as scratch:
@@ -68,19 +83,28 @@ class Library:
             bundle = gather_with_companions([folder], lambda path: path.is_relative_to(scratch))
             return self.add(replace(bundle, origin=""), given=(name,))
 
-    def add(self, bundle: Bundle, given: tuple[str, ...] = (), waiting: str | None = None) -> Added:
+    def add(
+        self,
+        bundle: Bundle,
+        given: tuple[str, ...] = (),
+        waiting: str | None = None,
+        first: Sequence[Format] = (),
+    ) -> Added:
         """Everything of use in the bundle. `given` is the path of a bundle that lies on this machine.
 
         Statistics and settings that come without a checkpoint go to the entry `waiting`.
         """
         try:
-            findings = find(bundle)
+            findings = find(bundle, first)
         except BadInput:
             if waiting and not all(map(is_named_as_log, extras_among(bundle))):
                 return Added(attached=self.attach(waiting, bundle))
             if logs := self._add_logs(bundle):
                 return Added(logs=logs)
             raise
+        return self._add_found(findings, bundle, given)
+
+    def _add_found(self, findings: Findings, bundle: Bundle, given: tuple[str, ...]) -> Added:
         entries, known, problems = [], 0, list(findings.problems)
         paths = [checkpoint.hint for checkpoint in findings.checkpoints]
         for checkpoint, name in zip(findings.checkpoints, distinguishing_names(paths), strict=True):
@@ -309,6 +333,11 @@ def _other_checkpoint(checkpoint: Checkpoint, files: Bundle) -> Checkpoint | Non
 
 def _with_files(checkpoint: Checkpoint, files: Bundle) -> Checkpoint:
     """Placed beside the checkpoint, where its format looks first."""
+    if needs_code(checkpoint.format):
+        raise BadInput(
+            f"{short_name(checkpoint.path)} is loaded by code, so it takes no files from elsewhere. Put them "
+            "beside it on the server, and add its path again."
+        )
     folder = PurePosixPath(checkpoint.path)
     if folder.suffix and (checkpoint.bundle.get(folder) or folder.suffix.lower() == ".zip"):
         folder = folder.parent
@@ -345,4 +374,6 @@ def _identity(checkpoint: Checkpoint, content: str) -> str:
     except BadInput:
         settings = checkpoint.card.settings
     from_files = [(one.key, one.value) for one in settings]
+    # Code may open whatever lies beside the checkpoint.
+    from_files += [("path", checkpoint.hint)] * needs_code(checkpoint.format)
     return hashlib.sha256(json.dumps([checkpoint.format, content, from_files]).encode()).hexdigest()

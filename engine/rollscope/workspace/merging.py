@@ -24,7 +24,7 @@ def identity(run: Run) -> str:
     """The same for a run under any id or name, and after more episodes were added to it."""
     source, spec = run.source, run.spec
     answers = sorted(source.answers.items())
-    return repr((run.created, source.format, source.hash, answers, spec.env.id, spec.seed, run.step))
+    return repr((run.created, source.hash, answers, spec.env.id, spec.seed, run.step))
 
 
 def _is_same(a: Episode, b: Episode) -> bool:

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rollscope.checkpoints import checkpoint as checkpoints
+from rollscope.checkpoints.permission import NO_CODE, Code
 from rollscope.files import hub, limits
 from rollscope.store.folder import data_folder
+from rollscope.workspace.own_code import first_formats, one_by_function, require_local
 
 _Path = str | os.PathLike[str]
 
@@ -24,8 +26,14 @@ def local_path(path: _Path, data_dir: _Path | None = None) -> str:
 
 
 def load(
-    paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None = None
+    paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None = None, code: Code = NO_CODE
 ) -> checkpoints.Checkpoint:
-    checkpoint = checkpoints.load([local_path(path, data_dir) for path in paths], answers)
-    typed = zip((os.fspath(path) for path in paths), checkpoint.given, strict=True)
+    given = [os.fspath(path) for path in paths]
+    require_local(given, code)
+    if code.function:
+        return one_by_function(code.function, given, data_folder(data_dir)).answering(answers)
+    checkpoint = checkpoints.load(
+        [local_path(path, data_dir) for path in given], answers, first_formats(code)
+    )
+    typed = zip(given, checkpoint.given, strict=True)
     return replace(checkpoint, given=tuple(text if hub.is_hub_path(text) else found for text, found in typed))

@@ -14,11 +14,13 @@ from rollscope.checkpoints.naming import (
     step_in,
     without_step,
 )
+from rollscope.checkpoints.permission import NO_CODE, Code
 from rollscope.errors import BadInput
 from rollscope.files.archives import storable
 from rollscope.jobs.planning import Request, paths_on_disk
 from rollscope.store.runs import SWEEP_OF, Batch, Run, Skipped
 from rollscope.workspace.orders import Order, on_remembered
+from rollscope.workspace.own_code import first_formats, require_local, swept_by_function
 from rollscope.workspace.paths import local_path
 from rollscope.workspace.workspace import Workspace
 
@@ -147,8 +149,18 @@ def sweep_entries(
 
 
 def sweep_folder(
-    workspace: Workspace, folder: str, request: Request, answers: Mapping[str, str], every: int | None
+    workspace: Workspace,
+    folder: str,
+    request: Request,
+    answers: Mapping[str, str],
+    every: int | None,
+    code: Code = NO_CODE,
 ) -> tuple[str, Findings]:
-    findings = find(gather_with_companions([Path(local_path(folder, workspace.folder))]))
+    require_local([folder], code)
+    path = Path(local_path(folder, workspace.folder))
+    if code.function:
+        findings = swept_by_function(code.function, folder, workspace.folder)
+    else:
+        findings = find(gather_with_companions([path]), first_formats(code))
     checkpoints = found_on_disk(findings.checkpoints, answers)
     return start_sweep(workspace, checkpoints, request, every, Path(folder).resolve().name), findings

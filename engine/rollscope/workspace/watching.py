@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from rollscope.checkpoints.checkpoint import Checkpoint, find
+from rollscope.checkpoints.checkpoint import Checkpoint, Findings, find
+from rollscope.checkpoints.permission import NO_CODE, Code, Function
 from rollscope.envs import catalogue
 from rollscope.envs.success import SuccessRule
 from rollscope.errors import BadInput
@@ -19,6 +20,7 @@ from rollscope.files.bundle import bundle_of, walk
 from rollscope.jobs.planning import Request
 from rollscope.store.runs import WATCHING, Batch, Run
 from rollscope.workspace.orders import Order
+from rollscope.workspace.own_code import first_formats, series_by_function
 from rollscope.workspace.sweeps import found_on_disk, points_of, thinned
 from rollscope.workspace.workspace import Workspace
 
@@ -34,13 +36,12 @@ def _is_log(path: Path) -> bool:
     return path.suffix.lower() in _LOG_SUFFIXES or "tfevents" in path.name
 
 
-def watch_key(folder: Path, request: Request, answers: Mapping[str, str]) -> str:
+def watch_key(folder: Path, request: Request, answers: Mapping[str, str], code: Code = NO_CODE) -> str:
     """It is stored, so a field that a request gains later counts only where it is set."""
     first = ("env", "env_args", "episodes", "seed", "horizon", "success", "stochastic", "device", "gate")
     fields = (f"{key}={value!r}" for key, value in vars(request).items() if key in first or value)
-    return hashlib.sha256(
-        f"({folder!r}, Request({', '.join(fields)}), {sorted(answers.items())})".encode()
-    ).hexdigest()
+    text = f"({folder!r}, Request({', '.join(fields)}), {sorted(answers.items())})"
+    return hashlib.sha256((text + (code.function.format if code.function else "")).encode()).hexdigest()
 
 
 class Watcher:
@@ -51,6 +52,7 @@ class Watcher:
         request: Request,
         answers: Mapping[str, str],
         every: int | None,
+        code: Code = NO_CODE,
     ) -> None:
         if not folder.is_dir():
             raise BadInput(f"{folder} is not a folder. Give the folder that training saves checkpoints in.")
@@ -60,13 +62,13 @@ class Watcher:
         if request.success is not None:
             SuccessRule.parse(request.success)
         self._workspace, self._folder = workspace, Path(os.path.normpath(folder.absolute()))
-        self._request, self._answers, self._every = request, answers, every
+        self._request, self._answers, self._every, self._code = request, answers, every, code
         self._seen: _Stamps = {}
         self._read: _Stamps | None = None
         self._restless = 0
         self.problems: list[str] = []
         """Why checkpoints were passed over at the last reading. Each is tried again at the next."""
-        self._key = watch_key(self._folder.resolve(), request, answers)
+        self._key = watch_key(self._folder.resolve(), request, answers, code)
         self.batch = self._find_batch()
 
     def unfinished(self) -> list[Run]:
@@ -115,10 +117,15 @@ class Watcher:
                     stamps[path] = status.st_size, status.st_mtime_ns
         return stamps
 
-    def _queue_new(self, paths: list[Path]) -> list[Run]:
+    def _find(self, paths: list[Path]) -> Findings:
+        if self._code.function:
+            return series_by_function(self._code.function, self._folder, paths)
         above = self._folder.parent
         bundle = bundle_of({path.relative_to(above).as_posix(): path for path in paths}, above.as_posix())
-        findings = find(bundle)
+        return find(bundle, first_formats(self._code))
+
+    def _queue_new(self, paths: list[Path]) -> list[Run]:
+        findings = self._find(paths)
         checkpoints = found_on_disk(findings.checkpoints, self._answers)
         # The user may have deleted the sweep in the dashboard meanwhile.
         self.batch = self._find_batch()
@@ -153,7 +160,9 @@ class Watcher:
             for path, entry in known.items()
             if checkpoint.bundle.under(PurePosixPath(path)) and all(one.path != path for one in checkpoints)
         }
-        return grown | known
+        # A function's checkpoints go by their last names, which two folders may share.
+        names = Counter(checkpoint.path for checkpoint in checkpoints)
+        return {path: entry for path, entry in (grown | known).items() if names[path] <= 1}
 
 
 def _is_same(point: Order, run: Run, step_is_unique: bool) -> bool:
@@ -164,6 +173,8 @@ def _is_same(point: Order, run: Run, step_is_unique: bool) -> bool:
         source.path,
         source.answers,
     )
+    if Function.of(checkpoint.format):
+        named_alike = os.path.realpath(checkpoint.hint) == os.path.realpath(source.hint)
     if point.step is not None:
         return point.step == run.step and (step_is_unique or named_alike)
     if "checkpoint" in checkpoint.answers:

@@ -1,0 +1,226 @@
+"""`--trust` for the Stable-Baselines3 models that cannot be read as data, such as those with custom classes.
+
+The library loads the zip and predicts. Its statistics and wrappers are applied as for any other zip.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.permission import TRUSTED
+from rollscope.checkpoints.pickled_spaces import rebuild_space
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.settings.reading import read_settings
+from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.envs.spaces import Layout
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle
+from rollscope.files.text import read_json
+from rollscope.formats.own_code.frameworks import LOADED_BY, framework, trusting
+from rollscope.formats.sb3 import FORMAT as AS_DATA
+from rollscope.formats.sb3 import format as stock
+from rollscope.formats.sb3.contacts import settle_contact_forces
+from rollscope.formats.sb3.model import Family, SavedModel, _decode, _observations
+from rollscope.formats.sb3.observations import Part, layout_of, parts_of
+from rollscope.formats.sb3.policy import BOUNDS, _fit_bounds
+from rollscope.formats.sb3.records import records_of, with_reward_scale
+from rollscope.formats.sb3.runs import Zip, zips_in
+from rollscope.formats.sb3.snapshots import choose_zip
+from rollscope.formats.sb3.statistics import moments_for, settle_normalisation
+from rollscope.policies.backend import HOST
+from rollscope.policies.live import LivePolicy
+from rollscope.policies.protocol import Policy, Setup
+from rollscope.policies.stages import build
+
+# A zip does not name its algorithm. Each is told by attributes of its own, the more particular first.
+_ALGORITHMS: tuple[tuple[set[str], str, str, Family], ...] = (
+    ({"n_delta"}, "sb3_contrib", "ARS", "search"),
+    ({"exploration_fraction", "n_quantiles"}, "sb3_contrib", "QRDQN", "q-network"),
+    ({"exploration_fraction"}, "stable_baselines3", "DQN", "q-network"),
+    ({"top_quantiles_to_drop_per_net"}, "sb3_contrib", "TQC", "soft-actor"),
+    ({"target_entropy", "policy_delay"}, "sb3_contrib", "CrossQ", "soft-actor"),
+    ({"target_entropy"}, "stable_baselines3", "SAC", "soft-actor"),
+    ({"policy_delay"}, "stable_baselines3", "TD3", "deterministic-actor"),
+    ({"cg_max_steps"}, "sb3_contrib", "TRPO", "actor-critic"),
+    ({"clip_range"}, "stable_baselines3", "PPO", "actor-critic"),
+    (set(), "stable_baselines3", "A2C", "actor-critic"),
+)
+# Only training needs these. Schedules are pickled functions, which another Python cannot load.
+_FOR_TRAINING = {
+    **dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "exploration_schedule"), 0.0),
+    **dict.fromkeys(("_last_obs", "_last_original_obs", "_last_lstm_states", "action_noise")),
+    **dict.fromkeys(("clip_range_vf", "replay_buffer_class", "rollout_buffer_class", "tensorboard_log")),
+    **{"replay_buffer_kwargs": {}, "rollout_buffer_kwargs": {}, "buffer_size": 1, "seed": None, "verbose": 0},
+}
+
+
+class TrustedStableBaselines3(Format):
+    name, title, upload, extras = f"{TRUSTED}sb3", AS_DATA.title, "", "own"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        try:
+            runs = AS_DATA.find(bundle)
+        except BadInput:
+            return []
+        return [run for run in runs if _needs_library(bundle.only(run.files))]
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        saved, snapshots = choose_zip(zips_in(bundle), stock._broken(bundle), questions)
+        model = _described(saved)
+        parts, zoo = parts_of(model), read_settings(bundle, saved.path, questions)
+        records = tuple(records_of(model, saved, bundle))
+        normalisation = settle_normalisation(model, saved, parts, bundle, zoo, bool(records), questions)
+        statistics = normalisation.statistics
+        env, preprocessing = stock._environment(bundle, saved, model, parts, zoo, statistics, questions)
+        preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
+        bounds = "match"
+        if isinstance(model.action_space, spaces.Box):
+            help = "What to do if the environment's range of actions is not the model's: match stops the run."
+            bounds = questions.choose("action_bounds", help, BOUNDS, bounds)
+        card = Card(
+            self.title,
+            model.algorithm,
+            layout_of(parts),
+            Layout.of(model.action_space),
+            0,
+            env=env,
+            normalisation=normalisation.summary,
+            preprocessing=preprocessing.steps,
+            details=((LOADED_BY, f"{_algorithm(model.data)[0]}, which runs the file's code (--trust)"),),
+            needs=normalisation.needs + preprocessing.needs,
+            warnings=(*normalisation.warnings, *preprocessing.warnings, *stock._broken_snapshots(bundle)),
+            snapshots=snapshots,
+            step=saved.step,
+            workload="python",
+            env_args={} if zoo.env_id else zoo.env_args,
+            cut=preprocessing.cut,
+            records=with_reward_scale(records, statistics.reward_scale if statistics else 1),
+            doubts=normalisation.doubts + (stock._WRAPPERS_INFERRED,) * stock._is_inferred(preprocessing),
+            departure=normalisation.departure,
+        )
+        return Reading(card, partial(_build, bundle, saved, model, parts, statistics, bounds))
+
+
+def _needs_library(run: Bundle) -> bool:
+    """Whether its model is refused as data, although the library has what it needs."""
+    try:
+        AS_DATA.read(run, Questions())
+    except BadInput:
+        return all(run.get(one.path / "data") for one in zips_in(run))
+    return False
+
+
+def library_for(run: Bundle) -> str:
+    """The module that loads the run's models."""
+    return _algorithm(read_json(zips_in(run)[0].data))[0]
+
+
+def _algorithm(data: Mapping[str, Any]) -> tuple[str, str, Family]:
+    module, name, family = next(one[1:] for one in _ALGORITHMS if one[0] <= data.keys())
+    origin = str(data["policy_class"].get("__module__"))
+    if origin.startswith("sbx."):
+        # Its SAC and TQC delay the policy too.
+        own = origin.split(".")[1]
+        return "sbx", {"crossq": "CrossQ"}.get(own, own.upper() if own != "common" else name), family
+    if ".recurrent." in origin:
+        return "sb3_contrib", "RecurrentPPO", family
+    if ".maskable." in f"{origin} {data.get('rollout_buffer_class')}":
+        return "sb3_contrib", "MaskablePPO", family
+    return module, name, family
+
+
+def _described(saved: Zip) -> SavedModel:
+    """All but the network, which stays the library's business."""
+    name, data = saved.title, read_json(saved.data)
+    _, algorithm, family = _algorithm(data)
+    return SavedModel(
+        name=name,
+        family=family,
+        algorithm=algorithm,
+        policy_class="",
+        activation="",
+        observation_space=rebuild_space(_decode(data["observation_space"], name), name),
+        action_space=rebuild_space(_decode(data["action_space"], name), name),
+        weights={},
+        data=data,
+        last_observation=_observations(data.get("_last_obs"), name),
+        last_raw_observation=_observations(data.get("_last_original_obs"), name),
+    )
+
+
+def _build(
+    bundle: Bundle,
+    saved: Zip,
+    model: SavedModel,
+    parts: Sequence[Part],
+    statistics: Statistics | None,
+    bounds: str,
+    setup: Setup,
+) -> Policy:
+    fitted = build(_fit_bounds(model, setup.action_space, bounds), HOST)
+    module, algorithm, _ = _algorithm(model.data)
+    library = framework(module)
+    with trusting(model.name, Path(bundle.full_path(saved.data).parents[1])):
+        loaded = _load(getattr(library, algorithm), _packed(bundle, saved), model, setup.device)
+    return LivePolicy(_Agent(loaded, parts, statistics, fitted), setup)
+
+
+def _packed(bundle: Bundle, saved: Zip) -> io.BytesIO:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for file in bundle:
+            if file.name.parent == saved.path:
+                archive.writestr(file.name.name, file.read())
+    packed.seek(0)
+    return packed
+
+
+def _load(algorithm: Any, packed: io.BytesIO, model: SavedModel, device: str) -> Any:
+    # The spaces as Rollscope read them, since an old zip's are Gym's.
+    own = {"observation_space": model.observation_space, "action_space": model.action_space}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            return algorithm.load(packed, device=device, custom_objects={**_FOR_TRAINING, **own})
+        finally:
+            # The library goes on without what it cannot unpickle, which would build another network.
+            for message in (str(one.message) for one in caught):
+                if lost := re.match(
+                    r"Could not deserialize object (policy_\w+)\..*Exception:(.*)", message, re.S
+                ):
+                    raise ValueError(f"its {lost[1]} cannot be unpickled: {lost[2]}")
+
+
+class _Agent:
+    """Does what `VecNormalize` did in training, in front of the model's `predict`."""
+
+    def __init__(self, model: Any, parts: Sequence[Part], statistics: Statistics | None, fitted: Any) -> None:
+        self._model, self._fitted, self._step = model, fitted, 0
+        self._clip = statistics.clip if statistics else np.inf
+        self._parts = [(part, statistics and moments_for(statistics, part)) for part in parts]
+
+    def predict(self, observation: Any, state: Any, episode_start: np.ndarray, deterministic: bool) -> Any:
+        self._step = 0 if episode_start[0] else self._step + 1
+        parts = {part.key: self._seen(part.of(observation), part, moments) for part, moments in self._parts}
+        action, state = self._model.predict(parts.get(None, parts), state, episode_start, deterministic)
+        return self._fitted(np.reshape(action, (1, -1)), None), state
+
+    def _seen(self, value: Any, part: Part, moments: Any) -> np.ndarray:
+        if moments:
+            mean, deviation, frames = moments
+            value = ((value - mean) / deviation).clip(-self._clip, self._clip).astype(np.float32)
+            # Frames that were stacked after normalising are zeros before the episode's start.
+            value[..., : value.shape[-1] // frames * max(frames - self._step - 1, 0)] = 0
+        return np.moveaxis(value, -1, 0) if part.transposed else np.asarray(value)

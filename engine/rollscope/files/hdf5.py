@@ -157,7 +157,7 @@ def _numbered_layers(saved: Group) -> dict[str, dict[str, np.ndarray]]:
         groups.setdefault(path.rpartition("/")[0], []).append(path)
     # The file lists its groups by name, but they lie in the order in which they were written.
     order = sorted(groups, key=lambda group: max(saved.addresses[path] for path in groups[group]))
-    # A subclassed model is written in the alphabet's order. Its layers' own names count them as they were made.
+    # A subclassed model is written in the alphabet's order. Its layers' names count them as they were made.
     made = {one: re.fullmatch(r"dense(?:_(\d+))?", saved.attributes[one].get("name", "")) for one in order}
     if all(made.values()) and not all(group.startswith("layers/") for group in order):
         order = sorted(

@@ -12,7 +12,7 @@ import gymnasium as gym
 
 import rollscope
 from benchmarks.timing import Contender, Played
-from rollscope.rollout.steppers import step_arguments
+from rollscope.envs.actions import step_arguments
 from rollscope.store.folder import Store
 
 if TYPE_CHECKING:

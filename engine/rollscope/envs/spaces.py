@@ -11,7 +11,7 @@ from rollscope.errors import BadInput
 if TYPE_CHECKING:
     import gymnasium as gym
 
-Kind = Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "flat"]
+Kind = Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "text", "flat"]
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,11 @@ class Layout:
                 return Layout.named(**{str(key): Layout.of(part) for key, part in space.spaces.items()})
             case spaces.Tuple():
                 return Layout("tuple", parts=tuple((str(i), Layout.of(p)) for i, p in enumerate(space)))
+        if is_text(space):
+            return Layout("text")
         raise BadInput(
             f"{type(space).__name__} spaces are not supported. Wrap the environment so that it uses Box, "
-            "Discrete, MultiDiscrete, MultiBinary, Dict or Tuple."
+            "Discrete, MultiDiscrete, MultiBinary, Text, Dict or Tuple."
         )
 
     @property
@@ -78,17 +80,30 @@ class Layout:
 
     def fits(self, offered: Layout) -> bool:
         """Whether a policy with this layout can use an environment with the `offered` one."""
-        return self.width == offered.width if self.kind == "flat" else self == offered
+        if self.kind == "flat":
+            return self.width == offered.width and not offered.has_text
+        return self == offered
+
+    @property
+    def has_text(self) -> bool:
+        return self.kind == "text" or any(part.has_text for _, part in self.parts)
 
     def __str__(self) -> str:
         if self.kind == "flat":
             return f"{self.width} numbers"
+        if self.kind == "text":
+            return "Text"
         if self.kind == "dict":
             return f"Dict({', '.join(f'{name}: {part}' for name, part in self.parts)})"
         if self.kind == "tuple":
             return f"Tuple({', '.join(str(part) for _, part in self.parts)})"
         name = self.kind.title().replace("_", "")
         return f"{name}({(' × ' if self.kind == 'box' else ', ').join(map(str, self.sizes))})"
+
+
+def is_text(space: gym.Space[Any]) -> bool:
+    """Gymnasium's Text, or another space of strings such as MiniGrid's missions."""
+    return space.dtype is not None and space.dtype.kind == "U"
 
 
 def is_unit_box(space: Any) -> bool:

@@ -6,7 +6,7 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,15 +16,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from rollscope.analysis.result import Result
-from rollscope.envs import catalogue
+from rollscope.envs import actions, catalogue
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.files.limits import GIB
 from rollscope.jobs.jobs import Jobs
-from rollscope.policies.protocol import Batch
 from rollscope.recording.replay import replay
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.observations import Observations
+from rollscope.rollout.observations import empty_batch, leaves_of
 from rollscope.store.runs import Run
 from rollscope.workers.executor import Watch, WorkerContext
 
@@ -98,10 +97,10 @@ def _replay_run(
             episode = jobs.store.episodes.get(run.id, seed)
             arrays = _stored_arrays(episode, result.outcomes.has_flag)
             if not stored:
-                seen = worker.call(Watch(), observation_columns, run.spec.env, scratch)
+                seen = worker.call(Watch(), replayed_columns, run.spec.env, episode, scratch)
                 stored = [Column(key, one.dtype, one.shape[1:], scratch / key) for key, one in arrays.items()]
                 _check_size(used + steps * sum(column.row_bytes for column in seen + stored), most_bytes)
-            worker.call(Watch(), append_observations, run.spec.env, episode, seen)
+            worker.call(Watch(), append_replay, run.spec.env, episode, seen)
             for column in stored:
                 with column.path.open("ab") as raw:
                     raw.write(arrays[column.key].astype(column.dtype).tobytes())
@@ -120,7 +119,6 @@ def _stored_arrays(episode: Episode, has_flag: bool) -> dict[str, np.ndarray]:
     last = np.arange(episode.length) == episode.length - 1
     flags = np.zeros(episode.length, bool) if episode.flags is None else episode.flags
     return {
-        "actions": episode.actions,
         "rewards": episode.rewards,
         "terminals": last & episode.terminated,
         "truncations": last & episode.truncated,
@@ -128,34 +126,27 @@ def _stored_arrays(episode: Episode, has_flag: bool) -> dict[str, np.ndarray]:
     }
 
 
-def _leaves(batch: Batch, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(batch, np.ndarray):
-        yield path, batch
-        return
-    for key, part in batch.items() if isinstance(batch, dict) else enumerate(batch):
-        yield from _leaves(part, f"{path}/{key}")
-
-
-def observation_columns(context: WorkerContext, spec: EnvSpec, scratch: Path) -> list[Column]:
-    """In a worker. The parts of `observations`, then the same parts of `next_observations`."""
+def replayed_columns(context: WorkerContext, spec: EnvSpec, episode: Episode, scratch: Path) -> list[Column]:
+    """In a worker. The parts of `observations`, of `next_observations`, and of `actions`."""
     with closing(catalogue.make(spec)) as env:
-        leaves = list(_leaves(Observations(env.observation_space, 1).batch))
+        seen = dict(leaves_of(empty_batch(env.observation_space, 1)))
+        taken = actions.columns(env.action_space, episode.actions)
     return [
         Column(name + path, array.dtype, array.shape[1:], scratch / f"{name}-{index}")
-        for name in ("observations", "next_observations")
-        for index, (path, array) in enumerate(leaves)
+        for name, parts in (("observations", seen), ("next_observations", seen), ("actions", taken))
+        for index, (path, array) in enumerate(parts.items())
     ]
 
 
-def append_observations(
-    context: WorkerContext, spec: EnvSpec, episode: Episode, columns: Sequence[Column]
-) -> None:
+def append_replay(context: WorkerContext, spec: EnvSpec, episode: Episode, columns: Sequence[Column]) -> None:
     """In a worker. One observation is in memory at a time."""
     with closing(catalogue.make(spec)) as env, ExitStack() as stack:
         files = [stack.enter_context(column.path.open("ab")) for column in columns]
+        for array in reversed(actions.columns(env.action_space, episode.actions).values()):
+            files.pop().write(array.tobytes())
         before, after = files[: len(files) // 2], files[len(files) // 2 :]
         for step, batch in enumerate(replay(env, episode)):
-            for (_, array), current, following in zip(_leaves(batch), before, after, strict=True):
+            for (_, array), current, following in zip(leaves_of(batch), before, after, strict=True):
                 if step < episode.length:
                     current.write(array.tobytes())
                 if step:

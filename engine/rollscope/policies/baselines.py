@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.envs.actions import is_composite
 from rollscope.errors import BadInput
+from rollscope.policies.flattening import leaves
 from rollscope.policies.protocol import Batch, Streams
 
 
@@ -25,7 +27,9 @@ def _whole_range(space: Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-class BaselinePolicy:
+class _Part:
+    """Acts in a space that has no parts."""
+
     def __init__(self, space: Space[Any], random: bool) -> None:
         self._dtype, self._random = space.dtype, random
         whole = _whole_range(space)
@@ -35,14 +39,9 @@ class BaselinePolicy:
         elif isinstance(space, spaces.Box):
             self._low, self._high = space.low, space.high
         else:
-            raise BadInput(f"The baselines cannot act in {space}. Flatten the actions with a wrapper.")
+            raise BadInput(f"The baselines cannot act in {space}. Wrap the environment to take a Box.")
 
-    def start(self, streams: Streams) -> Streams:
-        return streams
-
-    def act(
-        self, observations: Batch, previous_actions: np.ndarray, previous_rewards: np.ndarray, state: Streams
-    ) -> tuple[np.ndarray, Streams]:
+    def draw(self, state: Streams) -> np.ndarray:
         low, high = self._low, self._high
         if not self._random:
             actions = np.zeros((len(state), *low.shape))
@@ -50,4 +49,21 @@ class BaselinePolicy:
             actions = low + state.uniform(*low.shape) * (high.astype(float) - low + self._whole)
         else:
             actions = state.normal(*low.shape)
-        return np.clip(np.floor(actions) if self._whole else actions, low, high).astype(self._dtype), state
+        return np.clip(np.floor(actions) if self._whole else actions, low, high).astype(self._dtype)
+
+
+class BaselinePolicy:
+    def __init__(self, space: Space[Any], random: bool) -> None:
+        self._parts = [_Part(leaf, random) for leaf in leaves(space)]
+        self._packs = is_composite(space)
+
+    def start(self, streams: Streams) -> Streams:
+        return streams
+
+    def act(
+        self, observations: Batch, previous_actions: np.ndarray, previous_rewards: np.ndarray, state: Streams
+    ) -> tuple[np.ndarray, Streams]:
+        drawn = [part.draw(state) for part in self._parts]
+        if not self._packs:
+            return drawn[0], state
+        return np.concatenate([one.reshape(len(state), -1) for one in drawn], axis=1, dtype=float), state

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from rollscope.envs.actions import step_arguments
 from rollscope.envs.global_random import seeded_globals
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Batch
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.observations import Observations
-from rollscope.rollout.steppers import step_arguments
 
 if TYPE_CHECKING:
     import gymnasium as gym

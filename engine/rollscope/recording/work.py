@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,18 +10,17 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from gymnasium.vector.utils import batch_space as batched
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rollscope.envs import catalogue
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
-from rollscope.policies.protocol import Batch, Diagnosable
+from rollscope.policies.protocol import Diagnosable
 from rollscope.recording.frames import camera, observation_picture
 from rollscope.recording.replay import replay
 from rollscope.recording.video import write_video
 from rollscope.rollout.episode import Episode
+from rollscope.rollout.observations import empty_batch, leaves_of
 from rollscope.workers.executor import WorkerContext
 from rollscope.workers.gl import NO_GL, can_draw
 from rollscope.workers.playing import Job, play_shard, policy_for
@@ -71,11 +69,12 @@ def diagnose(context: WorkerContext, job: Job, episode: Episode) -> dict[str, li
         space = env.observation_space
         if Layout.of(space).width * episode.length > _MOST_DIAGNOSED_NUMBERS:
             raise BadInput("This episode is too long for its traces to fit in memory. Choose a shorter one.")
-        single = batched(space, 1)
-        seen = [copy.deepcopy(next(iterate(single, batch))) for batch in replay(env, episode)][:-1]
-    empty: Batch = create_empty_array(space, len(seen))
-    observations = concatenate(space, seen, empty)
-    context.report(f"Asking the policy about {len(seen):,} steps")
+        observations = empty_batch(space, episode.length)
+        for step, batch in enumerate(replay(env, episode)):
+            for (_, column), (_, row) in zip(leaves_of(observations), leaves_of(batch), strict=True):
+                # The last observation, on which the policy did not act, falls outside.
+                column[step : step + 1] = row
+    context.report(f"Asking the policy about {episode.length:,} steps")
     return {
         label: np.asarray(trace, float).tolist() for label, trace in policy.diagnose(observations).items()
     }

@@ -15,7 +15,7 @@ LARGEST_RETURN = 1e150
 class Episode:
     seed: int
     actions: np.ndarray = field(default_factory=lambda: np.empty(0))
-    """[T, ...], in the dtype that `step` was given."""
+    """[T, ...], in the dtype that `step` was given. Dict and Tuple actions are packed (`envs/actions.py`)."""
     rewards: np.ndarray = field(default_factory=lambda: np.empty(0))
     flags: np.ndarray | None = None
     """[T] success at each step, or None if the environment never mentioned it."""

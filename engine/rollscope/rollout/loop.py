@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rollscope.envs.actions import packed_form
 from rollscope.envs.vectorised.protocol import Vectorise
-from rollscope.errors import BadInput
 from rollscope.policies.protocol import Policy, Streams
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.steppers import Envs, OneByOne, Together
@@ -39,10 +39,8 @@ def play(
     """
     deadline = time.monotonic() + seconds
     count, width = len(envs), width or len(envs)
-    space = envs[0].action_space
-    if space.shape is None:
-        raise BadInput(f"Actions in {space} are not supported. Flatten them with a wrapper.")
-    shape = (width, *space.shape)
+    row_shape, dtype = packed_form(envs[0].action_space)
+    shape = (width, *row_shape)
     stepper = (
         Together(envs, first_seed, width, vectorise)
         if vectorise
@@ -51,14 +49,14 @@ def play(
     errors, endings = stepper.errors, stepper.endings
     active = [row for row in range(skip, count) if row not in errors]
     state = policy.start(Streams(range(first_seed, first_seed + width)))
-    actions = np.zeros(shape, space.dtype)
+    actions = np.zeros(shape, dtype)
     history: list[np.ndarray] = []
 
     while active and len(history) < horizon:
         step = len(history)
         chosen, state = policy.act(stepper.observations.batch, actions, stepper.last_rewards, state)
         with np.errstate(invalid="ignore", over="ignore"):
-            actions = np.array(chosen, space.dtype).reshape(shape)
+            actions = np.array(chosen, dtype).reshape(shape)
         history.append(actions)
         checked = actions if actions.dtype.kind == "f" else np.asarray(chosen)
         if checked.dtype.kind == "f" and not np.isfinite(checked).all():
@@ -78,5 +76,5 @@ def play(
             count, deadline = active[-1] + 1, math.inf
         progress(count - skip - len(active) * (1 - len(history) / horizon))
 
-    taken = np.stack(history) if history else np.zeros((0, *shape), space.dtype)
+    taken = np.stack(history) if history else np.zeros((0, *shape), dtype)
     return list(stepper.episodes(taken, horizon))[skip:count]

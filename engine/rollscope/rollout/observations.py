@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,35 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import create_empty_array
 
+from rollscope.envs.spaces import is_text
 from rollscope.policies.protocol import Batch
+
+_LONGEST_TEXT = 512
+"""In a space of strings that states no length."""
+
+
+def empty_batch(space: Space[Any], rows: int) -> Batch:
+    if isinstance(space, spaces.Dict):
+        return {key: empty_batch(part, rows) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(empty_batch(part, rows) for part in space)
+    if is_text(space):
+        return np.zeros(rows, f"<U{getattr(space, 'max_length', _LONGEST_TEXT)}")
+    return create_empty_array(space, rows, np.zeros)
+
+
+def leaves_of(batch: Batch, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """A batch's arrays, by paths such as `/goal/0`."""
+    if isinstance(batch, np.ndarray):
+        yield path, batch
+        return
+    for key, part in batch.items() if isinstance(batch, dict) else enumerate(batch):
+        yield from leaves_of(part, f"{path}/{key}")
 
 
 class Observations:
     def __init__(self, space: Space[Any], width: int) -> None:
-        self.batch: Batch = create_empty_array(space, width, np.zeros)
+        self.batch: Batch = empty_batch(space, width)
         self._hashes = [hashlib.sha256() for _ in range(width)]
         # One function per row, made ahead, since it runs at every step of every episode.
         self.writers = [_writer(space, self.batch, row, self._hashes[row].update) for row in range(width)]
@@ -41,7 +64,12 @@ def _writer(
         view[0] = observation
         absorb(view)
 
-    return write
+    def write_text(observation: str) -> None:
+        write(observation)
+        if view[0] != observation:
+            raise ValueError(f"A text has over {len(view[0])} characters. Give its space a max_length.")
+
+    return write_text if is_text(space) else write
 
 
 def _write_parts(writers: list[tuple[Any, Callable[[Any], None]]], observation: Any) -> None:

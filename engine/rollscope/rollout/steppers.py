@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rollscope.envs.actions import step_arguments
 from rollscope.envs.success import FLAG_KEYS
 from rollscope.envs.truth import endings, truth_of
 from rollscope.envs.vectorised.protocol import Transitions, Vectorise
@@ -22,11 +23,6 @@ _UNKNOWN = "NaN"
 _WAY_OUT = "Make the environment give true or false, or do without the flag (--success none)."
 
 Envs = Sequence[gym.Env[Any, Any]]
-
-
-def step_arguments(actions: np.ndarray, space: gym.Space[Any]) -> Any:
-    """Rows to hand to `step`: plain integers for a discrete space, and a copy in case it is changed."""
-    return actions.tolist() if isinstance(space, gym.spaces.Discrete) else actions.copy()
 
 
 def read_flag(info: dict[str, Any]) -> bool | str:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rollscope.envs.families import MODULES, user_envs
+from rollscope.envs.families.packages import is_catalogued
 from rollscope.envs.preprocessing.registry import preprocess
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
@@ -15,6 +18,8 @@ from rollscope.errors import BadInput, RollscopeError, did_you_mean
 
 if TYPE_CHECKING:
     import gymnasium as gym
+
+_ADAPTERS = ("GymV21Environment-v0", "GymV26Environment-v0")
 
 
 @cache
@@ -40,13 +45,42 @@ def match(name: str) -> Match:
     # What the user registered under a name wins over what the catalogue means by it.
     if name in user_envs.REGISTERED:
         return Match(user_envs.REGISTERED[name])
+    if ":" in name:
+        return _match_in_module(name)
+    if name in _ADAPTERS:
+        raise BadInput(
+            f"{name} only adapts another environment of the old gym. Import gym and that environment's "
+            "package in a --plugin, and choose its own id."
+        )
     for family in families():
+        # A plugin's `highway-v0` is its own, and so is the one that it registered with the old gym.
+        if family.is_optional and (own := user_envs.FAMILY.match(name)):
+            return own
         if found := family.match(name):
             return found
     raise BadInput(
         f"The environment {name!r} is unknown.{did_you_mean(name, [task.id for task in tasks()])} "
-        "Choose a catalogued one with --env, or register your own in a --plugin."
+        "Choose a catalogued one with --env, or register your own in a --plugin. "
+        f"If a package registers it, name that too (--env MODULE:{name:.60})."
     )
+
+
+def _match_in_module(name: str) -> Match:
+    """`module:Env-v0` imports nothing here, since a file or a visitor may have named it."""
+    module, _, bare = name.rpartition(":")
+    if is_catalogued(module):
+        return match(bare)
+    if module not in sys.modules:
+        raise BadInput(
+            f"The environment {name!r} is unknown until {module} is imported, which only you can ask for. "
+            "If you trust that module, give this id on the command line (--env), or start Rollscope with "
+            f"--plugin {module}."
+        )
+    found, own = match(bare), user_envs.FAMILY.match(bare)
+    if own and found.task.family != user_envs.NAME:
+        # It has taken a catalogued id, so only the whole name tells the two apart.
+        return Match(replace(own.task, id=name))
+    return found
 
 
 def fits(variant: Variant, observations: Layout | None, actions: Layout | None) -> bool:

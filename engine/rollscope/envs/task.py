@@ -54,6 +54,8 @@ class Task:
     """Gives the class or function that takes the arguments, whose signature says what kind each is."""
     fingerprint: str = ""
     """Tells apart the Python objects that go by this id."""
+    own_limit: Callable[[Mapping[str, Any]], int | None] | None = None
+    """For a task that ends its episodes itself: its horizon under some arguments. May import its package."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ class Match:
 
 class Family(ABC):
     """Related tasks. Listing and matching must not import their simulator."""
+
+    is_optional = False
+    """Its package is installed apart, so a plugin may have registered its ids in another way."""
 
     @abstractmethod
     def tasks(self) -> Sequence[Task]: ...

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.fitting import may_fit
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_line
+from rollscope.envs.preprocessing import minigrid_views
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.switches import with_truth_values
 from rollscope.envs.task import Match, Task, Variant
@@ -110,6 +111,9 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
     known.pop("render_mode", None)
     filled, guesses = _fill_arguments(card, path, found, known)
     spec = EnvSpec(task.id, {**filled, **known}, card.preprocessing, task.fingerprint)
+    if task.own_limit:
+        task = replace(task, horizon=task.own_limit(spec.args))
+        horizon = min(filter(None, (horizon, task.horizon)), default=None)
     changed = {
         key: value
         for key, value in catalogue.task_arguments(spec).items()
@@ -160,6 +164,9 @@ def _fill_arguments(
 ) -> tuple[Mapping[str, Any], list[Notice]]:
     """The arguments that the policy's spaces imply."""
     task = found.task
+    # The files name the wrappers that MiniGrid's variants stand for.
+    if any(step.name.startswith(minigrid_views.PREFIX) for step in card.preprocessing):
+        return {}, []
     fitting = [
         variant
         for variant in task.variants

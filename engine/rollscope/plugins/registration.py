@@ -54,6 +54,11 @@ def extends_checkpoints() -> bool:
     return bool(_outside_plugins)
 
 
+def note_plugins_envs(*env_ids: str) -> None:
+    """For ids that a plugin gave to Gymnasium's registry instead of `register_env`."""
+    _plugins_envs.update(env_ids)
+
+
 def is_from_plugin(env_id: str) -> bool:
     return env_id in _plugins_envs
 

@@ -13,6 +13,8 @@ from rollscope.errors import BadInput
 if TYPE_CHECKING:
     import gymnasium as gym
 
+_INNER = ("point_env", "ant_env", "robot_env")
+
 
 def camera(env: gym.Env[Any, Any], *, fine: bool = False) -> Callable[[], np.ndarray]:
     """A function that draws the environment as it is now, without changing it.
@@ -20,6 +22,8 @@ def camera(env: gym.Env[Any, Any], *, fine: bool = False) -> Callable[[], np.nda
     `fine` keeps MuJoCo's shadows, reflections and multisampling.
     """
     simulator: Any = env.unwrapped
+    # The mazes and the kitchen each hold the environment that simulates them.
+    simulator = next((vars(simulator)[name] for name in _INNER if name in vars(simulator)), simulator)
     draw = env.render
     # Where the pictures are the observations, drawing them another way would change the episode.
     if hasattr(simulator, "mujoco_renderer") and not is_image(env.observation_space.shape or ()):

@@ -42,6 +42,9 @@ def film(context: WorkerContext, spec: EnvSpec, episode: Episode, view: View, ta
     fine = view == "fine"
     with closing(catalogue.make(spec, render=view != "policy")) as env:
         rate = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
+        # Where steps are slow, an environment can keep what it drew in the course of one.
+        is_smooth = view != "policy" and env.has_wrapper_attr("frames_per_step")
+        per_step = env.get_wrapper_attr("frames_per_step") if is_smooth else 1
         stride = math.ceil(rate / (_MOST_FPS_WITH_GL if needs_gl and not fine else _MOST_FPS))
         draw = camera(env, fine=fine)
 
@@ -49,10 +52,12 @@ def film(context: WorkerContext, spec: EnvSpec, episode: Episode, view: View, ta
             for step, observation in enumerate(replay(env, episode)):
                 # Counted from the end, so that the outcome is always shown.
                 if (episode.length - step) % stride == 0:
+                    if is_smooth:
+                        yield from env.get_wrapper_attr("frames_between")
                     yield observation_picture(observation[0]) if view == "policy" else draw()
                     context.progress(step / max(episode.length, 1))
 
-        write_video(frames(), rate / stride, target, fine=fine)
+        write_video(frames(), rate * per_step / stride, target, fine=fine)
     return rate
 
 

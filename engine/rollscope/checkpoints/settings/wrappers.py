@@ -8,13 +8,20 @@ from typing import Any
 
 from rollscope.checkpoints.card import Need
 from rollscope.checkpoints.settings.reading import Settings, Wrapper, whole_number_in
+from rollscope.envs.preprocessing import minigrid_views
 from rollscope.envs.preprocessing.registry import find_wrapper
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 
 # Zoo's package was called `utils` until 1.6. A class of the same name from elsewhere may do anything.
-_PACKAGES = ("stable_baselines3.", "sb3_contrib.", "rl_zoo3.", "utils.wrappers.", "gymnasium.", "gym.")
+_PACKAGES = (
+    *("stable_baselines3.", "sb3_contrib.", "rl_zoo3.", "utils.wrappers.", "gymnasium.", "gym."),
+    *("minigrid.", "gym_minigrid."),
+)
+# The last gym-minigrid that Stable-Baselines3 could use had one character fewer in its missions.
+_OLD_STEPS = {"gym_minigrid.wrappers.FlatObsWrapper": "minigrid_old_flat"}
 _STEPS = {
+    **minigrid_views.WRAPPERS,
     "TimeFeatureWrapper": "time_feature",
     "TimeFeatureObsDictWrapper": "time_feature",
     "AtariWrapper": "sb3_atari",
@@ -45,6 +52,7 @@ _HARMLESS = {
 _REWARDS = "Returns are the environment's own, so they differ from those logged in training."
 _LEFT_OUT = {
     **dict.fromkeys(("NormalizeReward", "ClipReward", "ClipRewardEnv", "TransformReward"), _REWARDS),
+    **dict.fromkeys(("ActionBonus", "PositionBonus", "StateBonus"), _REWARDS),
     "ActionNoiseWrapper": "The actions were not disturbed as they were in training.",
 }
 
@@ -71,8 +79,9 @@ def translate(zoo: Settings) -> Preprocessing:
             message = f"The training wrapper {known} was left out. {_LEFT_OUT[known]}"
             warnings.append(Notice("wrapper-left-out", message))
         elif known in _STEPS:
-            timed = limit and _STEPS[known] in ("time_feature", "frame_skip")
-            steps.append(Step(_STEPS[known], {**wrapper.args, **({"limit": limit} if timed else {})}))
+            name = _OLD_STEPS.get(wrapper.name, _STEPS[known])
+            timed = limit and name in ("time_feature", "frame_skip")
+            steps.append(Step(name, {**wrapper.args, **({"limit": limit} if timed else {})}))
             _require_known_arguments(steps[-1], wrapper, zoo)
         elif known not in _HARMLESS:
             steps.append(Step(wrapper.name, wrapper.args))

@@ -49,6 +49,7 @@ def _task(env_id: str, family: str, observations: Layout, actions: Layout, *othe
 
 
 _CAR = box(96, 96, 3)
+_CARDS = Layout("tuple", parts=(("0", discrete(32)), ("1", discrete(11)), ("2", discrete(2))))
 _TASKS = [
     _task("CartPole-v1", "Classic control", box(4), discrete(2)),
     _task("CartPole-v0", "Classic control", box(4), discrete(2)),
@@ -64,6 +65,8 @@ _TASKS = [
     _task("FrozenLake-v1", "Toy text", discrete(16), discrete(4)),
     _task("FrozenLake8x8-v1", "Toy text", discrete(64), discrete(4)),
     _task("CliffWalking-v1", "Toy text", discrete(48), discrete(4)),
+    _task("CliffWalkingSlippery-v1", "Toy text", discrete(48), discrete(4)),
+    _task("Blackjack-v1", "Toy text", _CARDS, discrete(2)),
     _task("Taxi-v4", "Toy text", discrete(500), discrete(6)),
 ]
 
@@ -83,6 +86,7 @@ _RETIRED = {
         "FrozenLake-v0": "FrozenLake-v1",
         "FrozenLake8x8-v0": "FrozenLake8x8-v1",
         "CliffWalking-v0": "CliffWalking-v1",
+        "Blackjack-v0": "Blackjack-v1",
         "Taxi-v3": "Taxi-v4",
     }.items()
 }

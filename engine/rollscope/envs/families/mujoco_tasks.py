@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import gymnasium as gym
 
+from rollscope.envs import old_capsules
 from rollscope.envs.families.registered import Listed, build_bare, maker_of
 from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task, Variant
+from rollscope.envs.truth import require_truth
 
 # Name: observations in v4, observations in v5, actions. Pusher-v4 needs a mujoco older than 3.
 _SIZES = {
@@ -25,11 +29,23 @@ _SIZES = {
     "Walker2d": (17, 17, 6),
 }
 _OLD_ANT = {"use_contact_forces": True}
-_REBOUND = "It uses today's MuJoCo instead of mujoco-py, so returns may differ from the published ones."
+_REBOUND = (
+    "It uses today's MuJoCo instead of mujoco-py, so returns may differ from the published ones. "
+    f"Limbs weigh a little more now; --env-arg {old_capsules.ARGUMENT}=true restores their old masses."
+)
 _CONTACTS = (
     " Contact forces in the observation always read zero under mujoco-py 2, and a policy that never saw "
     "real ones can be ruined by them."
 )
+
+
+def _build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    rest = dict(args)
+    is_old = require_truth(old_capsules.ARGUMENT, rest.pop(old_capsules.ARGUMENT, False))
+    env = build_bare(env_id, rest, render)
+    if is_old:
+        old_capsules.restore_old_masses(env)
+    return env
 
 
 def _task(name: str, version: int, observations: int, actions: int) -> Task:
@@ -40,7 +56,7 @@ def _task(name: str, version: int, observations: int, actions: int) -> Task:
     return Task(
         spec.id,
         "MuJoCo",
-        partial(build_bare, spec.id),
+        partial(_build, spec.id),
         spec.max_episode_steps,
         tuple(variants),
         reusable=True,

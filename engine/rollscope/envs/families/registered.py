@@ -10,18 +10,21 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
 from rollscope.envs.task import Family, Match, Task
-from rollscope.errors import BadInput, Notice
+from rollscope.errors import BadInput, Notice, did_you_mean
 
 
 def build_bare(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
     """The environment without the checker, order and time-limit wrappers, which only cost time here."""
     if "max_episode_steps" in args:
         raise BadInput("max_episode_steps is not an argument here. Set the horizon instead (--horizon).")
+    if env_id not in gym.registry:
+        hint = did_you_mean(env_id, list(gym.registry))
+        raise BadInput(f"The installed package has no {env_id}.{hint} Check the id, or upgrade the package.")
     with warnings.catch_warnings():
         # Gymnasium urges the newest version, but a policy belongs on the one it was trained on.
         warnings.filterwarnings("ignore", ".*is out of date")
-        mode = "rgb_array" if render else None
-        return gym.make(env_id, disable_env_checker=True, render_mode=mode, **args).unwrapped
+        mode: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
+        return gym.make(env_id, disable_env_checker=True, **mode, **args).unwrapped
 
 
 def maker_of(env_id: str) -> Callable[..., Any]:
@@ -41,10 +44,12 @@ class Listed(Family):
         tasks: Sequence[Task],
         retired: Mapping[str, tuple[str, str]],
         horizons: Mapping[str, int] | None = None,
+        is_optional: bool = False,
     ) -> None:
         """`horizons` are those of the retired ids whose successors have another."""
         self._tasks = {task.id: task for task in tasks}
         self.retired, self._horizons = retired, horizons or {}
+        self.is_optional = is_optional
 
     def tasks(self) -> Sequence[Task]:
         return list(self._tasks.values())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, SupportsFloat
@@ -11,6 +9,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from rollscope.envs.families.packages import ROBOTICS
 from rollscope.envs.families.registered import Listed, build_bare
 from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task, Variant
@@ -35,10 +34,8 @@ class _BinaryReward(gym.Wrapper[Any, Any, Any, Any]):
         return observation, float(info["success"]) - 1.0, terminated, truncated, info
 
 
-def _build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
-    # The package prints a release note whenever it is imported.
-    with contextlib.redirect_stderr(io.StringIO()):
-        import gymnasium_robotics  # noqa: F401
+def build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
+    ROBOTICS.load(env_id)
     env: Any = build_bare(env_id, args, render)
     for prefix, view in _CLOSER_VIEWS.items():
         if render and env_id.startswith(prefix):
@@ -48,10 +45,10 @@ def _build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, A
 
 
 def _build_binary(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
-    return _BinaryReward(_build(env_id, args, render))
+    return _BinaryReward(build(env_id, args, render))
 
 
-_task = partial(
+task = partial(
     Task,
     success="final",
     reusable=True,
@@ -64,9 +61,9 @@ def _adroit_tasks(name: str, observations: int, actions: int, binary_steps: int)
     spaces = (Variant(Layout.box(observations), Layout.box(actions)),)
     dense, sparse = f"AdroitHand{name}-v1", f"AdroitHand{name}Sparse-v1"
     return [
-        _task(f"{name.lower()}-binary-v0", "Adroit", partial(_build_binary, dense), binary_steps, spaces),
-        _task(dense, "Adroit", partial(_build, dense), 200, spaces),
-        _task(sparse, "Adroit", partial(_build, sparse), 200, spaces),
+        task(f"{name.lower()}-binary-v0", "Adroit", partial(_build_binary, dense), binary_steps, spaces),
+        task(dense, "Adroit", partial(build, dense), 200, spaces),
+        task(sparse, "Adroit", partial(build, sparse), 200, spaces),
     ]
 
 
@@ -74,19 +71,19 @@ def _fetch_task(name: str, size: int) -> Task:
     goal = Layout.box(3)
     observations = Layout.named(observation=Layout.box(size), achieved_goal=goal, desired_goal=goal)
     env_id = f"{name}-v4"
-    return _task(env_id, "Fetch", partial(_build, env_id), 50, (Variant(observations, Layout.box(4)),))
+    return task(env_id, "Fetch", partial(build, env_id), 50, (Variant(observations, Layout.box(4)),))
 
 
 _TASKS = [
-    *(task for name, sizes in _ADROIT.items() for task in _adroit_tasks(name, *sizes)),
+    *(one for name, sizes in _ADROIT.items() for one in _adroit_tasks(name, *sizes)),
     *(_fetch_task(name, size) for name, size in _FETCH_NAMES),
 ]
-_PORTED = "It is the same task ported to today's MuJoCo, so results may differ from the published ones."
+PORTED = "It is the same task ported to today's MuJoCo, so results may differ from the published ones."
 _PEN = " There, a dropped pen costs 5 a step and does not end the episode."
 _RETIRED = {
-    **{f"{name}-v{version}": (f"{name}-v4", _PORTED) for name, _ in _FETCH_NAMES for version in range(4)},
+    **{f"{name}-v{version}": (f"{name}-v4", PORTED) for name, _ in _FETCH_NAMES for version in range(4)},
     **{
-        f"{name.lower()}{data}-v{version}": (f"AdroitHand{name}-v1", _PORTED + _PEN * (name == "Pen"))
+        f"{name.lower()}{data}-v{version}": (f"AdroitHand{name}-v1", PORTED + _PEN * (name == "Pen"))
         for name in _ADROIT
         for data in ("", "-human", "-cloned", "-expert")  # D4RL named its data sets as environments
         for version in (0, 1)

@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rollscope.envs.families.packages import is_foreign
 from rollscope.envs.families.registered import maker_of
 from rollscope.envs.old_gym import modernise
 from rollscope.envs.success import SuccessRule
@@ -18,8 +19,6 @@ from rollscope.envs.task import Family, Match, Task
 
 NAME = "Your own"
 LIVE_SUFFIX = " (Python)"
-# Their current tasks are catalogued; what else they register is retired or needs other packages.
-_CATALOGUED_PACKAGES = ("gymnasium.", "ale_py", "rollscope.")
 REGISTERED: dict[str, Task] = {}
 LIVE: dict[tuple[str, str], Task] = {}
 """By id and fingerprint, so that a run's video replays its own object and not the latest of that id."""
@@ -94,32 +93,21 @@ def _from_old_gym(env_id: str) -> Task | None:
     return Task(env_id, NAME, make, spec.max_episode_steps, success=None)
 
 
-def _is_foreign(spec: Any) -> bool:
-    entry = spec.entry_point
-    module = entry if isinstance(entry, str) else getattr(entry, "__module__", "")
-    return entry is not None and not module.startswith(_CATALOGUED_PACKAGES)
-
-
 class _Plugged(Family):
     def tasks(self) -> Sequence[Task]:
         foreign = [
             _from_gymnasium(spec)
             for spec in list(gym.registry.values())
-            if _is_foreign(spec) and not _is_robotics(spec) and spec.id not in REGISTERED
+            if is_foreign(spec) and spec.id not in REGISTERED
         ]
         return [*REGISTERED.values(), *foreign]
 
     def match(self, name: str) -> Match | None:
         # An id such as `module:Env-v0` is never in the registry, so no name can cause an import.
-        if name in gym.registry and _is_foreign(gym.registry[name]):
+        if name in gym.registry and is_foreign(gym.registry[name]):
             return Match(_from_gymnasium(gym.registry[name]))
         task = _from_old_gym(name)
         return None if task is None else Match(task)
-
-
-def _is_robotics(spec: Any) -> bool:
-    """Hundreds of ids appear once any robot task was built; listing them would bury the user's own."""
-    return str(spec.entry_point).startswith("gymnasium_robotics")
 
 
 FAMILY = _Plugged()

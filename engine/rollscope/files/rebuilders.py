@@ -14,6 +14,7 @@ from rollscope.files.records import Global, Record
 from rollscope.files.structure import require_keys
 
 _DTYPE_CODE = re.compile(r"[<>|=]?([biufcSUVO]\d{0,9}|[mM]8)")
+_JAX_ARRAY = "jax._src.array._reconstruct_array"
 _UNSIGNED = {"torch.uint16": "<u2", "torch.uint32": "<u4", "torch.uint64": "<u8"}
 
 
@@ -65,6 +66,14 @@ def _from_buffer(data: Any, kind: np.dtype[Any], shape: Any, order: Any, axes: A
     if order == "K" and axes is not None:
         return flat.reshape(shape).transpose(axes)
     return flat.reshape(shape, order=order)
+
+
+def _jax_array(_: Any, __: Any, state: tuple[Any, ...], *___: Any) -> np.ndarray | Record:
+    """JAX hands over the state of a NumPy array. Its own types, such as bfloat16, stay records."""
+    shape, kind, fortran, data = state[-4:]
+    if not isinstance(kind, np.dtype) or kind.kind not in "biufc" or not isinstance(data, bytes):
+        return Record(_JAX_ARRAY, state)
+    return _from_buffer(data, kind, shape, "F" if fortran else "C")
 
 
 def _checked(kind: Any) -> np.dtype[Any]:
@@ -149,6 +158,8 @@ REBUILDERS: dict[str, Callable[..., Any]] = {
     "numpy.dtype": dtype,
     "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _from_buffer,
+    _JAX_ARRAY: _jax_array,
+    "jax._src.device_array.reconstruct_device_array": _jax_array,
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _flagged_tensor,
     "torch._utils._rebuild_tensor_v3": _typed_tensor,

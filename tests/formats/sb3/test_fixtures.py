@@ -70,3 +70,12 @@ def test_a_zip_in_its_folder_brings_its_companions(fixtures):
     whole = load([folder]).card
     assert whole.unused == ("reference.json", "reference.npz")
     assert load([folder / "FetchReach-v1.zip"]).card == replace(whole, unused=())
+
+
+def test_a_frame_stack_and_missing_statistics_need_only_the_zip(fixtures):
+    folder = fixtures / "own-scripts"
+    checkpoint = load([folder / "sac-frame-stack" / "model.zip"])
+    expected = json.loads((folder / "sac-frame-stack" / "reference.json").read_text())["returns"]
+    played = driving.episodes(checkpoint, driving.env_spec(checkpoint, "Pendulum-v1"), None, 10)
+    np.testing.assert_allclose([episode.total_reward for episode in played], expected, atol=0.01)
+    assert load([folder / "sac-statistics-missing" / "model.zip"]).card.needs

@@ -232,3 +232,16 @@ def test_wrappers_are_dropped_warned_about_or_asked_for(tmp_path, monkeypatch):
     write_zoo(tmp_path, "Pendulum-v1", env_wrapper=[{TIME_FEATURE: {"speed": 2}}])
     with pytest.raises(BadInput, match="speed"):
         load([tmp_path]).require_ready()
+
+
+def test_a_frame_stack_is_inferred_only_from_evidence(tmp_path):
+    def stacked(algorithm, env, name="model.zip"):
+        make_model(algorithm, VecFrameStack(DummyVecEnv([lambda: env]), 3)).learn(8).save(tmp_path / name)
+        card = load([tmp_path / name]).card
+        return next((one.value, one.likely) for one in card.settings if one.key == "frame_stack")
+
+    unbounded = Noise(spaces.Box(-np.inf, np.inf, (2,)), spaces.Box(-1, 1, (2,)))
+    assert stacked(PPO, gym.make("CartPole-v1"))[0] == "3"
+    assert stacked(PPO, gym.make("MountainCar-v0"), "MountainCar-v0.zip")[0] == "3"
+    assert stacked(SAC, unbounded)[0] == "3"
+    assert stacked(PPO, unbounded) == ("1", ("1", "2", "3", "6"))

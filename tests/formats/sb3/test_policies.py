@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, RecurrentPPO
 from scipy import stats
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -217,10 +217,9 @@ def test_custom_code_is_refused_by_name(tmp_path):
         (make_model(PPO, options={"features_extractor_class": Doubling}), "feature extractor .*Doubling"),
         (make_model(PPO, policy=Contrary), "custom policy .*Contrary"),
         (make_model(PPO, options={"activation_fn": ReLU}), "custom activation .*ReLU"),
-        (make_model(MaskablePPO, Noise(actions=CHOICE)), "MaskablePPO"),
     ]:
         model.save(tmp_path / "model.zip")
-        with pytest.raises(BadInput, match=cause):
+        with pytest.raises(BadInput, match=f"{cause}.*--trust.*--policy"):
             load([tmp_path]).require_ready()
 
 

@@ -227,9 +227,6 @@ def test_damage_is_named(run):
 
 def test_fragments_are_named(trained, tmp_path):
     with zipfile.ZipFile(trained / "Pendulum-v1.zip") as archive:
-        with pytest.raises(BadInput, match="without its settings"):
-            load([archive.extract("policy.pth", tmp_path)])
-        (tmp_path / "policy.pth").unlink()
         archive.extract("data", tmp_path)
     with pytest.raises(BadInput, match="statistics, but no policy"):
         load([trained / "Pendulum-v1" / "vecnormalize.pkl"])

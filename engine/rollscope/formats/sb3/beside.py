@@ -15,6 +15,8 @@ from rollscope.files.links import is_file
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.runs import label_of
 
+# SBX keeps its weights in `data`, but still writes the second.
+_WEIGHTS = {"policy.pth", "pytorch_variables.pth"}
 _SNAPSHOT = re.compile(r"best_model|(.*)_(\d+)_steps")
 
 
@@ -69,6 +71,6 @@ def _has_zoo_files(folder: Path) -> bool:
 def _is_model(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return {"data", "policy.pth"} <= set(archive.namelist())
+            return "data" in (names := set(archive.namelist())) and not _WEIGHTS.isdisjoint(names)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return False

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from gymnasium import spaces
 
@@ -16,6 +16,7 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.settings.reading import Settings, read_settings
 from rollscope.checkpoints.settings.wrappers import Preprocessing, translate
 from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.envs.preprocessing.action_masks import OBSERVATION
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
@@ -26,17 +27,22 @@ from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.architecture import Architecture, architecture_of
 from rollscope.formats.sb3.beside import companions_on_disk
 from rollscope.formats.sb3.contacts import settle_contact_forces
-from rollscope.formats.sb3.inferred_wrappers import infer_preprocessing, stack_step
+from rollscope.formats.sb3.inferred_wrappers import infer_preprocessing
+from rollscope.formats.sb3.masks import ask_if_masked, behind_mask
 from rollscope.formats.sb3.model import Family, SavedModel, read_model
 from rollscope.formats.sb3.observations import Part, layout_of, parts_of
 from rollscope.formats.sb3.originals import original_among, original_on_disk
 from rollscope.formats.sb3.policy import BOUNDS, VALUE, build_policy
+from rollscope.formats.sb3.policy_models import in_spaces, open_layouts, read_policy_model
 from rollscope.formats.sb3.records import records_of, with_reward_scale
-from rollscope.formats.sb3.runs import Zip, find_runs, zips_in
+from rollscope.formats.sb3.runs import Zip, find_runs, policy_files_in, zips_in
+from rollscope.formats.sb3.sbx import read_sbx_model, sbx_architecture
 from rollscope.formats.sb3.snapshots import choose_zip
+from rollscope.formats.sb3.stacks import stack_step
 from rollscope.formats.sb3.statistics import moments_for, settle_normalisation
 from rollscope.policies.layers import Dense
 from rollscope.policies.memory import LSTM
+from rollscope.policies.protocol import Policy, Setup
 
 _FOLDERS_SEARCHED = 3
 _FAMILIES: dict[str, Family] = {
@@ -55,7 +61,7 @@ _WRAPPERS_INFERRED = Doubt(
 class StableBaselines3(Format):
     name = "sb3"
     title = "Stable-Baselines3"
-    upload = "the model's .zip with its vecnormalize.pkl if it has one, or the run's RL Zoo folder"
+    upload = "the model's .zip or the policy's file, with any vecnormalize.pkl, or the run's RL Zoo folder"
     extras = "own"
 
     def find(self, bundle: Bundle) -> list[Found]:
@@ -72,10 +78,13 @@ class StableBaselines3(Format):
         return original_on_disk(export, allowed)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved, snapshots = choose_zip(zips_in(bundle), _broken(bundle), questions)
-        model = read_model(saved)
+        saved, snapshots = choose_zip(zips_in(bundle) or policy_files_in(bundle), _broken(bundle), questions)
+        if saved.is_policy_file:
+            model = read_policy_model(saved, questions)
+        else:
+            model = read_sbx_model(saved) if saved.is_sbx else read_model(saved)
         parts = parts_of(model)
-        architecture = architecture_of(model, parts)
+        architecture = sbx_architecture(model) if saved.is_sbx else architecture_of(model, parts)
         zoo = read_settings(bundle, saved.path, questions)
         _require_same_algorithm(zoo, model)
         records = tuple(records_of(model, saved, bundle))
@@ -84,15 +93,18 @@ class StableBaselines3(Format):
         env, preprocessing = _environment(bundle, saved, model, parts, zoo, statistics, questions)
         preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
         bounds = "match"
-        if isinstance(model.action_space, spaces.Box):
+        if isinstance(model.action_space, spaces.Box) and model.has_spaces:
             help = "What to do if the environment's range of actions is not the model's: match stops the run."
             bounds = questions.choose("action_bounds", help, BOUNDS, bounds)
         valued = bool(architecture.critics) or model.family == "q-network"
+        observations, actions = (
+            (layout_of(parts), Layout.of(model.action_space)) if model.has_spaces else open_layouts(model)
+        )
         card = Card(
-            self.title,
+            "SBX" if saved.is_sbx else self.title,
             model.algorithm,
-            layout_of(parts),
-            Layout.of(model.action_space),
+            observations,
+            actions,
             architecture.parameters,
             env=env,
             normalisation=normalisation.summary,
@@ -110,7 +122,16 @@ class StableBaselines3(Format):
             doubts=normalisation.doubts + (_WRAPPERS_INFERRED,) * _is_inferred(preprocessing),
             departure=normalisation.departure,
         )
-        return Reading(card, partial(build_policy, model, architecture, parts, statistics, bounds))
+        is_masked = ask_if_masked(model, questions)
+
+        def build(setup: Setup) -> Policy:
+            if model.has_spaces:
+                return build_policy(model, architecture, parts, statistics, bounds, setup)
+            offered: Any = setup.observation_space
+            placed = in_spaces(model, offered[OBSERVATION] if is_masked else offered, setup.action_space)
+            return build_policy(placed, architecture, parts_of(placed), statistics, bounds, setup)
+
+        return Reading(behind_mask(card, model) if is_masked else card, build)
 
 
 def _require_same_algorithm(zoo: Settings, model: SavedModel) -> None:
@@ -142,7 +163,7 @@ def _environment(
     else:
         # Zoo names the folder of its settings after the environment.
         folder = zoo.config.name.parent.name if zoo.config else ""
-        whole = (bundle.full_path(saved.data).parent, saved.path.parent / folder)
+        whole = (PurePosixPath(bundle.origin, saved.path), saved.path.parent / folder)
         paths = [PurePosixPath(*path.parts[-_FOLDERS_SEARCHED:]) for path in whole]
 
     if zoo.is_whole or zoo.wrappers or zoo.frame_stack > 1:
@@ -153,7 +174,7 @@ def _environment(
         tasks = [task for _, _, task in named_tasks(paths)]
         # Only a VecNormalize, whose spaces were compared with the model's, is evidence of a stack.
         shown = frames if statistics and statistics.saved else 1
-        preprocessing = infer_preprocessing(model.name, parts, actions, tasks, shown, questions)
+        preprocessing = infer_preprocessing(model, parts, tasks, shown, questions)
     stacks = [step.args.get("n_stack") for step in preprocessing.steps if step.name == "frame_stack"]
     if statistics and frames > 1 and frames not in stacks:
         raise BadInput(
@@ -195,5 +216,8 @@ def _details(
         yield "When sampling", "the same actions: this policy is deterministic"
     elif architecture.uses_sde:
         yield "When sampling", "state-dependent noise (gSDE)"
+    if saved.is_policy_file:
+        yield "Saved as", "a policy without its algorithm" if model.has_spaces else "a state_dict"
+        return
     version = bundle.get(saved.path / "_stable_baselines3_version")
     yield "Saved by", f"version {read_text(version).strip():.20}" if version else "a version before 1.0"

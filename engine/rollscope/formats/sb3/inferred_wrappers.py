@@ -14,7 +14,9 @@ from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.envs.task import Task
 from rollscope.errors import Notice
+from rollscope.formats.sb3.model import SavedModel
 from rollscope.formats.sb3.observations import Part, layout_of
+from rollscope.formats.sb3.stacks import frames_shown, possible_stacks, stack_step
 
 _ATARI_SCREEN = (84, 84)
 _MOST_FRAMES = 64
@@ -22,9 +24,8 @@ _ON_OFF = ("on", "off")
 
 
 def infer_preprocessing(
-    name: str,
+    model: SavedModel,
     parts: tuple[Part, ...],
-    actions: Layout,
     tasks: Sequence[Task],
     frames_after_statistics: int,
     questions: Questions,
@@ -34,7 +35,7 @@ def infer_preprocessing(
     `tasks` are those that the model's path names.
     """
     layout, steps, inferred = layout_of(parts), [], []
-    frames = frames_after_statistics
+    actions, frames = Layout.of(model.action_space), frames_after_statistics
 
     screen = parts[0].key is None and parts[0].transposed and layout.sizes[:2] == _ATARI_SCREEN
     if screen and actions.kind == "discrete":
@@ -47,15 +48,21 @@ def infer_preprocessing(
 
     if not all(isinstance(part.space, spaces.Box) for part in parts):
         return Preprocessing()
+    if frames == 1 and not steps:
+        frames = frames_shown(model, parts, tasks)
     origin = "the observation space" if frames > 1 else "default"
     help = "How many observations VecFrameStack joined in training."
-    frames = questions.integer("frame_stack", help, frames, 1, _MOST_FRAMES, origin)
+    usual, frames = str(frames), questions.integer("frame_stack", help, frames, 1, _MOST_FRAMES, origin)
+    if not steps and (others := possible_stacks(parts)):
+        # Unbounded observations show no stack. A trial keeps the only number that fits the environment.
+        likely = list(dict.fromkeys([usual, "1", *map(str, reversed(others))]))
+        questions.ask("frame_stack", help, default=usual, origin=origin, likely=likely)
 
     if _ends_like_time_feature(parts):
         stacked = [stack_step(frames)]
         timed = any_may_fit(tasks or catalogue.tasks(), layout, actions, [Step("time_feature"), *stacked])
-        likely = timed and not any_may_fit(tasks, layout, actions, stacked)
-        default = "on" if likely else "off"
+        is_likely = timed and not any_may_fit(tasks, layout, actions, stacked)
+        default = "on" if is_likely else "off"
         help = "Whether TimeFeatureWrapper appended the remaining time to the observation."
         if questions.choose("time_feature", help, _ON_OFF, default, "the observation space") == "on":
             steps.append(Step("time_feature"))
@@ -65,14 +72,12 @@ def infer_preprocessing(
         inferred.append(("frame_stack", f"a stack of {frames} frames"))
 
     guesses = " and ".join(text for key, text in inferred if not questions.answered(key))
-    message = f"{name} came without a config.yml. Its observation space suggests {guesses}, so that was used."
+    message = (
+        f"{model.name} came without a config.yml. Its observation space suggests {guesses}, so that was used."
+    )
     return Preprocessing(
         tuple(steps), warnings=(Notice("preprocessing-inferred", message),) if guesses else ()
     )
-
-
-def stack_step(frames: int) -> Step:
-    return Step("frame_stack", {"n_stack": frames})
 
 
 def _ends_like_time_feature(parts: Sequence[Part]) -> bool:

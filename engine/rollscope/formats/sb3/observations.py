@@ -10,8 +10,8 @@ from gymnasium import Space, spaces
 
 from rollscope.envs.preprocessing.zoo import is_channels_first, is_image
 from rollscope.envs.spaces import Layout
-from rollscope.errors import BadInput
-from rollscope.formats.sb3.model import EXPORT, SavedModel
+from rollscope.errors import USE_OWN_CODE, BadInput
+from rollscope.formats.sb3.model import SavedModel
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ def parts_of(model: SavedModel) -> tuple[Part, ...]:
         return _goal_parts(model)
     named: dict[Any, Space[Any]] = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
     if any(isinstance(part, spaces.Dict | spaces.Tuple) for part in named.values()):
-        raise BadInput(f"{model.name} has nested observations, which no stock policy reads. {EXPORT}")
+        raise BadInput(f"{model.name} has nested observations, which no stock policy reads. {USE_OWN_CODE}")
     return tuple(Part(key, part) for key, part in named.items())
 
 
 def _goal_parts(model: SavedModel) -> tuple[Part, ...]:
     last = model.last_observation
     if not isinstance(last, dict):
-        raise BadInput(f"{model.name} is a HER model that does not show the size of its goal. {EXPORT}")
+        raise BadInput(f"{model.name} is a HER model that does not show the size of its goal. {USE_OWN_CODE}")
     return tuple(
         Part(key, spaces.Box(-np.inf, np.inf, last[key].shape[1:]), read=key != "achieved_goal")
         for key in ("observation", "desired_goal", "achieved_goal")

@@ -45,7 +45,7 @@ def _choose(zips: Sequence[PurePath], export: PurePath) -> PurePath | None:
 def _if_normalised(zips: Sequence[Zip]) -> Original | None:
     # A zip that cannot be read, as with a custom policy, shows nothing.
     with suppress(BadInput), reading("the zip"):
-        for model in map(read_model, zips[:1]):
+        for model in (read_model(one) for one in zips[:1] if not one.is_sbx):
             if was_normalised(model, parts := parts_of(model)):
                 return Original(model.name, layout_of(parts).width)
     return None

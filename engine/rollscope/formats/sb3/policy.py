@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.checkpoints.statistics.moments import Statistics
+from rollscope.envs.preprocessing.action_masks import MASK, OBSERVATION, branches, has_mask
 from rollscope.errors import BadInput
 from rollscope.formats.sb3.architecture import Architecture, Tower
 from rollscope.formats.sb3.model import SavedModel
@@ -19,6 +20,7 @@ from rollscope.policies.activations import TANH
 from rollscope.policies.distributions import (
     SAC_LOG_STD,
     Bernoulli,
+    Categorical,
     EpsilonGreedy,
     Gaussian,
     StateDependentNoise,
@@ -44,11 +46,22 @@ def build_policy(
     action_bounds: str,
     setup: Setup,
 ) -> Policy:
+    is_masked = has_mask(setup.observation_space)
+
     def network(tower: Tower) -> Network:
         inputs = [_input(model, part, statistics, tower) for part in parts if part.read]
+        if is_masked:
+            inputs = [replace(one, steps=[Select(OBSERVATION), *one.steps]) for one in inputs]
         return Network(inputs, tower.layers, tower.head)
 
-    actor, shape = _acting(model, architecture, network(architecture.actor)), model.action_space.shape or ()
+    actor, shape = network(architecture.actor), model.action_space.shape or ()
+    # These two give a switch two logits, where the others give it one.
+    is_paired = model.is_sbx or model.algorithm == "MaskablePPO"
+    if is_masked or (is_paired and isinstance(model.action_space, spaces.MultiBinary)):
+        choice = Categorical(branches(model.action_space) if shape else (), MASK if is_masked else None)
+        actor = replace(actor, distribution=[choice])
+    else:
+        actor = _acting(model, architecture, actor)
     fitted = _fit_bounds(model, setup.action_space, action_bounds)
     actor = replace(actor, to_environment=[*fitted, Reshape(shape)] if len(shape) > 1 else fitted)
     if model.family in ("search", "deterministic-actor"):
@@ -62,7 +75,7 @@ def build_policy(
 
 def _input(model: SavedModel, part: Part, statistics: Statistics | None, tower: Tower) -> Input:
     steps: list[Stage] = [] if part.key is None else [Select(part.key)]
-    if isinstance(part.space, spaces.Discrete | spaces.MultiDiscrete):
+    if isinstance(part.space, spaces.Discrete | spaces.MultiDiscrete) and not model.is_sbx:
         return Input([*steps, Flatten(spaces.MultiDiscrete(list(part.layout.sizes)))])
     if statistics and (moments := moments_for(statistics, part)):
         mean, deviation, frames = moments
@@ -94,9 +107,10 @@ def _acting(model: SavedModel, architecture: Architecture, actor: Network) -> Ne
         stages.append(StateDependentNoise(spread, model.data.get("sde_sample_freq", -1)))
     elif log_std is not None or deviation:
         stages.append(Gaussian("layers" if log_std is None else log_std, SAC_LOG_STD))
-    if model.off_policy or model.options.get("squash_output", model.policy_class == "ARSPolicy"):
+    if model.off_policy or model.options.get("squash_output", model.policy_class.endswith(".ARSPolicy")):
         # An on-policy actor applies the tanh only as part of gSDE, whatever `squash_output` says.
         stages += [TANH] if model.family != "actor-critic" or architecture.uses_sde else []
+        stages += [Clip(-1, 1)] if model.is_sbx else []
         stages.append(stretch(*bounds(space)))
     else:
         stages.append(Clip(*bounds(space)))
@@ -123,6 +137,13 @@ def _fit_bounds(model: SavedModel, offered: Space[Any], answer: str) -> Stages:
     return [Affine(scale.ravel(), offered.low.ravel(), origin=saved.low.ravel())]
 
 
+def _rows(batch: Batch) -> Sequence[Batch]:
+    """Each as a batch of one."""
+    if not isinstance(batch, Mapping):
+        return batch[:, None]
+    return [dict(zip(batch, row, strict=True)) for row in zip(*map(_rows, batch.values()), strict=True)]
+
+
 class _Valued(NetworkPolicy):
     """A policy whose file also says what return it expects."""
 
@@ -146,12 +167,7 @@ class _Valued(NetworkPolicy):
         """Step by step, since an LSTM and a frame stack depend on the place in the episode."""
         policy = NetworkPolicy(network, self._setup)
         state, none = policy.start(Streams(())), np.zeros(1)
-        if isinstance(observations, Mapping):
-            columns = zip(*(values[:, None] for values in observations.values()), strict=True)
-            rows = [dict(zip(observations, row, strict=True)) for row in columns]
-        else:
-            rows = observations[:, None]
-        return np.concatenate([policy.act(row, none, none, state)[0] for row in rows])
+        return np.concatenate([policy.act(row, none, none, state)[0] for row in _rows(observations)])
 
     def _action_value(self, observations: Batch) -> np.ndarray:
         """Q of the deterministic action: the mean of TQC's quantiles, or else the lowest critic's."""

@@ -11,19 +11,17 @@ from pathlib import PurePosixPath
 from rollscope.checkpoints.extras import is_named_after
 from rollscope.checkpoints.format import Found
 from rollscope.checkpoints.statistics.files import is_vec_normalize
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
-from rollscope.files.pickles import is_torch_file, mentions
 from rollscope.formats.sb3 import companions
+from rollscope.formats.sb3.policy_files import is_policy_file
 
 _NUMBERED = re.compile(r"(.*?)(\d+)([_-]steps)?")
-_FEW_FILES = 10
-_LAYER_NAMES = ("mlp_extractor.", "actor.latent_pi.", "q_net.q_net.", "quantile_net.quantile_net.")
 
 
 @dataclass(frozen=True)
 class Zip:
-    """What `model.save` wrote, still packed or not."""
+    """What `model.save` wrote, still packed or not. A policy's own file stands in for all of it."""
 
     path: PurePosixPath
     data: File
@@ -31,6 +29,14 @@ class Zip:
     step: int | None
     started: bytes | None
     """When `learn` was called: the same in everything that one call saved."""
+
+    @property
+    def is_policy_file(self) -> bool:
+        return self.path == self.weights.name
+
+    @property
+    def is_sbx(self) -> bool:
+        return self.weights == self.data and not self.is_policy_file
 
     @property
     def title(self) -> str:
@@ -57,7 +63,7 @@ class Zip:
 
 def label_of(name: str) -> str:
     """A file's name without its extension, letter case, or the number that a second download gets."""
-    return re.sub(r"( ?\(\d+\))?(\.zip)?$", "", name.lower(), count=1)
+    return re.sub(r"( ?\(\d+\))?(\.zip|\.pth?)?$", "", name.lower(), count=1)
 
 
 def zips_in(bundle: Bundle) -> list[Zip]:
@@ -65,9 +71,12 @@ def zips_in(bundle: Bundle) -> list[Zip]:
     zips = []
     for (folder, name), data in by_name.items():
         weights = by_name.get((folder, "policy.pth"))
-        if name == "data" and weights and _describes_model(data):
+        if name == "data" and _describes_model(data):
             # Searched and not parsed, so that one damaged model does not hide its neighbours.
             text = data.read()
+            weights = weights or (data if re.search(rb'"(actor|qf)_state":', text) else None)
+            if weights is None:
+                continue
             step = re.search(rb'"num_timesteps":\s*(\d+)', text)
             started = re.search(rb'"start_time":\s*([\d.e+]+)', text)
             zips.append(
@@ -78,13 +87,19 @@ def zips_in(bundle: Bundle) -> list[Zip]:
     return [one for one in zips if f"{one.path}.zip" not in packed]
 
 
+def policy_files_in(bundle: Bundle) -> list[Zip]:
+    unpacked = {file.name.parent for file in bundle.named("data") if _describes_model(file)}
+    files = (file for file in bundle if not (file.name.parent in unpacked and companions.is_zip_member(file)))
+    return [Zip(file.name, file, file, None, None) for file in files if is_policy_file(file)]
+
+
 def _describes_model(file: File) -> bool:
     head = file.head(1 << 16)
     return b'"policy_class"' in head or b'":serialized:"' in head
 
 
 def find_runs(bundle: Bundle) -> list[Found]:
-    zips = zips_in(bundle)
+    zips = [*zips_in(bundle), *policy_files_in(bundle)]
     if not zips:
         _refuse_fragments(bundle)
         return []
@@ -92,7 +107,12 @@ def find_runs(bundle: Bundle) -> list[Found]:
     for one in zips:
         by_folder[one.path.parent].append(one)
     zoo_folders = {file.name.parent for file in bundle if companions.is_zoo_file(file)}
-    runs = [run for neighbours in by_folder.values() for run in _group(neighbours, zoo_folders)]
+    runs = [
+        run
+        for neighbours in by_folder.values()
+        for kind in (False, True)
+        for run in _group([one for one in neighbours if one.is_policy_file == kind], zoo_folders)
+    ]
 
     members: dict[PurePosixPath, list[File]] = defaultdict(list)
     for file in bundle:
@@ -102,6 +122,7 @@ def find_runs(bundle: Bundle) -> list[Found]:
         # Optimiser states are claimed too, or a later format would take them for policies.
         places = {place for one in run for place in (one.path, one.path.parent / one.path.stem)}
         own = [file for place in places for file in members[place] if companions.is_zip_member(file)]
+        own = [one.weights for one in run] if run[0].is_policy_file else own
         alone = len(by_folder[run[0].path.parent]) == len(run)
         found.append(Found(_path(run, extra, alone), tuple(dict.fromkeys([*own, *extra]))))
     return found
@@ -109,6 +130,8 @@ def find_runs(bundle: Bundle) -> list[Found]:
 
 def _group(zips: Sequence[Zip], zoo_folders: set[PurePosixPath]) -> list[list[Zip]]:
     """The runs among the models of one folder: numbered series, each with its best and its final model."""
+    if not zips:
+        return []
     series: dict[str, list[Zip]] = defaultdict(list)
     for one in zips:
         if one.numbering:
@@ -182,18 +205,10 @@ def _refuse_fragments(bundle: Bundle) -> None:
         if file.name.name == "data" and bundle.get(file.name.with_name("parameter_list")):
             raise BadInput(
                 f"{file.name.parent} was saved by Stable-Baselines 2 (TensorFlow), which is not supported. "
-                "Export the policy to ONNX and add that file instead."
+                + USE_OWN_CODE
             )
         if file.name.name == "data" and _describes_model(file):
             raise BadInput(f"{file} describes a model, but policy.pth is missing. Add the whole zip.")
-    if len(bundle) > _FEW_FILES:
-        return
-    for file in bundle:
-        if is_torch_file(file) and mentions(file, *_LAYER_NAMES, within=1 << 14):
-            raise BadInput(
-                f"{file} holds the weights of a Stable-Baselines3 policy without its settings. "
-                "Add the zip that model.save() writes."
-            )
         if is_vec_normalize(file) and len(bundle) == 1:
             raise BadInput(
                 f"{file} holds VecNormalize statistics, but no policy. Add it with the model's zip."

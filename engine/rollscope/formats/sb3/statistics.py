@@ -29,12 +29,12 @@ from rollscope.files.bundle import Bundle, File, nearest
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.last_observations import was_normalised
 from rollscope.formats.sb3.model import SavedModel
-from rollscope.formats.sb3.observations import Part
+from rollscope.formats.sb3.observations import Part, layout_of
 from rollscope.formats.sb3.runs import Zip
 
 _OWN = "Add the statistics that were saved with this model."
 _UNKNOWN = Doubt(
-    "The model may have been trained behind VecNormalize, which its zip does not show.",
+    "The model may have been trained behind VecNormalize, which its file does not show.",
     "Add its vecnormalize.pkl.",
     serious=True,
 )
@@ -70,7 +70,7 @@ def moments_for(statistics: Statistics, part: Part) -> tuple[np.ndarray, np.ndar
 def settle_normalisation(
     model: SavedModel,
     saved: Zip,
-    parts: Sequence[Part],
+    parts: tuple[Part, ...],
     bundle: Bundle,
     settings: Settings,
     has_record: bool,
@@ -80,7 +80,11 @@ def settle_normalisation(
     # In a configuration that is not Zoo's, `normalize` may be about something else.
     if settings.normalised is not None and (settings.is_whole or trained is not False):
         trained = settings.normalised
-    found = [_checked(offer, model, parts) for offer in _offers(bundle, saved)]
+    original = bundle.sorting.original
+    if saved.is_policy_file and original and original.width == layout_of(parts).width:
+        trained = True
+    offered = [model.statistics] if model.statistics else _offers(bundle, saved)
+    found = [_checked(offer, model, parts) for offer in offered]
     if not any(offer.statistics for offer in found):
         # The nearest do not fit, and the user may have named others.
         general = (file for file in bundle if is_vec_normalize(file) and _step_in_name(file) is None)
@@ -90,13 +94,11 @@ def settle_normalisation(
         one.problem for one in found if one.problem and one.is_meant and not bundle.is_contested(one.files[0])
     ]
     if not usable and trained is None and not problems:
-        if (
-            settings.is_whole
-            or not saved.step
-            or not any(isinstance(part.space, spaces.Box) for part in parts)
-        ):
+        if settings.is_whole or not any(isinstance(part.space, spaces.Box) for part in parts):
             return Normalisation("none")
-        return _unknown(model, has_record, questions)
+        if saved.is_policy_file:
+            return _unrecorded(model)
+        return _unknown(model, has_record, questions) if saved.step else Normalisation("none")
     if not usable:
         if trained is False:
             return Normalisation("none")
@@ -126,6 +128,16 @@ def settle_normalisation(
     if trained is None and default is None:
         return Normalisation("none", doubts=(_UNKNOWN,))
     return Normalisation("none", warnings=(skipped(model.name),), departure=SKIPPED)
+
+
+def _unrecorded(model: SavedModel) -> Normalisation:
+    if any("features_extractor.normalize." in key for key in model.weights):
+        return Normalisation("inside the network")
+    message = (
+        f"{model.name} does not show whether it was trained behind VecNormalize, and ran without statistics. "
+        "If it was, add its vecnormalize.pkl."
+    )
+    return Normalisation("none found", warnings=(Notice("statistics-unknown", message),), doubts=(_UNKNOWN,))
 
 
 def _unknown(model: SavedModel, has_record: bool, questions: Questions) -> Normalisation:
@@ -193,7 +205,9 @@ def _offers(bundle: Bundle, saved: Zip) -> list[Offer]:
     exact = [file for file, at in stepped.items() if at == step]
     general = [file for file in files if file not in stepped]
     closest = sorted(stepped, key=lambda file: abs(stepped[file] - step))[:1]
-    others = (file for file in bundle if file not in files and not companions.is_zip_member(file))
+    others = (
+        one for one in bundle if one not in (*files, saved.weights) and not companions.is_zip_member(one)
+    )
     return offers(nearest(exact or general or closest, saved.path)) or offers(others)
 
 
@@ -218,7 +232,8 @@ def _checked(offer: Offer, model: SavedModel, parts: Sequence[Part]) -> Offer:
 def _require_same_spaces(statistics: Statistics, model: SavedModel, parts: Sequence[Part]) -> None:
     """A `VecNormalize` keeps its environment's spaces. Only a frame stack may lie behind it."""
     saved = statistics.saved or {}
-    if model.joins_goal or saved.get("observation_space") is None or saved.get("action_space") is None:
+    is_comparable = model.has_spaces and not model.joins_goal
+    if not is_comparable or saved.get("observation_space") is None or saved.get("action_space") is None:
         return
     observations, actions = (
         rebuild_space(saved[key], statistics.name) for key in ("observation_space", "action_space")
@@ -242,6 +257,8 @@ def _require_same_spaces(statistics: Statistics, model: SavedModel, parts: Seque
 
 
 def _saved_together(offer: Offer, model: SavedModel, saved: Zip, parts: Sequence[Part]) -> bool:
+    if offer.files == (saved.weights,):
+        return True
     step = _step_in_name(offer.files[0])
     if step is not None:
         return step in (saved.step, (saved.numbering or ("", None))[1])

@@ -80,7 +80,7 @@ class SavedModel:
 
     def episode_returns(self) -> list[float]:
         """Of the last episodes of training, oldest first. There are none without a `Monitor` wrapper."""
-        return [float(episode["r"]) for episode in decode(self.data.get("ep_info_buffer"), self.name) or ()]
+        return [float(episode["r"]) for episode in _decode(self.data.get("ep_info_buffer"), self.name) or ()]
 
     @property
     def is_sbx(self) -> bool:
@@ -125,8 +125,8 @@ def model_from(
         _algorithm(algorithm, data),
         policy_class,
         activation,
-        rebuild_space(decode(data["observation_space"], name), name),
-        rebuild_space(decode(data["action_space"], name), name),
+        rebuild_space(_decode(data["observation_space"], name), name),
+        rebuild_space(_decode(data["action_space"], name), name),
         weights,
         data,
         _observations(data.get("_last_obs"), name),
@@ -134,19 +134,19 @@ def model_from(
     )
 
 
-def decode(entry: Any, name: str) -> Any:
+def _decode(entry: Any, name: str) -> Any:
     if isinstance(entry, dict) and ":serialized:" in entry:
         return unpickle(base64.b64decode(entry[":serialized:"]), name)
     return entry
 
 
 def _observations(entry: Any, name: str) -> Any:
-    batch = decode(entry, name)
+    batch = _decode(entry, name)
     return batch if isinstance(batch, np.ndarray | dict) else None
 
 
 def _policy_class(entry: Mapping[str, Any], name: str) -> str:
-    value = decode(entry, name)
+    value = _decode(entry, name)
     if isinstance(value, Global):
         dotted = value.name
     else:

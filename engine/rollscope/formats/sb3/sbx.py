@@ -13,7 +13,7 @@ from rollscope.errors import USE_OWN_CODE
 from rollscope.files.records import Global, Record
 from rollscope.files.text import read_json
 from rollscope.formats.sb3.architecture import Architecture, Tower
-from rollscope.formats.sb3.model import Family, SavedModel, custom_code, decode, model_from
+from rollscope.formats.sb3.model import Family, SavedModel, _decode, custom_code, model_from
 from rollscope.formats.sb3.runs import Zip
 from rollscope.policies.activations import NAMES, Activation
 from rollscope.policies.backend import Backend
@@ -35,7 +35,7 @@ _EPSILONS = {"LayerNorm": 1e-6, "BatchNorm": 1e-5, "BatchRenorm": 1e-3}
 
 def read_sbx_model(saved: Zip) -> SavedModel:
     name, data = saved.title, read_json(saved.data)
-    policy = decode(data["policy"], name)
+    policy = _decode(data["policy"], name)
     if policy.name.rpartition(".")[0] not in _POLICIES:
         raise custom_code(name, "policy", policy.name, "SBX")
     family, algorithm = _POLICIES[policy.name.rpartition(".")[0]]

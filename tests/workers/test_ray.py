@@ -15,11 +15,14 @@ import psutil
 import pytest
 
 import rollscope
+from rollscope.checkpoints import permission
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
 from rollscope.jobs.planning import Request
 from rollscope.plugins import loading
+from rollscope.workspace import allow_code, paths
 from rollscope.workspace.workspace import Workspace
+from tests.own_code.looping import returns_of
 from tests.working import EXAMPLES, bits, is_gone, played, run_command, start, wait_until
 
 pytest_plugins = ["tests.working"]
@@ -116,6 +119,18 @@ def test_the_command_plays_on_the_cluster_and_films_here(cluster):
     there = run_command(*words, "--ray", cluster.address, "--videos", 1)
     assert there.status == 0 and Path(there.json["videos"][0]).is_file()
     assert there.json["episodes"] == rollscope.evaluate(POLICY, episodes=3, horizon=20, workers=1).episodes
+
+
+def test_the_operators_function_is_sent_with_the_modules_beside_it(remote, tmp_path, monkeypatch):
+    monkeypatch.setattr(permission, "_allowed", set())
+    (tmp_path / "rule.py").write_text("def act(observation): return observation[2] > 0")
+    (tmp_path / "mine.py").write_text(
+        f"from rule import act\ndef load(path): assert not __file__.startswith({str(tmp_path)!r}); return act"
+    )
+    checkpoint = paths.load([tmp_path / "rule.py"], {}, code=allow_code(f"{tmp_path}/mine.py:load"))
+    run = start(remote, checkpoint, Request("CartPole-v1", episodes=1))
+    remote.play(run.id)
+    assert remote.results.get(run.id).returns.tolist() == returns_of(lambda x: int(x[2] > 0), episodes=1)
 
 
 def test_the_cluster_is_the_judge_of_gpus(remote, witness, tmp_path):

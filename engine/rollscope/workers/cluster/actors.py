@@ -17,7 +17,7 @@ from ray.exceptions import RayError
 from rollscope.errors import RunFailed
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.workers.cluster.node import ClusterNode
-from rollscope.workers.cluster.parcels import Plugin, pack_plugin
+from rollscope.workers.cluster.parcels import Plugin, pack_code, pack_plugin
 from rollscope.workers.confinement import Confinement
 from rollscope.workers.executor import (
     Cancelled,
@@ -168,15 +168,17 @@ class _Handle:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
+        jobs = [value for value in args if isinstance(value, Job)]
+        code = pack_code(jobs[0]) if jobs else None
         try:
-            files, plugins = self._cluster.send([value for value in args if isinstance(value, Job)])
+            files, plugins = self._cluster.send(jobs)
         except RayError as error:
             raise RunFailed(f"The checkpoint could not be sent to Ray: {_last_line(error)}") from None
         # Ray shows an actor only the GPU that it was given.
         moved = [on_device(value, "cuda:0") if self._kind.gpu else value for value in args]
         self.actor = self.actor or self._cluster.take(self._kind, watch)
         try:
-            reply = self.actor.call.remote(function, moved, kwargs, files, plugins, watch.patience_s)
+            reply = self.actor.call.remote(function, moved, kwargs, files, plugins, code, watch.patience_s)
             kind, value = self._await(reply, watch)
         except BaseException as error:
             actor, self.actor = self.actor, None

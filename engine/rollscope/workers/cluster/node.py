@@ -18,9 +18,10 @@ import platformdirs
 import ray
 from filelock import FileLock
 
+from rollscope.checkpoints.permission import take_over
 from rollscope.errors import BadInput, RollscopeError
 from rollscope.plugins.loading import load_plugins
-from rollscope.workers.cluster.parcels import Plugin, relocated
+from rollscope.workers.cluster.parcels import OwnCode, Plugin, relocated
 from rollscope.workers.confinement import Confinement
 from rollscope.workers.executor import Watch
 from rollscope.workers.gl import gl_environment
@@ -63,6 +64,7 @@ class ClusterNode:
         kwargs: Mapping[str, Any],
         files: Sequence[ray.ObjectRef],
         plugins: Sequence[Plugin],
+        code: OwnCode | None,
         patience_s: float | None,
     ) -> tuple[str, Any]:
         """An error that is meant for the user is returned, since Ray would wrap it in a traceback."""
@@ -75,7 +77,10 @@ class ClusterNode:
         try:
             self._load(plugins)
             here, cache = self._fetch(files), platformdirs.user_cache_path("rollscope")
-            args = [relocated(value, here, cache) if isinstance(value, Job) else value for value in args]
+            allowed = [code.unpack(self._folder)] if code else []
+            take_over(allowed)
+            format = allowed[0] if code and code.function else ""
+            args = [relocated(one, here, cache, format) if isinstance(one, Job) else one for one in args]
             with self._pool.worker() as worker:
                 return "result", worker.call(watch, function, *args, **kwargs)
         except RollscopeError as error:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
-from rollscope.workspace import Batch, Run, Workspace
+from rollscope.workspace import Batch, Run, Workspace, for_report
 from rollscope_dashboard.access.site import Site
 
 GONE = "This result does not exist here. It was deleted or has expired, or the link is incomplete."
@@ -78,7 +78,9 @@ class Visit:
         return [self._shown(results.get(run)) for run in results.runs(id)]
 
     def _shown(self, result: Result) -> Result:
-        return result.for_export() if self.offline else result
+        if not self.offline:
+            return result
+        return for_report(result.for_export(), self.workspace_of(result.run.id).folder)
 
     def has_policy(self, run: Run) -> bool:
         """Whether the run's policy can still play here, for a new episode or its diagnostics."""

@@ -13,10 +13,15 @@ class Attachments:
     def __init__(self, wanted: bool = True) -> None:
         self._left = _MOST_BYTES if wanted else 0
         self._wanted = wanted
+        self._seen: set[Path] = set()
         self.left_out = 0
         """How many videos did not fit."""
 
     def data_uri(self, video: Path) -> str | None:
+        """A video is held once, where it is first shown."""
+        if video in self._seen:
+            return None
+        self._seen.add(video)
         size = video.stat().st_size
         if size > self._left:
             self.left_out += self._wanted

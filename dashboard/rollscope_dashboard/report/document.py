@@ -39,12 +39,12 @@ def write_report(workspace: Workspace, ids: Sequence[str], target: Path, videos:
 
 def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: str = "recorded") -> str:
     """Several ids, or one batch with `compared`, make a comparison."""
-    results = list({result.run.id: result for id in ids for result in visit.results(id)}.values())
     if videos == "showcase":
-        _record_showcase(visit, results)
+        _record_showcase(visit, _results(visit, ids))
     attachments = Attachments(videos != "none")
     place = {key: visit.place[key] for key in ("seed", "metric") if key in visit.place}
     visit = replace(visit, place={**place, "seeds": "all", "curves": "1"}, embed=attachments.data_uri)
+    results = _results(visit, ids)
     if len(results) > 1 and (compared or len(ids) > 1):
         title, sections = "Comparison", comparison_of(visit, ids)
     else:
@@ -66,6 +66,10 @@ def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: 
             script=Markup(script.replace("</script", "<\\/script")),
         )
     )
+
+
+def _results(visit: Visit, ids: Sequence[str]) -> list[Result]:
+    return list({result.run.id: result for id in ids for result in visit.results(id)}.values())
 
 
 def _appendix(visit: Visit, results: Sequence[Result]) -> list[Section]:

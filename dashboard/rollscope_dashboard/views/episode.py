@@ -84,6 +84,10 @@ def showcase(visit: Visit, result: Result, on_its_page: bool = True) -> Markup:
         labels |= {
             seed: "" for seed in visit.workspace_of(run.id).recorder.recorded_seeds(run) if seed not in labels
         }
+        # The open episode has its video further down.
+        labels = {
+            seed: label for seed, label in labels.items() if seed != visit.whole("seed") or not on_its_page
+        }
     return _gallery(
         visit,
         "Episodes worth watching",

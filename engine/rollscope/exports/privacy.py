@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
@@ -13,6 +14,19 @@ from rollscope.checkpoints.permission import flags_for
 from rollscope.files.bundle import Sorting
 from rollscope.store.runs import Run
 from rollscope.store.serialise import from_json, to_json
+
+
+def for_report(result: Result, data_folder: Path) -> Result:
+    """Its command names the files as they lie in their own folder, and its logs can still be read."""
+    run, source = result.run, result.run.source
+    local = [PurePath(one) for one in source.given if PurePath(one).is_absolute()]
+    shared = os.path.commonpath([one.parent for one in local]) if local else ""
+    given = tuple(os.path.relpath(one, shared) if PurePath(one) in local else one for one in source.given)
+    bare = without_paths(result, data_folder)
+    path = bare.run.source.path if local else source.path
+    named = replace(bare.run.source, path=path, files=source.files, given=given)
+    plugins = tuple(PurePath(one).name for one in run.plugins)
+    return replace(bare, run=replace(bare.run, source=named, plugins=plugins))
 
 
 def without_paths(result: Result, data_folder: Path) -> Result:

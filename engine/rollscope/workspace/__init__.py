@@ -13,6 +13,7 @@ from rollscope.envs.arguments import argument_line, parse_argument_line, parse_a
 from rollscope.envs.catalogue import environments, is_listed
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
+from rollscope.exports.privacy import for_report
 from rollscope.exports.target import replacing
 from rollscope.files import limits
 from rollscope.files.bundle import bundle_of

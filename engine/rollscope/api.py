@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -218,8 +219,12 @@ def _allow(policy: Any, trust: Any) -> Code:
 def _read(
     paths: Sequence[_Path], answers: Mapping[str, str], data_dir: _Path | None, code: Code
 ) -> checkpoints.Checkpoint:
-    checkpoint = load_paths(paths, answers, data_dir, code)
-    _ = checkpoint.card  # so that a file that cannot be read is reported here
+    try:
+        checkpoint = load_paths(paths, answers, data_dir, code)
+        _ = checkpoint.card  # so that a file that cannot be read is reported here
+    except BadInput as error:
+        message = re.sub(r"--policy (\S+:\w+)", r'policy="\1"', str(error)).replace("--trust", "trust=True")
+        raise BadInput(message) from error.__cause__
     return checkpoint
 
 

@@ -18,7 +18,7 @@ from torch import nn
 from rollscope.checkpoints.checkpoint import load
 from rollscope.checkpoints.registry import formats
 from rollscope.checkpoints.unrecognised import explain_unrecognised
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import gather
 
 DATA = Path(__file__).parents[1] / "data" / "mlagents"
@@ -124,10 +124,12 @@ SOUND = {
         "picture",
     ),
     "video": ("x", lambda: b"\x00\x00\x00\x20ftypisom", "video"),
-    "python": ("train.txt", lambda: b'"""Trains."""\nimport torch\n', "Python source.*--plugin"),
+    "python": ("train.txt", lambda: b'"""Trains."""\nimport torch\n', "Python source"),
     "text": ("notes", lambda: b"Remember the seeds.", "plain text"),
     "noise": ("x.bin", lambda: np.random.default_rng(0).bytes(999), "no kind"),
 }
+
+NO_POLICY = ("optimiser", "nested optimiser", "buffer", "experience", "statistics", "picture", "video")
 
 
 def explain(folder, files):
@@ -143,9 +145,8 @@ def test_a_file_is_named_with_what_it_seems_to_be(tmp_path, case):
     message = explain(tmp_path, {name: make()})
     assert name in message.splitlines()[0]
     assert re.search(expected, message.splitlines()[0])
-    assert ("torch.onnx.export" in message and "Unity ML-Agents: the results folder" in message) == (
-        case in SOUND
-    )
+    assert ("Rollscope reads: Stable-Baselines3, " in message) == (case in SOUND)
+    assert message.endswith(USE_OWN_CODE) == (case in SOUND and case not in NO_POLICY)
 
 
 @pytest.mark.parametrize("case", BROKEN)

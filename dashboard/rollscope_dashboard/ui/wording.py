@@ -10,6 +10,7 @@ from rollscope.analysis.comparison import Pair, labels
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.record import spread
 from rollscope.analysis.result import Result
+from rollscope.errors import USE_OWN_CODE
 from rollscope.stats.differences import Difference
 from rollscope.workspace import Card, EnvSpec, Run, SuccessRule
 
@@ -17,6 +18,10 @@ NONE = "–"
 WITHHELD = "withheld"
 FROM_A_SCRIPT = (
     "This run used objects of a Python script, so no command repeats it. Call rollscope.evaluate there again."
+)
+_OWN_CODE = (
+    "Your own code can load it on your own machine: run `rollscope eval PATH --policy FILE.py:NAME`, where "
+    "NAME(path) returns a function from an observation to an action."
 )
 _FLAG_HINT = re.compile(r" \(--[^)]*\)")
 OCCASIONS = {
@@ -62,7 +67,7 @@ def card_rows(card: Card) -> list[tuple[str, str]]:
         ("Algorithm", card.algorithm),
         ("Observations", str(card.observations or "any")),
         ("Actions", str(card.actions or "any")),
-        ("Parameters", f"{card.parameters:,}"),
+        ("Parameters", "not counted" if card.workload == "python" else f"{card.parameters:,}"),
         ("Environment", env),
         ("Normalisation", card.normalisation),
         *card.details,
@@ -80,6 +85,7 @@ def card_rows(card: Card) -> list[tuple[str, str]]:
 
 def for_page(message: str) -> str:
     """An engine's message without its hints for the command line."""
+    message = message.replace(USE_OWN_CODE, _OWN_CODE)
     return _FLAG_HINT.sub("", message).replace(" with --env", "")
 
 

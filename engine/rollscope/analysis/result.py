@@ -13,6 +13,7 @@ from rollscope.checkpoints.checkpoint import BASELINE
 from rollscope.envs import catalogue
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
 from rollscope.errors import BadInput, Notice
+from rollscope.formats.own_code import sources
 from rollscope.jobs.controls import disputed, is_cut_otherwise
 from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.stats.agreement import Sample
@@ -190,7 +191,9 @@ class Result:
     @property
     def simulators(self) -> list[str]:
         return [
-            f"{name} {version}" for name, version in self.run.versions.items() if name not in _NOT_SIMULATORS
+            f"{name} {version}"
+            for name, version in self.run.versions.items()
+            if name not in _NOT_SIMULATORS and not name.startswith(sources.PREFIX)
         ]
 
     @property

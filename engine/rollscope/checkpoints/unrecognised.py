@@ -13,8 +13,9 @@ import numpy as np
 
 from rollscope.checkpoints.format import Format
 from rollscope.checkpoints.weights import as_weights, list_shapes
-from rollscope.errors import BadInput, HoldsCode
+from rollscope.errors import USE_OWN_CODE, BadInput, HoldsCode
 from rollscope.files import arrays, onnx_models, pickles, safetensor_files, tensorflow_checkpoints
+from rollscope.files.archives import is_torch_zip, member_names
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.damage import reading
 from rollscope.files.records import Record
@@ -25,12 +26,6 @@ _MOST_OPENED = 8
 _LARGEST_OPENED = 256 << 20
 _DEEPEST = 4
 _MOST_ENTRIES = 10_000
-
-_HOW_TO_EXPORT = (
-    "Any other policy can come as ONNX. From PyTorch: "
-    'torch.onnx.export(policy.eval(), (observations,), "policy.onnx", external_data=False). '
-    "From TensorFlow or Keras use tf2onnx, and from JAX use jax2onnx."
-)
 
 
 class Concern(IntEnum):
@@ -48,18 +43,21 @@ class Verdict:
     concern: Concern
     text: str
     """Follows the file's name."""
+    is_useless: bool = False
+    """It is sound, but known to hold no policy."""
+
+    @property
+    def is_loadable(self) -> bool:
+        return self.concern != Concern.BROKEN and not self.is_useless
 
 
 _ADD_POLICY = "Add the checkpoint that training saved with it."
 _CUT_OFF = "is cut off or damaged. Copy it again, or wait until training has finished writing it."
-_EXPORT = "Export the policy to ONNX."
 _BUFFER = Verdict(
-    Concern.COMPANION, f"is a replay buffer or recorded experience, not a policy. {_ADD_POLICY}"
+    Concern.COMPANION, f"is a replay buffer or recorded experience, not a policy. {_ADD_POLICY}", True
 )
-_STATISTICS = Verdict(Concern.COMPANION, f"holds VecNormalize statistics, but no policy. {_ADD_POLICY}")
-_JAX = Verdict(
-    Concern.FOREIGN, f"holds JAX or Flax parameters, without the network that uses them. {_EXPORT}"
-)
+_STATISTICS = Verdict(Concern.COMPANION, f"holds VecNormalize statistics, but no policy. {_ADD_POLICY}", True)
+_JAX = Verdict(Concern.FOREIGN, "holds JAX or Flax parameters, without the network that uses them.")
 _BY_KIND: dict[Kind, tuple[Concern, str]] = {
     **{kind: (Concern.BROKEN, text) for kind, text in PLACEHOLDERS.items()},
     "zeros": (Concern.BROKEN, "starts with nothing but zeros, as an interrupted copy does. Copy it again."),
@@ -76,27 +74,17 @@ _BY_KIND: dict[Kind, tuple[Concern, str]] = {
     ),
     "7z": (Concern.BROKEN, "is a 7z archive, which is not opened. Unpack it, or pack it as .zip or .tar.gz."),
     "zstd": (Concern.BROKEN, "is compressed with Zstandard or LZ4. Decompress it and add the result."),
-    "hdf5": (Concern.FOREIGN, f"is an HDF5 file, such as a Keras model or a data set. {_EXPORT}"),
-    "tflite": (Concern.FOREIGN, f"is a TensorFlow Lite model. {_EXPORT}"),
-    "tensorflow": (
-        Concern.FOREIGN,
-        f"is a TensorFlow graph or SavedModel, but not from ML-Agents. {_EXPORT}",
-    ),
+    "hdf5": (Concern.FOREIGN, "is an HDF5 file, such as a Keras model or a data set."),
+    "tflite": (Concern.FOREIGN, "is a TensorFlow Lite model."),
+    "tensorflow": (Concern.FOREIGN, "is a TensorFlow graph or SavedModel, but not from ML-Agents."),
     "flax": (_JAX.concern, _JAX.text),
     "ort": (Concern.FOREIGN, "is in onnxruntime's own format. Upload the .onnx file that it was made from."),
     "sentis": (Concern.FOREIGN, "is a Unity Sentis model. Upload the .onnx file that it was made from."),
-    "program": (
-        Concern.FOREIGN,
-        f"is part of a torch.export program, and Rollscope never runs code from a file. {_EXPORT}",
-    ),
+    "program": (Concern.FOREIGN, "is part of a torch.export program, which is code."),
     "events": (Concern.COMPANION, f"is a TensorBoard log, which holds no policy. {_ADD_POLICY}"),
     "table": (Concern.COMPANION, f"is a table, such as a training log, and holds no policy. {_ADD_POLICY}"),
     "settings": (Concern.COMPANION, f"holds settings or results as text, but no weights. {_ADD_POLICY}"),
-    "python": (
-        Concern.UNRELATED,
-        "is Python source, and an upload is never run. Upload the weights that it saved; your own code can "
-        "be loaded with --plugin when Rollscope starts.",
-    ),
+    "python": (Concern.UNRELATED, "is Python source, not a checkpoint. Give the weights that it saved."),
     "picture": (Concern.UNRELATED, "is a picture, not a checkpoint."),
     "video": (Concern.UNRELATED, "is a video, not a checkpoint."),
     "document": (Concern.UNRELATED, "is a document, not a checkpoint."),
@@ -108,23 +96,31 @@ _CHECKPOINT_NAME = re.compile(
     r"\.(zip|pt|pth|pkl|pickle|onnx|pb|ckpt|bin|safetensors|tar|tgz|tar\.gz|\w+_model)$"
 )
 _OFTEN_HARMLESS = ("empty", "zeros", "html", "compressed")
+_USELESS = ("events", "picture", "video", "document", *_OFTEN_HARMLESS)
 
 
 def explain_unrecognised(bundle: Bundle, formats: Sequence[Format]) -> str:
     """One message about the file that is likeliest to have been meant as the checkpoint."""
-    offer = "\n".join(
-        [
-            "Rollscope reads:",
-            *(f"- {format.title}: {format.upload}" for format in formats if format.name != "baseline"),
-            _HOW_TO_EXPORT,
-        ]
-    )
+    titles = dict.fromkeys(format.title for format in formats if format.name != "baseline")
+    known = f"Rollscope reads: {', '.join(titles)}."
     if not len(bundle):
-        return f"There are no files here: the folder or archive is empty.\n\n{offer}"
-    file, verdict = min(_verdicts(bundle), key=lambda pair: pair[1].concern)
+        return f"There are no files here: the folder or archive is empty. Give a checkpoint.\n\n{known}"
+    file, verdict = _likeliest(bundle)
     among = f"None of the {len(bundle):,} files is a checkpoint that can be read. " if len(bundle) > 1 else ""
     # Whoever has a damaged file needs a sound copy, not another format.
-    return f"{among}{file} {verdict.text}" + ("" if verdict.concern == Concern.BROKEN else f"\n\n{offer}")
+    if verdict.concern == Concern.BROKEN:
+        return f"{among}{file} {verdict.text}"
+    way_out = USE_OWN_CODE if verdict.is_loadable else "Give a checkpoint of one of those."
+    return f"{among}{file} {verdict.text}\n\n{known} {way_out}"
+
+
+def may_hold_policy(bundle: Bundle) -> bool:
+    """Whether the user's own code might make a policy of files that were refused."""
+    return bool(len(bundle)) and _likeliest(bundle)[1].is_loadable
+
+
+def _likeliest(bundle: Bundle) -> tuple[File, Verdict]:
+    return min(_verdicts(bundle), key=lambda pair: pair[1].concern)
 
 
 def damaged_checkpoints(bundle: Bundle) -> dict[File, str]:
@@ -154,18 +150,13 @@ def _verdicts(bundle: Bundle) -> Iterator[tuple[File, Verdict]]:
         elif onnx_models.is_cut_off_onnx(file):
             yield file, Verdict(Concern.BROKEN, f"is an ONNX model that {_CUT_OFF}")
         elif tensorflow_checkpoints.is_index(file) or ".data-0" in file.name.name:
-            text = (
-                "is part of a TensorFlow checkpoint. From ML-Agents, upload frozen_graph_def.pb or the whole "
-            )
-            yield (
-                file,
-                Verdict(Concern.FOREIGN, f"{text}results folder. Otherwise, export the policy to ONNX."),
-            )
+            advice = "If it is from ML-Agents, add frozen_graph_def.pb or the whole results folder."
+            yield file, Verdict(Concern.FOREIGN, f"is part of a TensorFlow checkpoint. {advice}")
         else:
             kind = kind_of(file)
             concern, text = _BY_KIND[kind]
             harmless = kind in _OFTEN_HARMLESS and len(bundle) > 1 and not named_so(file)
-            yield file, Verdict(Concern.UNKNOWN if harmless else concern, text)
+            yield file, Verdict(Concern.UNKNOWN if harmless else concern, text, kind in _USELESS)
 
 
 def _holds_data(file: File) -> bool:
@@ -181,14 +172,17 @@ def _judge_data(file: File) -> Verdict:
                 file, "ReplayBuffer", "RolloutBuffer", within=256
             ):
                 return _BUFFER
+            if pickles.is_pickle(file) and pickles.mentions(file, "joblib.numpy_pickle"):
+                return Verdict(Concern.FOREIGN, "was saved by joblib, whose files only joblib reads.")
             if file.size > _LARGEST_OPENED:
-                return Verdict(
-                    Concern.FOREIGN, f"holds {file.size >> 20:,} MiB of data in no known layout. {_EXPORT}"
-                )
+                return Verdict(Concern.FOREIGN, f"holds {file.size >> 20:,} MiB of data in no known layout.")
             return _judge_value(_read_data(file))
     except BadInput as error:
-        concern = Concern.FOREIGN if isinstance(error, HoldsCode) else Concern.BROKEN
-        return Verdict(concern, str(error).removeprefix(f"{file} "))
+        if isinstance(error, HoldsCode):
+            return Verdict(Concern.FOREIGN, "is a TorchScript program that cannot be read as data.")
+        # A whole torch file may hold what only torch reads, such as quantised tensors.
+        is_whole = isinstance(error.__cause__, ValueError) and is_torch_zip(member_names(file.location))
+        return Verdict(Concern.FOREIGN if is_whole else Concern.BROKEN, str(error).removeprefix(f"{file} "))
 
 
 def _read_data(file: File) -> Any:
@@ -211,15 +205,14 @@ def _judge_value(value: Any) -> Verdict:
     if modules := [record for record in records if "_modules" in record.attributes]:
         return Verdict(
             Concern.FOREIGN,
-            f"is a whole pickled network ({modules[0].name}). Its forward pass is code, which is never "
-            "run from a file. Save its state_dict() if it is a plain MLP. Otherwise, export it to ONNX.",
+            f"is a whole pickled network ({modules[0].name}). Its forward pass is code.",
         )
     if any(record.name.startswith(("jax", "flax", "haiku")) for record in records) or (
         {"params", "kernel"} <= words
     ):
         return _JAX
     if not weights and ("<optimiser>" in words or any(".optim." in record.name for record in records)):
-        return Verdict(Concern.COMPANION, f"holds an optimiser's state, but no policy. {_ADD_POLICY}")
+        return Verdict(Concern.COMPANION, f"holds an optimiser's state, but no policy. {_ADD_POLICY}", True)
     if any("buffer" in record.short_name.lower() for record in records) or (
         words & {"actions", "action", "acts"}
         and words & {"observations", "obs", "states", "rewards"}
@@ -227,16 +220,20 @@ def _judge_value(value: Any) -> Verdict:
     ):
         return _BUFFER
     if {"timesteps", "results"} <= words:
-        return Verdict(Concern.COMPANION, f"is a log of evaluations, which holds no policy. {_ADD_POLICY}")
+        return Verdict(
+            Concern.COMPANION, f"is a log of evaluations, which holds no policy. {_ADD_POLICY}", True
+        )
     if isinstance(value, Record):
-        return Verdict(Concern.FOREIGN, f"is a pickled {value.name}, which no format reads. {_EXPORT}")
+        return Verdict(Concern.FOREIGN, f"is a pickled {value.name}, which no format reads.")
     if isinstance(value, np.ndarray):
         return Verdict(Concern.UNRELATED, f"holds one array of shape {list(value.shape)}, not a network.")
+    if any(array.dtype.kind == "f" and np.isnan(array).any() for array in weights.values()):
+        return Verdict(Concern.BROKEN, "holds NaN, so its training diverged. Use an earlier checkpoint.")
     if weights:
         return Verdict(
             Concern.FOREIGN,
             f"holds weights in a layout that no format knows: {list_shapes(weights)}. Weights alone do not "
-            f"say how the layers connect. {_EXPORT}",
+            "say how the layers connect.",
         )
     return Verdict(Concern.COMPANION, f"holds settings or other plain data, but no weights. {_ADD_POLICY}")
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollscope.envs.actions import is_composite, pack
 from rollscope.errors import BadInput
 
 
@@ -26,6 +27,8 @@ def as_numbers(output: Any) -> np.ndarray | None:
 
 
 def action_from(output: Any, space: Space[Any]) -> np.ndarray:
+    if is_composite(space):
+        return pack(space, output)
     numbers, shape = as_numbers(output), space.shape or ()
     if numbers is not None and numbers.size == np.prod(shape) and _is_within(numbers.reshape(shape), space):
         return numbers.reshape(shape)

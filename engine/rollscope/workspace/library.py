@@ -31,6 +31,7 @@ from rollscope.store.folder import Store
 from rollscope.store.library import EXAMPLE, Entry, Log, SharedFile
 from rollscope.store.runs import SWEEP_OF
 from rollscope.workspace.own_code import apart_from_uploads, first_formats, picked_by_function
+from rollscope.workspace.refusals import offering_code
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class Library:
         self.revision = rows.revision
 
     def add_files(self, named: Mapping[str, Path], waiting: str | None = None) -> Added:
-        return self.add(bundle_of(named), waiting=waiting)
+        bundle = bundle_of(named)
+        with offering_code(lambda: bundle, "upload"):
+            return self.add(bundle, waiting=waiting)
 
     def add_path(
         self, path: Path, allowed: Allowed, waiting: str | None = None, code: Code = NO_CODE
@@ -75,13 +78,16 @@ class Library:
                 )
         if code.function:
             return self._add_found(picked_by_function(code.function, path, allowed), Bundle(()), (str(path),))
-        return self.add(gather_with_companions([path], allowed), (str(path),), waiting, first_formats(code))
+        bundle = gather_with_companions([path], allowed)
+        with offering_code(lambda: bundle, "root", code):
+            return self.add(bundle, (str(path),), waiting, first_formats(code))
 
     def add_from_hub(self, name: str, most_bytes: int, anonymous: bool) -> Added:
         with TemporaryDirectory(dir=self._store.cache) as scratch:
             folder = hub.download(name, Path(scratch), most_bytes, companions_of, anonymous=anonymous)
             bundle = gather_with_companions([folder], lambda path: path.is_relative_to(scratch))
-            return self.add(replace(bundle, origin=""), given=(name,))
+            with offering_code(lambda: bundle, "hub"):
+                return self.add(replace(bundle, origin=""), given=(name,))
 
     def add(
         self,

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.checkpoints.permission import NO_CODE, Code
 from rollscope.files import hub, limits
 from rollscope.store.folder import data_folder
 from rollscope.workspace.own_code import first_formats, one_by_function, require_local
+from rollscope.workspace.refusals import Arrival, offering_code
 
 _Path = str | os.PathLike[str]
 
@@ -32,8 +34,13 @@ def load(
     require_local(given, code)
     if code.function:
         return one_by_function(code.function, given, data_folder(data_dir)).answering(answers)
-    checkpoint = checkpoints.load(
-        [local_path(path, data_dir) for path in given], answers, first_formats(code)
-    )
-    typed = zip(given, checkpoint.given, strict=True)
-    return replace(checkpoint, given=tuple(text if hub.is_hub_path(text) else found for text, found in typed))
+    local = [local_path(path, data_dir) for path in given]
+    arrival: Arrival = "command" if local == given else "hub"
+    with offering_code(lambda: checkpoints.gather_with_companions(list(map(Path, local))), arrival, code):
+        checkpoint = checkpoints.load(local, answers, first_formats(code))
+        typed = zip(given, checkpoint.given, strict=True)
+        checkpoint = replace(
+            checkpoint, given=tuple(text if hub.is_hub_path(text) else at for text, at in typed)
+        )
+        _ = checkpoint.card
+    return checkpoint

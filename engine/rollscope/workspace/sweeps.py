@@ -22,6 +22,7 @@ from rollscope.store.runs import SWEEP_OF, Batch, Run, Skipped
 from rollscope.workspace.orders import Order, on_remembered
 from rollscope.workspace.own_code import first_formats, require_local, swept_by_function
 from rollscope.workspace.paths import local_path
+from rollscope.workspace.refusals import offering_code
 from rollscope.workspace.workspace import Workspace
 
 
@@ -157,10 +158,14 @@ def sweep_folder(
     code: Code = NO_CODE,
 ) -> tuple[str, Findings]:
     require_local([folder], code)
-    path = Path(local_path(folder, workspace.folder))
+
+    def start(findings: Findings) -> tuple[str, Findings]:
+        checkpoints = found_on_disk(findings.checkpoints, answers)
+        return start_sweep(workspace, checkpoints, request, every, Path(folder).resolve().name), findings
+
     if code.function:
-        findings = swept_by_function(code.function, folder, workspace.folder)
-    else:
-        findings = find(gather_with_companions([path]), first_formats(code))
-    checkpoints = found_on_disk(findings.checkpoints, answers)
-    return start_sweep(workspace, checkpoints, request, every, Path(folder).resolve().name), findings
+        return start(swept_by_function(code.function, folder, workspace.folder))
+    path = local_path(folder, workspace.folder)
+    bundle = gather_with_companions([Path(path)])
+    with offering_code(lambda: bundle, "command" if path == folder else "hub", code):
+        return start(find(bundle, first_formats(code)))

@@ -4,6 +4,6 @@ No format here claims a file unless the operator named it. Finding and reading s
 runs when a worker builds the policy, behind `require_permission`.
 """
 
-from rollscope.formats.own_code.formats import format_named, trusted_formats
+from rollscope.formats.own_code.formats import format_named, library_of, trusted_formats
 
-__all__ = ["format_named", "trusted_formats"]
+__all__ = ["format_named", "library_of", "trusted_formats"]

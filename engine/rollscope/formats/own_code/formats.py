@@ -5,13 +5,19 @@ from __future__ import annotations
 from rollscope.checkpoints.format import Format
 from rollscope.checkpoints.permission import Function, require_permission
 from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle
 from rollscope.formats.own_code.function import ByFunction
-from rollscope.formats.own_code.sb3 import TrustedStableBaselines3
+from rollscope.formats.own_code.sb3 import TrustedStableBaselines3, library_for
 from rollscope.formats.own_code.torch_modules import TrustedTorch
 
 
 def trusted_formats() -> list[Format]:
     return [TrustedStableBaselines3(), TrustedTorch()]
+
+
+def library_of(format: str, bundle: Bundle) -> str:
+    """The module that loads a trusted checkpoint."""
+    return library_for(bundle) if format == TrustedStableBaselines3.name else "torch"
 
 
 def format_named(name: str) -> Format:

@@ -17,6 +17,7 @@ from rollscope.checkpoints.extras import extras_among, extras_of
 from rollscope.checkpoints.format import Format
 from rollscope.checkpoints.naming import distinguishing_names, fitted, says_more, short_name
 from rollscope.checkpoints.permission import NO_CODE, Code, needs_code
+from rollscope.checkpoints.registry import format_named
 from rollscope.checkpoints.statistics.choosing import KIND as STATISTICS
 from rollscope.checkpoints.statistics.files import offers
 from rollscope.curves import Curves, find_curves
@@ -24,6 +25,7 @@ from rollscope.curves.finding import is_named_as_log
 from rollscope.errors import BadInput
 from rollscope.files import hub
 from rollscope.files.bundle import Bundle, File, bundle_of
+from rollscope.files.damage import reading
 from rollscope.files.links import Allowed
 from rollscope.jobs.planning import paths_on_disk
 from rollscope.store.blobs import Source, is_intact
@@ -108,9 +110,11 @@ class Library:
             if logs := self._add_logs(bundle):
                 return Added(logs=logs)
             raise
-        return self._add_found(findings, bundle, given)
+        return self._add_found(findings, bundle, given, waiting)
 
-    def _add_found(self, findings: Findings, bundle: Bundle, given: tuple[str, ...]) -> Added:
+    def _add_found(
+        self, findings: Findings, bundle: Bundle, given: tuple[str, ...], waiting: str | None = None
+    ) -> Added:
         entries, known, problems = [], 0, list(findings.problems)
         paths = [checkpoint.hint for checkpoint in findings.checkpoints]
         for checkpoint, name in zip(findings.checkpoints, distinguishing_names(paths), strict=True):
@@ -132,7 +136,13 @@ class Library:
                     self._store.library.share(format, companion, self._store.blobs.put(file))
         shared = tuple(PurePosixPath(companion.file).name for _, companion in findings.loose)
         return Added(
-            tuple(entries), known, shared, self._complete_waiting(), (), tuple(problems), findings.unused
+            tuple(entries),
+            known,
+            shared,
+            self._complete_waiting(waiting),
+            (),
+            tuple(problems),
+            findings.unused,
         )
 
     def keep(
@@ -276,7 +286,10 @@ class Library:
 
     def _share_companions(self, checkpoint: Checkpoint, source: Source) -> None:
         for companion in checkpoint.card.companions:
-            if not companion.exclusive:
+            if companion.exclusive:
+                # It may have come first, and would fit the next model of the same sizes too.
+                self._store.library.remove(source.files[companion.file])
+            else:
                 self._store.library.share(checkpoint.format, companion, source.files[companion.file])
 
     def _with_shared(self, checkpoint: Checkpoint, file: SharedFile) -> Checkpoint:
@@ -297,9 +310,9 @@ class Library:
                 checkpoint = fitting[0]
         return checkpoint
 
-    def _complete_waiting(self) -> tuple[Entry, ...]:
+    def _complete_waiting(self, first: str | None) -> tuple[Entry, ...]:
         completed = []
-        for entry in self._store.library.entries():
+        for entry in sorted(self._store.library.entries(), key=lambda entry: entry.id != first):
             if entry.card.needs and self.shared_for(entry):
                 before = self.checkpoint(entry.id)
                 if (after := self._completed(before)) is not before:
@@ -351,14 +364,19 @@ def _with_files(checkpoint: Checkpoint, files: Bundle) -> Checkpoint:
     kept = [file for file in checkpoint.bundle if file.name not in added]
     moved = [replace(file, name=name) for name, file in added.items()]
     sorting, names = checkpoint.bundle.sorting, set(map(str, added))
+    whole, format = checkpoint.bundle.only([*kept, *moved]), format_named(checkpoint.format)
+    extras = extras_among(moved)
+    # As if they had come together, a format's own configuration is for it to read.
+    if extras and format.extras != "own":
+        with contextlib.suppress(BadInput), reading(checkpoint.path):
+            claimed = {file for one in format.find(whole) for file in one.files}
+            extras = [file for file in extras if file not in claimed]
     sorting = replace(
         sorting,
-        extras=tuple(dict.fromkeys([*sorting.extras, *map(str, extras_among(moved))])),
+        extras=tuple(dict.fromkeys([*sorting.extras, *map(str, extras)])),
         contested=tuple(name for name in sorting.contested if name not in names),
     )
-    return replace(
-        checkpoint, bundle=replace(checkpoint.bundle.only([*kept, *moved]), sorting=sorting), given=()
-    )
+    return replace(checkpoint, bundle=replace(whole, sorting=sorting), given=())
 
 
 def _without_statistics(checkpoint: Checkpoint) -> Checkpoint:

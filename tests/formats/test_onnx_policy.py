@@ -379,12 +379,6 @@ def test_a_sequence_without_state_is_asked_about(export):
 
 
 def test_unusable_exports_are_refused_with_the_reason(export):
-    path = export(nn.Linear(4, 300), [(1, 4)], dynamo=True, external_data=True)
-    with pytest.raises(BadInput, match=r"external data.*external_data=False"):
-        drive(path)
-    onnx.save(onnx.load(path), path)
-    assert drive(path, does=Box(-9, 9, (300,))).shape == (4, 7, 300)
-
     training = {"training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
     with pytest.raises(BadInput, match="training mode"):
         drive(export(nn.Sequential(nn.Linear(4, 3), nn.Dropout()), [(1, 4)], **training))

@@ -1,4 +1,4 @@
-"""ONNX models: recognising them, refusing those that reach outside their file, and looking into them."""
+"""ONNX models: recognising them, refusing those that need outside code, and looking into them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from rollscope.files.damage import reading
 from rollscope.files.protobuf import field_numbers
 
 if TYPE_CHECKING:
-    from onnx import ModelProto, NodeProto
+    from onnx import ModelProto, NodeProto, TensorProto
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 # The fields of `ModelProto`.
@@ -64,30 +64,40 @@ def _outline(file: File) -> tuple[set[int], bool]:
     return fields, True
 
 
-def read_onnx(file: File) -> ModelProto:
-    """A model that is complete in itself and uses standard operators only."""
+def parse_onnx(file: File) -> ModelProto:
+    """The model as it is stored, unchecked."""
     import onnx
     from google.protobuf.message import DecodeError
 
     with reading(file.name):
         try:
-            model = onnx.ModelProto.FromString(file.read())
+            return onnx.ModelProto.FromString(file.read())
         except DecodeError as error:
             raise EOFError from error
-        messages = list(_messages(model))
-        for tensor in messages:
-            if isinstance(tensor, onnx.TensorProto) and (tensor.data_location or tensor.external_data):
-                raise BadInput(
-                    f"{file} keeps its weights in a separate file (ONNX external data). Rollscope never "
-                    "opens a path that a model names. Export it as one file, with "
-                    "torch.onnx.export(…, external_data=False), or repack it: "
-                    "onnx.save(onnx.load(path), new_path)."
-                )
+
+
+def external_tensors(model: ModelProto) -> list[TensorProto]:
+    """Those whose values lie in another file."""
+    tensors = (inner for inner in _messages(model) if inner.DESCRIPTOR.name == "TensorProto")
+    return [tensor for tensor in tensors if tensor.data_location or tensor.external_data]
+
+
+def read_onnx(file: File) -> ModelProto:
+    return checked(parse_onnx(file), file)
+
+
+def checked(model: ModelProto, file: File) -> ModelProto:
+    """The model, if it is complete in itself and uses standard operators only."""
+    # onnx and onnxruntime would open whatever path such a tensor names.
+    if external_tensors(model):
+        raise BadInput(
+            f"{file} keeps its weights in a separate file (ONNX external data). "
+            "Repack it as one file: onnx.save(onnx.load(path), new_path)."
+        )
+    with reading(file.name):
         defined = {(function.domain, function.name) for function in model.functions}
-        for node in messages:
-            if isinstance(node, onnx.NodeProto) and not (
-                node.domain in _STANDARD_DOMAINS or (node.domain, node.op_type) in defined
-            ):
+        for node in nodes_within(model):
+            if node.domain not in _STANDARD_DOMAINS and (node.domain, node.op_type) not in defined:
                 raise BadInput(
                     f"{file} uses the custom operator {node.domain}::{node.op_type}, which is code from "
                     "outside the ONNX standard. Export it with standard operators only, and without "

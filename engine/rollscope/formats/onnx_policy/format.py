@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.card import Card, Companion, Doubt, Need
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
@@ -18,14 +19,16 @@ from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
+from rollscope.files.onnx_data import data_files, data_on_disk, is_named_as_data, stores_of
 from rollscope.files.onnx_models import (
     Port,
+    checked,
     constants_of,
     inputs_of,
     is_onnx,
     last_operation,
     outputs_of,
-    read_onnx,
+    parse_onnx,
 )
 from rollscope.formats.onnx_policy.head import ask_head, distribution
 from rollscope.formats.onnx_policy.normalisers import inputs_taken
@@ -40,6 +43,7 @@ from rollscope.policies.protocol import Policy, Setup
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+_WEIGHTS = "weights"
 _ATARI = {
     "sb3": (Step("sb3_atari"), Step("frame_stack", {"n_stack": 4})),
     "rllib": (Step("rllib_deepmind"),),
@@ -55,16 +59,42 @@ _AS_EXPORTED = Doubt(
 class OnnxFormat(Format):
     name = "onnx"
     title = "ONNX"
-    upload = "one .onnx file, from any framework"
+    upload = "the .onnx file from any framework, with its .onnx.data file if it has one"
 
     def find(self, bundle: Bundle) -> list[Found]:
-        return [Found(file.name, (file,)) for file in bundle if is_onnx(file)]
+        return [Found(file.name, (file, *data_files(file, bundle))) for file in bundle if is_onnx(file)]
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        return data_on_disk(path)
+
+    def loose(self, bundle: Bundle) -> list[Companion]:
+        return [_as_companion(file) for file in bundle if is_named_as_data(file.name.name)]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         files = [file for file in bundle if is_onnx(file)]
         if len(files) != 1:
             raise BadInput(f"These files hold {len(files)} ONNX models. Add each one on its own.")
-        file, model = files[0], read_onnx(files[0])
+        file, model = files[0], parse_onnx(files[0])
+        card = Card(
+            self.title,
+            f"exported by {model.producer_name}" if model.producer_name else "exported policy",
+            None,
+            None,
+            parameters=0,
+            normalisation="only what the graph itself does",
+        )
+        stores = stores_of(model, file, bundle)
+        if needs := tuple(Need(_WEIGHTS, store.problem) for store in stores if store.problem):
+            return Reading.blocked(replace(card, needs=needs))
+        for store in stores:
+            if store.is_oversized:
+                help = (
+                    f"{store.file} is larger than the weights that {file} keeps in it, so it may be from "
+                    "another export. Add the right file, or confirm that it is this model's."
+                )
+                questions.confirm("data_file", help, "use")
+            store.fill()
+        model = checked(model, file)
         inputs, outputs, constants = inputs_of(model), outputs_of(model), constants_of(model)
         if not inputs or not outputs:
             raise BadInput(
@@ -73,13 +103,10 @@ class OnnxFormat(Format):
         weights = graph_weights(constants)
         # Infinities are at home in a graph, as bounds and masks.
         require_finite({key: value for key, value in weights.items() if np.isnan(value).any()}, file)
-        card = Card(
-            self.title,
-            f"exported by {model.producer_name}" if model.producer_name else "exported policy",
-            None,
-            None,
+        card = replace(
+            card,
             parameters=count(weights),
-            normalisation="only what the graph itself does",
+            companions=tuple(_as_companion(store.file) for store in stores if store.file),
             details=(("Inputs", "; ".join(map(str, inputs))), ("Outputs", "; ".join(map(str, outputs)))),
         )
 
@@ -92,6 +119,8 @@ class OnnxFormat(Format):
         head = ask_head(
             model, [one for one in outputs if one.name not in fed_back] or outputs, rows, questions
         )
+        if _is_from_rsl_rl(model):
+            _take_actions_as_they_are(questions)
         pixel_scale = _ask_pixel_scale(model, constants, observed, rows, questions)
         observations = _layout(observed, rows)
         atari = _ask_atari(observed, rows, questions)
@@ -124,6 +153,23 @@ class OnnxFormat(Format):
             return NetworkPolicy(Network((), [graph], (), [*stages, shape]), replace(setup, device="cpu"))
 
         return Reading(card, build, inputs_taken(model, file, constants, [role.port for role in observed]))
+
+
+def _as_companion(file: File) -> Companion:
+    return Companion(_WEIGHTS, str(file), f"{file.size:,} bytes for an .onnx file", exclusive=True)
+
+
+def _is_from_rsl_rl(model: ModelProto) -> bool:
+    """torch's exporter notes on each node the classes of the modules around it."""
+    return any("rsl_rl.models." in note.value for node in model.graph.node for note in node.metadata_props)
+
+
+def _take_actions_as_they_are(questions: Questions) -> None:
+    """As rsl_rl does, whose exports include any squashing and scaling."""
+    for one in questions.settings:
+        if one.key == "bounds":
+            others = [choice for choice in one.choices if choice != "clip"]
+            questions.ask(one.key, one.help, one.choices, default="clip", origin="rsl_rl", unlikely=others)
 
 
 def _layout(roles: Sequence[PortRole], rows: int | None) -> Layout | None:

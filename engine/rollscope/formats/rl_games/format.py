@@ -1,0 +1,173 @@
+"""Finds the runs of rl_games, and reads one of their checkpoints."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from rollscope.checkpoints.actors import AS_SAVED, describe_layers
+from rollscope.checkpoints.card import Card, EnvHint, Recorded, Snapshot
+from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.format import Format, Found, Inputs, Reading
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.run_folders import Config, Configs, file_at, holds
+from rollscope.checkpoints.snapshots import choose_snapshot
+from rollscope.checkpoints.weights import WeightReader, as_weights, require_finite
+from rollscope.envs.spaces import Layout
+from rollscope.errors import USE_OWN_CODE, BadInput
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.links import is_file
+from rollscope.files.pickles import read_pickle
+from rollscope.formats.rl_games.heads import a2c_head, sac_head
+from rollscope.formats.rl_games.trunks import Trunk
+from rollscope.policies.inputs import Flatten
+from rollscope.policies.layers import Divide, Normalise
+from rollscope.policies.network import Input, Network, NetworkPolicy
+from rollscope.policies.protocol import Policy, Setup
+from rollscope.policies.stages import Stages
+from rollscope.stats.agreement import Sample
+
+_CONFIGS = Configs("units", lambda config: bool(config.part("network", "mlp") and config.part("model")))
+# NAME.pth is the best so far. The others are last_NAME_ep_50_rew_12.5.pth, with brackets in some releases.
+_SNAPSHOT = re.compile(
+    r"(?:last_)?(?P<name>.+?)_?(?:ep|frame)[_=]?(?P<number>\d+)_?rew[_=\[]*(?P<reward>-?\d+\.?\d*(e[-+]?\d+)?)?.*"
+)
+_NOT_ACTING = (
+    r"^a2c_network\.(value\.|critic_|c_rnn\.|c_layer_norm\.|_disc_|_enc)|^(value|reward)_mean_std\.|\.count$"
+)
+_EPSILON, _CLIP = 1e-5, 5
+
+
+class RlGames(Format):
+    name = title = "rl_games"
+    upload = "the .pth file or the run's folder, with the YAML that it was trained with"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        groups: dict[PurePosixPath, list[File]] = {}
+        for file in filter(_is_checkpoint, bundle):
+            match = _SNAPSHOT.fullmatch(file.name.stem)
+            name = file.name.with_name(match["name"] + file.name.suffix) if match else file.name
+            groups.setdefault(name, []).append(file)
+        trainings = {
+            name.with_suffix("") if len(files) > 1 else files[0].name: files for name, files in groups.items()
+        }
+        return _CONFIGS.found(trainings, bundle)
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        return _CONFIGS.on_disk(path) if is_file(path) and _is_checkpoint(file_at(path)) else []
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        file, snapshots = _choose(list(filter(_is_checkpoint, bundle)), questions)
+        saved = read_pickle(file)
+        named = _weights(saved, file)
+        is_sac = named.has("trunk.")
+        trunk = Trunk(named, is_sac)
+        config = _CONFIGS.choose(bundle, trunk.fits, questions)
+        inputs, layers = trunk.layers(config, questions)
+        head = sac_head(named, saved, config, questions) if is_sac else a2c_head(named, config, questions)
+        normaliser = _normaliser(named, inputs)
+        parameters = named.finish(_NOT_ACTING)
+        require_finite(named.taken, file)
+
+        def build(setup: Setup) -> Policy:
+            if setup.stochastic and head.cannot_sample:
+                raise BadInput(f"{file} {head.cannot_sample} Run it without --stochastic.")
+            scale = [Divide(255)] if setup.observation_space.dtype == np.uint8 else []
+            network = Network(
+                [Input([Flatten(setup.observation_space)], scale)],
+                [*normaliser, *layers],
+                head.layers,
+                head.distribution,
+                head.to_environment(setup.action_space),
+                head.deviation,
+            )
+            return NetworkPolicy(network, setup)
+
+        observations, step = Layout.flat(inputs), saved.get("frame")
+        card = Card(
+            self.title,
+            "SAC" if is_sac else "PPO",
+            observations,
+            head.actions,
+            parameters,
+            _stated_env(config) or guess_env([bundle.full_path(file)], observations, head.actions),
+            normalisation=f"running mean and variance, clipped at {_CLIP}" if normaliser else "none",
+            details=(describe_layers(inputs, [*layers, *head.layers]),),
+            snapshots=snapshots,
+            step=step if isinstance(step, int) else None,
+            records=_records(file, saved),
+            doubts=(AS_SAVED,),
+        )
+        required = ""
+        if config.get("config", "normalize_input") is True:
+            required = (
+                f"{config.origin} says that the observations were normalised, but {file} does not say how."
+            )
+        elif is_sac and not config:
+            required = f"{file} has no observation statistics, which SAC left out until rl_games 1.6.1."
+        return Reading(card, build, Inputs(file, required=required, normalises_itself=bool(normaliser)))
+
+
+def _is_checkpoint(file: File) -> bool:
+    return holds(file, "a2c_network.", "trunk.") and (
+        holds(file, "a2c_network.")
+        or all(holds(file, word) for word in ("Q1.", "critic_target", "log_alpha_optimizer"))
+    )
+
+
+def _choose(files: Sequence[File], questions: Questions) -> tuple[File, tuple[Snapshot, ...]]:
+    if len(files) == 1:
+        return files[0], ()
+    matches = {file: _SNAPSHOT.fullmatch(file.name.stem) for file in files}
+    by_number = {int(match["number"]): file for file, match in matches.items() if match}
+    numbered = {str(number): by_number[number] for number in sorted(by_number)}
+    best = next((file for file, match in matches.items() if not match), None)
+    saved = {"best": best, **numbered} if best else numbered
+    chosen = choose_snapshot(questions, saved, best="best" if best else None)
+    return chosen, tuple(Snapshot(number, None) for number in numbered)
+
+
+def _weights(saved: Any, file: File) -> WeightReader:
+    if not isinstance(saved, dict):
+        raise BadInput(f"{file} is not laid out as rl_games saves it. {USE_OWN_CODE}")
+    weights = as_weights(saved.get("model") or saved.get("actor") or saved)
+    # The agent kept the statistics until 1.1.4, and SAC still does. The player prefers them.
+    statistics = as_weights(saved.get("running_mean_std") or {})
+    weights |= {f"running_mean_std.{key}": value for key, value in statistics.items()}
+    named = WeightReader(weights, f"{file} is not one of rl_games's own networks", USE_OWN_CODE)
+    if any(value.ndim > 2 and key.endswith(".weight") for key, value in weights.items()):
+        raise BadInput(f"{file} has convolutions, which are not read from rl_games. {USE_OWN_CODE}")
+    return named
+
+
+def _normaliser(named: WeightReader, inputs: int) -> Stages:
+    if not named.has("running_mean_std."):
+        return []
+    mean, variance = (named.take(f"running_mean_std.running_{part}").ravel() for part in ("mean", "var"))
+    if mean.size != inputs:
+        raise named.mismatch(f"it normalises {mean.size} numbers, and its layers take {inputs}")
+    return [Normalise(mean, np.sqrt(variance.astype(np.float32) + _EPSILON), _CLIP)]
+
+
+def _stated_env(config: Config) -> EnvHint | None:
+    """`env_name` is an id, or the kind of vector environment whose own settings name one."""
+    places = (("env_config", "env_name"), ("env_config", "name"), ("env_name",))
+    names = (str(config.get("config", *keys)) for keys in places)
+    return next((EnvHint(name, config.origin) for name in names if re.fullmatch(r".+-v\d+", name)), None)
+
+
+def _records(file: File, saved: Mapping[str, Any]) -> tuple[Recorded, ...]:
+    """`last_mean_rewards` is the best mean so far, which is these weights' only in the best checkpoint."""
+    if match := _SNAPSHOT.fullmatch(file.name.stem):
+        reward, origin = match["reward"], f"the name {file.name.name}"
+    elif file.name.parent.name == "nn" and not file.name.name.startswith("last_"):
+        reward, origin = saved.get("last_mean_rewards"), f"the best mean in {file.name.name}"
+    else:
+        return ()
+    # It is -100500, or less, until a first mean has been taken.
+    sample = Sample.of(reward) if isinstance(reward, str | float | np.floating | np.ndarray) else None
+    return (Recorded(Sample(sample.mean), origin, "training"),) if sample and sample.mean > -100_500 else ()

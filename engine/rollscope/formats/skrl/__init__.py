@@ -1,0 +1,5 @@
+"""The checkpoints of skrl's agents."""
+
+from rollscope.formats.skrl.format import Skrl
+
+FORMAT = Skrl()

@@ -1,0 +1,53 @@
+params:
+  algo:
+    name: a2c_discrete
+  config:
+    bounds_loss_coef: 0
+    clip_actions: true
+    clip_value: true
+    critic_coef: 1
+    device: cpu
+    device_name: cpu
+    e_clip: 0.2
+    entropy_coef: 0
+    env_name: CartPole-v1
+    gamma: 0.99
+    grad_norm: 1
+    horizon_length: 32
+    learning_rate: 0.003
+    lr_schedule: null
+    max_epochs: 20
+    mini_epochs: 2
+    minibatch_size: 64
+    name: agent
+    normalize_advantage: true
+    normalize_input: false
+    normalize_value: true
+    num_actors: 4
+    ppo: true
+    reward_shaper:
+      scale_value: 0.1
+    save_best_after: 1
+    save_frequency: 15
+    score_to_win: 1000000.0
+    seq_length: 4
+    tau: 0.95
+    torch_compile: false
+    truncate_grads: true
+  load_checkpoint: false
+  model:
+    name: discrete_a2c
+  network:
+    mlp:
+      activation: relu
+      d2rl: false
+      initializer:
+        name: default
+      units:
+      - 8
+      - 6
+    name: actor_critic
+    separate: true
+    space:
+      discrete: null
+  seed: 1

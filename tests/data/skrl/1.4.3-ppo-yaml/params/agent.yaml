@@ -1,0 +1,33 @@
+seed: 0
+models:
+  separate: false
+  policy:
+    class: GaussianMixin
+    initial_log_std: -0.5
+    network: &id001
+    - name: net
+      input: STATES
+      layers:
+      - 8
+      - 6
+      activations: elu
+    output: ACTIONS
+  value:
+    class: DeterministicMixin
+    network: *id001
+    output: ONE
+memory:
+  class: RandomMemory
+  memory_size: -1
+agent:
+  class: PPO
+  rollouts: 40
+  mini_batches: 1
+  learning_rate: 0.003
+  state_preprocessor: RunningStandardScaler
+  state_preprocessor_kwargs:
+    clip_threshold: 1.5
+trainer:
+  class: SequentialTrainer
+  timesteps: 400
+  headless: true

@@ -55,7 +55,7 @@ def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any, fine: bool) -> Callab
         model.light_castshadow[:] = False
         model.mat_reflectance[:] = 0
     renderer, track = simulator.mujoco_renderer, mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
-    if track >= 0 and renderer.camera_id in (None, -1):
+    if track >= 0 and simulator is env.unwrapped and renderer.camera_id in (None, -1):
         # Gymnasium 1.4 leaves its camera at the start, so a good policy soon runs out of the picture.
         renderer.camera_id = track
         _extend_floor(model, np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE))

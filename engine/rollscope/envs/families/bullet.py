@@ -30,6 +30,8 @@ _TASKS = {
     "Pusher": (55, 7, 150, 18.0),
     "Thrower": (48, 7, 100, 18.0),
 }
+# The camera's distance and pitch. From the package's own, the arm is a few pixels long.
+_CLOSER_VIEWS = {"ReacherBulletEnv-v0": (0.6, -70)}
 
 
 def own_simulation() -> AbstractContextManager[None]:
@@ -43,10 +45,12 @@ def own_simulation() -> AbstractContextManager[None]:
 def _build(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
     BULLET.load(env_id)
     with own_simulation():
-        env = build_bare(env_id, args, render)
+        env: Any = build_bare(env_id, args, render)
         # The first episode of an instance is unlike all later ones, which are those of training: a walker's
         # position is the mean of its parts, and the floor joins those during the first reset.
         env.reset(seed=0)
+    if view := _CLOSER_VIEWS.get(env_id):
+        env._cam_dist, env._cam_pitch = view
     return env
 
 

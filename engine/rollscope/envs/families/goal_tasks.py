@@ -54,8 +54,22 @@ def _reached(seen: Any, reward: Any, terminated: bool, info: dict[str, Any]) -> 
 def _build_maze(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[Any, Any]:
     # It leaves its model in the temporary folder, in v3 under a name that every other maze overwrites.
     with tempfile.TemporaryDirectory() as folder, replaced(tempfile, "tempdir", folder):
-        env = robotics.build(env_id, args, render)
-    return Flagged(env, _reached) if env_id.startswith("Ant") and env_id.endswith("-v3") else env
+        env: Any = robotics.build(env_id, args, render)
+    is_ant = env_id.startswith("Ant")
+    body, maze = env.ant_env if is_ant else env.point_env, env.maze
+    env.metadata = {**env.metadata, "render_fps": 1 / body.dt}
+    # From above, since walls hide the goal from the package's cameras.
+    body.mujoco_renderer.default_cam_config = {
+        "lookat": np.zeros(3),
+        "distance": 1.3 * maze.maze_size_scaling * max(maze.map_width, maze.map_length),
+        "azimuth": 90.0,
+        "elevation": -90.0,
+    }
+    if not is_ant:
+        return env
+    floor = body.model.geom("floor")
+    floor.matid, floor.rgba = -1, (0.1, 0.15, 0.25, 1)  # the ant is lost on its chequers
+    return Flagged(env, _reached) if env_id.endswith("-v3") else env
 
 
 def _maze(env_id: str, observations: int, actions: int, horizon: int) -> Task:

@@ -26,8 +26,11 @@ _TASKS = {
     "Stack": (31, 6, True, 100),
     "Flip": (20, 4, True, 50),
 }
-# Bullet draws in software, where its 720 × 480 take over twice as long.
-_PICTURE = {"render_width": 480, "render_height": 320, "render_distance": 1.1}
+# Bullet draws in software, at a cost that grows with the picture.
+_PICTURE = {"render_width": 480, "render_height": 320, "render_distance": 1.2}
+_COLOURS = {"object": (0.1, 0.9, 0.1, 1), "target1": (0.9, 0.6, 0.1, 1)} | dict.fromkeys(
+    ("target", "target2"), (0.9, 0.1, 0.1, 1)
+)
 
 
 class _Episodes(gym.Wrapper[Any, Any, Any, Any]):
@@ -52,6 +55,8 @@ def _build(name: str, version: int, args: Mapping[str, Any], render: bool) -> gy
     with own_simulation(), replaced(PyBullet, "create_box", _without_missing_texture(PyBullet.create_box)):
         # It takes no other mode without a window, and draws only when it is asked to.
         env = build_bare(f"{name}-v3", {**_PICTURE, **args}, render=True)
+    if render:
+        _colour(env, is_flip=name.startswith("PandaFlip"))
     if version == 1:
         _restore_first_physics(env)
     return _Episodes(env, ends_on_success=version == 3)
@@ -66,6 +71,13 @@ def _without_missing_texture(create_box: Any) -> Any:
         create_box(sim, *args, texture=texture if is_there else None, **options)
 
     return create
+
+
+def _colour(env: Any, is_flip: bool) -> None:
+    """Drawn in software, a transparent target looks like its object, and Flip's bare cube like the table."""
+    for name, body in env.sim._bodies_idx.items():
+        if name in _COLOURS and (is_flip or name != "object"):
+            env.sim.physics_client.changeVisualShape(body, -1, rgbaColor=_COLOURS[name])
 
 
 def _restore_first_physics(env: Any) -> None:

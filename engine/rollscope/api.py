@@ -31,6 +31,7 @@ from rollscope.errors import BadInput, Notice
 from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.planning import Request
 from rollscope.plugins import live_envs, registration
+from rollscope.plugins.env_modules import load_env_module
 from rollscope.plugins.loading import load_plugins
 from rollscope.store.folder import data_folder
 from rollscope.workspace import Code, Order, allow_code
@@ -169,6 +170,7 @@ def evaluate(
     `BadInput`, unless `ignore_record` is set.
     """
     load_plugins()
+    load_env_module(env if isinstance(env, str) else None)
     subject = _subject(*((policy, None) if checkpoint is None else (checkpoint, policy)), trust, data_dir)
     arguments = dict(env_args or {})
     is_named = env is None or isinstance(env, str)

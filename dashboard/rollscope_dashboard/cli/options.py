@@ -106,7 +106,7 @@ class RunOptions:
 
 
 _RUN_OPTIONS = (
-    click.option("--env", metavar="ID", help="The environment. [default: the checkpoint's]"),
+    click.option("--env", metavar="ID", help="The environment, or MODULE:ID. [default: the checkpoint's]"),
     click.option("--env-arg", "env_args", multiple=True, metavar="KEY=VALUE", help="An argument for it."),
     settings,
     click.option("--episodes", type=int, metavar="N", help="[default: 100; 10 for planners and Atari]"),
@@ -142,7 +142,10 @@ def run_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> int:
+        from rollscope.workspace import load_env_module
+
         options = RunOptions(**{field.name: given.pop(field.name) for field in fields(RunOptions)})
+        load_env_module(options.env)
         return command(options=options, **given)
 
     for option in reversed(_RUN_OPTIONS):

@@ -6,7 +6,7 @@ The vector holds the parts in the space's own order, each with its values as the
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,14 @@ def is_composite(space: Space[Any]) -> bool:
     return isinstance(space, spaces.Dict | spaces.Tuple)
 
 
-def parts_of(space: Any) -> list[tuple[Any, Space[Any]]]:
+def _parts(space: Any) -> list[tuple[Any, Space[Any]]]:
     """Of a Dict by key, or of a Tuple by index."""
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 
 def _leaves(space: Space[Any], path: str = "") -> Iterator[tuple[str, Any]]:
     if is_composite(space):
-        for key, part in parts_of(space):
+        for key, part in _parts(space):
             yield from _leaves(part, f"{path}/{key}")
     elif space.shape is None:
         raise BadInput(
@@ -46,23 +46,18 @@ def packed_form(space: Space[Any]) -> tuple[tuple[int, ...], np.dtype]:
     return (sum(math.prod(leaf.shape) for leaf in leaves),), np.dtype(np.float64)
 
 
-def pack(space: Space[Any], action: Any) -> np.ndarray:
-    """One action, given as `step` takes it. Its values may be torch tensors."""
-    if not is_composite(space):
-        return np.asarray(action.detach().cpu().numpy() if hasattr(action, "detach") else action)
-    parts = parts_of(space)
+def pack(space: Space[Any], action: Any, read: Callable[[Any, Space[Any]], np.ndarray]) -> np.ndarray:
+    """One Dict or Tuple action, given as `step` takes it. `read` checks a part and gives its numbers."""
+    parts = _parts(space)
     try:
-        values = [pack(part, action[key]).ravel() for key, part in parts]
-        fits = len(action) == len(parts) and all(
-            len(value) == math.prod(packed_form(part)[0])
-            for value, (_, part) in zip(values, parts, strict=True)
-        )
+        values = [action[key] for key, _ in parts] if len(action) == len(parts) else None
     except (TypeError, LookupError):
-        fits = False
-    if not fits:
+        values = None
+    if values is None:
         kind = "a dictionary with those keys" if isinstance(space, Mapping) else "a tuple of those parts"
         raise BadInput(f"The policy gave {action!r:.100} for actions in {space}. Make it return {kind}.")
-    return np.concatenate(values, dtype=np.float64)
+    numbers = [read(value, part).ravel() for value, (_, part) in zip(values, parts, strict=True)]
+    return np.concatenate(numbers, dtype=np.float64)
 
 
 def columns(space: Space[Any], actions: np.ndarray) -> dict[str, np.ndarray]:
@@ -89,7 +84,7 @@ def step_arguments(actions: np.ndarray, space: Space[Any]) -> Any:
 def _nest(space: Space[Any], leaves: Iterator[np.ndarray]) -> Any:
     if not is_composite(space):
         return step_arguments(next(leaves), space)
-    rows = zip(*(_nest(part, leaves) for _, part in parts_of(space)), strict=True)
+    rows = zip(*(_nest(part, leaves) for _, part in _parts(space)), strict=True)
     if isinstance(space, spaces.Dict):
         return [dict(zip(space.spaces, row, strict=True)) for row in rows]
     return list(rows)

@@ -9,7 +9,7 @@ from typing import Any
 
 from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.fitting import may_fit
-from rollscope.envs import catalogue
+from rollscope.envs import catalogue, old_capsules
 from rollscope.envs.arguments import argument_line
 from rollscope.envs.preprocessing import minigrid_views
 from rollscope.envs.spec import EnvSpec
@@ -148,9 +148,11 @@ def _doubt(card: Card, task: Task, *, is_chosen: bool, is_substitute: bool) -> D
             "Give the arguments of training (--env-arg).",
         )
     if is_substitute and not is_chosen:
+        masses = f"Give it the masses of its day (--env-arg {old_capsules.ARGUMENT}=true). "
         return Doubt(
             f"It was trained on {hint.id}, which is retired, and {task.id} is not quite the same.",
-            f"To measure it on {task.id} all the same, choose that environment (--env {task.id}).",
+            f"{masses * (task.family == 'MuJoCo')}To measure it on {task.id} all the same, "
+            f"choose that environment (--env {task.id}).",
         )
     return None
 

@@ -102,6 +102,8 @@ def as_tensors(observation: Any, like: Any = None) -> Any:
     """`like` is a weight of the network, whose device and precision the tensors get."""
     if isinstance(observation, dict):
         return {key: as_tensors(part, like) for key, part in observation.items()}
+    if isinstance(observation, str):
+        return observation
     tensor = sys.modules["torch"].as_tensor(observation, device=getattr(like, "device", None))
     if not tensor.is_floating_point():
         return tensor

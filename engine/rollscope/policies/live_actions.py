@@ -28,7 +28,7 @@ def as_numbers(output: Any) -> np.ndarray | None:
 
 def action_from(output: Any, space: Space[Any]) -> np.ndarray:
     if is_composite(space):
-        return pack(space, output)
+        return pack(space, output, action_from)
     numbers, shape = as_numbers(output), space.shape or ()
     if numbers is not None and numbers.size == np.prod(shape) and _is_within(numbers.reshape(shape), space):
         return numbers.reshape(shape)

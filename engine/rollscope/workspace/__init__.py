@@ -22,6 +22,7 @@ from rollscope.files.links import is_followed
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.choosing import offer, suitable_tasks
 from rollscope.jobs.planning import Request
+from rollscope.plugins.env_modules import load_env_module
 from rollscope.plugins.loading import load_plugins
 from rollscope.recording.replay import ReplayMismatch
 from rollscope.recording.work import View

@@ -1,5 +1,6 @@
 """`--policy FILE.py:NAME`."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ import rollscope
 from rollscope.errors import BadInput
 from rollscope.workspace import Order, Request, Watcher, allow_code, load
 from tests.own_code.looping import CARTPOLE, linear_returns, returns_in, returns_of
+from tests.serving import CHECKOUT
 from tests.working import bits
 
 pytest_plugins = ["tests.working"]
@@ -40,6 +42,13 @@ def test_it_plays_like_the_users_loop_and_its_command_repeats_it(command, linear
     again = command(*shlex.split(first["command"])[1:], "--json").json
     assert returns_in(again) == returns_in(first)
     assert command("compare", first["run"], again["run"], "--json").json["pairs"][0]["paired"]
+
+
+def test_the_example_in_the_manual(command, project):
+    page = (CHECKOUT / "docs" / "own-code.md").read_text()
+    project("my_policy.py", re.search(r"```python\n(.*?)```", page, re.S)[1])
+    project("agent.txt", re.search(r"`agent.txt` holds `(.*?)`", page)[1])
+    assert command(*shlex.split(re.search(r"```sh\n(.*)", page)[1])[1:]).status == 0
 
 
 def test_inspecting_runs_nothing(command, linear):

@@ -31,6 +31,10 @@ CLASSES = """
         def forward(self, x):
             return self.layer(x).sin()
 
+    class Sine(torch.nn.Module):
+        def forward(self, x):
+            return x.sin()
+
     class Doubled(ActorCriticPolicy):
         def _predict(self, observation, deterministic=False):
             return 2 * super()._predict(observation, deterministic)
@@ -60,9 +64,9 @@ def classes(project):
     sys.modules.pop("networks", None)
 
 
-def play(workspace, path, env, stochastic=False, **answers):
+def play(workspace, path, env, stochastic=False, code=None, **answers):
     sys.modules.pop("networks", None)
-    checkpoint = load([path], answers, code=allow_code(trust=True))
+    checkpoint = load([path], answers, code=code or allow_code(trust=True))
     (run,) = workspace.submit([Order(checkpoint, Request(env, {}, 2, 0, 30, None, stochastic))]).runs
     workspace.play(run.id)
     return workspace.results.get(run.id)
@@ -116,6 +120,35 @@ def test_a_custom_policy_behind_its_statistics_and_its_frame_stack(inline, class
     assert play(inline, "model.zip", "Pendulum-v1").returns == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_saved_policy_with_a_custom_extractor(inline, classes):
+    env = DummyVecEnv([lambda: gym.make("Pendulum-v1")])
+    model = sb3.SAC(
+        "MlpPolicy", env, policy_kwargs={"features_extractor_class": classes.Waves, "net_arch": [8]}
+    )
+    model.policy.save("policy.pt")
+    assert play(inline, "policy.pt", "Pendulum-v1").returns == pytest.approx(predicted(model, env), abs=1e-4)
+
+
+def test_a_masked_model_gets_its_masks_by_either_flag(inline, classes, project):
+    model = sb3_contrib.MaskablePPO("MlpPolicy", "Taxi-v4", policy_kwargs={"activation_fn": classes.Sine})
+    model.save("model.zip")
+    taxi = gym.make("Taxi-v4").unwrapped
+
+    def act(state):
+        return int(model.predict(state, deterministic=True, action_masks=taxi.action_mask(state))[0])
+
+    expected = returns_of(act, "Taxi-v4", 2, 30)
+    assert expected != returns_of(
+        lambda state: int(model.predict(state, deterministic=True)[0]), "Taxi-v4", 2, 30
+    )
+    assert play(inline, "model.zip", "Taxi-v4").returns.tolist() == expected
+    project("mine.py", "from sb3_contrib import MaskablePPO")
+    function = allow_code("mine.py:MaskablePPO.load")
+    with pytest.raises(BadInput, match="Set action_mask to on"):
+        play(inline, "model.zip", "Taxi-v4", code=function)
+    assert play(inline, "model.zip", "Taxi-v4", code=function, action_mask="on").returns.tolist() == expected
+
+
 def test_a_stock_model_is_still_read_as_data(classes):
     sb3.PPO("MlpPolicy", "CartPole-v1").save("model.zip")
     assert load(["model.zip"], {}, code=allow_code(trust=True)).format == "sb3"
@@ -158,7 +191,7 @@ def test_a_class_of_the_training_script_is_found_by_following_the_refusal(comman
                 return super().forward(x.sin())
         """
     main = {"__name__": "__main__"}
-    exec(project("train.py", script).read_text(), main)
+    exec(project("learn.py", script).read_text(), main)
     with monkeypatch.context() as patch:
         patch.setattr(sys.modules["__main__"], "Q", main["Q"], raising=False)
         torch.save(network := main["Q"](4, 2), "q.pt")
@@ -166,7 +199,7 @@ def test_a_class_of_the_training_script_is_found_by_following_the_refusal(comman
     assert refused.status == 2
     assert "Q was defined in the training script" in refused.err
     assert "--plugin train.py" in refused.err
-    played = command("eval", "q.pt", "--trust", "--plugin", "train.py", *CARTPOLE, "--json").json
+    played = command("eval", "q.pt", "--trust", "--plugin", "learn.py", *CARTPOLE, "--json").json
     assert returns_in(played) == returns_of(acting(network, np.argmax))
     assert "--trust" in shlex.split(played["command"])
-    sys.modules.pop("train")
+    sys.modules.pop("learn")

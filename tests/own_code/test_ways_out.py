@@ -81,7 +81,9 @@ def test_a_custom_zip_is_offered_its_library():
         pass
 
     PPO("MlpPolicy", "CartPole-v1", policy_kwargs={"activation_fn": Wave}).save("model.zip")
-    assert "stable_baselines3 can load it, which runs the code in it: add --trust" in refusal("model.zip")
+    message = refusal("model.zip")
+    assert "stable_baselines3 can load it, which runs the code in it: add --trust" in message
+    assert message.count("--trust") == 1
 
 
 @pytest.mark.parametrize(

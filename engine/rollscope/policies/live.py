@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.envs.preprocessing.action_masks import MASK, OBSERVATION, has_mask
 from rollscope.errors import BadInput
 from rollscope.policies.live_actions import action_from
 from rollscope.policies.protocol import Batch, Setup, Streams
@@ -39,8 +40,17 @@ def _parameters(function: Any) -> list[str]:
         return []
 
 
-def _actor(agent: Any, stochastic: bool) -> _Actor:
-    method = getattr(agent, "predict", None) or getattr(agent, "act", None) or agent
+def _method(agent: Any) -> Any:
+    return getattr(agent, "predict", None) or getattr(agent, "act", None) or agent
+
+
+def takes_mask(agent: Any) -> bool:
+    return "action_masks" in _parameters(_method(agent))
+
+
+def _actor(agent: Any, setup: Setup) -> _Actor:
+    method, stochastic = _method(agent), setup.stochastic
+    is_masked = takes_mask(agent) and has_mask(setup.observation_space)
     # Not the first, which is the observation even where it is called `state`.
     takes = _parameters(method)[1:]
     returns_memory = hasattr(agent, "predict") or "state" in takes
@@ -73,6 +83,8 @@ def _actor(agent: Any, stochastic: bool) -> _Actor:
             "t0": first,
             "eval_mode": not stochastic,
         }
+        if is_masked:
+            observation, offered["action_masks"] = observation[OBSERVATION], observation[MASK].astype(bool)
         if normaliser is not None:
             observation = normaliser.normalize_obs(observation)
         result = call(observation, {name: offered[name] for name in offered if name in takes})
@@ -123,7 +135,7 @@ class LivePolicy:
 
     def __init__(self, agent: Any, setup: Setup) -> None:
         require_agent(agent)
-        self._agent, self._actor, self._space = agent, _actor(agent, setup.stochastic), setup.action_space
+        self._agent, self._actor, self._space = agent, _actor(agent, setup), setup.action_space
 
     def start(self, streams: Streams) -> tuple[bool, Any]:
         if callable(reset := getattr(self._agent, "reset", None)) and not _parameters(reset):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -33,6 +34,7 @@ _STATE_DICT = """\
         network = Network()
         network.load_state_dict(torch.load(path, map_location="cpu"))
         return network"""
+_FORMATS_OFFERS = re.compile(rf" ?{re.escape(USE_OWN_CODE)}|(?<=\.) [A-Z][^.]*--trust[^.]*\.")
 _HOW: dict[Arrival, str] = {
     "command": "add {}",
     "root": "start Rollscope again with {}",
@@ -81,7 +83,8 @@ def with_offer(refusal: str, bundle: Bundle, arrival: Arrival) -> str:
         "with a function like this in my_policy.py:"
     )
     is_weights = len(bundle) == 1 and pickles.is_torch_file(bundle.files[0]) and not trusted
-    cause = refusal.replace(f" {USE_OWN_CODE}", "").replace(USE_OWN_CODE, "").strip()
+    # A format knows neither who brought the files, nor whether a framework can load them.
+    cause = _FORMATS_OFFERS.sub("", refusal).strip()
     return "\n\n".join([cause, "\n".join(lines), _STATE_DICT if is_weights else _ANY_FILE])
 
 

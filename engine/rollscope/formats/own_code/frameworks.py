@@ -24,8 +24,11 @@ def installation(module: str) -> str:
 
 def framework(module: str) -> ModuleType:
     """By name, since none is among Rollscope's requirements."""
-    if command := installation(module):
-        raise BadInput(f"--trust loads this checkpoint with {module}, which is not installed. Run: {command}")
+    library = module.partition(".")[0]
+    if command := installation(library):
+        raise BadInput(
+            f"--trust loads this checkpoint with {library}, which is not installed. Run: {command}"
+        )
     return import_module(module)
 
 

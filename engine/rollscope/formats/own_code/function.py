@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,16 +13,18 @@ from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.permission import Function
 from rollscope.checkpoints.questions import Questions
 from rollscope.envs.global_random import seeded_globals
+from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, did_you_mean
 from rollscope.files.bundle import Bundle
 from rollscope.formats.live import lacks_its_normaliser
 from rollscope.formats.own_code import sources
 from rollscope.formats.own_code.paths import copy_of, is_in_place, name_of
 from rollscope.policies.authorship import described
-from rollscope.policies.live import LivePolicy, is_agent
+from rollscope.policies.live import LivePolicy, is_agent, takes_mask
 from rollscope.policies.protocol import Policy, Setup
 
 _FOLDERS_SEARCHED = 3
+_MASK_HELP = "Whether the policy is also given the environment's mask of allowed actions."
 
 
 class ByFunction(Format):
@@ -36,6 +38,7 @@ class ByFunction(Format):
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         parts = PurePosixPath(bundle.origin, name_of(bundle)).parts[-_FOLDERS_SEARCHED:]
+        is_masked = questions.choose("action_mask", _MASK_HELP, ("on", "off"), "off") == "on"
         card = Card(
             self.title,
             str(self._function),
@@ -44,9 +47,21 @@ class ByFunction(Format):
             0,
             guess_env([PurePosixPath(*parts)], None, None),
             normalisation="left to your function",
+            preprocessing=(Step("action_mask"),) * is_masked,
             workload="python",
         )
-        return Reading(card, partial(_build, self._function, bundle))
+        is_asked = questions.answered("action_mask")
+
+        def build(setup: Setup) -> Policy:
+            agent = _agent(self._function, bundle)
+            if takes_mask(agent) and not is_asked:
+                raise BadInput(
+                    f"{self._function} returned a policy that takes action_masks. Set action_mask to on, to "
+                    "give it the environment's, or to off if training had none (--set action_mask=…)."
+                )
+            return LivePolicy(agent, setup)
+
+        return Reading(card, build)
 
 
 def require_sound(function: Function) -> None:
@@ -59,7 +74,7 @@ def require_sound(function: Function) -> None:
         raise BadInput(f"{function.file.name} is not valid Python. {described(error)}") from None
 
 
-def _build(function: Function, bundle: Bundle, setup: Setup) -> Policy:
+def _agent(function: Function, bundle: Bundle) -> Any:
     require_sound(function)
     home = Path(bundle.origin)
     # The original where possible, since a function may look for other files from there.
@@ -72,9 +87,9 @@ def _build(function: Function, bundle: Bundle, setup: Setup) -> Policy:
         else:
             # Training may have overwritten it meanwhile.
             if is_in_place(bundle):
-                return LivePolicy(agent, setup)
+                return agent
     with copy_of(bundle) as path:
-        return LivePolicy(_load(function, path, home), setup)
+        return _load(function, path, home)
 
 
 def _load(function: Function, path: Path, home: Path) -> Any:

@@ -21,8 +21,9 @@ from rollscope.files.archives import member_names
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.records import Record
 from rollscope.formats.own_code.frameworks import LOADED_BY, framework, trusting
+from rollscope.formats.own_code.sb3 import is_stock
 from rollscope.policies.authorship import described
-from rollscope.policies.live import LivePolicy, as_tensors
+from rollscope.policies.live import LivePolicy, as_tensors, takes_mask
 from rollscope.policies.live_actions import as_numbers
 from rollscope.policies.protocol import Policy, Setup
 
@@ -67,7 +68,9 @@ class TrustedTorch(Format):
     name, title, upload = f"{TRUSTED}torch", "PyTorch", ""
 
     def find(self, bundle: Bundle) -> list[Found]:
-        return [Found(file.name, (file,)) for file in bundle if holds_module(file)]
+        return [
+            Found(file.name, (file,)) for file in bundle if holds_module(file) and not is_stock(bundle, file)
+        ]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         file = bundle.files[0]
@@ -101,7 +104,9 @@ def _build(file: File, home: Path, output: str, setup: Setup) -> Policy:
             module = framework("pickle").load(stream)
         module = _acting(module, lambda one: isinstance(one, torch.nn.Module)).to(setup.device).eval()
     # As a Stable-Baselines3 policy has it. Its `forward` samples.
-    if all(hasattr(module, name) for name in ("predict", "obs_to_tensor", "action_space")):
+    if all(hasattr(module, one) for one in ("predict", "obs_to_tensor", "action_space")):
+        if takes_mask(module):
+            raise BadInput(f"{name} takes masks of actions. {USE_OWN_CODE} Then set action_mask=on.")
         return LivePolicy(module, setup)
     return LivePolicy(_Forward(torch, module, name, output, setup), setup)
 

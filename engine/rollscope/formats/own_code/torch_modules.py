@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ _HELP = (
     "What the network gives for continuous actions: the action itself, a unit action from -1 to 1 that is "
     "stretched to the environment's bounds, or a number that still needs a tanh before that."
 )
-_ROLES = ("actor", "policy", "pi", "model", "net", "network")
+_ROLES = re.compile(r"(actor|policy|pi|q|dqn|agent)(_?(net|network|model))?|model|net|network", re.I)
 _PROBES = 32
 
 
@@ -60,8 +61,10 @@ def _acting(value: Any, is_module: Any) -> Any:
     if not isinstance(value, dict):
         return value if is_module(value) else None
     modules = {key: one for key, one in value.items() if is_module(one)}
-    named = next((modules[role] for role in _ROLES if role in modules), None)
-    return next(iter(modules.values())) if len(modules) == 1 else named
+    keys = [key for key in modules if _ROLES.fullmatch(str(key))]
+    # Of `actor` and `model`, the first is the more telling. Of `actor` and `policy`, neither is.
+    keys = [key for key in keys if re.search("actor|policy|pi", key, re.I)] or keys
+    return modules[keys[0]] if len(keys) == 1 else None
 
 
 class TrustedTorch(Format):

@@ -190,8 +190,10 @@ class RestrictedUnpickler(pickle._Unpickler):
         target = self.stack[-1]
         if not isinstance(target, dict | Record):
             raise ValueError("it sets an entry of something that is not a dictionary")
-        require_keys(flat[::2])
-        for key, value in zip(flat[::2], flat[1::2], strict=True):
+        # A pickled optimiser keeps its state by tensor, and an array cannot be a key.
+        keys = [Record("torch.Tensor", (key,)) if isinstance(key, np.ndarray) else key for key in flat[::2]]
+        require_keys(keys)
+        for key, value in zip(keys, flat[1::2], strict=True):
             target[key] = value
 
     def _load_setitem(self) -> None:

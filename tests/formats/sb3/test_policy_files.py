@@ -112,7 +112,10 @@ def test_statistics_beside_a_policy_or_inside_its_file(tmp_path):
     assert len(find(gather_with_companions([tmp_path])).checkpoints) == 2
     moments = {"obs_mean": env.obs_rms.mean, "obs_var": env.obs_rms.var}
     torch.save({"policy": model.policy.state_dict(), **moments}, tmp_path / "both")
+    # With its optimiser's state.
+    torch.save(model.policy, tmp_path / "whole.pt")
     for name, answers in (
+        ("whole.pt", {"statistics": "vecnormalize.pkl"}),
         ("policy.pt", {"statistics": "vecnormalize.pkl"}),
         ("both", {"activation": "tanh"}),
     ):

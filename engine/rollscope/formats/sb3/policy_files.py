@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from rollscope.checkpoints.weights import Weights, as_weights, under
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
+from rollscope.files.pickled_modules import modules_in, state_dict_of
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors
@@ -81,13 +82,7 @@ def _as_policy(weights: Weights) -> Weights:
 
 
 def _pickled(policy: Record) -> PolicyFile:
-    modules, state = dict(_modules(policy, "")), policy.attributes
-    tensors = {
-        path + name: value
-        for path, module in modules.items()
-        for kind in ("_parameters", "_buffers")
-        for name, value in module.attributes[kind].items()
-    }
+    modules, state = dict(modules_in(policy)), policy.attributes
     # An off-policy algorithm's options are attributes of its actor.
     actor = modules["actor."].attributes if "actor." in modules else {}
     settings = {
@@ -99,12 +94,7 @@ def _pickled(policy: Record) -> PolicyFile:
     epsilons = [one.attributes["eps"] for one in modules.values() if one.short_name == "BatchRenorm1d"]
     settings |= {"batch_norm_eps": epsilons[0]} if epsilons else {}
     return PolicyFile(
-        _as_policy(as_weights(tensors)), settings, {path: one.name for path, one in modules.items()}
+        _as_policy(as_weights(state_dict_of(modules))),
+        settings,
+        {path: one.name for path, one in modules.items()},
     )
-
-
-def _modules(module: Record, path: str) -> Iterator[tuple[str, Record]]:
-    yield path, module
-    for name, child in module.attributes["_modules"].items():
-        if child is not None:
-            yield from _modules(child, f"{path}{name}.")

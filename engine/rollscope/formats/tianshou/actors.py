@@ -1,0 +1,81 @@
+"""The actors: for discrete actions, deterministic ones, and Gaussian ones."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Literal
+
+from gymnasium import Space, spaces
+
+from rollscope.envs.spaces import Layout
+from rollscope.errors import BadInput
+from rollscope.formats.tianshou.action_mapping import ask_mapping
+from rollscope.formats.tianshou.networks import Reader, Trunk, outputs_of
+from rollscope.policies.distributions import SAC_LOG_STD, Categorical, Gaussian, from_first_action
+from rollscope.policies.network import Network
+
+Kind = Literal["discrete", "deterministic", "either", "on-policy", "soft"]
+_SOFT = r"critic[12s]\.|critic_old\."
+_TITLES = {
+    "discrete": "Actor for discrete actions",
+    "deterministic": "DDPG or TD3",
+    "either": "Actor",
+    "on-policy": "On-policy Gaussian actor",
+    "soft": "SAC",
+}
+
+
+class Actor:
+    def __init__(self, named: Reader, trunk: Trunk) -> None:
+        root = named.saved.root
+        is_gaussian = named.has(f"{root}mu.")
+        self._head = named.head(f"{root}{'mu' if is_gaussian else 'last'}")
+        self._width = outputs_of(self._head)
+        self._layers = [*trunk.layers, *named.ending(trunk, self._width)]
+        self._deviation = named.head(f"{root}sigma") if named.has(f"{root}sigma.") else None
+        self._gaussian = None
+        if is_gaussian:
+            log_std: Any = "layers" if self._deviation else named.take(f"{root}sigma_param")
+            self._gaussian = Gaussian(log_std, SAC_LOG_STD)
+        self._kind = _gaussian_kind(named) if is_gaussian else _plain_kind(named)
+        self._mapping = None if self._kind == "discrete" else ask_mapping(named, self._kind)
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self._kind]
+
+    @property
+    def actions(self) -> Layout:
+        shape = {"discrete": Layout.discrete, "either": Layout.flat}.get(self._kind, Layout.box)
+        return shape(self._width)
+
+    def network(self, space: Space[Any]) -> Network:
+        if isinstance(space, spaces.Discrete):
+            return Network((), self._layers, self._head, [Categorical(), *from_first_action(space)])
+        if self._mapping is None or not isinstance(space, spaces.Box):
+            raise BadInput(f"Tianshou's actors do not act in {space}. Choose the environment of training.")
+        distribution = self._mapping.stages(space, self._gaussian)
+        return Network((), self._layers, self._head, distribution, deviation=self._deviation)
+
+
+def _plain_kind(named: Reader) -> Kind:
+    """The discrete and the deterministic actor have the same layers, but other critics."""
+    if actor := named.saved.modules.get(named.saved.root):
+        return "discrete" if ".discrete." in actor.name else "deterministic"
+    lasts = [key for key in named.weights if re.search(r"(^|\.)critic1?\.last\.model\.\d+\.weight$", key)]
+    if not lasts:
+        return "either"
+    is_single = len(named.weights[lasts[-1]]) == 1
+    return "deterministic" if is_single and named.saved.names(r"actor_old\.") else "discrete"
+
+
+def _gaussian_kind(named: Reader) -> Kind:
+    saved = named.saved
+    if policy := saved.policy:
+        return "soft" if re.search("SAC|REDQ|CQL", policy.short_name) else "on-policy"
+    if saved.names(r"critic\w*\."):
+        return "soft" if saved.names(_SOFT) else "on-policy"
+    kinds = ["sac", "on-policy"] if named.has(f"{saved.root}sigma.") else ["on-policy", "sac"]
+    help = "Without its critics, the file does not show whether SAC squashed this actor's actions."
+    answer = named.questions.ask("algorithm", help, kinds, likely=kinds[:1], unlikely=kinds[1:]) or kinds[0]
+    return "soft" if answer == "sac" else "on-policy"

@@ -37,7 +37,7 @@ _KERAS_EPSILON, _TORCH_EPSILON = 1e-3, 1e-5
 
 
 @dataclass
-class Group:
+class Tree:
     """Attributes are text or lists of text. Groups and arrays are under their paths from the root."""
 
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -49,11 +49,11 @@ def is_hdf5(file: File) -> bool:
     return file.head(len(_MARK)) == _MARK
 
 
-def read_hdf5(file: File) -> Group:
+def read_hdf5(file: File) -> Tree:
     """Without the optimiser's state. It is empty for a file that Keras did not write."""
     import h5py
 
-    saved, size = Group(), 0
+    saved, size = Tree(), 0
     with reading(file.name), file.location.open("rb") as stream:
         try:
             root = h5py.File(stream, "r")
@@ -85,7 +85,8 @@ def read_hdf5(file: File) -> Group:
                     if not isinstance(node.get(name, getlink=True), h5py.HardLink):
                         raise ValueError(f"{name} is a link")
                     if path or not _NOT_READ.fullmatch(name):
-                        pending.append((f"{path}/{name}".removeprefix("/"), node[name]))
+                        # Some releases on Windows joined the names with backslashes.
+                        pending.append((f"{path}/{name}".removeprefix("/").replace("\\", "/"), node[name]))
     return saved
 
 
@@ -104,7 +105,7 @@ def read_layers(file: File) -> dict[str, np.ndarray]:
     """
     saved = read_hdf5(file)
     with reading(file.name):
-        layers = _numbered_layers(saved) if "vars" in saved.attributes else _named_layers(saved)
+        layers = _numbered_layers(saved) if "vars" in saved.attributes else named_layers(saved)
         weights: dict[str, np.ndarray] = {}
         channels = flattened = 0
         for layer, parts in layers.items():
@@ -118,7 +119,7 @@ def read_layers(file: File) -> dict[str, np.ndarray]:
                         array = array.reshape(len(array), -1, channels).swapaxes(1, 2).reshape(array.shape)
                 elif name == "running_var":
                     array = array + (_KERAS_EPSILON - _TORCH_EPSILON)
-                weights[f"{layer}.{name}"] = array
+                weights[f"{re.sub(r'[./]', '_', layer)}.{name}"] = array
         return weights
 
 
@@ -136,21 +137,25 @@ def _split(name: str) -> tuple[str, str]:
     return (old[1], old[2]) if old and not owner else (owner, part)
 
 
-def _named_layers(saved: Group) -> dict[str, dict[str, np.ndarray]]:
+def named_layers(saved: Tree) -> dict[str, dict[str, np.ndarray]]:
+    """Each layer's weights in a file of Keras 1 or 2, in Keras's own layouts."""
     root = "model_weights" if "model_weights" in saved.attributes else ""
     layers: dict[str, dict[str, np.ndarray]] = {}
     for layer in [*_listed(saved.attributes.get(root, {}), "layer_names"), "top_level_model_weights"]:
         group = f"{root}/{layer}".removeprefix("/")
         names = _listed(saved.attributes.get(group, {}), "weight_names")
         split = [_split(name) for name in names]
+        own: dict[str, dict[str, np.ndarray]] = {}
         is_nested = len({owner for owner, _ in split}) > 1
         for name, (owner, part) in zip(names, split, strict=True):
-            owner = owner if is_nested else layer
-            layers.setdefault(re.sub(r"[./]", "_", owner), {})[part] = saved.arrays[f"{group}/{name}"]
+            parts = own.setdefault(owner if is_nested else layer, {})
+            parts[part + "_" * (part in parts)] = saved.arrays[f"{group}/{name}"]
+        # Two models inside one may name their layers alike.
+        layers |= {f"{layer}/{owner}" if owner in layers else owner: parts for owner, parts in own.items()}
     return layers
 
 
-def _numbered_layers(saved: Group) -> dict[str, dict[str, np.ndarray]]:
+def _numbered_layers(saved: Tree) -> dict[str, dict[str, np.ndarray]]:
     layers = {}
     groups: dict[str, list[str]] = {}
     for path in sorted(saved.arrays, key=lambda path: (len(path), path)):

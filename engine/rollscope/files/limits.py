@@ -20,3 +20,10 @@ PICKLE_OPERATIONS = 20_000_000
 PICKLE_CPU_SECONDS = 120
 # What a pickle may have copied or expanded, beyond a few times its own size.
 COPIED_BYTES = 64 * 1024**2
+# A Keras model or a TorchScript program, which is translated into a graph.
+PROGRAM_BYTES = 2 * 1024**2
+PROGRAM_STEPS = 300_000
+PROGRAM_DEPTH = 40
+PROGRAM_OPERATIONS = 10_000
+PROGRAM_TENSOR = 2**25
+PROGRAM_NUMBERS = 2**29

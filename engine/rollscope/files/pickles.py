@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import zipfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 
-from rollscope.errors import HoldsCode
+from rollscope.errors import USE_OWN_CODE, HoldsCode
 from rollscope.files import limits
 from rollscope.files.archives import is_torch_zip, member_names, read_member
 from rollscope.files.bundle import File
@@ -18,6 +20,7 @@ from rollscope.files.structure import require_walkable
 from rollscope.files.unpickler import Allowance, RestrictedUnpickler
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_MOST_NOTES, _NOTE_BYTES = 64, 1 << 16
 _STORAGE_TYPES = {
     "DoubleStorage": "<f8",
     "FloatStorage": "<f4",
@@ -98,9 +101,72 @@ def _read(stream: IO[bytes], name: str, allowance: Allowance, depth: int) -> Any
     is_zip = stream.read(4) == b"PK\x03\x04"
     stream.seek(0)
     if is_zip:
-        return _read_zip(stream, name, load, allowance)
+        with zipfile.ZipFile(stream) as archive:
+            if _is_script(archive.namelist()):
+                raise HoldsCode(
+                    f"{name} is a TorchScript program, where weights were expected. {USE_OWN_CODE}"
+                )
+            return _read_zip(archive, "data", load, allowance)
     value = load(stream)
     return _read_legacy(stream, load) if type(value) is int and value == _LEGACY_MAGIC else value
+
+
+@dataclass(frozen=True)
+class Script:
+    """What `torch.jit.save` wrote."""
+
+    module: Any
+    constants: Any
+    sources: dict[str, str]
+    """By module, such as `__torch__.torch.nn.functional`. They are text, and are never run."""
+    examples: Any
+    """The inputs that it was traced with, as zeros, where it has them."""
+    origins: bytes
+    """The start of its notes on the Python files that it was made from."""
+
+
+def is_script(file: File) -> bool:
+    return is_torch_file(file) and _is_script(member_names(file.location))
+
+
+def _is_script(members: list[str]) -> bool:
+    return any(member.partition("/")[2] == "constants.pkl" for member in members)
+
+
+def read_script(file: File) -> Script:
+    allowance = Allowance()
+    allowance.grant(file.size)
+
+    def load(source: IO[bytes], storages: Callable[[Any], Any]) -> Any:
+        value = RestrictedUnpickler(source, allowance, storages=storages).load()
+        require_walkable(value)
+        return value
+
+    def zeros(pid: Any) -> np.ndarray:
+        allowance.spend(max(pid[4], 0))
+        return np.zeros(pid[4], np.uint8)
+
+    with reading(file.name), zipfile.ZipFile(file.location) as archive:
+        root = _zip_root(archive)
+        code = {
+            one.filename.removeprefix(f"{root}code/"): one
+            for one in archive.infolist()[: limits.MEMBERS]
+            if one.filename.startswith(f"{root}code/")
+        }
+        if sum(one.file_size for name, one in code.items() if name.endswith(".py")) > limits.PROGRAM_BYTES:
+            raise HoldsCode(f"{file} has more than {limits.PROGRAM_BYTES >> 20} MiB of code. {USE_OWN_CODE}")
+        module, constants = (_read_zip(archive, part, load, allowance) for part in ("data", "constants"))
+        sources = {
+            name.removesuffix(".py").replace("/", "."): read_member(archive, one.filename).decode()
+            for name, one in code.items()
+            if name.endswith(".py")
+        }
+        notes = [one.filename for name, one in code.items() if name.endswith(".debug_pkl")][:_MOST_NOTES]
+        origins = b"".join(read_member(archive, name, _NOTE_BYTES) for name in notes)
+        examples = None
+        with contextlib.suppress(KeyError, ValueError, TypeError):
+            examples = load(io.BytesIO(read_member(archive, f"{root}traced_inputs.pkl", _NOTE_BYTES)), zeros)
+        return Script(module, constants, sources, examples, origins)
 
 
 def _storage_type(type_name: str) -> np.dtype[Any]:
@@ -130,30 +196,24 @@ def _zip_root(archive: zipfile.ZipFile) -> str:
     return min(pickles, key=len).removesuffix("data.pkl")
 
 
-def _read_zip(stream: IO[bytes], name: str, load: Callable[..., Any], allowance: Allowance) -> Any:
-    with zipfile.ZipFile(stream) as archive:
-        root = _zip_root(archive)
-        if f"{root}constants.pkl" in archive.namelist():
-            raise HoldsCode(
-                f"{name} is a TorchScript program, and Rollscope never runs code from a file. "
-                "Save the state_dict instead, or export the policy to ONNX."
-            )
-        if sum(member.file_size for member in archive.infolist()) > limits.UNPACKED_BYTES:
-            raise ValueError(f"it unpacks to more than {limits.UNPACKED_BYTES // limits.GIB} GiB")
-        order = f"{root}byteorder"
-        if order in archive.namelist() and read_member(archive, order, 3) == b"big":
-            raise ValueError("it was saved on a big-endian machine; load and save it again on another")
-        loaded: dict[str | int, np.ndarray] = {}
+def _read_zip(archive: zipfile.ZipFile, part: str, load: Callable[..., Any], allowance: Allowance) -> Any:
+    root = _zip_root(archive)
+    if sum(member.file_size for member in archive.infolist()) > limits.UNPACKED_BYTES:
+        raise ValueError(f"it unpacks to more than {limits.UNPACKED_BYTES // limits.GIB} GiB")
+    order = f"{root}byteorder"
+    if order in archive.namelist() and read_member(archive, order, 3) == b"big":
+        raise ValueError("it was saved on a big-endian machine; load and save it again on another")
+    loaded: dict[str | int, np.ndarray] = {}
 
-        def storage(pid: Any) -> np.ndarray:
-            kind, key = pid[1], _storage_key(pid[2])
-            if key not in loaded:
-                loaded[key] = _storage(read_member(archive, f"{root}data/{key}"), kind.short_name)
-            return loaded[key]
+    def storage(pid: Any) -> np.ndarray:
+        kind, key = pid[1], _storage_key(pid[2])
+        if key not in loaded:
+            loaded[key] = _storage(read_member(archive, f"{root}{part}/{key}"), kind.short_name)
+        return loaded[key]
 
-        pickled = read_member(archive, f"{root}data.pkl")
-        allowance.grant(len(pickled))
-        return load(io.BytesIO(pickled), storage)
+    pickled = read_member(archive, f"{root}{part}.pkl")
+    allowance.grant(len(pickled))
+    return load(io.BytesIO(pickled), storage)
 
 
 def _read_legacy(stream: IO[bytes], load: Callable[..., Any]) -> Any:

@@ -1,0 +1,63 @@
+"""Finds whole models. Files of weights alone are left to the reader of plain weights."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.numbered import COUNTED
+from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.traced import acting, read_program, refusal, trainings
+from rollscope.errors import USE_OWN_CODE, BadInput
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.hdf5 import is_hdf5
+from rollscope.formats.keras.lambdas import Lambdas
+from rollscope.formats.keras.saved import is_architecture, read_model, sources, stem_of
+from rollscope.formats.keras.wiring import trace
+from rollscope.policies.tracing import TooLarge, Untranslatable
+
+
+class Keras(Format):
+    name = "keras"
+    title = "Keras"
+    upload = "the model, as .keras or .h5"
+
+    def find(self, bundle: Bundle) -> list[Found]:
+        # A `.keras` file is unpacked, and all that was in it belongs to it.
+        return trainings(
+            {
+                model: bundle.under(model.name) if model.name.suffix == ".keras" else source.files
+                for model, source in sources(bundle).items()
+            }
+        )
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        """The architecture that `to_json` wrote for a file of weights."""
+
+        def file(path: Path) -> File:
+            return File(PurePosixPath(path.name), path)
+
+        with contextlib.suppress(OSError, BadInput):
+            if path.is_file() and is_hdf5(file(path)):
+                named = (one for one in path.parent.glob("*.json") if stem_of(one.name) == stem_of(path.name))
+                return [one for one in named if one.is_file() and is_architecture(file(one))]
+        return []
+
+    def read(self, bundle: Bundle, questions: Questions) -> Reading:
+        models = sources(bundle)
+        if not (files := acting(models)):
+            raise BadInput(f"{bundle.files[0]} holds no whole Keras model. {USE_OWN_CODE}")
+        file, snapshots = COUNTED.choose(files, questions)
+        model, lambdas = read_model(models[file]), Lambdas(questions)
+        try:
+            program = trace(model, lambdas)
+        except (Untranslatable, TooLarge, ValueError, LookupError, TypeError, ArithmeticError) as cause:
+            raise refusal(file, cause) from cause
+        kind = "Sequential model" if model.config["class_name"] == "Sequential" else "Functional model"
+        card = Card("Keras", kind, None, None, 0, snapshots=snapshots)
+        read = read_program(program, card, bundle, file, questions, lambdas.head)
+        return replace(read, inputs=replace(read.inputs, is_latest=COUNTED.is_latest(file, files)))

@@ -15,12 +15,13 @@ import tensorflow as tf
 import tf_keras
 
 DATA = Path(__file__).parents[1] / "data" / "keras"
+RANDOM = np.random.default_rng(0)
 
 
 def sequential(K, ops):
     L = K.layers
     normalise = L.Normalization()
-    normalise.adapt(np.random.rand(20, 4) * [1, 2, 3, 4])
+    normalise.adapt(RANDOM.random((20, 4)) * [1, 2, 3, 4])
     activations = ["relu", "elu", "selu", "swish", "gelu", "softplus", "softsign", L.LeakyReLU(0.1)]
     hidden = [L.Dense(5, activation=one) for one in activations]
     others = [
@@ -90,12 +91,12 @@ def write(K, ops, folder):
         model, name = build(K, ops), build.__name__
         shapes = [(6, *one.shape[1:]) for one in model.inputs]
         inputs = [
-            np.random.randint(256, size=one) if len(one) > 3 else np.random.randn(*one) for one in shapes
+            RANDOM.integers(256, size=one) if len(one) > 3 else RANDOM.normal(size=one) for one in shapes
         ]
         inputs = [one.astype("float32") for one in inputs]
         given = inputs if len(inputs) > 1 else inputs[0]
         model.compile(K.optimizers.Adam(0.02), "mse")
-        targets = [np.random.randn(6, one.shape[1]) for one in model.outputs]
+        targets = [RANDOM.normal(size=(6, one.shape[1])) for one in model.outputs]
         model.fit(given, targets if len(targets) > 1 else targets[0], epochs=20, verbose=0)
         outputs = model.predict(given, verbose=0)
         reference[f"{name}_inputs"], reference[name] = inputs[0], outputs[0] if len(targets) > 1 else outputs

@@ -55,8 +55,8 @@ def actions(path, inputs, space=OPEN, **answers):
 def test_outputs_are_those_of_keras(saved, name, answers, suffix):
     inputs, outputs = reference(saved, name)
     inputs = inputs.transpose(0, 2, 3, 1) if name == "pictures" else inputs
-    assert np.ptp(outputs, axis=0).min() > 0.05
-    np.testing.assert_allclose(actions(saved / f"{name}{suffix}", inputs, **answers), outputs, atol=2e-4)
+    assert np.ptp(outputs, axis=0).min() > 0.01
+    np.testing.assert_allclose(actions(saved / f"{name}{suffix}", inputs, **answers), outputs, atol=5e-5)
 
 
 def test_a_graph_with_shared_layers_operations_and_a_critic(saved):
@@ -73,11 +73,11 @@ def test_a_lambda_is_a_question(saved):
     np.testing.assert_allclose(played, outputs, atol=1e-5)
 
 
-def test_weights_beside_their_architecture(saved, tmp_path):
+def test_weights_beside_their_architecture(saved):
     inputs, outputs = reference(saved, "plain")
     played = actions(saved / "plain.weights.h5", inputs, pixels="0-255", **LINEAR)
     np.testing.assert_allclose(played, outputs, rtol=1e-4, atol=1e-4)
-    assert FORMAT.find(gather([shutil.copy(saved / "plain.weights.h5", tmp_path / "a") and tmp_path])) == []
+    assert FORMAT.find(gather([saved / "plain.weights.h5"])) == []
 
 
 @pytest.mark.parametrize("name", ["plain.h5", "plain.weights.h5"])
@@ -132,7 +132,7 @@ def test_what_is_not_translated_is_named(tmp_path, layer, cause):
         ("external", "another file"),
         ("virtual", "another file"),
         ("filter", "plugin"),
-        ("vast", "GiB"),
+        ("vast", "larger"),
     ],
 )
 def test_hdf5_never_leaves_its_file(tmp_path, kind, cause):
@@ -152,3 +152,11 @@ def test_hdf5_never_leaves_its_file(tmp_path, kind, cause):
             file.create_dataset("more", (2**20, 2**20), "f4", chunks=(1, 1024))
     with pytest.raises(BadInput, match=cause):
         read_layers(gather([path]).files[0])
+
+
+def test_a_file_that_ends_the_reading_process_spares_the_next(tmp_path):
+    cut, sound = keras_1(tmp_path / "cut.h5"), keras_1(tmp_path / "sound.h5")
+    cut.write_bytes(cut.read_bytes()[:2000])
+    with pytest.raises(BadInput, match="cut off or damaged"):
+        read_layers(gather([cut]).files[0])
+    assert list(read_layers(gather([sound]).files[0])) == ["dense_1.weight", "dense_1.bias"]

@@ -29,7 +29,9 @@ def save(folder, module, how="script", example=X[:1], name="policy"):
     if how == "pickle":
         torch.save(module, folder / name)
         return folder / name
-    program = torch.jit.script(module) if how == "script" else torch.jit.trace(module, example, check_trace=False)
+    program = (
+        torch.jit.script(module) if how == "script" else torch.jit.trace(module, example, check_trace=False)
+    )
     torch.jit.save(torch.jit.freeze(program) if how == "freeze" else program, folder / name)
     return folder / name
 
@@ -58,9 +60,10 @@ def trained(norm):
 
 def every_activation():
     activations = [
-        nn.ReLU(inplace=True), nn.Tanh(), nn.ELU(0.7), nn.LeakyReLU(0.3), nn.SiLU(), nn.GELU(), nn.GELU("tanh"),
-        nn.SELU(), nn.CELU(2.0), nn.Mish(), nn.Softplus(2.0), nn.Softsign(), nn.PReLU(5), nn.Hardtanh(-0.2, 3.0),
-        nn.Hardswish(), nn.ReLU6(), nn.Dropout(), nn.LayerNorm(5), trained(nn.BatchNorm1d(5)), nn.LogSoftmax(1),
+        nn.ReLU(inplace=True), nn.Tanh(), nn.ELU(0.7), nn.LeakyReLU(0.3), nn.SiLU(), nn.GELU(), nn.SELU(),
+        nn.GELU("tanh"), nn.CELU(2.0), nn.Mish(), nn.Softplus(2.0), nn.Softsign(), nn.PReLU(5),
+        nn.Hardtanh(-0.2, 3.0), nn.Hardswish(), nn.ReLU6(), nn.Dropout(), nn.LayerNorm(5),
+        trained(nn.BatchNorm1d(5)), nn.LogSoftmax(1),
     ]  # fmt: skip
     layers = [nn.Linear(5, 5) for _ in activations]
     for layer in layers:

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import math
+import contextlib
+import json
+import os
 import re
-from dataclasses import dataclass, field
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rollscope.files import limits
+from rollscope.files import hdf5_reader, limits
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
+from rollscope.files.pickles import unpickle
 
 _MARK = b"\x89HDF\r\n\x1a\n"
-_BUILT_IN_FILTERS = (1, 2, 3)  # Deflate, shuffle and a checksum
-_NOT_READ = re.compile(r"_?optimizer(_weights)?|_?(compile_)?metrics|_loss_tracker")
+_IDLE_SECONDS = 1
+_PASSED_ON = ("PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME")
 _TORCH_NAMES = {
     "kernel": "weight", "W": "weight", "gamma": "weight", "bias": "bias", "b": "bias", "beta": "bias",
     "moving_mean": "running_mean", "running_mean": "running_mean",
@@ -36,13 +44,64 @@ _NUMBERED = {
 _KERAS_EPSILON, _TORCH_EPSILON = 1e-3, 1e-5
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tree:
-    """Attributes are text or lists of text. Groups and arrays are under their paths from the root."""
+    """Groups and arrays are under their paths from the root. Attributes are text, or lists of text."""
 
-    attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    addresses: dict[str, int] = field(default_factory=dict)
+    attributes: dict[str, dict[str, Any]]
+    arrays: dict[str, np.ndarray]
+    addresses: dict[str, int]
+
+
+class _Reader:
+    """Starts the reading process, and keeps it while files keep coming."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._timer = threading.Timer(0, self._stop)
+
+    def read(self, location: Path, size: int) -> bytes:
+        """Nothing, if the process did not survive the file."""
+        most_bytes = min(limits.TENSOR_BYTES, limits.COPIED_BYTES + 8 * size)
+        request = json.dumps([str(location.absolute()), most_bytes, limits.HDF5_SECONDS + size / 1e7])
+        with self._lock:
+            self._timer.cancel()
+            process = self._process = self._process or self._start()
+            assert process.stdin and process.stdout
+            answer = b""
+            try:
+                with contextlib.suppress(BrokenPipeError):
+                    process.stdin.write(f"{request}\n".encode())
+                    process.stdin.flush()
+                length = int.from_bytes(process.stdout.read(8), "little")
+                answer = process.stdout.read(min(length, 2 * most_bytes))
+            finally:
+                if not answer:
+                    self._stop()
+            self._timer = threading.Timer(_IDLE_SECONDS, self._stop)
+            self._timer.daemon = True
+            self._timer.start()
+            return answer
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        variables |= {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}  # "::" means no plugins
+        command, pipe = [sys.executable, "-P", hdf5_reader.__file__], subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=variables)
+
+    def _stop(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            process, self._process = self._process, None
+            if process:
+                with process:
+                    process.kill()
+
+
+@lru_cache(maxsize=1)
+def _reader(process_id: int) -> _Reader:
+    """A forked process must not share its parent's."""
+    return _Reader()
 
 
 def is_hdf5(file: File) -> bool:
@@ -51,49 +110,21 @@ def is_hdf5(file: File) -> bool:
 
 def read_hdf5(file: File) -> Tree:
     """Without the optimiser's state. It is empty for a file that Keras did not write."""
-    import h5py
-
-    saved, size = Tree(), 0
-    with reading(file.name), file.location.open("rb") as stream:
-        try:
-            root = h5py.File(stream, "r")
-        except OSError as error:
-            raise EOFError from error
-        with root:
-            marks = {"layer_names", "layer_names0", "model_config"}
-            if marks.isdisjoint(root.attrs) and "vars" not in list(root):
-                return saved
-            pending = [("", root)]
-            while pending:
-                path, node = pending.pop()
-                saved.addresses[path] = h5py.h5o.get_info(node.id).addr
-                if len(saved.addresses) > limits.MEMBERS or len(path) > limits.NAME_LENGTH:
-                    raise ValueError("it holds too many groups")
-                if isinstance(node, h5py.Dataset):
-                    plan = node.id.get_create_plist()
-                    filters = {plan.get_filter(index)[0] for index in range(plan.get_nfilters())}
-                    if node.is_virtual or plan.get_external_count() or not filters <= {*_BUILT_IN_FILTERS}:
-                        raise ValueError(f"{path} needs another file or a filter plugin")
-                    size += math.prod(node.shape or ()) * node.dtype.itemsize
-                    if size > limits.TENSOR_BYTES:
-                        raise ValueError(f"it holds more than {limits.TENSOR_BYTES // limits.GIB} GiB")
-                    if node.dtype.kind in "biuf" and node.shape is not None:
-                        saved.arrays[path] = np.asarray(node[()])
-                    continue
-                saved.attributes[path] = {key: _text(value) for key, value in node.attrs.items()}
-                for name in node:
-                    if not isinstance(node.get(name, getlink=True), h5py.HardLink):
-                        raise ValueError(f"{name} is a link")
-                    if path or not _NOT_READ.fullmatch(name):
-                        # Some releases on Windows joined the names with backslashes.
-                        pending.append((f"{path}/{name}".removeprefix("/").replace("\\", "/"), node[name]))
-    return saved
+    status = file.location.stat()
+    with reading(file.name):
+        answer = _answer(file.location, status.st_size, status.st_mtime_ns)
+        if answer is None:
+            raise EOFError
+        if isinstance(answer, str):
+            raise ValueError(answer)
+        return Tree(*answer)
 
 
-def _text(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return [_text(part) for part in value.flat]
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+# Several formats look at a file, and a trial reads it again for each of its readings.
+@lru_cache(maxsize=4)
+def _answer(location: Path, size: int, stamp: int) -> Any:
+    answer = _reader(os.getpid()).read(location, size)
+    return unpickle(answer, "an HDF5 file") if answer else None
 
 
 def read_layers(file: File) -> dict[str, np.ndarray]:

@@ -20,6 +20,7 @@ PICKLE_OPERATIONS = 20_000_000
 PICKLE_CPU_SECONDS = 120
 # What a pickle may have copied or expanded, beyond a few times its own size.
 COPIED_BYTES = 64 * 1024**2
+HDF5_SECONDS = 15
 # A Keras model or a TorchScript program, which is translated into a graph.
 PROGRAM_BYTES = 2 * 1024**2
 PROGRAM_STEPS = 300_000

@@ -109,8 +109,8 @@ def _comparison(name: str) -> Callable[..., Tensor]:
 
 
 _SHARED = (
-    "add", "subtract", "multiply", "divide", "maximum", "minimum", "exp", "log", "sqrt", "abs", "sign", "floor",
-    "trunc", "round", "sin", "cos", "log1p", "expm1",
+    "add", "subtract", "multiply", "divide", "maximum", "minimum", "exp", "log", "sqrt", "abs", "sign",
+    "floor", "trunc", "round", "sin", "cos", "log1p", "expm1",
 )  # fmt: skip
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {

@@ -7,6 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -57,18 +59,20 @@ def sources(bundle: Bundle) -> dict[File, Source]:
             found[replace(file, name=file.name.parent) if file.name.parent.name else file] = Source(
                 file, config
             )
-        elif (attributes := _root_attributes(file)) and has_layers(attributes.get("model_config", "")):
-            found[file] = Source(file, None)
-        elif attributes is not None and (config := _architecture_beside(bundle, file)):
-            found[file] = Source(file, config)
+        elif (is_whole := _is_whole(file.location, file.location.stat().st_mtime_ns)) is not None:
+            config = None if is_whole else _architecture_beside(bundle, file)
+            found |= {file: Source(file, config)} if is_whole or config else {}
     return found
 
 
-def _root_attributes(file: File) -> dict[str, Any] | None:
+@lru_cache(maxsize=4096)
+def _is_whole(location: Path, stamp: int) -> bool | None:
+    """Whether a file holds its model's configuration. None if it is damaged, or not from Keras."""
     try:
-        return read_hdf5(file).attributes.get("")
+        attributes = read_hdf5(File(PurePosixPath(location.name), location)).attributes.get("")
     except BadInput:
         return None
+    return None if attributes is None else has_layers(str(attributes.get("model_config")))
 
 
 def has_layers(text: str) -> bool:

@@ -122,7 +122,7 @@ class _Return(Exception):
 
 
 class Interpreter:
-    """A result that cannot be translated is an `Untranslatable`, which matters only if the action needs it."""
+    """What cannot be translated gives an `Untranslatable`, which matters only if the action needs it."""
 
     def __init__(self, script: Script, code: Code, tracer: Tracer) -> None:
         self._script, self._code, self._tracer = script, code, tracer
@@ -178,7 +178,7 @@ class Interpreter:
         return result, set(changed)
 
     def _wrap(self, value: Any) -> Any:
-        """A stored value as the program sees it. Lists become tuples, so that it cannot change them unseen."""
+        """A stored value as the program sees it. Lists become tuples, which it cannot change unseen."""
         self._tracer.budget.spend()
         if isinstance(value, np.ndarray):
             if id(value) not in self._tensors:
@@ -389,9 +389,9 @@ class Interpreter:
             return result
         if name in ("zeros", "ones", "empty", "full"):
             return filled(tracer, args[0], args[1] if name == "full" else float(name == "ones"))
-        if name in ("tensor", "as_tensor", "NumToTensor", "scalar_tensor"):
-            if isinstance(args[0], Tensor) or not any(isinstance(part, _SEQUENCE) for part in parts):
-                return tracer.tensor(args[0])
+        is_flat = not any(isinstance(part, _SEQUENCE) for part in parts)
+        if name in ("tensor", "as_tensor", "NumToTensor", "scalar_tensor") and is_flat:
+            return tracer.tensor(args[0]).copy()
         if name in _PLAIN and (is_of_list or not has_tensors or name == "format"):
             return _PLAIN[name](*args, **keywords)
         raise Untranslatable(f"the operation {name:.40}")

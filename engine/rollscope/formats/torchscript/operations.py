@@ -321,7 +321,8 @@ def filled(tracer: Tracer, size: Sequence[int], value: float, **_: Any) -> Tenso
 _EACH = {
     "mul": "multiply", "pow": "power", "eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal",
     "gt": "greater", "ge": "greater_equal",
-    **{name: name for name in "maximum minimum exp log sqrt abs sign floor round sin cos log1p expm1 where".split()},
+    **{name: name for name in ("maximum", "minimum", "exp", "log", "sqrt", "abs", "sign", "floor", "round")},
+    **{name: name for name in ("sin", "cos", "log1p", "expm1", "where")},
 }  # fmt: skip
 _ACTIVATIONS = ("relu", "tanh", "sigmoid", "silu", "selu", "mish", "relu6", "hardswish")
 _REDUCTIONS = {

@@ -124,6 +124,15 @@ def test_a_damaged_place_is_refused(tmp_path, stated):
         load([tmp_path]).card  # noqa: B018
 
 
+def test_a_small_file_cannot_stand_for_many_weights(tmp_path):
+    save(tmp_path / "policy.onnx")
+    model = onnx.load(tmp_path / "policy.onnx", load_external_data=False)
+    model.graph.initializer.extend([model.graph.initializer[0]] * 100)
+    (tmp_path / "policy.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(BadInput, match="the same external data"):
+        load([tmp_path]).card  # noqa: B018
+
+
 @pytest.mark.parametrize("order", [("policy.onnx", "policy.onnx.data"), ("policy.onnx.data", "policy.onnx")])
 def test_files_dropped_one_after_the_other_serve_one_model(tmp_path, inline, order):
     library = inline.library

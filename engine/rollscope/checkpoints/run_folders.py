@@ -13,6 +13,7 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.settings.recognising import content_of
 from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File, nearest
+from rollscope.files.damage import reading
 from rollscope.files.links import is_file
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.text import read_text
@@ -57,7 +58,7 @@ class Configs:
     accepts: Callable[[Config], bool]
 
     def read(self, file: File) -> Config | None:
-        with suppress(BadInput, OSError):
+        with suppress(BadInput), reading(file.name):
             if file.name.name == _PICKLED and file.size <= _LARGEST_CONFIG:
                 content = read_pickle(file)
             elif file.name.suffix.lower() in _TEXTS and file.size <= _LARGEST_CONFIG:
@@ -83,11 +84,17 @@ class Configs:
             found.append(Found(run if is_whole_run else path, (*files, *own)))
         return found
 
-    def on_disk(self, weights: Path) -> list[Path]:
+    def on_disk(self, path: Path, is_own: Callable[[File], bool]) -> list[Path]:
+        """For a checkpoint, or a run's folder of checkpoints, that was named without the rest of the run."""
+        named = path.glob("*") if path.name in _FOLDERS_OF_WEIGHTS and not is_file(path) else [path]
+        weights = next((one for one in named if is_file(one) and is_own(file_at(one))), None)
+        if weights is None:
+            return []
         run = run_folder(weights)
         folders = {weights.parent, *(run / name for name in _FOLDERS_OF_CONFIGS)}
-        paths = sorted(path for folder in folders for path in folder.glob("*"))
-        return [path for path in paths if is_file(path) and self.read(file_at(path))]
+        paths = sorted(one for folder in folders for one in folder.glob("*") if is_file(one))
+        # From the Hub, that one is fetched by its name.
+        return [one for one in paths if one == run / "params" / "agent.yaml" or self.read(file_at(one))]
 
     def choose(self, bundle: Bundle, fits: Callable[[Config], bool], questions: Questions) -> Config:
         """Among those that describe layers of the checkpoint's sizes."""

@@ -38,6 +38,13 @@ _SB3 = (
 )
 _CLEANRL = _named("training", "episodic_return", "episodic_length", under="charts/")
 _MLAGENTS = _named("training", "Cumulative Reward", "Episode Length", under="Environment/")
+# Its steps are learning iterations. 6.0 renamed the section.
+_RSL_RL = (
+    *_named("training", "mean_reward", "mean_episode_length", under="Train/"),
+    *_named("training", "mean_reward", "mean_episode_length", under="Training/"),
+)
+_SKRL = _named("training", "Reward / Total reward (mean)", "Episode / Total timesteps (mean)")
+_RL_GAMES = _named("training", "rewards/step", "episode_lengths/step")
 
 COLUMNS = (*RLLIB, *_SB3, *_CLEANRL, *_MLAGENTS)
 TUNE_PREFIX = "ray/tune/"
@@ -46,6 +53,9 @@ TAGS = (
     *_SB3,
     *_CLEANRL,
     *_MLAGENTS,
+    *_RSL_RL,
+    *_SKRL,
+    *_RL_GAMES,
 )
 
 

@@ -6,6 +6,7 @@ The location that a model names is only ever looked up among the names of a bund
 from __future__ import annotations
 
 import math
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # onnxruntime is handed the whole model as one protocol buffer, which cannot be larger.
 _MOST_BYTES = 2 * limits.GIB - (64 << 20)
+# Tied weights may share their bytes, but a small file must not fill the memory that way.
+_MOST_REUSE = 8
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def stores_of(model: ModelProto, file: File, bundle: Bundle) -> list[Store]:
         names = (file.name.parent / name for name in _names(location, file.name.name))
         data = next((files[name] for name in names if name in files), None)
         end = max(offset + length for _, offset, length in tensors)
+        if sum(length for _, _, length in tensors) > _MOST_REUSE * end:
+            raise BadInput(f"{file} takes the same external data for many of its weights. Export it again.")
         if data is None:
             problem = f"{file.name.name} keeps its weights in {location.name:.200}. Add that file."
         elif cause := PLACEHOLDERS.get(kind_of(data)):
@@ -96,7 +101,8 @@ def data_on_disk(path: Path) -> list[Path]:
     except (BadInput, OSError):
         return []
     names = (name.name for location in locations for name in _names(location, path.name))
-    return [path.with_name(name) for name in names if name.lower().endswith((".data", ".onnx_data"))]
+    paths = (path.with_name(name) for name in names if name.lower().endswith((".data", ".onnx_data")))
+    return list(filter(os.path.lexists, paths))
 
 
 def _names(location: PurePosixPath, model: str) -> list[PurePosixPath]:

@@ -177,6 +177,12 @@ def main(out):
             saved = sorted(Path(logs).glob("**/*.pth"), key=lambda path: path.stat().st_mtime_ns)
             for path in saved if "snapshots" in case else saved[-1:]:
                 shutil.copy(path, folder / "nn")
+            if "snapshots" in case:
+                agent.writer.close()
+                (folder / "summaries").mkdir()
+                shutil.copy(
+                    next(Path(logs).glob("**/*tfevents*")), folder / "summaries" / "events.out.tfevents.0"
+                )
             with torch.no_grad():
                 np.savez(out / f"{folder.name}.npz", **record(case, logs, agent))
 

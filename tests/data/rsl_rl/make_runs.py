@@ -35,12 +35,12 @@ CASES = {
     "5.5.2": {
         "normalised": {"normalised": True, "export": True, "hidden": [24, 12], "snapshots": True},
         "lstm": {"normalised": True, "rnn": "lstm", "export": True},
-        "gru": {"rnn": "gru", "std": "log", "export": True},
+        "gru": {"rnn": "gru", "std": "log", "export": True, "log": True},
         "varying": {"varying": True, "std": "log"},
         "beta": {"distribution": {"class_name": "BetaDistribution", "action_range": [-0.5, 1.0]}},
     },
     "6.1.0": {
-        "plain": {"export": True},
+        "plain": {"export": True, "log": True},
         "student": {"normalised": True, "algorithm": "Distillation"},
         "sac": {"algorithm": "SAC", "env": "Pendulum-v1", "distribution": SQUASHED, "normalised": True},
         "residual": {"algorithm": "SAC", "env": "Pendulum-v1", "distribution": SQUASHED, "residual": True},
@@ -194,6 +194,9 @@ def main(out):
             runner = train(case, Path(logs))
             for iteration in (10, 19) if "snapshots" in case else (19,):
                 shutil.copy(Path(logs, f"model_{iteration}.pt"), folder)
+            if "log" in case:
+                runner.logger.writer.flush()
+                shutil.copy(next(Path(logs).glob("*tfevents*")), folder / "events.out.tfevents.0")
         if "export" in case:
             runner.export_policy_to_jit(str(folder / "exported"))
             runner.export_policy_to_onnx(str(folder / "exported"))

@@ -238,6 +238,8 @@ def main(out):
                 "run/checkpoints/" + ("*" if "snapshots" in case else f"*_{TIMESTEPS}.*")
             ):
                 shutil.copy(path, folder / "checkpoints")
+            if "snapshots" in case:
+                shutil.copy(next(Path(logs).glob("run/*tfevents*")), folder / "events.out.tfevents.0")
         if settings:
             # Isaac Lab's training script writes this file.
             (folder / "params").mkdir()

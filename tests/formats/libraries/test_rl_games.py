@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from rollscope.checkpoints.checkpoint import load
+from rollscope.curves import find_curves
 from rollscope.errors import BadInput
 from tests.formats.libraries.recorded import Episode, open_questions, runs_of
 
@@ -52,6 +53,8 @@ def test_a_run_has_its_best_and_its_numbered_checkpoints():
     assert [one.value for one in run.card.snapshots] == ["15", "20"] and run.card.step == 20 * 4 * 32
     (last,) = episode.folder.glob("nn/*_ep_20_*")
     assert f"{run.card.records[0].returns.mean:.2f}"[:-1] in last.name
+    (curve,) = (one for one in find_curves(run.bundle).curves if one.metric == "return")
+    assert curve.values[-1] == pytest.approx(run.card.records[0].returns.mean)
     best, named = run.answering({"checkpoint": "best"}), load([episode.folder / "nn" / "agent.pth"])
     assert np.array_equal(episode.played_by(best), episode.played_by(named))
     assert best.card.records[0].returns.mean >= run.card.records[0].returns.mean
@@ -72,6 +75,7 @@ def test_sac_that_did_not_save_its_statistics_does_not_run_without_them(tmp_path
 def test_the_configuration_may_lie_elsewhere_or_come_later(tmp_path, inline):
     episode, path = alone("1.6.1-gru", tmp_path)
     episode.check(load([path, episode.folder / "config.yaml"]))
+    episode.check(load([episode.folder / "nn"]))
     (entry,) = inline.library.add_files({"agent.pth": path}).entries
     assert "activation" in open_questions(inline.library.checkpoint(entry.id))
     inline.library.add_files({"ppo.yaml": episode.folder / "config.yaml"}, waiting=entry.id)

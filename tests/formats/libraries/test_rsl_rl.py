@@ -106,3 +106,15 @@ def test_what_a_fork_adds_is_not_skipped(tmp_path, change, message):
     torch.save(saved, path)
     with pytest.raises(BadInput, match=message):
         load([path]).card  # noqa: B018
+
+
+@pytest.mark.parametrize("run", ["5.5.2-gru", "6.1.0-plain"])
+def test_the_log_gives_the_training_record(run):
+    (record,) = load([Episode("rsl_rl", run).folder / "model_19.pt"]).card.records
+    assert "mean_reward in TensorBoard at step 19" in record.origin and record.returns.mean > 0
+
+
+@pytest.mark.parametrize("run", EXPORTED)
+def test_a_jit_export_acts_as_in_rsl_rl(run):
+    episode = Episode("rsl_rl", run)
+    episode.check(load([episode.folder / "exported" / "policy.pt"]))

@@ -47,6 +47,7 @@ def test_a_run_has_its_best_and_its_numbered_checkpoints():
     episode = Episode("skrl", "2.1.1-ppo")
     run = load([episode.folder], ANSWERS["2.1.1-ppo"])
     assert [one.step for one in run.card.snapshots] == [200, 400]
+    assert "(mean) in TensorBoard at step 400" in run.card.records[0].origin
     for value, name in (("200", "agent_200.pt"), ("best", "best_agent.pt")):
         named = load([episode.folder / "checkpoints" / name], ANSWERS["2.1.1-ppo"])
         assert np.array_equal(

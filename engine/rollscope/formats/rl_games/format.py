@@ -14,13 +14,12 @@ from rollscope.checkpoints.card import Card, EnvHint, Recorded, Snapshot
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.run_folders import Config, Configs, file_at, holds
+from rollscope.checkpoints.run_folders import Config, Configs, holds
 from rollscope.checkpoints.snapshots import choose_snapshot
 from rollscope.checkpoints.weights import WeightReader, as_weights, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
-from rollscope.files.links import is_file
 from rollscope.files.pickles import read_pickle
 from rollscope.formats.rl_games.heads import a2c_head, sac_head
 from rollscope.formats.rl_games.trunks import Trunk
@@ -58,7 +57,7 @@ class RlGames(Format):
         return _CONFIGS.found(trainings, bundle)
 
     def beside(self, path: Path) -> Iterable[Path]:
-        return _CONFIGS.on_disk(path) if is_file(path) and _is_checkpoint(file_at(path)) else []
+        return _CONFIGS.on_disk(path, _is_checkpoint)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         file, snapshots = _choose(list(filter(_is_checkpoint, bundle)), questions)

@@ -17,6 +17,7 @@ from rollscope.policies.backend import Backend, Tensor
 from rollscope.policies.layers import Normalise
 from rollscope.policies.stages import Forward, NetworkState, Stage, Stages, build
 
+WAY_OUT = f"{USE_OWN_CODE} Or give its exported policy.onnx or policy.pt alone."
 _EPSILON = 1e-2
 _NOT_ACTING = r"^(critic|teacher|memory_[ct]\.)|normalizer\.(_var|count)$"
 _STATISTICS = re.compile(r"norm|rms|mean|scaler")
@@ -33,11 +34,13 @@ class Actor:
             (key for key in keys if isinstance(saved, dict) and isinstance(saved.get(key), dict)), None
         )
         if key is None:
-            raise BadInput(f"{file} is not laid out as rsl_rl's runners save it. {USE_OWN_CODE}")
+            raise BadInput(f"{file} is not laid out as rsl_rl's runners save it. {WAY_OUT}")
         weights, self.is_before_4 = as_weights(saved[key]), key == "model_state_dict"
         is_student = key == "student_state_dict" or "student.0.weight" in weights
         self.role = "student" if is_student else "actor"
         self.algorithm = "Distillation" if is_student else "SAC" if "log_alpha" in saved else "PPO"
+        self.is_curious = "rnd_state_dict" in saved
+        """Its logged returns then include an intrinsic reward."""
         self._mlp, memory, normaliser = "mlp", "rnn.rnn", "obs_normalizer"
         if self.is_before_4:
             self._mlp, memory = self.role, f"memory_{self.role[0]}.rnn"
@@ -45,14 +48,12 @@ class Actor:
         # Until 3.0 the runner kept the normaliser.
         statistics = as_weights(saved.get("obs_norm_state_dict") or {})
         weights |= {f"{normaliser}.{name}": value for name, value in statistics.items()}
-        self.named = named = WeightReader(
-            weights, f"{file} is not one of rsl_rl's own networks", USE_OWN_CODE
-        )
+        self.named = named = WeightReader(weights, f"{file} is not one of rsl_rl's own networks", WAY_OUT)
         for name in map(str, saved):
             if _STATISTICS.search(name) and not _OF_OTHERS.search(name):
                 raise named.mismatch(f"{name} has no place in it")
         if named.has("cnns.") or named.has("actor_cnns."):
-            raise BadInput(f"{file} has convolutions, which are not read from rsl_rl. {USE_OWN_CODE}")
+            raise BadInput(f"{file} has convolutions, which are not read from rsl_rl. {WAY_OUT}")
 
         self.normaliser: Stages = []
         if named.has(f"{normaliser}."):

@@ -8,8 +8,8 @@ import numpy as np
 
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.run_folders import Config
-from rollscope.errors import USE_OWN_CODE, BadInput
-from rollscope.formats.rsl_rl.actor import Actor
+from rollscope.errors import BadInput
+from rollscope.formats.rsl_rl.actor import WAY_OUT, Actor
 from rollscope.policies.activations import TANH
 from rollscope.policies.decoding import BetaMean, Logarithm
 from rollscope.policies.distributions import Gaussian, stretch
@@ -25,9 +25,7 @@ def read_distribution(actor: Actor, section: Config, questions: Questions) -> tu
     named, config, half = actor.named, section.part("distribution_cfg"), actor.outputs // 2
     name = str(config.get("class_name", default="")).replace(":", ".").rpartition(".")[2]
     if name not in _KNOWN:
-        raise BadInput(
-            f"{config.origin} names the distribution {name:.80}, not one of rsl_rl's. {USE_OWN_CODE}"
-        )
+        raise BadInput(f"{config.origin} names the distribution {name:.80}, not one of rsl_rl's. {WAY_OUT}")
     if named.has("distribution.range_scale"):
         limits = np.log(_range(config, "std_range", math.exp(-5), math.exp(2)).clip(1e-6))
         scale, offset = (named.take(f"distribution.range_{part}") for part in ("scale", "offset"))

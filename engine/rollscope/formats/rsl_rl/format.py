@@ -14,7 +14,7 @@ from rollscope.checkpoints.actors import (
     describe_layers,
     stretched,
 )
-from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.card import Card, Snapshot
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
 from rollscope.checkpoints.numbered import Series
@@ -58,7 +58,9 @@ class RslRl(Format):
     def beside(self, path: Path) -> Iterable[Path]:
         if not is_file(path) or not _is_checkpoint(file_at(path)):
             return []
-        return _CONFIGS.on_disk(path) or [run_folder(path) / "exported" / name for name in _EXPORTS]
+        return _CONFIGS.on_disk(path, _is_checkpoint) or [
+            run_folder(path) / "exported" / name for name in _EXPORTS
+        ]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saved = list(filter(_is_checkpoint, bundle))
@@ -66,7 +68,8 @@ class RslRl(Format):
         actor = Actor(file)
         whole = _CONFIGS.choose(bundle, lambda one: _fits(_section(one, actor), actor), questions)
         config = _section(whole, actor)
-        stated, origin = _stated_activation(config, _exports(file, bundle))
+        exports = _exports(file, bundle)
+        stated, origin = _stated_activation(config, exports)
         count = len(actor.hidden_sizes)
         between = ask_activations(questions, count, ("elu", "relu", "tanh"), stated, origin)
         layers = actor.layers(between)
@@ -90,6 +93,10 @@ class RslRl(Format):
             return NetworkPolicy(network, setup)
 
         observations, actions = Layout.flat(actor.inputs), Layout.box(width)
+        details = [describe_layers(actor.inputs, layers), ("Steps", "counted in learning iterations")]
+        if exports:
+            details.append(("Exports", "not played with the run; give one alone to evaluate it"))
+        iteration = _ITERATIONS.number(file)
         card = Card(
             self.title,
             actor.algorithm,
@@ -98,13 +105,15 @@ class RslRl(Format):
             parameters,
             guess_env([bundle.full_path(file)], observations, actions),
             normalisation="empirical mean and deviation, in the checkpoint" if actor.normaliser else "none",
-            details=(describe_layers(actor.inputs, layers),),
-            snapshots=snapshots,
+            details=tuple(details),
+            snapshots=tuple(Snapshot(one.value, int(one.value)) for one in snapshots),
+            step=None if actor.is_curious or iteration < 0 else iteration,
             doubts=(AS_SAVED,),
         )
         is_missed = whole.get("empirical_normalization") is True and actor.is_before_4
         inputs = Inputs(
-            file,
+            # Without a step or a file, no logged return is taken for its record.
+            None if actor.is_curious else file,
             required=f"{whole.origin} says that the observations were normalised." if is_missed else "",
             normalises_itself=bool(actor.normaliser),
             is_latest=_ITERATIONS.is_latest(file, saved),

@@ -25,7 +25,7 @@ from rollscope.files.links import is_file
 from rollscope.formats.skrl.definitions import acting_model, define
 from rollscope.formats.skrl.heads import ask_head
 from rollscope.formats.skrl.models import Model
-from rollscope.formats.skrl.saves import ACTING, Save, module_in, tag_in, trainings, weights_of
+from rollscope.formats.skrl.saves import ACTING, Save, is_part, module_in, tag_in, trainings, weights_of
 from rollscope.policies.inputs import Flatten
 from rollscope.policies.layers import Normalise
 from rollscope.policies.network import Input, Network, NetworkPolicy
@@ -60,15 +60,15 @@ class Skrl(Format):
         return _CONFIGS.found(files, bundle)
 
     def beside(self, path: Path) -> Iterable[Path]:
-        if not is_file(path):
-            return []
-        tag, is_part = tag_in(path.name), module_in(path.name) in ACTING
-        others = path.parent.glob("*") if is_part else ()
-        parts = [
-            one for one in others if tag_in(one.name) == tag and module_in(one.name) not in ("agent", *ACTING)
-        ]
-        is_own = trainings(map(file_at, filter(is_file, (path, *parts))))
-        return [*parts, *_CONFIGS.on_disk(path)] if is_own else []
+        others = path.parent.glob("*") if module_in(path.name) in ACTING else ()
+        parts = [one for one in others if is_part(one.name) and tag_in(one.name) == tag_in(path.name)]
+        files = [file_at(one) for one in parts if is_file(one)]
+
+        def is_own(file: File) -> bool:
+            return bool(trainings([file, *files]))
+
+        has_parts = parts and is_file(path) and is_own(file_at(path))
+        return [*(parts if has_parts else ()), *_CONFIGS.on_disk(path, is_own)]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saves = [save for group in trainings(bundle).values() for save in group]

@@ -23,12 +23,15 @@ _SPREAD = re.compile(r"log_?std|log_?sigma", re.IGNORECASE)
 class Model:
     def __init__(self, named: WeightReader) -> None:
         self._named = named
-        keys = [key for key in named.weights if not re.search(_VALUE, key)]
+        aside = [value for key, value in named.weights.items() if re.search(_VALUE, key)]
+        # Layers of such a name that end in several outputs are a Q-network's own.
+        not_acting = _VALUE if any(value.ndim == 2 and len(value) == 1 for value in aside) else None
+        keys = [key for key in named.weights if not (not_acting and re.search(not_acting, key))]
         self.log_std = next((named.take(key) for key in keys if _SPREAD.search(key) and "." not in key), None)
         modules = list(dict.fromkeys(key.rpartition(".")[0] for key in keys if "." in key))
         self.deviation = next(([named.dense(name)] for name in modules if _SPREAD.search(name)), None)
         self._layers = {name: self._read(name) for name in modules if not _SPREAD.search(name)}
-        self.parameters = named.finish(_VALUE)
+        self.parameters = named.finish(not_acting)
         self.dense = [stages[0] for stages in self._layers.values() if isinstance(stages[0], Dense)]
         if not self.dense or list(self._layers.values())[-1][0] is not self.dense[-1]:
             raise named.mismatch("it does not end in a linear layer")

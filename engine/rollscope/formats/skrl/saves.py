@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from rollscope.checkpoints.run_folders import holds
-from rollscope.checkpoints.weights import Weights, as_weights, named_values
+from rollscope.checkpoints.weights import WeightReader, Weights, as_weights, named_values
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
+from rollscope.files.damage import reading
 from rollscope.files.flax_bytes import unpack_flax
 from rollscope.files.pickles import read_pickle
+from rollscope.formats.skrl.models import Model
 
 ACTING = ("policy", "q_network")
 _MODULE = (
@@ -25,7 +28,7 @@ _NAME = re.compile(
 )
 # Names that skrl gives to weights and to modules, and that other code hardly does.
 _OWN_WEIGHTS = ("log_std_parameter", "net_container")
-_OWN_MODULES = ("state_preprocessor", "observation_preprocessor", "value_preprocessor", "policy_optimizer")
+_PREPROCESSORS = ("state_preprocessor", "observation_preprocessor", "value_preprocessor")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ def module_in(name: str) -> str | None:
     return match and (match["best"] or match["module"])
 
 
+def is_part(name: str) -> bool:
+    """Whether it names the file of a module that does not act."""
+    return module_in(name) not in (None, "agent", *ACTING)
+
+
 def tag_in(name: str) -> str:
     match = _NAME.fullmatch(name)
     return match["tag"] or "best" if match else ""
@@ -77,7 +85,7 @@ def trainings(files: Iterable[File]) -> dict[PurePosixPath, list[Save]]:
     files = list(files)
     tagged: dict[tuple[PurePosixPath, str], list[File]] = {}
     for file in files:
-        if module_in(file.name.name) not in (None, "agent", *ACTING):
+        if is_part(file.name.name):
             tagged.setdefault((file.name.parent, tag_in(file.name.name)), []).append(file)
     groups: dict[PurePosixPath, list[Save]] = {}
     for file in files:
@@ -85,7 +93,7 @@ def trainings(files: Iterable[File]) -> dict[PurePosixPath, list[Save]]:
         if module in ("agent", *ACTING):
             parts = () if module == "agent" else tuple(tagged.get((file.name.parent, tag), ()))
             groups.setdefault(file.name.with_name(module), []).append(Save(file, tag, parts))
-        elif module is None and holds(file, *_OWN_WEIGHTS, *_OWN_MODULES):
+        elif module is None and holds(file, *_OWN_WEIGHTS, *_PREPROCESSORS, "policy_optimizer"):
             groups[file.name] = [Save(file)]
     found = {}
     for path, saves in groups.items():
@@ -99,17 +107,22 @@ def trainings(files: Iterable[File]) -> dict[PurePosixPath, list[Save]]:
 def _is_skrl(save: Save) -> bool:
     if not holds(save.file, "weight", "kernel"):
         return False
-    try:
-        modules = save.modules()
-        acting = weights_of(next(modules[name] for name in ACTING if name in modules), save.file)
-    except BadInput:
-        return False
+    with suppress(BadInput), reading(save.file.name):
+        return _shows_skrl(save, save.modules())
+    return False
+
+
+def _shows_skrl(save: Save, modules: dict[str, Any]) -> bool:
+    acting = weights_of(next(modules[name] for name in ACTING if name in modules), save.file)
     if not acting or not all(re.fullmatch(_MODULE, name) for name in modules):
         return False
-    is_marked = any(mark in key for key in acting for mark in _OWN_WEIGHTS)
-    has_own_modules = any(name in modules for name in _OWN_MODULES[:3]) or (
-        "policy_optimizer" in modules and any(name.startswith("target_critic") for name in modules)
-    )
+    if any(name in modules for name in _PREPROCESSORS):
+        return True
+    # Without a preprocessor, a model that this refuses is left to the reader of bare weights.
+    Model(WeightReader(acting))
     # Other scripts also save a policy with a value and an optimiser, but not under skrl's file names too.
-    is_whole = bool(save.tag) and len(modules) > 1 and any(name.endswith("optimizer") for name in modules)
-    return is_marked or has_own_modules or is_whole
+    return (
+        any(mark in key for key in acting for mark in _OWN_WEIGHTS)
+        or ("policy_optimizer" in modules and any(name.startswith("target_critic") for name in modules))
+        or (bool(save.tag) and any(name.endswith("optimizer") for name in modules))
+    )

@@ -117,3 +117,17 @@ def test_a_whole_ml_agents_experiment_and_a_sweep(page, fixtures):
         one for one in figure(page, "Return during training")["data"] if one.get("name") == "measured"
     )
     assert measured["x"] == [15988, 31980, 47986, 63985, 64011]
+
+
+def test_bare_weights_are_confirmed_with_one_click(page, fixtures):
+    skip_videos(page)
+    add(page, fixtures / "own-scripts" / "two-heads" / "sac_actor")
+    expect_card(page, "sac_actor")
+    shown(page, "select[name=env]").select_option("Pendulum-v1")
+    best = shown(page, ".readings tbody tr").first
+    expect(best).to_contain_text("activation=relu head=tanh best")
+    expect(shown(page, ".readings")).to_contain_text("A random policy")
+    press(page, "Confirm and run")
+    finished(page)
+    assert number(shown(page, ".tile strong").first.inner_text()) == pytest.approx(-140, abs=15)
+    expect(shown(page, ".note.warn").filter(has_text="chosen from a trial")).to_be_visible()

@@ -153,34 +153,47 @@ def test_the_policy_among_the_rest_of_a_training_state(tmp_path, pack):
     np.testing.assert_allclose(actions(load([save(tmp_path, pack(net))], LINEAR)), net(X), atol=1e-5)
 
 
-def test_of_two_possible_policies_the_user_chooses(tmp_path):
-    old = mlp(5, 8, 2)
-    checkpoint = load([save(tmp_path, state(policy=mlp(5, 8, 2), policy_old=old))], LINEAR)
-    assert "Set network to one of: policy, policy_old" in checkpoint.card.blockers[0]
+def test_an_old_copy_acts_only_if_it_is_chosen(tmp_path):
+    new, old = mlp(5, 8, 2), mlp(5, 8, 2)
+    checkpoint = load([save(tmp_path, state(policy_old=old, policy=new))], LINEAR)
+    np.testing.assert_allclose(actions(checkpoint), new(X), atol=1e-5)
     np.testing.assert_allclose(actions(checkpoint.answering({"network": "policy_old"})), old(X), atol=1e-5)
+
+
+def test_of_two_possible_policies_the_user_chooses(tmp_path):
+    second = mlp(5, 8, 2)
+    checkpoint = load([save(tmp_path, state(first=mlp(5, 8, 2), second=second))], LINEAR)
+    assert "Set network to one of: first, second" in checkpoint.card.blockers[0]
+    np.testing.assert_allclose(actions(checkpoint.answering({"network": "second"})), second(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(
     "make",
     [
         optimiser_state,
-        lambda: nn.Sequential(nn.Linear(5, 8), nn.LayerNorm(8), nn.Linear(8, 2)).state_dict(),
         lambda: nn.Sequential(nn.Linear(5, 8), nn.PReLU(), nn.Linear(8, 2)).state_dict(),
-        lambda: state(conv=nn.Conv2d(1, 2, 3), head=mlp(8, 8, 2)),
-        lambda: state(memory=nn.LSTM(5, 8), head=mlp(8, 8, 2)),
-        lambda: state(embedding=nn.Embedding(8, 8), head=mlp(8, 8, 2)),
-        lambda: state(fc=nn.Linear(5, 8), mean=nn.Linear(8, 2), log_std=nn.Linear(8, 2)),
-        lambda: state(trunk=mlp(5, 8, 8), left=mlp(8, 8, 2), right=mlp(8, 8, 3)),
-        lambda: mlp(5, 8, 2).state_dict() | {"max_action": torch.tensor(2.0)},
-        lambda: {"model": mlp(5, 8, 2).state_dict(), "obs_rms": {"mean": [0.0] * 5}},
-        lambda: {"model": mlp(5, 8, 2).state_dict(), "shift": torch.zeros(5)},
+        lambda: state(attention=nn.MultiheadAttention(8, 2), head=mlp(8, 8, 2)),
+        lambda: state(conv=nn.Conv1d(1, 8, 3), head=mlp(8, 8, 2)),
+        lambda: state(critic=mlp(7, 8, 1)),
+        lambda: {"model": mlp(5, 8, 2).state_dict(), "obs_rms": {"histogram": [0.0] * 5}},
+        lambda: {"observations": torch.zeros(9, 5), "rewards": torch.zeros(9)},
         lambda: state(
             mlp_extractor=nn.ModuleDict({"policy_net": nn.Linear(5, 8)}), action_net=nn.Linear(8, 2)
         ),
     ],
 )
-def test_what_is_not_plainly_a_chain_is_left_alone(tmp_path, make):
+def test_what_is_no_network_of_known_layers_is_left_alone(tmp_path, make):
     assert FORMAT.find(gather([save(tmp_path, make())])) == []
+
+
+@pytest.mark.parametrize("extra", [{"shift": torch.zeros(5)}, {"model.gain": torch.ones(1)}])
+def test_a_tensor_that_may_act_is_not_ignored_unasked(tmp_path, extra):
+    net = mlp(5, 8, 2)
+    saved = {"model": net.state_dict(), "scores": torch.zeros(8), **extra}
+    checkpoint = load([save(tmp_path, saved)], LINEAR)
+    (blocker,) = checkpoint.card.blockers
+    assert f"also holds {next(iter(extra))}." in blocker
+    np.testing.assert_allclose(actions(checkpoint.answering({"unused_weights": "ignore"})), net(X), atol=1e-5)
 
 
 def test_no_other_frameworks_file_is_claimed(fixtures):

@@ -14,25 +14,23 @@ pytest_plugins = ["tests.working"]
 
 
 @pytest.mark.parametrize(
-    ("name", "known", "left_open"),
+    ("name", "left_open"),
     [
-        (
-            "no-activation-between-modules",
-            {"activation": "relu", "head": "argmax"},
-            {"after.trunk.2": "none"},
-        ),
-        ("onnx-before-tanh", {}, {"bounds": "tanh"}),
-        ("statistics-in-json", {"head": "linear"}, {"activation": "tanh"}),
-        ("continuous-actor-critic", {"head": "linear"}, {"activation": "tanh"}),
+        ("no-activation-between-modules", "after.trunk.2=none"),
+        ("onnx-before-tanh", "bounds=tanh"),
+        ("statistics-in-json", "head=linear"),
+        ("continuous-actor-critic", "head=linear"),
+        ("two-heads", "head=tanh"),
     ],
 )
-def test_real_files(inline, fixtures, name, known, left_open):
+def test_real_files(inline, fixtures, name, left_open):
     folder = fixtures / "own-scripts" / name
     reference = json.loads((folder / "reference.json").read_text())
-    with pytest.raises(BadInput, match=f"--set {next(iter(left_open))}="):
-        play(inline, folder, reference["env"], known)
-    returns = play(inline, folder, reference["env"], known | left_open).returns
-    assert returns == pytest.approx(reference["returns"][:3], rel=0.01)
+    with pytest.raises(BadInput, match=rf"(?s)Reading\n[^\n]*--set {left_open}\b.*--set reading=best"):
+        play(inline, folder, reference["env"])
+    result = play(inline, folder, reference["env"], {"reading": "best"})
+    assert result.returns == pytest.approx(reference["returns"][:3], rel=0.01)
+    assert any(left_open in one.message for one in result.warnings if one.code == "reading-by-trial")
 
 
 def with_a_linear_layer(names):
@@ -50,7 +48,7 @@ def with_a_linear_layer(names):
 
 def test_a_joint_between_modules_is_asked_about(inline, tmp_path):
     file = save_torch(tmp_path / "q.pt", with_a_linear_layer(["encoder.0", "head.0", "head.2", "head.4"]))
-    with pytest.raises(BadInput, match=r"between encoder\.0 and head\.0"):
+    with pytest.raises(BadInput, match=r"--set after\.encoder\.0=none"):
         play(inline, file, answers=PLAIN)
     assert score(inline, file, answers={**PLAIN, "after.encoder.0": "none"}) == 500
     assert score(inline, file, answers={**PLAIN, "after.encoder.0": "same"}) < 200

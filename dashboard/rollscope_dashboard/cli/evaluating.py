@@ -23,8 +23,10 @@ _LOOK_EVERY_S = 1.0
 
 def _open(data_dir: str | None, options: RunOptions) -> Workspace:
     from rollscope.workspace import Workspace
+    from rollscope_dashboard.cli import output
 
     workspace = Workspace(data_dir, options.workers, ray=options.ray)
+    workspace.trials.report = output.remark
     workspace.warm(1 if options.ray else 2)
     return workspace
 

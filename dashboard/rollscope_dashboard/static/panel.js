@@ -313,7 +313,7 @@ window.rollscope = window.rollscope || {};
 
     async submit(form, control) {
       const section = form.closest("[data-section]");
-      const fields = { ...JSON.parse(form.dataset.fields), ...Object.fromEntries(new FormData(form)) };
+      const fields = { ...JSON.parse(form.dataset.fields), ...Object.fromEntries(new FormData(form, control?.type === "submit" ? control : null)) };
       const inputs = [...form.querySelectorAll("[name]")];
       inputs.forEach((field) => { field.sent = valueOf(field); });
       if (!("auto" in form.dataset)) {

@@ -8,6 +8,7 @@ from rollscope.analysis.numbers import counted
 from rollscope.errors import BadInput
 from rollscope.workspace import (
     EXAMPLE,
+    READING,
     Added,
     Entry,
     Log,
@@ -25,7 +26,7 @@ from rollscope_dashboard.tabs import intake
 from rollscope_dashboard.ui.fields import Fields
 from rollscope_dashboard.ui.panel import Reply, Tab
 from rollscope_dashboard.ui.rendering import Section, render
-from rollscope_dashboard.views import card, episode, logs, presets
+from rollscope_dashboard.views import card, episode, logs, presets, readings
 from rollscope_dashboard.views.listing import listed_entries
 from rollscope_dashboard.views.welcome import welcome
 
@@ -103,6 +104,17 @@ def answer(visit: Visit, fields: Fields) -> Reply:
     )
 
 
+def confirm_reading(visit: Visit, fields: Fields) -> Reply:
+    library, chosen = visit.workspace.library, fields.text("reading")
+    entry = library.get(fields.text("id"))
+    if not chosen:
+        raise BadInput("Choose one of the readings.")
+    others = _ticked([one for group in card.sharing_reading(visit, entry) for one in group.entries], fields)
+    for one in (entry, *others):
+        library.answer(one.id, {READING: chosen})
+    return run(visit, fields)
+
+
 def set_env(visit: Visit, fields: Fields) -> Reply:
     entry, name = visit.workspace.library.get(fields.text("id")), fields.text("env")
     others = _ticked(Readiness.of(entry).shared_by(visit.workspace), fields) if name else []
@@ -152,6 +164,8 @@ TAB = Tab(
     {
         **intake.ACTIONS,
         "answer": answer,
+        "trial": readings.load_trial,
+        "reading": confirm_reading,
         "env": set_env,
         "label": label,
         "delete": delete,

@@ -34,6 +34,13 @@ def _sharing(visit: Visit, entry: Entry, others: Sequence[Entry]) -> list[Sharin
     return [group for group in groups if group.entries]
 
 
+def sharing_reading(visit: Visit, entry: Entry) -> list[Sharing]:
+    """The entries of the same network for which the same questions are open."""
+    key = next((one.key for one in entry.card.settings if one.value is None), "")
+    others = visit.workspace.library.sharing_question(entry.id, key)
+    return _sharing(visit, entry, [one for one in others if one.card.parameters == entry.card.parameters])
+
+
 def card(visit: Visit, entry: Entry) -> Markup:
     library, ready = visit.workspace.library, Readiness.of(entry)
     fitting = [task.id for task in suitable_tasks(entry.card)]

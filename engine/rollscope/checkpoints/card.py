@@ -34,7 +34,16 @@ class Setting:
     likely: tuple[str, ...] = ()
     """The answers that a trial plays against each other while the question is open, the commonest first."""
     unlikely: tuple[str, ...] = ()
-    """Rarer answers. A trial takes one only if it clearly beats the likely ones, or the default."""
+    """Rarer answers. A trial takes one only if the likely ones, or the default, fail beside it."""
+    close: tuple[str, ...] = ()
+    """Those of both that a trial is slow to rule out: a likely one must fall far behind, and an unlikely
+    one stays in question with any clear lead."""
+
+    @property
+    def is_minor(self) -> bool:
+        """It has a value that is seldom changed, so a card may fold it away."""
+        is_usual = self.origin == "default" and bool(self.likely or self.unlikely)
+        return self.value is not None and (is_usual or not self.choices)
 
     @property
     def question(self) -> str:

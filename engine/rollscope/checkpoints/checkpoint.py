@@ -15,7 +15,7 @@ from rollscope.checkpoints.format import Format, Found, Inputs, Reading
 from rollscope.checkpoints.naming import step_in
 from rollscope.checkpoints.neighbours import extras_on_disk
 from rollscope.checkpoints.permission import require_permission
-from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.questions import BY_TRIAL, READING, Questions
 from rollscope.checkpoints.records import logged_at
 from rollscope.checkpoints.registry import format_named, formats
 from rollscope.checkpoints.settings.applying import with_settings
@@ -25,7 +25,7 @@ from rollscope.checkpoints.statistics.files import offers
 from rollscope.checkpoints.unrecognised import damaged_checkpoints, explain_unrecognised
 from rollscope.curves.finding import is_named_as_log
 from rollscope.envs.spaces import Layout, is_unit_box
-from rollscope.errors import BadInput, did_you_mean
+from rollscope.errors import BadInput, Notice, did_you_mean
 from rollscope.files.bundle import Bundle, File, Sorting, gather
 from rollscope.files.damage import reading
 from rollscope.files.links import Allowed, anywhere, is_file
@@ -85,9 +85,10 @@ class Checkpoint:
         with reading(self.path):
             read = _with_extras(format_named(self.format), self.bundle, PurePosixPath(self.path), questions)
             card = replace(read.card, settings=questions.settings)
+            card = replace(card, warnings=(*card.warnings, *_of_trial(card)))
             _check_text(card)
         keys = [setting.key for setting in card.settings]
-        unknown = [key for key in self.answers if key not in keys]
+        unknown = [key for key in self.answers if key not in (*keys, READING)]
         # While something is open, the format may not have reached its later questions.
         if unknown and not card.blockers:
             offer = f"Its settings are: {', '.join(keys)}." if keys else "It has none."
@@ -116,6 +117,15 @@ def _with_extras(format: Format, bundle: Bundle, path: PurePosixPath, questions:
             inputs = replace(inputs, required=required)
         read = replace(read, card=with_settings(read.card, settings), inputs=inputs)
     return replace(with_statistics(read, bundle, offers(extras), questions), inputs=inputs)
+
+
+def _of_trial(card: Card) -> list[Notice]:
+    chosen = ", ".join(f"{one.key}={one.value}" for one in card.settings if one.origin == BY_TRIAL)
+    message = (
+        f"The files do not say how the policy is played. The reading {chosen} was chosen from a trial on "
+        "other seeds, and was not read from them."
+    )
+    return [Notice("reading-by-trial", message)] if chosen else []
 
 
 def _has_trials(card: Card) -> bool:

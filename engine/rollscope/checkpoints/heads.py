@@ -13,10 +13,11 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.policies.activations import TANH, Activation
+from rollscope.policies.backend import HOST
 from rollscope.policies.decoding import BetaMean, Levels, Logarithm, TwoChoices
 from rollscope.policies.distributions import SAC_LOG_STD, Categorical, Gaussian, bounds, from_first_action
 from rollscope.policies.layers import Affine, Clip, Dense, QValues
-from rollscope.policies.stages import Stage, Stages
+from rollscope.policies.stages import NetworkState, Stage, Stages, build
 
 HELP = (
     "The file does not tell how the outputs become actions: for example argmax (logits or Q-values), linear "
@@ -41,6 +42,8 @@ class Outputs:
     """The last operation, which the outputs have been through. "scaled" is a squashing, then a factor."""
     log_std: np.ndarray | Literal["layers"] | None = None
     """Constants, or what the network's `deviation` layers give."""
+    to_log_std: Stages = ()
+    """What makes those into logarithms of standard deviations, if they are something else."""
     meant_as: tuple[str, ...] = ()
     """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
     branches: tuple[int, ...] = ()
@@ -104,7 +107,10 @@ class Head:
         if name == "beta":
             stages.append(BetaMean())
         elif name in _HALVED or outputs.log_std is not None:
-            stages.append(Gaussian("outputs" if outputs.log_std is None else outputs.log_std, SAC_LOG_STD))
+            log_std, limits = outputs.log_std, (*outputs.to_log_std, *SAC_LOG_STD)
+            if isinstance(log_std, np.ndarray):
+                log_std = build(outputs.to_log_std, HOST)(log_std, NetworkState(1, None))
+            stages.append(Gaussian("outputs" if log_std is None else log_std, limits))
         stages += [TANH] if "tanh" in name else [Activation("sigmoid")] if name == "sigmoid" else []
         if name in ("beta", "sigmoid") or (name, outputs.ending) == ("rescale", "sigmoid"):
             low, high = self._finite_bounds(space)
@@ -127,8 +133,11 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     """None while it is open."""
     choices = _choices(outputs)
     likely = _likely(outputs, choices)
-    unlikely = [name for name in choices if name not in likely]
-    name = questions.ask("head", HELP, choices, likely=likely, unlikely=unlikely)
+    unlikely = [name for name in choices if name not in (*likely, "sigmoid", "beta")]
+    # Stronger actions than training's often help a policy, so a modest gain does not show that it had them.
+    close = ["linear" if outputs.ending == "tanh" else "tanh_unscaled"]
+    close += ["linear"] if "linear" in unlikely and outputs.log_std is None else []
+    name = questions.ask("head", HELP, choices, likely=likely, unlikely=unlikely, close=close)
     if name not in _OF_RETURNS:
         return Head(name, outputs) if name else None
     counts = [str(count) for count in _atom_counts(outputs)]
@@ -167,10 +176,10 @@ def _choices(outputs: Outputs) -> list[str]:
 def _likely(outputs: Outputs, choices: Sequence[str]) -> list[str]:
     """For each kind of actions that the outputs could be for, the usual heads."""
     if outputs.ending in ("unknown", "linear"):
-        whole = ["linear", "tanh"] if isinstance(outputs.log_std, np.ndarray) else ["tanh"]
-        whole += ["linear"] * (outputs.ending == "linear")
+        is_of_ppo = isinstance(outputs.log_std, np.ndarray)
+        whole = ["linear", "tanh", "tanh_unscaled"] if is_of_ppo else ["tanh", "tanh_unscaled", "linear"]
     else:
-        whole = ["linear"] if outputs.ending == "scaled" else ["rescale"]
+        whole = ["linear"] if outputs.ending == "scaled" else ["rescale", "linear"]
     # With two outputs, one continuous action is far more often a mean and its deviation than two levels.
     bins = ["bins"] if outputs.width > 2 else []
     usual = [["argmax"], _BINARY, whole, ["tanh_gaussian", "gaussian"], _OF_RETURNS, bins]

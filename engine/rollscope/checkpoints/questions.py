@@ -8,12 +8,29 @@ from collections.abc import Mapping, Sequence
 from rollscope.checkpoints.card import Occasion, Setting
 from rollscope.errors import BadInput
 
+READING, BEST = "reading", "best"
+"""The setting that asks for the winner of a trial. It then holds that reading, as `as_reading` writes it."""
+BY_USER, BY_TRIAL = "you", "a trial"
+
+
+def as_reading(answers: Mapping[str, str]) -> str:
+    return "+".join(f"{key}:{value}" for key, value in answers.items())
+
+
+def _of_reading(text: str) -> dict[str, str]:
+    pairs = [] if text == BEST else [part.partition(":") for part in text.split("+")]
+    if not all(key and value for key, _, value in pairs):
+        raise BadInput(f"{READING} cannot be {text!r}. Use {READING}={BEST}.")
+    return {key: value for key, _, value in pairs}
+
 
 class Questions:
     """Holds the user's answers, and records every question for the card. `help` is a whole sentence."""
 
     def __init__(self, answers: Mapping[str, str] | None = None) -> None:
-        self._answers = dict(answers or {})
+        own = dict(answers or {})
+        self._tried = _of_reading(own.pop(READING, BEST).strip()).items() - own.items()
+        self._answers = dict(self._tried) | own
         self._asked: dict[str, Setting] = {}
 
     @property
@@ -36,23 +53,24 @@ class Questions:
         needed_for: Occasion = "all",
         likely: Sequence[str] = (),
         unlikely: Sequence[str] = (),
+        close: Sequence[str] = (),
     ) -> str | None:
         """The user's answer, else the default. None leaves the question open, which blocks a run.
 
-        With `free`, an answer outside `choices` is returned for the format to judge. `likely` and
-        `unlikely` are for a question that playing can settle, as `Setting` describes.
+        With `free`, an answer outside `choices` is returned for the format to judge. The last three
+        are for a question that playing can settle, as `Setting` describes.
         """
         value = self._answers.get(key)
         if value is None:
             value, origin = default, origin if default is not None else "not set"
         else:
-            value, origin = value.strip(), "you"
+            value, origin = value.strip(), BY_TRIAL if (key, value) in self._tried else BY_USER
             if value not in choices:
                 value = next((choice for choice in choices if choice.lower() == value.lower()), value)
             if choices and not free and value not in choices:
                 raise BadInput(f"{key} cannot be {value!r}. Choose one of: {', '.join(choices)}.")
         self._asked[key] = Setting(
-            key, value, origin, help, tuple(choices), needed_for, tuple(likely), tuple(unlikely)
+            key, value, origin, help, tuple(choices), needed_for, tuple(likely), tuple(unlikely), tuple(close)
         )
         return value
 

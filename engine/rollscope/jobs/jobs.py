@@ -63,7 +63,7 @@ class Jobs:
         self.admission = admission or Admission()
         self.liveness = Liveness(store.holders, store.read_only)
 
-    def _executor_for(self, env: EnvSpec) -> Executor:
+    def executor_for(self, env: EnvSpec) -> Executor:
         """For work beside the runs, which stays on this machine."""
         return self._inline or self._executors.for_env(env, catalogue.match(env.id).task.needs_gl)
 
@@ -72,7 +72,7 @@ class Jobs:
         if self._cluster:
             return self._cluster.executor(spec.device != "cpu", draws)
         if self._inline or spec.device == "cpu":
-            return self._executor_for(spec.env)
+            return self.executor_for(spec.env)
         return self._executors.for_gpus(spec.device, draws)
 
     def _device_for(self, asked: str, workload: Workload) -> str:
@@ -142,7 +142,7 @@ class Jobs:
         """A worker for something beside the runs, such as a replay. One that differs is explained."""
         require_environment(run)
         try:
-            with self._executors.errands, (executor or self._executor_for(run.spec.env)).worker() as worker:
+            with self._executors.errands, (executor or self.executor_for(run.spec.env)).worker() as worker:
                 yield worker
         except ReplayMismatch as error:
             raise ReplayMismatch(f"{error} {_cause_of_mismatch(run)}") from None
@@ -222,7 +222,7 @@ class Jobs:
         return step_s * spec.horizon * -(-len(spec.shards()) // executor.workers)
 
     def _has_unit_actions(self, env: EnvSpec) -> bool:
-        with self._executor_for(env).worker() as worker:
+        with self.executor_for(env).worker() as worker:
             return worker.call(Watch(), has_unit_actions, env)
 
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
@@ -233,7 +233,7 @@ class Jobs:
             return task.variants[0].observations, task.variants[0].actions
         known = self._executors.known_spaces
         if repr(env) not in known or task.family == user_envs.NAME:
-            with self._executor_for(env).worker() as worker:
+            with self.executor_for(env).worker() as worker:
                 known[repr(env)] = worker.call(Watch(), spaces_of, env)
         return known[repr(env)]
 

@@ -8,6 +8,7 @@ from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.checkpoints.naming import distinct_labels, step_in, suggest_method
 from rollscope.checkpoints.permission import NO_CODE, Code
+from rollscope.checkpoints.questions import READING, as_reading
 from rollscope.checkpoints.registry import formats
 from rollscope.envs.arguments import argument_line, parse_argument_line, parse_arguments, parse_pairs
 from rollscope.envs.catalogue import environments, is_listed
@@ -22,6 +23,7 @@ from rollscope.files.links import is_followed
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.choosing import offer, suitable_tasks
 from rollscope.jobs.planning import Request
+from rollscope.jobs.trial import Trial
 from rollscope.plugins.env_modules import load_env_module
 from rollscope.plugins.loading import load_plugins
 from rollscope.recording.replay import ReplayMismatch
@@ -38,7 +40,7 @@ from rollscope.workspace.library import Added, Library
 from rollscope.workspace.orders import Order, alike, crossing, following_lead
 from rollscope.workspace.own_code import allow_code
 from rollscope.workspace.paths import load
-from rollscope.workspace.readiness import Readiness, choose_environment, timed_presets
+from rollscope.workspace.readiness import Readiness, choose_environment, timed_presets, try_readings
 from rollscope.workspace.recorder import Video, sees_images
 from rollscope.workspace.shared import SharedWorkers
 from rollscope.workspace.sweeps import sweep_entries, sweep_folder

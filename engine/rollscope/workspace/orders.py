@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rollscope.checkpoints.checkpoint import BASELINE_PREFIX, Checkpoint, baseline
@@ -16,6 +16,9 @@ from rollscope.jobs.planning import Request
 from rollscope.store.database import new_id
 from rollscope.store.runs import Run
 from rollscope.workspace.library import Library
+
+Settle = Callable[[Checkpoint, Request], Mapping[str, str]]
+"""Gives the answers that a checkpoint still lacks."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +96,8 @@ def name_of(order: Order, library: Library) -> str:
     return order.name or (subject if subject.startswith(BASELINE_PREFIX) else library.get(subject).name)
 
 
-def planned(order: Order, jobs: Jobs, library: Library) -> tuple[Run, Checkpoint]:
-    """The run as it would be stored, and what it would play."""
+def subject_of(order: Order, jobs: Jobs, library: Library) -> tuple[Checkpoint, Request, str | None]:
+    """Its checkpoint, its whole request, and its entry in the library."""
     subject, request, entry = order.subject, order.request, order.entry
     if isinstance(subject, Run):
         checkpoint, entry = jobs.store.blobs.checkpoint(subject.source), subject.checkpoint
@@ -105,6 +108,14 @@ def planned(order: Order, jobs: Jobs, library: Library) -> tuple[Run, Checkpoint
     else:
         checkpoint, entry = library.checkpoint(subject), subject
         request = request if order.exact else on_remembered(request, library.get(subject).env)
+    return checkpoint, request, entry
+
+
+def planned(order: Order, jobs: Jobs, library: Library, settle: Settle) -> tuple[Run, Checkpoint]:
+    """The run as it would be stored, and what it would play."""
+    checkpoint, request, entry = subject_of(order, jobs, library)
+    if not order.confirms and (answers := settle(checkpoint, request)):
+        checkpoint = checkpoint.answering(answers)
     if best := order.confirms:
         spec = replace(best.spec, seed=request.seed)
         run = Run(new_id(), "", "", best.source, checkpoint.card, spec, best.success, best.warnings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rollscope.checkpoints.card import Card, Occasion
@@ -15,11 +15,13 @@ from rollscope.errors import BadInput
 from rollscope.jobs.choosing import AmbiguousArgument, EnvChoice, choose_env
 from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.planning import Request, usual_episodes
+from rollscope.jobs.trial import Trial
 from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.store.library import Entry
-from rollscope.workspace.orders import Order
+from rollscope.workspace.orders import Order, on_remembered
 from rollscope.workspace.workspace import Workspace
 
+_OF_CONTINUOUS: tuple[Occasion, ...] = ("continuous", "scaled")
 # Timing takes seconds, and every click on a card asks for it again. The machine's load changes, though.
 _TIMING_KEPT_S = 300
 _timings: dict[str, tuple[float, float]] = {}
@@ -66,8 +68,19 @@ class Readiness:
         return [setting.key for setting in self.entry.card.open_settings(*occasions)]
 
     @property
+    def needs_reading(self) -> bool:
+        """Whether playing may answer the questions that are open for its environment."""
+        variants = self.choice.task.variants if self.choice else ()
+        is_discrete = bool(variants) and all(one.actions.kind != "box" for one in variants)
+        unanswered = self.entry.card.open_settings(*(() if is_discrete else _OF_CONTINUOUS))
+        is_ready = self.choice is not None and not self.entry.card.needs
+        return is_ready and bool(unanswered) and all(one.likely for one in unanswered)
+
+    @property
     def lacks(self) -> str:
         """What stands between the checkpoint and a run, in a word or two."""
+        if self.needs_reading and self.unanswered:
+            return "a reading"
         if wanted := [*(need.kind for need in self.entry.card.needs), *self.unanswered]:
             return wanted[0]
         return self.ambiguity.key if self.ambiguity else "" if self.choice else "environment"
@@ -112,6 +125,12 @@ def choose_environment(workspace: Workspace, entries: Sequence[Entry], name: str
         workspace.jobs.check_env(entries[0].card, choice.spec)
     for entry in entries:
         workspace.library.remember_env(entry.id, env)
+
+
+def try_readings(workspace: Workspace, id: str) -> Trial | Mapping[str, str]:
+    """An entry's trial on its own environment, or else the answers that the environment alone gives."""
+    request = on_remembered(Request(), workspace.library.get(id).env)
+    return workspace.trials.trial(workspace.library.checkpoint(id), request)
 
 
 def timed_presets(

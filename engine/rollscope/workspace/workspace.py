@@ -22,7 +22,8 @@ from rollscope.workers.cluster.connecting import connect
 from rollscope.workers.executor import Inline
 from rollscope.workers.executors import Executors
 from rollscope.workspace.library import Library
-from rollscope.workspace.orders import Order, baseline_requests, name_of, planned
+from rollscope.workspace.orders import Order, Settle, baseline_requests, name_of, planned, subject_of
+from rollscope.workspace.readings import Trials
 from rollscope.workspace.recorder import Recorder
 from rollscope.workspace.results import Results
 
@@ -73,6 +74,7 @@ class Workspace:
         )
         self.library, self.results, self.play = Library(self.store), Results(self.jobs), self.jobs.play
         self.recorder = Recorder(self.store, self.jobs, self.executors, Inline() if inline else None)
+        self.trials = Trials(self.jobs)
         self._wake = on_queued
         self._queue: Queue | None = None
 
@@ -97,7 +99,7 @@ class Workspace:
 
     def plan(self, order: Order) -> Run:
         """The run that `submit` would store. Raises with the reason if there can be none."""
-        return planned(order, self.jobs, self.library)[0]
+        return planned(order, self.jobs, self.library, partial(self.trials.answers, may_play=False))[0]
 
     def submit(
         self, orders: Sequence[Order], batch: Batch | None = None, baselines: Sequence[str] = ()
@@ -109,16 +111,20 @@ class Workspace:
         if not orders:
             raise BadInput("Choose at least one checkpoint, or a baseline and an environment.")
         taken, plans, skipped = [], [], []
+        settle: Settle = self.trials.answers
+        if batch and batch.kind == "sweep":
+            subjects = [subject_of(order, self.jobs, self.library)[:2] for order in orders]
+            settle = self.trials.for_sweep(subjects, self.store.runs.of_batch(batch.id))
         for order in orders:
             try:
-                plans.append(planned(order, self.jobs, self.library))
+                plans.append(planned(order, self.jobs, self.library, settle))
                 taken.append(order)
             except BadInput as error:
                 skipped.append(Skipped(name_of(order, self.library), order.request.env or "", str(error)))
         if not (batch and self.results.has(batch.id)):
             _require_one_batch(batch, [run for run, _ in plans], skipped)
         for request in baseline_requests(taken, [run for run, _ in plans]):
-            plans += [planned(Order(id, request), self.jobs, self.library) for id in baselines]
+            plans += [planned(Order(id, request), self.jobs, self.library, settle) for id in baselines]
         self.admission.check_room(len(plans))
         entries = [
             run.checkpoint or (self.library.keep(one)[0].id if one.bundle else None) for run, one in plans

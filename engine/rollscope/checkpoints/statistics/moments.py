@@ -25,7 +25,7 @@ _ROLES = {
     }.items()
     for word in words.split()
 }
-_OBSERVED = {"o", "ob", "obs", "observation", "observations", "state", "states", "input", "inputs"}
+_OBSERVED = {"o", "ob", "obs", "obsnorm", "observation", "observations", "state", "states", "input", "inputs"}
 _NEUTRAL = re.compile(
     r"running|moving|r?ms|rs|(vec)?norm(ali[sz](er?|ation))?|scaler|stats|statistics|standard|vec|env|model"
     r"|params|x|s|feat(ures?)?|actor|policy|agent|data|meta|preprocess(ing|or)?"
@@ -121,8 +121,24 @@ def _groups(values: Mapping[str, Any]) -> dict[tuple[str, ...], Group]:
     }
 
 
+def _with_plain_moments(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Running filters keep sums of squares, as Welford's `_M`, `_S` and `_n`, or the mean of the squares."""
+    plain = dict(values)
+    for key, value in values.items():
+        prefix, squares = key.removesuffix("_S"), _numbers(value)
+        if squares is None:
+            continue
+        if (count := _numbers(values.get(f"{prefix}_n"))) is not None and f"{prefix}_M" in values:
+            plain[f"{prefix}obs_mean"] = values[f"{prefix}_M"]
+            plain[f"{prefix}obs_std"] = np.sqrt(np.abs(squares) / max(count.max() - 1, 1))
+        elif "meansq" in key and (mean := _numbers(values.get(key.replace("meansq", "mean")))) is not None:
+            plain[key.replace("meansq", "std")] = np.sqrt(np.maximum(squares - mean**2, 0))
+    return plain
+
+
 def find_moments(values: Mapping[str, Any], name: str) -> Statistics | None:
     """None if the values hold no observation statistics, and `BadInput` if they hold unusable ones."""
+    values = _with_plain_moments(values)
     found = _groups(values)
     groups = {
         rest: group

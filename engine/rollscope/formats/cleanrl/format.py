@@ -24,7 +24,7 @@ from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
 from rollscope.formats.cleanrl.policy import build_policy
-from rollscope.formats.mlp.format import PlainMLP
+from rollscope.formats.mlp.format import OwnWeights
 from rollscope.policies.activations import NAMES
 
 _SUFFIX = ".cleanrl_model"
@@ -75,7 +75,7 @@ class CleanRL(Format):
         help = "The activation between layers."
         known = (agent.certain and not agent.altered) or _is_marked(path)
         if not known and not agent.certain and not agent.convolutions and _has_another_head(questions):
-            return PlainMLP().read(bundle, questions)
+            return OwnWeights().read(bundle, questions)
         if not known:
             help = (
                 f"{file.name.name} has the layers of CleanRL's {agent.algorithm}, which uses "
@@ -84,7 +84,15 @@ class CleanRL(Format):
             message = f"{file.name.name} was taken for CleanRL's {agent.algorithm} by its layers alone."
             warnings.append(Notice("format-guessed", message))
         default = agent.activation if known else None
-        between = questions.ask("activation", help, NAMES, default=default, origin="CleanRL's script") or ""
+        between = questions.ask(
+            "activation",
+            help,
+            NAMES,
+            default=default,
+            origin="CleanRL's script",
+            likely=() if known else list(dict.fromkeys([agent.activation, "relu", "tanh"])),
+            unlikely=() if known else ("leakyrelu", "elu", "gelu", "silu"),
+        )
         normalisation = _normalisation(agent, questions)
         inputs = replace(inputs, is_latest=COUNTED.is_latest(file, models), clip=10)
         if normalisation == "saved":
@@ -115,7 +123,7 @@ class CleanRL(Format):
             workload="convolution" if atari else "small",
             doubts=(_AS_IN_THE_SCRIPT,),
         )
-        return Reading(card, partial(build_policy, agent, between, normalisation), inputs)
+        return Reading(card, partial(build_policy, agent, between or "", normalisation), inputs)
 
     def beside(self, path: Path) -> Iterable[Path]:
         return path.parent.glob(_EVENTS) if path.is_file() and _RUN.fullmatch(path.parent.name) else ()
@@ -123,7 +131,11 @@ class CleanRL(Format):
 
 def _has_another_head(questions: Questions) -> bool:
     """A continuous actor can have the layers of CleanRL's discrete ones. It then fits no discrete task."""
-    return questions.choose("head", heads.HELP, heads.NAMES, "argmax", "CleanRL's layer names") != "argmax"
+    likely = ("argmax", "linear", "tanh")
+    head = questions.ask(
+        "head", heads.HELP, heads.NAMES, default="argmax", origin="CleanRL's layer names", likely=likely
+    )
+    return head != "argmax"
 
 
 def _is_marked(path: PurePosixPath) -> bool:

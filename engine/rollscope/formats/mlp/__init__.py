@@ -1,5 +1,8 @@
-"""Any `state_dict` that is plainly a chain of linear layers."""
+"""Weights that a script of one's own saved, with no word on how they are played.
 
-from rollscope.formats.mlp.format import PlainMLP
+`saved` and `layers` read the file, `wiring` finds its networks, and `assembling` makes one playable.
+"""
 
-FORMAT = PlainMLP()
+from rollscope.formats.mlp.format import OwnWeights
+
+FORMAT = OwnWeights()

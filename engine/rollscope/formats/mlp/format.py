@@ -1,72 +1,137 @@
-"""Finds files that hold a chain of linear layers, and asks for what their weights cannot tell."""
+"""Finds the weights that people's own scripts saved, and asks for what those cannot tell."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.format import Format, Found, Reading
-from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.numbered import COUNTED
-from rollscope.checkpoints.open_ends import ask_ends
+from rollscope.checkpoints.open_ends import Picture, ask_ends
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.state_dicts import read_entries, split_statistics
-from rollscope.checkpoints.weights import count, require_finite
-from rollscope.errors import BadInput
+from rollscope.checkpoints.weights import Weights, count, require_finite
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
-from rollscope.files.safetensor_files import is_safetensors
-from rollscope.formats.mlp.chains import CRITIC, find_chains
-from rollscope.formats.mlp.joints import ask_activations
-from rollscope.policies.activations import Activation
-from rollscope.policies.protocol import Policy, Setup
-from rollscope.policies.stages import Stage
+from rollscope.formats.mlp.assembling import Assembled, assemble
+from rollscope.formats.mlp.contents import Contents, contents_of
+from rollscope.formats.mlp.names import is_no_policy
+from rollscope.formats.mlp.wiring import Candidate
 
 
-class PlainMLP(Format):
+class OwnWeights(Format):
     name = "mlp"
-    title = "plain MLP weights"
-    upload = "the state_dict, as .pt or .safetensors"
+    title = "weights from your own script"
+    upload = "the state_dict, pickled agent or arrays that it saved"
 
     def find(self, bundle: Bundle) -> list[Found]:
-        networks = [file for file in bundle if _holds_chains(file) and not _is_part_of_a_zip(bundle, file)]
-        # A critic saved beside its actor is a chain of layers too.
-        actors = [file for file in networks if not CRITIC.search(file.name.name)]
+        networks = [file for file in bundle if _holds_a_network(file) and not _is_part_of_a_zip(bundle, file)]
+        # A critic saved beside its actor is a network too.
+        actors = [file for file in networks if not is_no_policy(file.name.name)]
         return [Found(path, tuple(files)) for path, files in COUNTED.trainings(actors or networks).items()]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved = list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_chains(file)]
+        saved = list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_a_network(file)]
         file, snapshots = COUNTED.choose(saved, questions)
-        entries, inputs = split_statistics(file, read_entries(file))
-        chains = find_chains(entries, ordered=not is_safetensors(file))
-        if not chains:
-            raise BadInput(f"{file} is not a chain of linear layers. Export the policy to ONNX.")
-        name: str | None = next(iter(chains))
-        if len(chains) > 1:
-            name = questions.ask("network", "The file holds several networks that could act.", list(chains))
-        chain = next(iter(chains.values())) if name is None else chains[name]
-        require_finite(chain.weights, file)
-        between = ask_activations(chain.names, questions)
-        ends = ask_ends(chain.inputs, Outputs(chain.outputs, log_std=chain.log_std), questions)
-
-        def build(setup: Setup) -> Policy:
-            layers: list[Stage] = [chain.layers[0]]
-            for joint, layer in zip(between, chain.layers[1:], strict=True):
-                layers += [Activation(joint), layer]
-            return ends.policy(layers, setup)
-
-        steps = [f"{name} ({layer.outputs})" for name, layer in zip(chain.names, chain.layers, strict=True)]
+        contents = contents_of(file)
+        if contents is None:
+            raise BadInput(f"{file} holds no network of ordinary layers. {USE_OWN_CODE}")
+        network = _ask_network(contents, questions)
+        beside = contents.beside(network)
+        if beside.unexplained:
+            help = (
+                f"{file.name.name} also holds {', '.join(beside.unexplained[:4])}. If that changes the "
+                "actions, load the file with your own code (--policy FILE.py:NAME). Otherwise confirm that "
+                "it plays no part."
+            )
+            questions.confirm("unused_weights", help, "ignore")
+        built = assemble(contents, network, beside, file, questions)
+        weights = _weights(built.network, contents) | dict(filter(None, [beside.spread]))
+        require_finite(weights, file)
+        ends = ask_ends(built.takes, built.outputs, questions)
         card = Card(
-            "PyTorch",
-            "MLP" if len(chain.layers) > 1 else "Linear policy",
+            contents.saved.framework,
+            _kind(built),
             None,
             None,
-            count(chain.weights),
+            count(weights),
             normalisation="none in the file",
-            details=(("Layers", " → ".join([f"{chain.inputs} inputs", *steps])),),
+            details=(("Layers", _layers(built, contents)),),
             snapshots=snapshots,
         )
-        card = ends.describe(card, bundle.full_path(file))
-        return Reading(card, build, replace(inputs, is_latest=COUNTED.is_latest(file, saved)))
+        return Reading(
+            ends.describe(card, bundle.full_path(file)),
+            lambda setup: ends.policy(built.shared, setup, built.last, built.deviation),
+            replace(contents.inputs, is_latest=COUNTED.is_latest(file, saved)),
+        )
+
+
+def _ask_network(contents: Contents, questions: Questions) -> Candidate:
+    """An open question gives the likeliest."""
+    by_name = {one.name: one for one in reversed(contents.candidates)}
+    first = contents.candidates[0]
+    if len(by_name) == 1:
+        return first
+    names = list(dict.fromkeys(one.name for one in contents.candidates))
+    # A copy with the same weights is no other network.
+    likely = [name for name in names if by_name[name].doubt == first.doubt]
+    likely = [name for name in likely if name == first.name or not _is_same(by_name[name], first)]
+    answer = questions.ask(
+        "network",
+        "The file holds several networks or outputs that could act.",
+        names,
+        default=first.name if len(likely) == 1 else None,
+        origin="the layers' names",
+        likely=likely,
+        # That one copy of a network plays a little better does not make it the one that acted.
+        close=likely,
+        unlikely=[name for name in names if name not in likely and by_name[name].doubt < 3],
+    )
+    return by_name[answer or first.name]
+
+
+def _is_same(one: Candidate, other: Candidate) -> bool:
+    first, second = (
+        [array for layer in network.layers for array in layer.weights.values()] for network in (one, other)
+    )
+    return len(first) == len(second) and all(map(np.array_equal, first, second))
+
+
+def _weights(network: Candidate, contents: Contents) -> Weights:
+    norms = [
+        side[layer]
+        for side in (contents.norms.before, contents.norms.after)
+        for layer in network.layers
+        if layer in side
+    ]
+    return {
+        f"{layer.name}.{part}".lstrip("."): array
+        for layer in (*network.layers, *norms)
+        for part, array in layer.weights.items()
+    }
+
+
+def _kind(built: Assembled) -> str:
+    kinds = [layer.kind for layer in built.network.layers]
+    if "convolution" in kinds or "recurrent" in kinds:
+        return "Convolutional network" if "convolution" in kinds else "Recurrent network"
+    return "MLP" if len(built.network.paths[0]) > 1 else "Linear policy"
+
+
+def _layers(built: Assembled, contents: Contents) -> str:
+    takes, (first, *others) = built.takes, built.network.paths
+    steps = [
+        f"{takes.channels} × {takes.height} × {takes.width} pixels"
+        if isinstance(takes, Picture)
+        else f"{takes} inputs"
+    ]
+    for layer in first:
+        steps += [norm.name] if (norm := contents.norms.before.get(layer)) else []
+        steps += [f"{layer.name} ({layer.outputs})"]
+        steps += [norm.name] if (norm := contents.norms.after.get(layer)) else []
+    beside = [path[-1].name for path in (*others, *filter(None, [built.network.spread]))]
+    return " → ".join(steps) + (f", beside {', '.join(beside)}" if beside else "")
 
 
 def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
@@ -74,10 +139,8 @@ def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
     return file.name.name == "policy.pth" and bundle.get(file.name.with_name("data")) is not None
 
 
-def _holds_chains(file: File) -> bool:
+def _holds_a_network(file: File) -> bool:
     try:
-        return bool(
-            find_chains(split_statistics(file, read_entries(file))[0], ordered=not is_safetensors(file))
-        )
+        return contents_of(file) is not None
     except BadInput:
         return False

@@ -1,0 +1,62 @@
+"""What a trial of a checkpoint's readings found, in words."""
+
+from __future__ import annotations
+
+import shlex
+
+from rollscope.analysis.numbers import counted, number
+from rollscope.errors import USE_OWN_CODE
+from rollscope.jobs.trial import Contender, Trial
+
+_SHOWN = 6
+_CAUSES = "It may be barely trained, or need something that the files lack, such as observation statistics."
+
+
+def shown(trial: Trial) -> tuple[Contender, ...]:
+    """All that are still in question, and a few of the others."""
+    return trial.contenders[: max(_SHOWN, sum(one.standing != "behind" for one in trial.contenders))]
+
+
+def what_was_tried(trial: Trial) -> str:
+    cut = f", for at most {trial.cut:,} steps" if trial.cut else ""
+    readings = counted(len(trial.contenders), "reading")
+    return f"A trial played {readings} on {trial.env}, with seeds of its own{cut}."
+
+
+def verdict(trial: Trial) -> str:
+    best, tied = trial.contenders[0], [one for one in trial.contenders if one.standing == "tied"]
+    match trial.verdict:
+        case "unskilled":
+            return f"No reading beats a random policy. {_CAUSES}"
+        case "weak":
+            return f"No reading comes near the {number(trial.solved or 0)} of a trained policy. {_CAUSES}"
+        case "tied" if any(one.rarity > best.rarity for one in tied):
+            return (
+                "The first reading is the usual one. A rarer one does better, but so can a wrong one, and "
+                "they cannot be told apart."
+            )
+        case "tied":
+            return f"The first {len(tied) + 1} readings act differently, but cannot be told apart."
+    return "The first reading wins."
+
+
+def options_of(contender: Contender) -> str:
+    return shlex.join(word for pair in contender.answers.items() for word in ("--set", "=".join(pair)))
+
+
+def question_after(name: str, trial: Trial) -> str:
+    """With a table of the readings, for a terminal."""
+    rows = [(one.returns, options_of(one) or "its defaults") for one in shown(trial)]
+    rows.append((trial.random, "a random policy"))
+    rows += [(one.returns, f"what training recorded: {one.origin}") for one in trial.records]
+    way_out = "Confirm it with --set reading=best, or give the settings yourself."
+    if trial.verdict != "clear":
+        way_out = f"Give the settings of the one that training used. Is it none of these? {USE_OWN_CODE}"
+    return "\n".join(
+        [
+            f"{name} does not say how it is played. {what_was_tried(trial)}",
+            "Mean return  Episodes  Reading",
+            *(f"{number(sample.mean):>11}  {sample.episodes or '':>8}  {label}" for sample, label in rows),
+            f"{verdict(trial)} {way_out}",
+        ]
+    )

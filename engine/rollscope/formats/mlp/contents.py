@@ -1,0 +1,134 @@
+"""All that one file holds: the networks that could act, and what lies beside their layers."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from rollscope.checkpoints.format import Inputs
+from rollscope.checkpoints.state_dicts import split_statistics
+from rollscope.checkpoints.weights import Weights
+from rollscope.files.bundle import File
+from rollscope.formats.mlp.layers import Layer, sort_tensors
+from rollscope.formats.mlp.names import JUDGING, module_of, tags_of
+from rollscope.formats.mlp.saved import Saved, read_saved
+from rollscope.formats.mlp.wiring import (
+    Candidate,
+    Norms,
+    candidates,
+    in_working_order,
+    paths_through,
+    place_norms,
+)
+
+_MOST_LAYERS = 128
+_LOG_STD = re.compile(r"(log_?)?(std|sigma|stdev|var)", re.IGNORECASE)
+_SCALE = re.compile(r"(action_(scale|bound|lim(it)?|range)|max_action|act_limit)$")
+_BOOKKEEPING = re.compile(
+    r"step|epoch|iter|episode|alpha|loss|reward|return|score|histor|epsilon|\b(rng|seed|lr|gamma|tau)\b|count"
+    r"|support|atoms|\bz\b|action_bias|entropy",
+    re.IGNORECASE,
+)
+_NORMALISER = re.compile(r"rms|scaler|normali[sz]|(obs|state)\w*[._]?(mean|norm|stat)", re.IGNORECASE)
+# Files that their own format gave up on: of Stable-Baselines3, ML-Agents, RLlib, TD-MPC2 and mjrl.
+_FRAMEWORKS = re.compile(
+    r"mlp_extractor\.|q_net\.q_net\.|actor\.latent_pi|network_body\.|\._model\.\d|encoder\.net\.mlp\."
+    r"|\b_dynamics\.|\bin_shift$"
+)
+
+
+@dataclass(frozen=True)
+class Beside:
+    """The tensors of a network that are in none of its layers."""
+
+    spread: tuple[str, np.ndarray] | None
+    scale: tuple[np.ndarray, np.ndarray] | None
+    unexplained: list[str]
+
+
+@dataclass(frozen=True)
+class Contents:
+    saved: Saved
+    inputs: Inputs
+    candidates: list[Candidate]
+    norms: Norms
+    loose: Weights
+
+    def beside(self, network: Candidate) -> Beside:
+        layers = network.layers
+        modules = {layer.name[:end] for layer in layers for end in _dots(layer.name)} | {""}
+        widths = {width for layer in layers for width in (layer.inputs, layer.outputs)}
+        outputs = network.paths[0][-1].outputs
+        others = {layer.name.partition(".")[0] for one in self.candidates for layer in one.layers}
+        others -= {layer.name.partition(".")[0] for layer in layers}
+        own = {
+            key: value
+            for key, value in self.loose.items()
+            if not tags_of(key) & ({"copy", *JUDGING} - layers[-1].tags)
+            and key.partition(".")[0] not in others
+        }
+        small = {key: value.ravel() for key, value in own.items() if value.size in (1, outputs)}
+        spread = next((key for key in small if _LOG_STD.search(key) and not _NORMALISER.search(key)), None)
+        scale = next((key for key in small if _SCALE.search(key)), None)
+        offset = small.get(f"{module_of(scale or '')}.action_bias".lstrip("."), np.zeros(1))
+        has_statistics = bool(self.inputs.within and self.inputs.within.statistics)
+        unexplained = [
+            key
+            for key, value in own.items()
+            if key not in (spread, scale) and not _BOOKKEEPING.search(key.replace(".", " "))
+            if not (has_statistics and _NORMALISER.search(key))
+            if (value.size in widths and value.size > 1) or (module_of(key) in modules and value.ndim)
+        ]
+        unexplained += [one.name for one in self.norms.unplaced if _may_act(one)]
+        return Beside(
+            (spread, small[spread]) if spread else None,
+            (small[scale], offset) if scale else None,
+            unexplained,
+        )
+
+
+def _dots(name: str) -> list[int]:
+    return [index for index, letter in enumerate(f"{name}.") if letter == "."]
+
+
+def _may_act(layer: Layer) -> bool:
+    return not layer.tags & {"copy", *JUDGING}
+
+
+def contents_of(file: File) -> Contents | None:
+    """None unless it holds a network of known layers."""
+    status = file.location.stat()
+    return _contents(File(file.name, file.location), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=2)
+def _contents(file: File, *stamp: int) -> Contents | None:
+    """A trial reads one file under many answers."""
+    saved = read_saved(file)
+    entries, inputs = split_statistics(file, saved.entries)
+    has_statistics = bool(inputs.within)
+    if any(
+        _FRAMEWORKS.search(key) or (not has_statistics and _is_unread_normaliser(key, value))
+        for key, value in entries.items()
+    ):
+        return None
+    layers, loose = sort_tensors(entries)
+    # A layer of another kind, such as attention or PReLU.
+    if any(re.search(r"weight(_\w+)?$", key) and not tags_of(key) & JUDGING for key in loose):
+        return None
+    main = [layer for layer in layers if layer.kind != "norm"]
+    ordered = in_working_order(main, saved.is_ordered) if 0 < len(main) <= _MOST_LAYERS else None
+    paths = paths_through(ordered) if ordered else []
+    found = candidates(paths)
+    return Contents(saved, inputs, found, place_norms(layers, paths), loose) if found else None
+
+
+def _is_unread_normaliser(key: str, value: Any) -> bool:
+    is_setting = value is None or isinstance(value, bool | int | float | str)
+    is_of_a_layer = re.search(r"\.(weight|bias|running_\w+|num_batches_tracked)$", key)
+    is_of_rewards = re.search("rew|ret|value", key, re.IGNORECASE)
+    return bool(_NORMALISER.search(key)) and not (is_setting or is_of_a_layer or is_of_rewards)

@@ -1,0 +1,142 @@
+"""Settles how a checkpoint is read where its files leave that open: by its environment, or by a trial."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from rollscope.analysis.readings import question_after
+from rollscope.checkpoints.card import EDITION
+from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.questions import BEST, READING, as_reading
+from rollscope.envs import catalogue
+from rollscope.envs.families import user_envs
+from rollscope.errors import USE_OWN_CODE, BadInput
+from rollscope.exports.target import replacing
+from rollscope.jobs.choosing import choose_env
+from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.planning import Request
+from rollscope.jobs.readings import Reading, Readings, triable
+from rollscope.jobs.trial import Trial, run_trial
+from rollscope.jobs.trial_player import TrialPlayer
+from rollscope.store.runs import Run
+from rollscope.store.serialise import from_json, to_json
+from rollscope.version import VERSION
+from rollscope.workspace.orders import Settle
+
+# What RL Zoo's agents about reach, for the tasks to which Gymnasium gives no threshold.
+_WELL_TRAINED = {"Pendulum": -170.0, "Walker2d": 4000.0, "Humanoid": 6000.0}
+
+
+class Unconfirmed(BadInput):
+    """A trial was played, and the user has to choose among its readings."""
+
+    def __init__(self, name: str, trial: Trial) -> None:
+        super().__init__(question_after(name, trial))
+        self.trial = trial
+
+
+class Trials:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs, self._playing = jobs, threading.Lock()
+        self.report: Callable[[str], None] = lambda message: None
+        """Is told when a trial starts."""
+
+    def answers(self, checkpoint: Checkpoint, request: Request, may_play: bool = True) -> Mapping[str, str]:
+        """What makes the checkpoint ready for the request, if a reading does. Raises if none is confirmed."""
+        found = self.trial(checkpoint, request, may_play)
+        if not isinstance(found, Trial):
+            return found
+        if checkpoint.answers.get(READING) != BEST or found.verdict != "clear":
+            raise Unconfirmed(Path(checkpoint.path).name, found)
+        return {READING: as_reading(found.contenders[0].answers)}
+
+    def for_sweep(self, subjects: Sequence[tuple[Checkpoint, Request]], earlier: Sequence[Run]) -> Settle:
+        """One reading serves all snapshots of a network, since the early ones cannot win a trial."""
+        outcomes: dict[object, Mapping[str, str] | BadInput] = {
+            (run.source.format, run.card.parameters): {READING: reading}
+            for run in earlier
+            if (reading := run.source.answers.get(READING, BEST)) != BEST
+        }
+
+        def kind_of(checkpoint: Checkpoint) -> object:
+            return checkpoint.format, replace(checkpoint).card.parameters
+
+        def settle(checkpoint: Checkpoint, request: Request) -> Mapping[str, str]:
+            if not triable(replace(checkpoint).card):
+                return {}
+            if (kind := kind_of(checkpoint)) not in outcomes:
+                alike = [one for one in subjects if kind_of(one[0]) == kind]
+                # Training may have collapsed by its end.
+                for subject in alike[-1], alike[len(alike) // 2]:
+                    try:
+                        outcomes[kind] = self.answers(*subject)
+                        break
+                    except BadInput as error:
+                        outcomes.setdefault(kind, error)
+            if isinstance(outcome := outcomes[kind], BadInput):
+                raise outcome
+            return outcome
+
+        return settle
+
+    def trial(
+        self, checkpoint: Checkpoint, request: Request, may_play: bool = True
+    ) -> Trial | Mapping[str, str]:
+        """The trial that the checkpoint needs, or else the answers that its environment alone gives."""
+        if not triable(card := replace(checkpoint).card):
+            return {}
+        choose_env(card, checkpoint.hint, request.env, request.env_args)
+        on_cpu = replace(request, device="cpu")
+        try:
+            self._jobs.plan(replace(checkpoint), on_cpu)
+        except BadInput as error:
+            refusal = error
+        else:
+            return {}
+        readings = Readings(checkpoint, lambda one: self._jobs.plan(one, on_cpu))
+        if not (likely := readings.likely()):
+            raise readings.refusal or refusal
+        asked = {one.key for one in card.settings if one.value is None}
+        if (
+            len(likely) == 1
+            and likely[0].answers.keys() <= asked
+            and not any(readings.variations(likely[0], True))
+        ):
+            return likely[0].answers
+        # A second request for the same trial waits for the first, and finds its result.
+        with self._playing if may_play else nullcontext():
+            return self._played(checkpoint, readings, likely, may_play)
+
+    def _played(
+        self, checkpoint: Checkpoint, readings: Readings, likely: Sequence[Reading], may_play: bool
+    ) -> Trial:
+        """A trial always ends the same way, so it is kept, unless its environment is the user's own code."""
+        spec, store = likely[0].run.spec, self._jobs.store
+        task, player = catalogue.match(spec.env.id).task, TrialPlayer(self._jobs, checkpoint, likely[0].run)
+        answers = sorted(item for item in checkpoint.answers.items() if item[0] != READING)
+        files = sorted((str(file), file.sha256()) for file in checkpoint.bundle)
+        key = repr((VERSION, EDITION, files, answers, spec.env, spec.horizon, player.first_seed))
+        kept = store.cache / "trials" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
+        if kept.is_file():
+            return from_json(kept.read_text(), Trial)
+        if not may_play:
+            raise BadInput("The files leave open how the policy is played. Choose a reading on its card.")
+        solved = _WELL_TRAINED.get(task.id.partition("-")[0], task.reward_threshold)
+        is_whole = player.horizon == spec.horizon == (task.horizon or spec.horizon)
+        trial = run_trial(
+            readings, likely, player, player.first_seed, solved if is_whole else None, self.report
+        )
+        if trial is None:
+            raise player.refusal or BadInput(
+                f"No reading of {checkpoint.path} gets through an episode. {USE_OWN_CODE}"
+            )
+        trial = replace(trial, cut=player.horizon if player.horizon < spec.horizon else None)
+        if task.family != user_envs.NAME and not store.read_only:
+            with replacing(kept) as partial:
+                partial.write_text(to_json(trial))
+        return trial

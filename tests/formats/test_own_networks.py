@@ -1,0 +1,339 @@
+"""Networks as people write them, each held to its own forward pass in torch or NumPy."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch import nn
+from torch.nn import functional as F
+
+from rollscope.checkpoints.checkpoint import load
+from rollscope.errors import BadInput
+from rollscope.policies.protocol import Setup, Streams
+from tests import driving
+
+X = 2 * torch.randn(200, 5, generator=torch.Generator().manual_seed(0))
+INPUTS, BOX, THREE = spaces.Box(-99, 99, (5,)), spaces.Box(-2, 2, (2,)), spaces.Discrete(3)
+L = nn.Linear
+
+
+class Net(nn.Module):
+    """Its layers are made in the order given, as in an `__init__`."""
+
+    def __init__(self, **parts):
+        super().__init__()
+        for name, part in parts.items():
+            setattr(self, name, nn.Parameter(part) if isinstance(part, torch.Tensor) else part)
+
+
+class Noisy(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        for part, shape in {"weight": (outputs, inputs), "bias": (outputs,)}.items():
+            setattr(self, f"{part}_mu", nn.Parameter(torch.randn(shape) / (2 if part == "weight" else 20)))
+            setattr(self, f"{part}_sigma", nn.Parameter(torch.rand(shape)))
+            self.register_buffer(f"{part}_epsilon", torch.randn(shape))
+
+    def forward(self, x):
+        return F.linear(x, self.weight_mu, self.bias_mu)
+
+
+class Agent:
+    def __init__(self, **parts):
+        vars(self).update(parts)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+def trained(net):
+    """With no layer as torch made it."""
+    for name, tensor in net.state_dict().items():
+        if tensor.is_floating_point():
+            tensor.copy_(torch.rand_like(tensor) + 0.5 if "var" in name else torch.randn_like(tensor) / 2)
+    return net.eval()
+
+
+def read(tmp_path, saved, name="model", **answers):
+    torch.save(saved.state_dict() if isinstance(saved, nn.Module) else saved, tmp_path / name)
+    return load([tmp_path / name], {key.replace("__", "."): value for key, value in answers.items()})
+
+
+def actions(checkpoint, space, inputs=X, observations=INPUTS, **options):
+    policy = checkpoint.build(Setup(observations, space, None, **options))
+    return driving.first_actions(policy, np.asarray(inputs), len(inputs))
+
+
+def same(found, expected):
+    np.testing.assert_allclose(found, expected, atol=2e-4)
+    assert len(np.unique(np.asarray(expected))) > 1
+
+
+@pytest.mark.parametrize("std_first", [False, True])
+def test_separate_layers_for_the_mean_and_the_deviation(tmp_path, std_first):
+    heads = {"mean_linear": L(8, 2), "log_std_linear": L(8, 2)}
+    net = trained(Net(linear1=L(5, 8), linear2=L(8, 8), **dict(sorted(heads.items(), reverse=not std_first))))
+    checkpoint = read(tmp_path, net, activation="relu", head="tanh")
+    hidden = F.relu(net.linear2(F.relu(net.linear1(X))))
+    same(actions(checkpoint, BOX), 2 * net.mean_linear(hidden).tanh())
+    noise = net.log_std_linear(hidden).clamp(-20, 2).exp() * torch.tensor(Streams(range(len(X))).normal(2))
+    same(actions(checkpoint, BOX, stochastic=True), 2 * (net.mean_linear(hidden) + noise).tanh())
+
+
+def test_a_deviation_that_is_not_named_as_a_logarithm_is_asked_about_for_sampling(tmp_path):
+    net = trained(Net(fc=L(5, 8), mu=L(8, 2), sigma=L(8, 2)))
+    checkpoint, hidden = read(tmp_path, net, activation="tanh", head="linear"), net.fc(X).tanh()
+    same(actions(checkpoint, BOX), net.mu(hidden).clamp(-2, 2))
+    with pytest.raises(BadInput, match="--set spread="):
+        actions(checkpoint, BOX, stochastic=True)
+    noise = F.softplus(net.sigma(hidden)) * torch.tensor(Streams(range(len(X))).normal(2))
+    found = actions(checkpoint.answering({"spread": "softplus"}), BOX, stochastic=True)
+    same(found, (net.mu(hidden) + noise).clamp(-2, 2))
+
+
+def test_the_file_s_own_action_scale(tmp_path):
+    net = trained(Net(l1=L(5, 8), l2=L(8, 2), action_scale=torch.ones(2), action_bias=torch.ones(2)))
+    expected = net.l2(F.relu(net.l1(X))).tanh() * net.action_scale + net.action_bias
+    same(actions(read(tmp_path, net, activation="relu", head="tanh"), BOX), expected.clamp(-2, 2))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("fc_value", "fc_adv", "value", "adv"),
+        ("V1", "A1", "V2", "A2"),
+        ("stateValue1", "advantage1", "stateValue2", "advantage2"),
+        ("fc2", "fc3", "fc4", "fc5"),
+    ],
+)
+def test_dueling(tmp_path, names):
+    streams = [L(8, 6), L(8, 6), L(6, 1), L(6, 3)]
+    net = trained(Net(fc1=L(5, 8), **dict(zip(names, streams, strict=True))))
+    hidden = F.relu(net.fc1(X))
+    value, advantage = (streams[index + 2](F.relu(streams[index](hidden))) for index in (0, 1))
+    expected = (value + advantage - advantage.mean(1, keepdim=True)).argmax(1)
+    same(actions(read(tmp_path, net, activation="relu", head="argmax"), THREE), expected)
+
+
+def test_rainbow(tmp_path):
+    net = Net(feature=L(5, 8), value1=Noisy(8, 8), value2=Noisy(8, 11), adv1=Noisy(8, 8), adv2=Noisy(8, 33))
+    net.register_buffer("support", torch.linspace(0, 200, 11))
+    hidden = F.relu(net.feature(X))
+    value = net.value2(F.relu(net.value1(hidden))).view(-1, 1, 11)
+    advantage = net.adv2(F.relu(net.adv1(hidden))).view(-1, 3, 11)
+    expected = ((value + advantage - advantage.mean(1, keepdim=True)).softmax(2) @ net.support).argmax(1)
+    same(actions(read(tmp_path, net, activation="relu", head="c51"), THREE), expected)
+
+
+@pytest.mark.parametrize(
+    ("head", "values"),
+    [("c51", lambda x: x.softmax(2) @ torch.linspace(-10, 10, 10)), ("quantiles", lambda x: x.mean(2))],
+)
+def test_distributions_of_returns(tmp_path, head, values):
+    net = trained(nn.Sequential(L(5, 8), nn.ReLU(), L(8, 30)))
+    checkpoint = read(tmp_path, net, activation="relu", head=head, atoms="10")
+    same(actions(checkpoint, THREE), values(net(X).view(-1, 3, 10)).argmax(1))
+
+
+def test_branches(tmp_path):
+    net = trained(Net(fc=L(5, 8), value_head=L(8, 1), adv_heads=nn.ModuleList([L(8, 5), L(8, 5)])))
+    chosen = torch.stack([head(F.relu(net.fc(X))).argmax(1) for head in net.adv_heads], 1)
+    checkpoint = read(tmp_path, net, activation="relu", network="adv_heads.N")
+    same(actions(checkpoint.answering({"head": "bins"}), BOX), chosen - 2)
+    same(actions(checkpoint.answering({"head": "argmax"}), spaces.MultiDiscrete([5, 5])), chosen)
+
+
+def test_a_beta_distribution(tmp_path):
+    net = trained(Net(l1=L(5, 8), alpha_head=L(8, 2), beta_head=L(8, 2)))
+    alpha, beta = (F.softplus(head(net.l1(X).tanh())) + 1 for head in (net.alpha_head, net.beta_head))
+    same(actions(read(tmp_path, net, activation="tanh", head="beta"), BOX), 4 * alpha / (alpha + beta) - 2)
+
+
+@pytest.mark.parametrize(("head", "second"), [("threshold", torch.gt), ("threshold_first", torch.lt)])
+def test_one_output_for_two_actions(tmp_path, head, second):
+    net = L(5, 1)
+    same(actions(read(tmp_path, net, head=head), spaces.Discrete(2)), second(net(X).sigmoid(), 0.5)[:, 0])
+
+
+@pytest.mark.parametrize("norm", [nn.LayerNorm, nn.BatchNorm1d])
+@pytest.mark.parametrize(
+    "order", ["fc1 bn1 fc2 bn2 mu", "fc1 fc2 bn1 bn2 mu", "fc1 fc2 mu bn1 bn2", "mu fc1 bn1 fc2 bn2"]
+)
+def test_norms_wherever_they_were_made(tmp_path, norm, order):
+    parts = {"fc1": L(5, 8), "fc2": L(8, 8), "mu": L(8, 2), "bn1": norm(8), "bn2": norm(8)}
+    net = trained(Net(**{name: parts[name] for name in order.split()}))
+    expected = net.mu(F.relu(net.bn2(net.fc2(F.relu(net.bn1(net.fc1(X)))))))
+    same(actions(read(tmp_path, net, activation="relu", head="tanh"), BOX), 2 * expected.tanh())
+
+
+def test_a_batch_norm_s_means_show_that_it_follows_the_relu(tmp_path):
+    net = trained(Net(bn0=nn.BatchNorm1d(5), fc1=L(5, 8), bn1=nn.BatchNorm1d(8), fc2=L(8, 2)))
+    net.bn1.running_mean.abs_()
+    expected = net.fc2(net.bn1(F.relu(net.fc1(net.bn0(X)))))
+    same(actions(read(tmp_path, net, activation="relu", head="linear"), BOX), expected.clamp(-2, 2))
+
+
+def test_a_sequential_s_numbers_place_its_norms(tmp_path):
+    net = nn.Sequential(
+        nn.LayerNorm(5), L(5, 8), nn.LayerNorm(8), nn.ELU(), L(8, 8), nn.ELU(), nn.LayerNorm(8), L(8, 3)
+    )
+    same(actions(read(tmp_path, trained(net), activation="elu", head="argmax"), THREE), net(X).argmax(1))
+
+
+def test_layers_that_were_never_called(tmp_path):
+    used = trained(Net(fc1=L(5, 32), fc3=L(32, 32), fc4=L(32, 3)))
+    net = Net(
+        fc1=used.fc1, bn=nn.BatchNorm1d(32), fc2=L(32, 32), ln=nn.LayerNorm(32), fc3=used.fc3, fc4=used.fc4
+    )
+    checkpoint = read(tmp_path, net, activation="relu", head="argmax")
+    (skip,) = checkpoint.card.open_settings()
+    assert (skip.key, skip.likely[0]) == ("skip", "fc2")
+    expected = net.fc4(F.relu(net.fc3(F.relu(net.fc1(X))))).argmax(1)
+    same(actions(checkpoint.answering({"skip": "fc2"}), THREE), expected)
+
+
+def test_an_actor_beside_a_critic_of_the_same_widths(tmp_path):
+    def tower():
+        return nn.Sequential(L(5, 8), nn.Tanh(), L(8, 8), nn.Tanh())
+
+    base = Net(actor=tower(), critic=tower(), critic_linear=L(8, 1))
+    net = trained(Net(base=base, dist=Net(linear=L(8, 3))))
+    checkpoint = read(tmp_path, net, activation="tanh", head="argmax", after__base__actor__2="same")
+    same(actions(checkpoint, THREE), net.dist.linear(base.actor(X)).argmax(1))
+
+
+@pytest.mark.parametrize("memory", [nn.LSTM, nn.GRUCell])
+def test_memory_is_carried_from_step_to_step(tmp_path, memory):
+    net = trained(Net(fc=L(5, 8), rnn=memory(8, 6), out=L(6, 2)))
+    policy = read(tmp_path, net, activation="relu", head="linear").build(Setup(INPUTS, BOX, None))
+    state, hidden = policy.start(Streams(range(50))), None
+    for x in X.view(4, 50, 5):
+        found, state = policy.act(x.numpy(), None, None, state)
+        if memory is nn.LSTM:
+            (features,), hidden = net.rnn(F.relu(net.fc(x))[None], hidden)
+        else:
+            features = hidden = net.rnn(F.relu(net.fc(x)), hidden)
+        same(found, net.out(features).clamp(-2, 2))
+
+
+def test_an_embedding_and_plain_indices(tmp_path):
+    states, space = np.arange(20), spaces.Discrete(20)
+    net = trained(Net(emb=nn.Embedding(20, 4), l1=L(4, 8), l2=L(8, 3)))
+    expected = net.l2(F.relu(net.l1(net.emb(torch.tensor(states))))).argmax(1)
+    same(actions(read(tmp_path, net, activation="relu", head="argmax"), THREE, states, space), expected)
+    net = L(1, 2)
+    checkpoint = read(tmp_path, net, head="linear", observations="numbers")
+    same(actions(checkpoint, BOX, states, space), net(torch.arange(20.0)[:, None]).clamp(-2, 2))
+
+
+def test_observations_scaled_by_their_bounds_and_stacked(tmp_path):
+    net, space = trained(L(10, 2)), spaces.Box(-8, 12, (5,))
+    checkpoint = read(tmp_path, net, head="linear", observations="centred", frames="2", padding="zeros")
+    policy, scaled = checkpoint.build(Setup(space, BOX, None)), ((X - 2) / 10).view(2, 100, 5)
+    state = policy.start(Streams(range(100)))
+    for x, frames in zip(X.view(2, 100, 5), ([0 * scaled[0], scaled[0]], list(scaled)), strict=True):
+        found, state = policy.act(x.numpy(), None, None, state)
+        same(found, net(torch.cat(frames, 1)).clamp(-2, 2))
+
+
+@pytest.mark.parametrize(
+    ("side", "convolutions", "features", "answer"),
+    [
+        (
+            84,
+            lambda: [nn.Conv2d(4, 4, 8, 4), nn.ReLU(), nn.Conv2d(4, 4, 4, 2), nn.ReLU(), nn.Conv2d(4, 4, 3)],
+            196,
+            "84:4-2-1",
+        ),
+        (
+            80,
+            lambda: [nn.Conv2d(4, 4, 8, 4), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 4, 4, 2)],
+            256,
+            "80:4-2",
+        ),
+        (42, lambda: [nn.Conv2d(4, 4, 3, 2, 1), nn.ReLU(), nn.Conv2d(4, 4, 3, 2, 1)], 484, "42:2-2:padded"),
+    ],
+)
+def test_convolutions(tmp_path, side, convolutions, features, answer):
+    net = trained(nn.Sequential(*convolutions(), nn.ReLU(), nn.Flatten(), L(features, 8), nn.ReLU(), L(8, 2)))
+    net[-1].weight /= 1000
+    checkpoint = read(tmp_path, net, activation="relu", head="linear", pixels="0-1")
+    assert checkpoint.card.open_settings()[0].likely == (answer,)
+    checkpoint = checkpoint.answering({"convolutions": answer})
+    assert dict(checkpoint.card.preprocessing[0].args) == {"dim": side, "framestack": 4}
+    pictures = torch.randint(256, (3, side, side, 4), dtype=torch.uint8)
+    found = actions(checkpoint, BOX, pictures, spaces.Box(0, 255, (side, side, 4), np.uint8))
+    same(found, net(pictures.permute(0, 3, 1, 2) / 255).clamp(-2, 2))
+
+
+def test_convolutions_that_fit_no_usual_picture_are_refused(tmp_path):
+    net = nn.Sequential(nn.Conv2d(4, 4, 8, 4), nn.ReLU(), nn.Flatten(), L(4 * 3 * 7, 3))
+    with pytest.raises(BadInput, match=r"84 features on no picture.*--policy"):
+        _ = read(tmp_path, net).card
+
+
+def test_the_networks_in_a_pickled_agent(tmp_path):
+    def network():
+        return trained(
+            Net(body=nn.Sequential(L(5, 8), nn.LeakyReLU(), nn.Dropout(), L(8, 8), nn.ELU()), q=L(8, 3))
+        )
+
+    local = network()
+    agent = Agent(target=network(), local=local, optimizer=torch.optim.Adam(local.parameters()), gamma=0.99)
+    agent.memory, agent.owner = Agent(data=np.zeros((100, 5))), agent
+    (tmp_path / "agent").write_bytes(pickle.dumps(agent))
+    same(actions(load([tmp_path / "agent"], {"head": "argmax"}), THREE), local.q(local.body(X)).argmax(1))
+
+
+def test_a_running_filter_that_was_pickled_with_its_policy(tmp_path):
+    net, mean, squares = trained(Net(fc=L(5, 8), action_mean=L(8, 2))), np.arange(5.0), np.full(5, 36.0)
+    net.activation = torch.tanh
+    moments = Agent(clip=1.5, rs=Agent(_n=10, _M=mean, _S=squares))
+    (tmp_path / "ppo.p").write_bytes(pickle.dumps((net, Net(fc=L(5, 8), value_head=L(8, 1)), moments)))
+    checkpoint = load([tmp_path / "ppo.p"], {"head": "linear"})
+    assert checkpoint.card.open_settings()[0].likely == ("tanh",)
+    expected = net.action_mean(net.fc(((X - torch.arange(5)) / 2).clamp(-1.5, 1.5)).tanh())
+    same(actions(checkpoint.answering({"activation": "tanh"}), BOX), expected.clamp(-2, 2))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda file, a, b, c, d: pickle.dump([a, b, c, d], file),
+        lambda file, a, b, c, d: pickle.dump(
+            {"W1": a.T, "b1": b[:, None], "W2": c.T, "b2": d[:, None]}, file
+        ),
+        lambda file, a, b, c, d: np.savez(file, w1=a, w2=c, b1=b, b2=d),
+        lambda file, a, b, c, d: np.savez(
+            file, **{"pi/fc/w:0": a, "pi/fc/b:0": b, "pi/out/w:0": c, "pi/out/b:0": d}
+        ),
+        lambda file, a, b, c, d: pickle.dump(
+            {"params": {"Dense_1": {"bias": d, "kernel": c}, "Dense_0": {"bias": b, "kernel": a}}}, file
+        ),
+    ],
+)
+def test_bare_arrays(tmp_path, write):
+    a, b, c, d = (np.random.default_rng(0).normal(size=shape) for shape in ((5, 8), (8,), (8, 2), (2,)))
+    with (tmp_path / "weights.npz").open("wb") as file:
+        write(file, a, b, c, d)
+    checkpoint = load([tmp_path / "weights.npz"], {"activation": "tanh", "head": "linear"})
+    same(actions(checkpoint, BOX), (np.tanh(X.numpy() @ a + b) @ c + d).clip(-2, 2))
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
+def test_training_leaves_a_trace_of_the_activation(tmp_path, activation):
+    net = nn.Sequential(L(5, 64), activation(), L(64, 64), activation(), L(64, 2))
+    assert read(tmp_path, net).card.settings[1].likely == ("relu", "tanh")
+    optimiser, wanted = torch.optim.Adam(net.parameters(), 0.01), X[:, :2] * X[:, 2:4].sin() + 3
+    with torch.enable_grad():
+        for _ in range(150):
+            optimiser.zero_grad()
+            F.mse_loss(net(X), wanted).backward()
+            optimiser.step()
+    assert ("tanh" in read(tmp_path, net, "trained").card.settings[1].likely) == (activation is nn.Tanh)

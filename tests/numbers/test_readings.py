@@ -1,0 +1,168 @@
+"""A trial chooses a reading only where its returns, and what people usually write, leave no doubt."""
+
+import re
+import shlex
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from rollscope.checkpoints.card import Card, Setting
+from rollscope.checkpoints.checkpoint import load
+from rollscope.envs.spec import EnvSpec
+from rollscope.errors import BadInput
+from rollscope.jobs.readings import Reading
+from rollscope.jobs.trial import run_trial
+from rollscope.workers.trying import Tried
+from rollscope.workspace import Order, Request, sweep_folder
+from tests.numbers.making import play, save_torch, score, write
+
+pytest_plugins = ["tests.working"]
+
+BEST = {"reading": "best"}
+
+
+class Planted:
+    """Readings of one setting, with known mean returns. A random policy gets 0, and 100 is solved."""
+
+    def __init__(self, likely, unlikely=(), close=(), alike=()):
+        self.means, self.unlikely, self.close, self.alike = (
+            {**likely, **dict(unlikely)},
+            unlikely,
+            close,
+            alike,
+        )
+        self.trial = run_trial(self, list(map(self.reading, likely)), self, 0, 100, print)
+
+    def reading(self, value):
+        card = Card("", "", None, None, 0, settings=(Setting("key", value, "you", "", close=self.close),))
+        return Reading({"key": value}, SimpleNamespace(card=card, spec=SimpleNamespace(env=EnvSpec("Toy"))))
+
+    def variations(self, reading):
+        return list(map(self.reading, self.unlikely))
+
+    def play(self, readings, seeds):
+        names = [one.answers["key"] if one else "random" for one in readings]
+        noises = [
+            np.random.default_rng([seeds.start, *name.encode()]).normal(0, 5, len(seeds)) for name in names
+        ]
+        return [
+            Tried((self.means.get(name, 0) + noise).tolist(), 100 * len(seeds), name)
+            for name, noise in zip(names, noises, strict=True)
+        ]
+
+    def disagreement(self, reading, other):
+        return 0.0 if other.answers["key"] in self.alike else 0.5
+
+
+@pytest.mark.parametrize(
+    ("planted", "verdict", "first"),
+    [
+        ({"likely": {"a": 40, "b": 90}}, "clear", "b"),
+        ({"likely": {"a": 87, "b": 90}}, "clear", "b"),
+        ({"likely": {"a": 90, "b": 90}}, "tied", "a"),
+        ({"likely": {"a": 90, "b": 90}, "alike": "b"}, "clear", "a"),
+        ({"likely": {"a": 90, "b": 80}, "close": "b"}, "tied", "a"),
+        ({"likely": {"a": 90, "b": 50}, "close": "b"}, "clear", "a"),
+        ({"likely": {"a": 80}, "unlikely": {"b": 95}}, "clear", "a"),
+        ({"likely": {"a": 80}, "unlikely": {"b": 95}, "close": "b"}, "tied", "a"),
+        ({"likely": {"a": 40}, "unlikely": {"b": 95}}, "tied", "a"),
+        ({"likely": {"a": 3}, "unlikely": {"b": 95, "c": 50}}, "clear", "b"),
+        ({"likely": {"a": 15, "b": 5}}, "weak", "a"),
+        ({"likely": {"a": 0, "b": -20}}, "unskilled", "a"),
+    ],
+)
+def test_verdicts(planted, verdict, first):
+    trial = Planted(**planted).trial
+    assert (trial.verdict, trial.contenders[0].answers["key"]) == (verdict, first)
+
+
+def balancer(frames=1, skill=1.0):
+    """With ReLU it balances CartPole, by the newest frame. With tanh its units are saturated."""
+    net = nn.Sequential(nn.Linear(4 * frames, 2), nn.ReLU(), nn.Linear(2, 2)).requires_grad_(False)
+    net[0].weight.zero_()
+    net[0].weight[:, -4:] = skill * torch.tensor([[-0.1, -0.5, -10, -2], [0.1, 0.5, 10, 2]])
+    net[0].bias[:], net[2].weight[:], net[2].bias[:] = 30, torch.eye(2), 0
+    return net
+
+
+def test_the_trial_is_shown_beside_the_record_and_its_winner_is_confirmed(command, tmp_path):
+    file = save_torch(tmp_path / "run" / "dqn.pth", balancer().state_dict())
+    write(tmp_path / "run" / "monitor.csv", "#{}\nr,l,t\n" + "480,480,1\n500,500,2\n" * 10)
+    words = ("eval", file, "--env", "CartPole-v1", "--episodes", 5, "--json")
+    asked = command(*words)
+    assert asked.status == 2
+    assert re.search(r"500 +20  --set activation=relu --set head=argmax\n", asked.err)
+    assert re.search(r"490 +20  what training recorded", asked.err)
+    confirmed = command(*words, "--set", "reading=best")
+    assert "Trying its readings" in asked.err and "Trying its readings" not in confirmed.err
+    assert confirmed.json["summary"]["mean_return"] == 500
+    (said,) = [one["message"] for one in confirmed.json["warnings"] if one["code"] == "reading-by-trial"]
+    assert "activation=relu, head=argmax" in said
+    typed = command(*words, *shlex.split(re.search("--set activation=relu.*", asked.err)[0]))
+    assert (typed.json["summary"]["mean_return"], typed.json["warnings"]) == (500, [])
+
+
+def test_readings_that_score_alike_but_act_differently_are_not_chosen_between(inline, tmp_path):
+    net = balancer()
+    net[0].bias[:] = torch.tensor([0.6, 0.0])
+    net[2].bias[:] = torch.tensor([0.0, 0.5])
+    with pytest.raises(BadInput, match="act differently, but cannot be told apart"):
+        play(inline, save_torch(tmp_path / "q.pt", net.state_dict()), answers=BEST)
+
+
+def test_no_reading_of_an_untrained_network_is_chosen(inline, tmp_path):
+    file = save_torch(tmp_path / "q.pt", balancer(skill=0).state_dict())
+    with pytest.raises(BadInput, match=r"No reading beats a random policy.*--policy"):
+        play(inline, file, answers=BEST)
+    assert score(inline, file, answers={"activation": "relu", "head": "argmax"}) < 12
+
+
+def test_a_stack_of_frames_is_found(inline, tmp_path):
+    result = play(inline, save_torch(tmp_path / "CartPole-v1.pt", balancer(3).state_dict()), None, BEST)
+    assert result.summary.mean_return == 500
+    assert "frames:3" in result.run.source.answers["reading"]
+
+
+def test_what_the_environment_settles_is_not_asked(inline, tmp_path):
+    result = play(
+        inline, save_torch(tmp_path / "q.pt", balancer().state_dict()), answers={"activation": "relu"}
+    )
+    assert (result.summary.mean_return, result.warnings) == (500, ())
+
+
+def test_a_network_that_no_reading_fits_is_refused_with_its_spaces(inline, tmp_path):
+    with pytest.raises(BadInput, match=r"takes observations of 4 numbers, but Acrobot-v1 gives.*CartPole"):
+        play(inline, save_torch(tmp_path / "q.pt", balancer().state_dict()), "Acrobot-v1", BEST)
+
+
+def test_the_trial_s_seeds_are_not_the_run_s(inline, tmp_path, monkeypatch):
+    played = []
+    monkeypatch.setattr(
+        "rollscope.jobs.trial_player.try_seeds", lambda context, job: played.extend(job.spec.seeds)
+    )
+    checkpoint = load([save_torch(tmp_path / "q.pt", balancer().state_dict())], BEST)
+    for seed in (0, 2_000_000_000):
+        with pytest.raises(BadInput):
+            inline.submit([Order(checkpoint, Request("CartPole-v1", seed=seed, episodes=1000))])
+        assert played and set(played).isdisjoint(range(seed, seed + 1000))
+        played.clear()
+
+
+def test_one_reading_serves_a_whole_sweep(inline, tmp_path):
+    for step, skill in {1000: 0, 2000: 1, 3000: 0}.items():
+        save_torch(tmp_path / "run" / f"q_step_{step}.pt", balancer(skill=skill).state_dict())
+    batch, _ = sweep_folder(inline, str(tmp_path / "run"), Request("CartPole-v1", episodes=2), BEST, None)
+    runs = inline.results.runs(batch)
+    assert [run.source.answers["reading"] for run in runs] == ["activation:relu+head:argmax"] * 3
+
+
+def test_a_typed_answer_overrules_the_trial_s(tmp_path):
+    answers = {"reading": "activation:relu+head:argmax", "activation": "elu"}
+    card = load([save_torch(tmp_path / "q.pt", balancer().state_dict())], answers).card
+    assert [(one.value, one.origin) for one in card.settings[:2]] == [("elu", "you"), ("argmax", "a trial")]
+    assert "activation" not in card.warnings[0].message
+    with pytest.raises(BadInput, match="Use reading=best"):
+        _ = load([tmp_path / "q.pt"], {"reading": "good"}).card

@@ -28,6 +28,8 @@ def verdict(trial: Trial) -> str:
     match trial.verdict:
         case "unskilled":
             return f"No reading beats a random policy. {_CAUSES}"
+        case "weak" if trial.solved is None:
+            return f"No reading does far better than a random policy. {_CAUSES}"
         case "weak":
             return f"No reading comes near the {number(trial.solved or 0)} of a trained policy. {_CAUSES}"
         case "tied" if any(one.rarity > best.rarity for one in tied):

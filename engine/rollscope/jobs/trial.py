@@ -28,6 +28,9 @@ _MOST_VARIED = 2
 _ALIKE = 0.03
 # A reading that gets less of the way from random to solved may be the best of several wrong ones.
 _WEAK = 0.25
+# Where it is unknown what solves the task, the lead must be so many deviations of the random returns. On
+# pictures, a network that is shown them wrongly still does well above chance.
+_DEVIATIONS = {"small": 2.5, "other": 10.0}
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def run_trial(
 ) -> Trial | None:
     """None if no reading got through its episodes."""
     model = likely[0].run
-    rounds, budget = _ROUNDS["small" if model.card.workload == "small" else "other"]
+    rounds, budget = _ROUNDS[_kind(likely[0])]
     report(f"The files leave open how the policy is played. Trying its readings on {model.spec.env.id}.")
     race = Race(player, first_seed, rounds[0])
     race.enter(likely, rarity=0)
@@ -135,6 +138,10 @@ def _enter_variations(race: Race, readings: Readings, usual: Entrant) -> None:
         vary([top], 2)
 
 
+def _kind(reading: Reading) -> str:
+    return "small" if reading.run.card.workload == "small" else "other"
+
+
 def _shows_skill(race: Race, entrant: Entrant) -> bool:
     return shows_skill(_sample(entrant), _sample(race.random))
 
@@ -147,6 +154,8 @@ def _verdict(race: Race, leader: Entrant, is_tied: bool, solved: float | None) -
     if not leader.beats(race.random):
         return "unskilled"
     floor = race.random.mean()
-    if solved is not None and leader.mean() - floor < _WEAK * (solved - floor):
+    assert leader.reading
+    spread = _DEVIATIONS[_kind(leader.reading)] * (_sample(race.random).deviation or 0)
+    if leader.mean() - floor < (spread if solved is None else _WEAK * (solved - floor)):
         return "weak"
     return "tied" if is_tied else "clear"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -29,7 +30,7 @@ from rollscope.version import VERSION
 from rollscope.workspace.orders import Settle
 
 # What RL Zoo's agents about reach, for the tasks to which Gymnasium gives no threshold.
-_WELL_TRAINED = {"Pendulum": -170.0, "Walker2d": 4000.0, "Humanoid": 6000.0}
+_WELL_TRAINED = {"Pendulum": -170.0, "Walker2d": 4000.0, "Humanoid": 6000.0, "Pong": 20.0}
 
 
 class Unconfirmed(BadInput):
@@ -126,8 +127,10 @@ class Trials:
             return from_json(kept.read_text(), Trial)
         if not may_play:
             raise BadInput("The files leave open how the policy is played. Choose a reading on its card.")
-        solved = _WELL_TRAINED.get(task.id.partition("-")[0], task.reward_threshold)
-        is_whole = player.horizon == spec.horizon == (task.horizon or spec.horizon)
+        solved = _WELL_TRAINED.get(
+            re.sub(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", "", task.id), task.reward_threshold
+        )
+        is_whole = spec.horizon == (task.horizon or spec.horizon)
         trial = run_trial(
             readings, likely, player, player.first_seed, solved if is_whole else None, self.report
         )

@@ -47,7 +47,8 @@ def sort_tensors(entries: Mapping[str, Any]) -> tuple[list[Layer], Weights]:
     groups: dict[str, Weights] = {}
     for key, value in as_weights(entries).items():
         groups.setdefault(module_of(key), {})[key] = value
-    layers, loose = [], {}
+    layers: list[Layer] = []
+    loose: Weights = {}
     for name, group in groups.items():
         parts = {key.rpartition(".")[2]: value for key, value in group.items()}
         try:
@@ -90,7 +91,7 @@ def _layer(name: str, parts: Weights) -> tuple[Layer | None, set[str]]:
         raise Mismatch
     used |= {part for part in parts if _is_noise(part, parts)}
     if weight.ndim == 2 and bias is None and "emb" in name.lower():
-        return Layer(name, "embedding", *weight.shape, [Dense(weight.T)], found), used
+        return Layer(name, "embedding", len(weight), weight.shape[1], [Dense(weight.T)], found), used
     kind: Kind = "linear" if weight.ndim == 2 else "convolution"
     return Layer(name, kind, weight.shape[1], len(weight), [Dense(weight, bias)], found), used
 

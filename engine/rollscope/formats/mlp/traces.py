@@ -30,7 +30,7 @@ def activation_between(first: Layer, second: Layer) -> Kind:
     if first.kind != "linear" or second.kind != "linear":
         return "unknown"
     weight = second.dense.weight[:_MOST_ROWS].astype(np.float32)
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), (second.inputs, _FLIPS))
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (second.inputs, _FLIPS))
     with np.errstate(all="ignore"):
         real, flipped = np.square(weight.sum(axis=1)).sum(), np.square(weight @ signs).sum(axis=0)
         if ((flipped >= real).mean() <= _CHANCE and real > 2 * flipped.mean()) or _leans(first, second):

@@ -120,12 +120,14 @@ class Wired(nn.Module):
     def __init__(self):
         super().__init__()
         self.register_buffer("mean", torch.rand(5))
+        self.register_buffer("order", torch.tensor([3, 0, 4, 1, 1]))
         self.left, self.right, self.value = nn.Linear(2, 4), nn.Linear(3, 4), nn.Linear(8, 1)
         self.weight = nn.Parameter(torch.randn(8, 3))
 
     def forward(self, x, deterministic: bool = True):
         x = ((x - self.mean) / (self.mean + 1).sqrt()).clamp(-2, 2)
         x[:, 1:3] *= 2
+        x = (x[:, self.order] + torch.arange(5)).flip([1]).roll(2, 1) / x.std(dim=1, keepdim=True)
         parts = [functional.relu(self.left(x[:, :2])), self.right(x[:, 2:])]
         hidden = functional.normalize(torch.cat(parts, dim=-1).view(1, -1))
         for _ in range(2):
@@ -250,6 +252,7 @@ def test_a_traced_function_with_its_weights_as_constants(tmp_path):
     nets = [nn.Linear(5, 4).requires_grad_(False) for _ in range(2)]
 
     def best(x):
+        x = x - torch.tensor(np.arange(5), dtype=torch.float32) * torch.linspace(0, 1, 5)
         return torch.cat([net(x).view(1, x.shape[0], 4) for net in nets]).mean(dim=0).argmax(dim=1)
 
     torch.jit.trace(best, X[:1]).save(str(tmp_path / "policy.pt"))

@@ -22,6 +22,7 @@ from rollscope.workspace.exporting import export
 from rollscope.workspace.workspace import Workspace
 from tests.conftest import FIXTURES
 from tests.files.test_any_bytes import samples, written
+from tests.formats import test_q_table, test_torchscript
 from tests.fuzz.mutations import ARRAYS, unzipped, zipped
 from tests.working import start
 
@@ -269,6 +270,40 @@ def _onnx():
             )
         seeds.append({"policy.onnx": stream.getvalue()})
     return seeds
+
+
+def q_tables():
+    with tempfile.TemporaryDirectory() as scratch:
+        course = {"env_id": "FrozenLake-v1", "max_steps": 99, "qtable": test_q_table.solved_lake()}
+        binned = {"Q": test_q_table.CAR[:4, :4], "bins": [np.linspace(0, 1, 3)] * 2, "bounds": [[0, 1]] * 2}
+        saved = [*test_q_table.SAVED, ("q-learning.pkl", course), ("q.pkl", binned)]
+        return [
+            {name: test_q_table.save(Path(scratch), name, content).read_bytes()} for name, content in saved
+        ]
+
+
+def keras():
+    seeds = []
+    for path in sorted(DATA.glob("keras/*.zip")):
+        files = unzipped(path.read_bytes())
+        seeds += [{name: data} for name, data in files.items() if name.endswith(".keras")] * 3
+        seeds += [
+            {"scaled.h5": files["scaled.h5"]},
+            {name: files[name] for name in files if "plain." in name and name != "plain.h5"},
+        ]
+    return seeds
+
+
+def torchscript():
+    made = test_torchscript
+    vectors = [made.every_activation(), made.Wired(), made.Several("critic")]
+    modules = [*((one, "script") for one in (*vectors, made.Recurrent(), made.Pixels(), made.convolutions()))]
+    modules += [(made.Wired(), "trace"), (made.Wired(), "freeze"), (vectors[0], "pickle")]
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        saved = [made.save(Path(scratch), module, how).read_bytes() for module, how in modules]
+    # Nothing but a library's name is read from the notes, which would draw most of the changes.
+    members = [{name: data for name, data in unzipped(one).items() if "debug" not in name} for one in saved]
+    return [{"policy.pt": zipped(one)} for one in members]
 
 
 def companions():

@@ -27,7 +27,7 @@ Layer = dict[str, Any]
 MODELS = ("Sequential", "Functional", "Model")
 _WEIGHTED = re.compile(r"Dense|Conv(olution)?[12]D|(Batch|Layer)?Normalization(V\d)?|PReLU|Embedding|LSTM")
 _NEW_WEIGHTS = "model.weights.h5"
-_MODEL_MARK = re.compile(rb'"class_name":\s*"(Sequential|Functional|Model)"')
+_MODEL_MARK = re.compile(rb'"class_name\\?":\s*\\?"(Sequential|Functional|Model)\\?"')
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def _is_whole(location: Path, stamp: int) -> bool | None:
 def has_layers(text: str) -> bool:
     """A subclassed model's configuration has none, since its wiring is code."""
     return bool(
-        _MODEL_MARK.search(text.encode(errors="replace")) and re.search(r'"layers"|"config":\s*\[', text)
+        _MODEL_MARK.search(text.encode(errors="replace"))
+        and re.search(r'"layers\\?"|"config\\?":\s*\[', text)
     )
 
 
@@ -109,6 +110,8 @@ def read_model(source: Source) -> Model:
         if len(text) > limits.PROGRAM_BYTES:
             raise ValueError(f"its configuration is larger than {limits.PROGRAM_BYTES >> 20} MiB")
         config = json.loads(text)
+        # `json.dump(model.to_json(), file)` encodes it twice.
+        config = json.loads(config) if isinstance(config, str) else config
         require_walkable(config)
         weights = dict(_by_class(config, tree, "")) if "vars" in tree.attributes else _by_name(config, tree)
         return Model(config, weights, tree.attributes[""].get("backend") == "theano")

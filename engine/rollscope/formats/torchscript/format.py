@@ -54,11 +54,12 @@ class TorchScript(Format):
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         files = acting(file for file in bundle if len(bundle) == 1 or _holds_a_program(file))
         file, snapshots = COUNTED.choose(files, questions)
-        stamp = file.location.stat().st_mtime_ns
-        saved = _open(file, stamp)
+        # The caches must not keep an unpacked archive alive.
+        source, stamp = replace(file, scratch=None), file.location.stat().st_mtime_ns
+        saved = _open(source, stamp)
         card = Card(saved.library or "PyTorch", saved.kind, None, None, 0, snapshots=snapshots)
         try:
-            program = _ask_input(file, stamp, questions)
+            program = _ask_input(source, stamp, questions)
         except (Untranslatable, TooLarge, ValueError, LookupError, TypeError, ArithmeticError) as cause:
             raise refusal(file, cause) from cause
         if program is None:
@@ -68,7 +69,13 @@ class TorchScript(Format):
             # A policy gives the action, then its value and probability. Squashed actions are stretched.
             name, first = next(iter(program.outputs.items()), ("", None))
             if isinstance(first, Output):
-                head = "rescale" if first.outputs.ending == "tanh" else "linear" if name else None
+                head = (
+                    "rescale"
+                    if first.outputs.ending == "tanh"
+                    else "linear"
+                    if len(program.outputs) == 3
+                    else None
+                )
                 program = replace(program, outputs={name: first})
         read = read_program(program, card, bundle, file, questions, head)
         return replace(read, inputs=replace(read.inputs, is_latest=COUNTED.is_latest(file, files)))
@@ -171,13 +178,14 @@ def _size_of(program: Program) -> str:
 def _ask_input(file: File, stamp: int, questions: Questions) -> Program | None:
     programs = {_size_of(one): one for one in _programs(file, stamp, ())}
     sizes = list(programs)
-    if len(sizes) == 1 and not questions.answered("input"):
-        return programs[sizes[0]]
+    default = sizes[0] if len(sizes) == 1 else None
     help = (
-        "The file does not record the size of its input. Give the number of observations, or a picture's "
-        "channels, height and width, as in 4x84x84."
+        "The size of the network's input: a number of observations, or a picture's channels, height and "
+        "width, as in 4x84x84."
     )
-    answer = questions.ask("input", help, likely=sizes[:_MOST_OFFERED])
+    answer = questions.ask(
+        "input", help, default=default, origin="the file", likely=() if default else sizes[:_MOST_OFFERED]
+    )
     if answer is None or answer in programs:
         return programs.get(answer or "")
     if not re.fullmatch(r"\d{1,8}(x\d{1,8}){0,2}", answer):

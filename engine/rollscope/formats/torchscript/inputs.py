@@ -13,7 +13,7 @@ Trace = Callable[[Shape, Budget], tuple[Tracer, Program]]
 
 # Atari's frames in their usual sizes, CarRacing's, Procgen's and MiniGrid's.
 _PICTURES = ((84, 84), (96, 96), (64, 64), (80, 80), (42, 42), (128, 128), (105, 80), (210, 160), (7, 7))
-_MOST_WIDTHS, _WIDEST_SEARCHED = 24, 400
+_MOST_WIDTHS, _WIDEST_SEARCHED = 24, 1100
 
 
 def forms_of(size: Shape) -> list[Shape]:

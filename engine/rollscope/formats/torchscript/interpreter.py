@@ -19,7 +19,7 @@ from rollscope.files import limits
 from rollscope.files.pickles import Script
 from rollscope.files.records import Record
 from rollscope.files.structure import parts_of
-from rollscope.formats.torchscript.operations import OPERATIONS, filled
+from rollscope.formats.torchscript.operations import OPERATIONS, filled, spaced
 from rollscope.policies.tracing import Content, Tensor, TooLarge, Tracer, Untranslatable
 
 _LONGEST_LIST = 4096
@@ -345,6 +345,8 @@ class Interpreter:
     def _operate(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
         if name == "RaiseException":
             raise ValueError("its own checks reject the input")
+        if name == "print":
+            return None
         if name in ("__is__", "__isnot__"):
             return (args[0] is args[1]) == (name == "__is__")
         if name in ("append", "len") and isinstance(args[0], list):
@@ -389,6 +391,8 @@ class Interpreter:
             return result
         if name in ("zeros", "ones", "empty", "full"):
             return filled(tracer, args[0], args[1] if name == "full" else float(name == "ones"))
+        if name in ("arange", "linspace"):
+            return spaced(tracer, name, args)
         is_flat = not any(isinstance(part, _SEQUENCE) for part in parts)
         if name in ("tensor", "as_tensor", "NumToTensor", "scalar_tensor") and is_flat:
             return tracer.tensor(args[0]).copy()

@@ -37,10 +37,12 @@ def _divide(x: Any, other: Any, rounding_mode: str | None = None) -> Tensor:
     return _each({"floor": "floor", "trunc": "trunc"}[rounding_mode], quotient) if rounding_mode else quotient
 
 
-def _to(x: Tensor, *args: Any, dtype: int | None = None, **_: Any) -> Tensor:
+def _to(x: Tensor, *args: Any, dtype: int | None = None, copy: bool = False, **_: Any) -> Tensor:
     dtype = next((one for one in args if type(one) is int), dtype)
     if dtype == _BOOL:
         return _each("not_equal", x, 0)
+    # A copy is asked for last, or before the memory format.
+    x = x.copy() if copy or [one for one in args if type(one) is bool][1:] == [True] else x
     return _each("trunc", x) if dtype in _INTEGERS and not x.storage.content.scores else x
 
 
@@ -98,6 +100,24 @@ def _lookup(table: Tensor, indices: Tensor, dim: int = 0) -> Tensor:
         raise Untranslatable("indices that depend on the observation")
     rows = layers.dense(layers.one_hot(indices, table.shape[0]), table.reshape(table.shape[0], -1).array.T)
     return rows.reshape(*indices.shape, *table.shape[1:])
+
+
+def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    given = [(dim, one) for dim, one in enumerate(indices) if one is not None]
+    # Every tensor is held as floats, so a mask cannot be told from indices that are all 0 or 1.
+    if len(given) != 1 or (given[0][1].is_constant and given[0][1].size > 1 >= given[0][1].array.max()):
+        raise Untranslatable("the operation index with a mask or on several axes")
+    dim, index = given[0]
+    if not index.is_constant and not index.content.scores:
+        raise Untranslatable("indices that depend on the observation")
+    return _lookup(x, index, dim)
+
+
+def _variance(x: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False) -> Tensor:
+    dim, unbiased = (None, dim) if isinstance(dim, bool) else (dim, unbiased)
+    centred = x - reduce(x, "mean", dim, keep=True)
+    squares = reduce(centred * centred, "sum", dim, keepdim)
+    return squares / (x.size // squares.size - unbiased)
 
 
 def _matmul(x: Tensor, other: Tensor) -> Tensor:
@@ -313,6 +333,16 @@ def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return layers.concatenate([_unsqueeze(one, dim) for one in tensors], dim)
 
 
+def spaced(tracer: Tracer, name: str, args: Sequence[float]) -> Tensor:
+    """`arange` or `linspace`."""
+    if name == "linspace":
+        tracer.spend([int(args[2])])
+        return tracer.tensor(np.linspace(args[0], args[1], int(args[2])))
+    start, end, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+    tracer.spend([math.ceil((end - start) / step)])
+    return tracer.tensor(np.arange(start, end, step))
+
+
 def filled(tracer: Tracer, size: Sequence[int], value: float, **_: Any) -> Tensor:
     tracer.spend(size)
     return tracer.tensor(np.full(size, value, np.float32))
@@ -375,6 +405,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "expand_as": lambda x, other: x.expand(other.shape),
     "fill": lambda x, value: x.tracer.tensor(value),
     "flatten": _flatten,
+    "flip": lambda x, dims: x.view(lambda places: np.flip(places, tuple(dims))).copy(),
     "floor_divide": partial(_divide, rounding_mode="floor"),
     "full_like": lambda x, value, **_: filled(x.tracer, x.shape, value),
     "gelu": lambda x, approximate="none": layers.gelu(x, approximate == "tanh"),
@@ -382,12 +413,15 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "gru_cell": _gru_cell,
     "hardsigmoid": lambda x: layers.clip(x / 6 + 0.5, 0, 1).copy(ending="sigmoid"),
     "hardtanh": _hardtanh,
+    "index": _index,
     "index_select": lambda x, dim, index: _lookup(x, index, dim),
     "layer_norm": _layer_norm,
     "leaky_relu": lambda x, negative_slope=0.01: layers.above_zero(x, x * negative_slope),
+    "lift_fresh": lambda x: x,
     "linear": lambda x, weight, bias=None: layers.dense(x, weight.array, _array(bias)),
     "log_softmax": lambda x, dim, dtype=None: layers.log_softmax(x, dim),
     "lstm_cell": _lstm_cell,
+    "masked_fill": lambda x, mask, value: _each("where", mask, value, x),
     "max": partial(_extreme, "max"),
     "max_pool2d": _max_pool,
     "min": partial(_extreme, "min"),
@@ -400,6 +434,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "prelu": lambda x, weight: layers.above_zero(x, x * _per_channel(x, weight)),
     "reciprocal": lambda x: _each("divide", 1, x),
     "repeat": _repeat,
+    "roll": lambda x, shifts, dims=(): x.view(
+        lambda places: np.roll(places, shifts, tuple(dims) or None)
+    ).copy(),
     "rsqrt": lambda x: _each("power", x, -0.5),
     "rsub": lambda x, other, alpha=1: _sum("subtract", other, x, alpha),
     "select": _along,
@@ -409,6 +446,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "squeeze": _squeeze,
     "stack": _stack,
+    "std": lambda *args, **keywords: _each("sqrt", _variance(*args, **keywords)),
     "sub": partial(_sum, "subtract"),
     "t": lambda x: x.view(np.transpose),
     "to": _to,
@@ -418,6 +456,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
         *x.shape[: axis_of(x, dim)], *sizes, *x.shape[axis_of(x, dim) + 1 :]
     ),
     "unsqueeze": _unsqueeze,
+    "var": _variance,
     "zero": lambda x: x.tracer.tensor(0),
     "zeros_like": lambda x, **_: filled(x.tracer, x.shape, 0),
     # What a program may ask of a tensor.

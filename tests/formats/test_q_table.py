@@ -99,6 +99,8 @@ def test_a_table_however_it_was_saved(tmp_path, name, content):
         ("blackjack.pkl", {(total, card, True): 0.5 for total in range(12, 22) for card in range(1, 11)}),
         ("q_learning.csv", text(NUMBERED, header="episode,reward,length,epsilon,alpha\n")),
         ("scaler.json", {"mean": [0.0] * 4, "std": [1.0] * 4}),
+        ("motion.npz", {"q": Q, "qd": Q}),
+        ("q.pkl", [np.ones(10_000)] * 100_000),
         ("notes.txt", "It got 3 of 4.\n"),
     ],
 )

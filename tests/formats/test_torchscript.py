@@ -277,6 +277,7 @@ def test_only_standard_modules_are_claimed_and_a_critic_is_no_checkpoint(tmp_pat
         ("while True:\n      pass", "steps"),
         ("return (self).forward(input)", "calls inside one another"),
         ("return torch.add(input, torch.zeros([100000, 100000]))", "numbers in a tensor"),
+        ("return torch.__contains__(range(10000000000), -1)", "entries"),
         ("a = 3\n    while True:\n      a = torch.mul(a, a)", "bits"),
         ("a = [1]\n    while True:\n      a = torch.add(a, a)", "entries"),
     ],

@@ -26,7 +26,7 @@ _NOT_ACTING = re.compile(
     r"(?i)(?<![a-z])(critic|target|targ|value|[qv]f)s?(?![a-z])|(?-i:Critic|Target|Value)"
 )
 _NOT_ACTIONS = re.compile(r"(?i)critic|std|sigma|var\b|variance|log_?prob|^(state_?)?(v|values?)$")
-_LEAST_SIDE = 5
+_LEAST_SIDE, _MOST_OUTPUTS = 5, 64
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ class Program:
     @staticmethod
     def of(tracer: Tracer, results: Mapping[str, Tensor | Untranslatable]) -> Program:
         """Constant results, such as a standard deviation, are left out."""
+        if len(results) > _MOST_OUTPUTS:
+            raise TooLarge(f"{_MOST_OUTPUTS} outputs")
         outputs: dict[str, Output | Untranslatable] = {}
         for name, result in results.items():
             try:
@@ -154,7 +156,7 @@ def _takes(program: Program) -> tuple[int | Picture, list[Stage]]:
     if len(shape) < 3 or math.prod(shape) != size or sorted(shape)[1] < _LEAST_SIDE:
         return size, []
     if shape[0] < shape[2]:
-        return Picture(*shape, scales_itself=program.scales_pixels), [Reshape()]
+        return Picture(shape[0], shape[1], shape[2], program.scales_pixels), [Reshape()]
     height, width, channels = shape
     places = np.arange(size).reshape(channels, height, width).transpose(1, 2, 0).ravel()
     return Picture(channels, height, width, program.scales_pixels), [Reshape(), Take(places)]

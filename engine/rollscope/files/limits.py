@@ -24,6 +24,7 @@ HDF5_SECONDS = 15
 # A Keras model or a TorchScript program, which is translated into a graph.
 PROGRAM_BYTES = 2 * 1024**2
 PROGRAM_STEPS = 300_000
+PROGRAM_CPU_SECONDS = 8
 PROGRAM_DEPTH = 40
 PROGRAM_OPERATIONS = 10_000
 PROGRAM_TENSOR = 2**25

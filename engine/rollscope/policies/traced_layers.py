@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -34,6 +35,7 @@ def axis_of(x: Tensor, axis: int) -> int:
 def dense(x: Tensor, weight: np.ndarray, bias: np.ndarray | None = None) -> Tensor:
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(f"a layer of the shape {list(weight.shape)} is given {list(x.shape)}")
+    x.tracer.spend(weight.shape)
     rows = () if x.size == x.shape[-1] else (x.size // x.shape[-1],)
     layer = Dense(weight, None if bias is None else bias.reshape(len(weight)))
     y = x.tracer.run(layer, [x.reshape(*rows, -1)], (*rows, len(weight)), x.shape[-1])
@@ -142,6 +144,7 @@ def convolve(
     x = pad(x, margins)
     if weight.ndim != 4 or x.shape[-3] != weight.shape[1]:
         raise ValueError(f"a convolution of the shape {list(weight.shape)} is given {list(x.shape)}")
+    x.tracer.spend(weight.shape)
     shape = (len(weight), *_windows(x.shape[-2:], weight.shape[2:], stride))
     layer = Conv(Dense(weight, None if bias is None else bias.reshape(len(weight))), stride)
     return x.tracer.run(layer, [x.reshape(*x.shape[-3:])], shape, weight[0].size).reshape(
@@ -172,4 +175,4 @@ def pool(
 def gates(x: Tensor, count: int) -> list[Tensor]:
     """Equal parts of the last axis."""
     width = x.shape[-1] // count
-    return [x.view(lambda places, at=at: places[..., at * width : (at + 1) * width]) for at in range(count)]
+    return [x.view(itemgetter((..., slice(at * width, (at + 1) * width)))) for at in range(count)]

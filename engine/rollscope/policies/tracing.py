@@ -7,6 +7,7 @@ not go together raise `ValueError`.
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -23,6 +24,7 @@ Shape = tuple[int, ...]
 Ending = Literal["linear", "tanh", "sigmoid", "softmax", "scaled"]
 # Below 127.5, and below the deviation of most pictures' bytes.
 _PIXEL_SCALE = 30
+_MOST_CHOICES = 256
 
 
 class Untranslatable(Exception):
@@ -70,11 +72,16 @@ class Tensor:
         content = self.storage.content
         if self.places is None or isinstance(content.value, Untranslatable):
             return content
+        self.tracer.spend(self.shape)
         places = self.places.ravel()
         if isinstance(content.value, np.ndarray):
             return Content(content.value[places], self.size)
         value = self.tracer.node(Take(places), [self.tracer.shaped(content, (content.size,))], (self.size,))
-        scores = tuple(content.scores[at] for at in places) if content.scores else ()
+        scores = (
+            tuple(content.scores[at] for at in places)
+            if content.scores and self.size <= _MOST_CHOICES
+            else ()
+        )
         return replace(content, value=value, size=self.size, scores=scores)
 
     @property
@@ -148,6 +155,7 @@ class Budget:
 
     def __init__(self) -> None:
         self._steps, self._numbers = limits.PROGRAM_STEPS, limits.PROGRAM_NUMBERS
+        self._deadline = time.thread_time() + limits.PROGRAM_CPU_SECONDS
 
     def spend(self, numbers: int = 0) -> None:
         self._steps -= 1
@@ -156,6 +164,8 @@ class Budget:
             raise TooLarge(f"{limits.PROGRAM_STEPS:,} steps")
         if self._numbers < 0:
             raise TooLarge(f"{limits.PROGRAM_NUMBERS:,} numbers to work through")
+        if time.thread_time() > self._deadline:
+            raise TooLarge(f"{limits.PROGRAM_CPU_SECONDS} s of work")
 
 
 class Tracer:
@@ -249,14 +259,14 @@ class Tracer:
             return parts[0].copy().reshape(-1)
         flat = [one.copy().reshape(-1) for one in parts]
         contents = [one.content for one in flat]
-        endings = {one.ending for one in contents}
+        endings, size = {one.ending for one in contents}, sum(one.size for one in parts)
+        are_choices = size <= _MOST_CHOICES and all(one.scores for one in contents)
         return self.run(
             Join(),
             flat,
-            (sum(one.size for one in parts),),
+            (size,),
             ending=endings.pop() if len(endings) == 1 else "linear",
-            scores=tuple(score for one in contents for score in one.scores)
-            * all(one.scores for one in contents),
+            scores=tuple(score for one in contents for score in one.scores) if are_choices else (),
             is_raw=all(one.is_raw for one in contents),
         )
 

@@ -52,11 +52,10 @@ def with_environment(card: Card, table: Table, saved: Mapping[str, Any], file: F
 
 def _is_of_firm_ice(table: Table) -> bool:
     """Whether the greedy path leads to the goal, with values that are the powers of one discount."""
-    side = math.isqrt(table.states[0])
     if table.holds_actions or len(table.states) > 1 or table.actions != 4 or not 14 < table.states[0] <= 64:
         return False
-    side = 4 if side <= 4 else 8
-    cells, row, column, values = table.covering([side * side]).reshape(side, side, 4), 0, 0, []
+    side = 4 if table.states[0] <= 16 else 8
+    cells, row, column, values = table.covering([side * side]).reshape(side, side, 4), 0, 0, list[float]()
     while (row, column) != (side - 1, side - 1) and len(values) < side * side:
         values.append(cells[row, column].max())
         row, column = np.add((row, column), _MOVES[cells[row, column].argmax()]).clip(0, side - 1)

@@ -122,8 +122,10 @@ def _choose(tables: dict[str, Table], file: File, questions: Questions) -> Table
 
 
 def _with_unlisted(table: Table, questions: Questions) -> Table:
+    if not table.is_sparse:
+        return table
     filled = np.where(table.cells == -np.inf, 0, table.cells)
-    if not table.is_sparse or (filled.argmax(axis=-1) == table.cells.argmax(axis=-1)).all():
+    if (filled.argmax(axis=-1) == table.cells.argmax(axis=-1)).all():
         return table
     help = "Whether an action that a state does not list has the value zero, or is barred."
     choices = ("zero", "barred")

@@ -32,7 +32,7 @@ _OTHER = re.compile(
     r"\b(rewards?|returns?|scores?|loss(es)?|errors?|logs?|history|results?|metrics?|progress|curves?|stats?"
     r"|statistics|means?|stds?|vars?|counts?|visits?|visited|n|e|v|traces?|eligibility|demos?|demonstrations?"
     r"|trajector(y|ies)|rollouts?|buffer|memory|obs|observations?|transitions?|weights?|bias|w|theta|lengths?"
-    r"|epsilons?|seeds?|bins|edges|bounds|images?|frames?|reference|qpos|qvel)\b"
+    r"|epsilons?|seeds?|bins|edges|bounds|images?|frames?|reference|monitor|net|network)\b"
 )
 BLACKJACK = (32, 11, 2)
 # The states and actions of Gymnasium's toy-text tasks, with the grids that people keep them in.
@@ -43,6 +43,9 @@ TOY_TEXT = {
 # The observations and actions of MountainCar, CartPole, Acrobot and LunarLander.
 _BINNED = {2: 3, 4: 2, 6: 3, 8: 4}
 _LARGEST_UNNAMED, _LARGEST_TEXT = 1 << 20, 1 << 17
+_TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".json")
+# Beside these, `q` is a robot's joint positions.
+_OF_JOINTS = {"qd", "dq", "qdot", "q_dot", "qvel"}
 _DEEPEST, _MOST_ENTRIES = 3, 300
 
 
@@ -77,7 +80,8 @@ def _content(file: File, is_named: bool) -> Any:
     if is_pickle(file) or is_torch_file(file):
         is_wanted = is_wanted or mentions(file, "q_table", "qtable", "Q_table", "q_values", within=1 << 16)
         return read_pickle(file) if is_wanted and not mentions(file, ".weight", within=1 << 16) else None
-    if not (is_named or file.size <= _LARGEST_TEXT) or kind_of(file) not in ("table", "text", "settings"):
+    is_likely = file.size <= _LARGEST_TEXT and file.name.suffix.lower() in _TEXT_SUFFIXES
+    if not (is_named or is_likely) or kind_of(file) not in ("table", "text", "settings"):
         return None
     text = read_text(file)
     try:
@@ -107,7 +111,7 @@ def _search(content: Any, stem: str) -> Saved:
         if (table := _table(value, words)) is not None:
             rank = 2 * table.holds_actions + (not _VALUES.search(words))
             ranked.setdefault(rank, {})[".".join(path)] = table
-    return Saved(ranked[min(ranked)] if ranked else {}, others)
+    return Saved(ranked[min(ranked)] if ranked and _OF_JOINTS.isdisjoint(others) else {}, others)
 
 
 def _entries(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

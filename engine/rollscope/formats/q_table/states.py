@@ -112,7 +112,7 @@ class Bins:
             if self.edges:
                 index = np.digitize(x, self.edges[at]) - (self.rule == "digitize_minus_1")
             else:
-                index = _RULES[self.rule](x, *bounds[at], shape[at])
+                index = _RULES[self.rule](x, bounds[at, 0], bounds[at, 1], shape[at])
             return np.nan_to_num(index).clip(0, shape[at] - 1).astype(int)
 
         return lambda x: cells[tuple(place(x[:, at], at) for at in range(len(shape)))]

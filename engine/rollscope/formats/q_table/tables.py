@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -45,6 +46,8 @@ class Table:
     def covering(self, states: Sequence[int]) -> np.ndarray:
         """The cells, with zeros for the states that training never met, as a `defaultdict` gives them."""
         shape = (*states, *self.cells.shape[len(states) :])
+        if shape == self.cells.shape:
+            return self.cells
         cells = _zeros(shape)
         cells[tuple(map(slice, self.cells.shape))] = self.cells
         return cells
@@ -82,14 +85,21 @@ def cells_of(value: Any) -> tuple[np.ndarray, bool] | None:
 
 
 def numbers_of(value: Any) -> np.ndarray | None:
-    if not isinstance(value, np.ndarray | list | tuple):
-        return None
-    try:
-        array = np.asarray(value)
-        array = np.asarray(array.tolist()) if array.dtype.hasobject else array
-    except ValueError:
-        return None
-    return array if array.dtype.kind in "biuf" and array.ndim and array.size else None
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        value = value.tolist()
+    if isinstance(value, list | tuple) and _count(value) <= limits.TABLE_CELLS:
+        with contextlib.suppress(ValueError):
+            value = np.asarray(value)
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    return value if is_numbers and value.ndim and value.size else None
+
+
+def _count(value: Any) -> float:
+    """Of the numbers in nested lists, which may name one array many times. Anything else counts as endless."""
+    if isinstance(value, list | tuple):
+        return sum(map(_count, value))
+    is_array = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    return value.size if is_array else 1 if isinstance(value, _NUMBER) else math.inf
 
 
 def _of_dictionary(saved: Mapping[Any, Any]) -> np.ndarray | None:
@@ -97,17 +107,21 @@ def _of_dictionary(saved: Mapping[Any, Any]) -> np.ndarray | None:
     for key, value in saved.items():
         if (state := state_of(key)) is None:
             return None
-        if isinstance(value, dict):
+        if isinstance(value, dict) and len(value) <= MOST_ACTIONS:
             row = {state_of(action): number for action, number in value.items()}
         elif isinstance(value, _NUMBER):
             entries[state] = value
             continue
-        elif (numbers := numbers_of(value)) is not None and numbers.size in numbers.shape:
+        elif (numbers := numbers_of(value)) is not None and numbers.size == max(
+            numbers.shape
+        ) <= MOST_ACTIONS:
             row = {(action,): number for action, number in enumerate(numbers.flat)}
         else:
             return None
         if None in row or not all(isinstance(number, _NUMBER) for number in row.values()):
             return None
+        if len(entries) > limits.TABLE_CELLS // 8:
+            raise BadInput("it has too many entries for a dictionary. Save it as an array.")
         entries.update({(*state, *(action or ())): number for action, number in row.items()})
     if len(entries) < 4 or len(set(map(len, entries))) > 1:
         return None

@@ -28,7 +28,7 @@ def fitting(trace: Trace, groups: Iterator[list[Shape]] | Sequence[list[Shape]])
     budget, misfit = Budget(), None
     doubtful: list[Program] = []
     for shapes in groups:
-        programs = []
+        programs: list[Program] = []
         for shape in shapes:
             try:
                 tracer, program = trace(shape, budget)

@@ -45,7 +45,7 @@ def _are_equal(a: Any, b: Any) -> bool:
 
 
 def _grow(target: list[Any], more: Sequence[Any]) -> list[Any]:
-    if len(target) + len(more) > _LONGEST_LIST:
+    if len(target) + len(more[: _LONGEST_LIST + 1]) > _LONGEST_LIST:
         raise TooLarge(f"{_LONGEST_LIST:,} entries in a list")
     list.extend(target, more)
     return target
@@ -65,7 +65,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "len": len,
     "list": lambda entries: _grow([], entries),
     "min": min,
-    "range": range,
+    "range": lambda *ends: _grow([], range(*ends)),
     "slice": lambda entries, start=None, end=None, step=1: list(entries[start:end:step]),
     **dict.fromkeys(("device", "format", "warn", "set_grad_enabled"), lambda *_, **__: ""),
     **dict.fromkeys(("is_grad_enabled", "is_autocast_enabled"), lambda *_: False),
@@ -355,6 +355,8 @@ class Interpreter:
         given = [*args, *keywords.values()]
         parts = [part for one in given for part in (one if isinstance(one, _SEQUENCE) else [one])]
         self._tracer.budget.spend(100 * len(parts))
+        if any(isinstance(one, str | bytes | dict) and len(one) > _LONGEST_LIST for one in parts):
+            raise TooLarge(f"{_LONGEST_LIST:,} entries in a list")
         try:
             for part in parts:
                 _known(part)

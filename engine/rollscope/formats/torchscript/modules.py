@@ -47,8 +47,8 @@ _MOST_MODULES = 1000
 
 
 def standard_layers(saved: Any) -> list[Record]:
-    """The modules in the order in which they are applied. None unless all of them are known."""
-    layers, pending = [], [saved]
+    """The modules in the order in which they are applied. It is empty unless all of them are known."""
+    layers, pending = list[Record](), [saved]
     for _ in range(_MOST_MODULES):
         if not pending:
             return layers if any("weight" in dict(_attributes(layer)) for layer in layers) else []

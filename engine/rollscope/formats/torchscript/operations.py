@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rollscope.files import limits
 from rollscope.policies import traced_layers as layers
 from rollscope.policies.traced_layers import activate, axis_of, pair, reduce
-from rollscope.policies.tracing import Tensor, Tracer, Untranslatable
+from rollscope.policies.tracing import Tensor, TooLarge, Tracer, Untranslatable
 
 # torch's numbers for its types.
 FLOAT, _BOOL, _INTEGERS = 6, 11, range(5)
@@ -73,6 +74,8 @@ def _split(x: Tensor, split_size: int | Sequence[int], dim: int = 0) -> list[Ten
     length = x.shape[axis_of(x, dim)]
     if not isinstance(split_size, int) and sum(split_size) != length:
         raise ValueError(f"{length} numbers are split into {sum(split_size)}")
+    if isinstance(split_size, int) and length > limits.PROGRAM_OPERATIONS * split_size > 0:
+        raise TooLarge(f"{limits.PROGRAM_OPERATIONS:,} parts of a tensor")
     starts = range(0, length, split_size) if isinstance(split_size, int) else np.cumsum([0, *split_size[:-1]])
     return [_slice(x, dim, start, end) for start, end in zip(starts, [*starts[1:], length], strict=True)]
 
@@ -235,7 +238,7 @@ def _convolve(
 def _convolution(*args: Any) -> Tensor:
     if args[6]:
         raise Untranslatable("a transposed convolution")
-    return _convolve(*args[:6], args[8])
+    return _convolve(*(*args[:6], args[8]))
 
 
 def _pool(

@@ -44,8 +44,8 @@ TOY_TEXT = {
 _BINNED = {2: 3, 4: 2, 6: 3, 8: 4}
 _LARGEST_UNNAMED, _LARGEST_TEXT = 1 << 20, 1 << 17
 _TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".json")
-# Beside these, `q` is a robot's joint positions.
-_OF_JOINTS = {"qd", "dq", "qdot", "q_dot", "qvel"}
+# Beside such arrays, `q` is a robot's joint positions, or the values that were met in an episode.
+_RECORDED = re.compile(r"qd|dq|q_?dot|qvel|(.*_)?(obs|observations?|actions?)")
 _DEEPEST, _MOST_ENTRIES = 3, 300
 
 
@@ -111,7 +111,10 @@ def _search(content: Any, stem: str) -> Saved:
         if (table := _table(value, words)) is not None:
             rank = 2 * table.holds_actions + (not _VALUES.search(words))
             ranked.setdefault(rank, {})[".".join(path)] = table
-    return Saved(ranked[min(ranked)] if ranked and _OF_JOINTS.isdisjoint(others) else {}, others)
+    tables = ranked[min(ranked)] if ranked else {}
+    if any(_RECORDED.fullmatch(name) and getattr(one, "ndim", 0) > 1 for name, one in others.items()):
+        tables = {name: table for name, table in tables.items() if "tab" in name.lower()}
+    return Saved(tables, others)
 
 
 def _entries(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -154,7 +157,7 @@ def _table(value: Any, name: str) -> Table | None:
         return as_values
     # A picture has no negative numbers, and MountainCar has no other rewards.
     is_binned = _BINNED.get(cells.ndim - 1) == cells.shape[-1] and (cells.ndim > 3 or cells.min() < 0)
-    is_usual = is_toy_text(as_values) or (is_binned and max(cells.shape) <= 200)
+    is_usual = is_toy_text(as_values) or (is_binned and 5 <= max(as_values.states) <= 200)
     return as_values if is_usual and cells.dtype.kind == "f" else None
 
 

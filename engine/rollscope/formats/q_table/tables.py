@@ -95,7 +95,7 @@ def numbers_of(value: Any) -> np.ndarray | None:
 
 
 def _count(value: Any) -> float:
-    """Of the numbers in nested lists, which may name one array many times. Anything else counts as endless."""
+    """Of the numbers in nested lists, which may name one array many times. Anything else is endless."""
     if isinstance(value, list | tuple):
         return sum(map(_count, value))
     is_array = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"

@@ -101,6 +101,7 @@ def test_a_table_however_it_was_saved(tmp_path, name, content):
         ("scaler.json", {"mean": [0.0] * 4, "std": [1.0] * 4}),
         ("motion.npz", {"q": Q, "qd": Q}),
         ("q.pkl", [np.ones(10_000)] * 100_000),
+        ("q_model.pkl", {"first": Q, "second": np.ones((2, 16))}),
         ("notes.txt", "It got 3 of 4.\n"),
     ],
 )

@@ -31,7 +31,7 @@ _POLICY = re.compile(r"\b(policy|pi)\b")
 _OTHER = re.compile(
     r"\b(rewards?|returns?|scores?|loss(es)?|errors?|logs?|history|results?|metrics?|progress|curves?|stats?"
     r"|statistics|means?|stds?|vars?|counts?|visits?|visited|n|e|v|traces?|eligibility|demos?|demonstrations?"
-    r"|trajector(y|ies)|rollouts?|buffer|memory|obs|observations?|transitions?|weights?|bias|w|theta|lengths?"
+    r"|trajector(y|ies)|rollouts?|buffer|memory|obs|observations?|transitions?|weights?|bias|w|kernel|theta|lengths?"
     r"|epsilons?|seeds?|bins|edges|bounds|images?|frames?|reference|monitor|net|network)\b"
 )
 BLACKJACK = (32, 11, 2)
@@ -45,7 +45,7 @@ _BINNED = {2: 3, 4: 2, 6: 3, 8: 4}
 _LARGEST_UNNAMED, _LARGEST_TEXT = 1 << 20, 1 << 17
 _TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".json")
 # Beside such arrays, `q` is a robot's joint positions, or the values that were met in an episode.
-_RECORDED = re.compile(r"qd|dq|q_?dot|qvel|(.*_)?(obs|observations?|actions?)")
+_RECORDED = re.compile(r"qd|dq|q ?dot|qvel|(.* )?(obs|observations?|actions?)")
 _DEEPEST, _MOST_ENTRIES = 3, 300
 
 
@@ -95,26 +95,28 @@ def _content(file: File, is_named: bool) -> Any:
 
 
 def _search(content: Any, stem: str) -> Saved:
+    entries = dict(islice(_entries(content, ()), _MOST_ENTRIES))
+    names = {path: " ".join(words_of(path[-1])) if path else "" for path in entries}
+    others = {names[path].replace(" ", "_"): value for path, value in entries.items()}
+    shapes = {
+        path: one.shape for path, one in entries.items() if isinstance(one, np.ndarray) and one.ndim > 1
+    }
+    is_recording = any(_RECORDED.fullmatch(names[path]) for path in shapes)
     ranked: dict[int, dict[str, Table]] = {}
-    others = {}
-    for path, value in islice(_entries(content, ()), _MOST_ENTRIES):
-        name = " ".join(words_of(path[-1])) if path else ""
-        others[name.replace(" ", "_")] = value
-        if (
-            _OTHER.search(name)
-            or name in ("states", "state", "actions", "action")
-            or re.search("target", name)
-        ):
+    for path, value in entries.items():
+        name = names[path]
+        if _OTHER.search(name) or re.fullmatch("states?|actions?|.*target.*", name):
+            continue
+        # Among a network's matrices, one may well have a table's sizes.
+        is_unnamed = not (_VALUES.search(name) or _POLICY.search(name))
+        if (is_unnamed and len(set(shapes.values())) > 1) or (is_recording and "tab" not in name):
             continue
         # A file's name speaks for an entry that has no name of its own.
         words = stem if re.fullmatch(r"(arr )?\d*|table|values|data", name) else name
         if (table := _table(value, words)) is not None:
             rank = 2 * table.holds_actions + (not _VALUES.search(words))
             ranked.setdefault(rank, {})[".".join(path)] = table
-    tables = ranked[min(ranked)] if ranked else {}
-    if any(_RECORDED.fullmatch(name) and getattr(one, "ndim", 0) > 1 for name, one in others.items()):
-        tables = {name: table for name, table in tables.items() if "tab" in name.lower()}
-    return Saved(tables, others)
+    return Saved(ranked[min(ranked)] if ranked else {}, others)
 
 
 def _entries(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -145,7 +145,7 @@ def ask_states(table: Table, others: Mapping[str, Any], questions: Questions) ->
 
     is_flat, is_toy = len(states) == 1, is_toy_text(table)
     default = "tuple" if is_toy and len(states) == 3 else "index" if is_flat or is_toy else None
-    choices = ["index", *["tuple"] * (not is_flat), *_RULES]
+    choices = ["index", *_RULES, *["tuple"] * (not is_flat)]
     likely = () if is_toy or (is_flat and not _shapes(table)) else choices
     rule = questions.ask("states", _HELP, choices, default=default, origin="the table's sizes", likely=likely)
     if rule not in _RULES:

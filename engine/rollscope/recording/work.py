@@ -43,7 +43,7 @@ def film(context: WorkerContext, spec: EnvSpec, episode: Episode, view: View, ta
     with closing(catalogue.make(spec, render=view != "policy")) as env:
         rate = float(env.metadata.get("render_fps") or _DEFAULT_FPS)
         # Where steps are slow, an environment can keep what it drew in the course of one.
-        is_smooth = view != "policy" and env.has_wrapper_attr("frames_per_step")
+        is_smooth = view != "policy" and env.has_wrapper_attr("frames_between")
         per_step = env.get_wrapper_attr("frames_per_step") if is_smooth else 1
         stride = math.ceil(rate / (_MOST_FPS_WITH_GL if needs_gl and not fine else _MOST_FPS))
         draw = camera(env, fine=fine)

@@ -46,10 +46,10 @@ class _Road(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         rate = env.config["policy_frequency"]
         self.metadata = {**env.metadata, "render_fps": rate}
+        self.frames_per_step = int(env.config["simulation_frequency"] // rate)
         self.frames_between: list[Any] = []
         if render:
             env.render_mode = "rgb_array"  # which a few tasks do not take as an argument
-            self.frames_per_step = int(env.config["simulation_frequency"] // rate)
             env._automatic_rendering = lambda: self.frames_between.append(env.render())
 
     def step(self, action: Any) -> Any:

@@ -18,7 +18,11 @@ from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pic
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors
 
-_HINTS = ("observation_space", "action_net.", "latent_pi.", "actor.mu.", "q_net.q_net.", "quantile_net.")
+# A replay buffer, which can take gigabytes to read, has none of these.
+_HINTS = (
+    *("stable_baselines3.common.torch_layers", "net_arch"),
+    *("action_net.", "latent_pi.", "actor.mu.", "q_net.q_net.", "quantile_net."),
+)
 # Each is the names that together are nobody else's.
 _SIGNATURES = (
     ("mlp_extractor.", "action_net.weight"),

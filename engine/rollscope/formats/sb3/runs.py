@@ -88,7 +88,8 @@ def zips_in(bundle: Bundle) -> list[Zip]:
 
 
 def policy_files_in(bundle: Bundle) -> list[Zip]:
-    unpacked = {file.name.parent for file in bundle.named("data") if _describes_model(file)}
+    """Not the members of a zip: one that is damaged must not pass for bare weights."""
+    unpacked = {file.name.parent for file in bundle.named("data")}
     files = (file for file in bundle if not (file.name.parent in unpacked and companions.is_zip_member(file)))
     return [Zip(file.name, file, file, None, None) for file in files if is_policy_file(file)]
 

@@ -128,6 +128,7 @@ class Wired(nn.Module):
         x = ((x - self.mean) / (self.mean + 1).sqrt()).clamp(-2, 2)
         x[:, 1:3] *= 2
         x = (x[:, self.order] + torch.arange(5)).flip([1]).roll(2, 1) / x.std(dim=1, keepdim=True)
+        x[:, self.order[:2]] = -x[:, :2]
         parts = [functional.relu(self.left(x[:, :2])), self.right(x[:, 2:])]
         hidden = functional.normalize(torch.cat(parts, dim=-1).view(1, -1))
         for _ in range(2):
@@ -257,6 +258,16 @@ def test_a_traced_function_with_its_weights_as_constants(tmp_path):
 
     torch.jit.trace(best, X[:1]).save(str(tmp_path / "policy.pt"))
     assert play(tmp_path / "policy.pt", X, space=spaces.Discrete(4))[0].tolist() == best(X).tolist()
+
+
+def test_several_choices_at_once(tmp_path):
+    net = nn.Linear(5, 6).requires_grad_(False)
+
+    def best(x):
+        return net(x).view(-1, 2, 3).argmax(-1)
+
+    torch.jit.trace(best, X[:1]).save(str(tmp_path / "policy.pt"))
+    assert play(tmp_path / "policy.pt", X, space=spaces.MultiDiscrete([3, 3]))[0].tolist() == best(X).tolist()
 
 
 def test_only_standard_modules_are_claimed_and_a_critic_is_no_checkpoint(tmp_path):

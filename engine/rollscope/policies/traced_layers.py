@@ -13,7 +13,7 @@ from rollscope.policies.activations import Activation
 from rollscope.policies.convolutions import Conv
 from rollscope.policies.graphs import Function, Pad, Pool
 from rollscope.policies.layers import Dense
-from rollscope.policies.tracing import Tensor, Untranslatable
+from rollscope.policies.tracing import MOST_CHOICES, Tensor, Untranslatable
 
 Pair = tuple[int, int]
 Margins = tuple[Pair, Pair]
@@ -74,7 +74,8 @@ def reduce(x: Tensor, name: str, axes: int | Sequence[int] | None = None, keep: 
     count = math.prod(x.shape[axis] for axis in others)
     rows = x.permute(*others, *chosen).reshape(count, -1).copy()
     x.tracer.reduces_batch |= not x.is_constant and chosen == [0] and x.size == count > 1
-    scores = (rows.copy(),) if name == "argmax" and count == 1 else ()
+    are_choices = name == "argmax" and count <= MOST_CHOICES
+    scores = tuple(rows.view(itemgetter(row)) for row in range(count)) if are_choices else ()
     y = x.tracer.run(Function(name), [rows], (count,), scores=scores)
     return y.reshape(
         *(1 if axis in chosen else size for axis, size in enumerate(x.shape) if keep or axis in others)

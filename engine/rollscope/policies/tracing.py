@@ -24,7 +24,7 @@ Shape = tuple[int, ...]
 Ending = Literal["linear", "tanh", "sigmoid", "softmax", "scaled"]
 # Below 127.5, and below the deviation of most pictures' bytes.
 _PIXEL_SCALE = 30
-_MOST_CHOICES = 256
+MOST_CHOICES = 256
 
 
 class Untranslatable(Exception):
@@ -78,9 +78,7 @@ class Tensor:
             return Content(content.value[places], self.size)
         value = self.tracer.node(Take(places), [self.tracer.shaped(content, (content.size,))], (self.size,))
         scores = (
-            tuple(content.scores[at] for at in places)
-            if content.scores and self.size <= _MOST_CHOICES
-            else ()
+            tuple(content.scores[at] for at in places) if content.scores and self.size <= MOST_CHOICES else ()
         )
         return replace(content, value=value, size=self.size, scores=scores)
 
@@ -260,7 +258,7 @@ class Tracer:
         flat = [one.copy().reshape(-1) for one in parts]
         contents = [one.content for one in flat]
         endings, size = {one.ending for one in contents}, sum(one.size for one in parts)
-        are_choices = size <= _MOST_CHOICES and all(one.scores for one in contents)
+        are_choices = size <= MOST_CHOICES and all(one.scores for one in contents)
         return self.run(
             Join(),
             flat,

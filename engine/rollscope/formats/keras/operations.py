@@ -26,7 +26,10 @@ _ACTIVATIONS = ("relu", "tanh", "sigmoid", "softplus", "elu", "selu", "silu")
 
 def is_operation(layer: Mapping[str, Any]) -> bool:
     is_of_tensorflow = layer["class_name"] in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
-    return is_of_tensorflow or ".ops." in str(layer.get("module"))
+    # In an `.h5` file, Keras 3 leaves out the module. Every layer says whether it is trainable.
+    is_new = any(isinstance(call, dict) and "args" in call for call in layer.get("inbound_nodes", ()))
+    is_bare = is_new and "module" not in layer and "trainable" not in layer["config"]
+    return is_of_tensorflow or is_bare or ".ops." in str(layer.get("module"))
 
 
 def apply_operation(
@@ -52,8 +55,15 @@ def apply_operation(
     if name in _ACTIVATIONS and not any(given.get(key) for key in ("alpha", "max_value", "threshold")):
         return activation(x, name)
     if name in _REDUCTIONS:
-        return layers.reduce(x, name, rest[0] if rest else given.get("axis"), bool(given.get("keepdims")))
+        given |= dict(zip(("axis", "keepdims"), rest, strict=False))
+        return layers.reduce(
+            x, name, given.get("axis"), bool(given.get("keepdims") or given.get("keep_dims"))
+        )
     match name:
+        case "negative" | "neg":
+            return x * -1
+        case "square":
+            return x * x
         case "softmax":
             return layers.softmax(x, -1 if given.get("axis") is None else given["axis"])
         case "clipbyvalue" | "clip":

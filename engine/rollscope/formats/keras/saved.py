@@ -136,6 +136,7 @@ def _by_name(model: Layer, tree: Tree) -> dict[int, list[np.ndarray]]:
     """Keras 1 and 2 keep weights in their layers' order, and mostly under their names."""
     saved = [(owner.split("/"), list(parts.values())) for owner, parts in named_layers(tree).items()]
     layers = [layer for layer in _leaves(model) if _WEIGHTED.fullmatch(layer["class_name"])]
+    layers = [layer for layer in layers if layer["config"].get("mean") is None]  # given, and not learnt
     counts = Counter(part for path, _ in saved for part in set(path))
     names = [name_of(layer) for layer in layers]
     if len(set(names)) == len(names) and all(counts[name] == 1 for name in names):

@@ -104,8 +104,8 @@ class Bins:
         if not self.edges and not np.abs(bounds).max() < _UNBOUNDED:
             raise BadInput(
                 "The observations have no finite bounds, and the file does not say where the bins lie. "
-                f"Give training's bounds (--set bounds={','.join(['LOW:HIGH'] * len(shape))}). If its bins "
-                f"are uneven: {USE_OWN_CODE}"
+                f"If they were even, give their bounds (--set bounds={','.join(['LOW:HIGH'] * len(shape))}). "
+                f"{USE_OWN_CODE}"
             )
 
         def place(x: np.ndarray, at: int) -> np.ndarray:

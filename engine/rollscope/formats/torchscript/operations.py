@@ -105,15 +105,26 @@ def _lookup(table: Tensor, indices: Tensor, dim: int = 0) -> Tensor:
     return rows.reshape(*indices.shape, *table.shape[1:])
 
 
-def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    given = [(dim, one) for dim, one in enumerate(indices) if one is not None]
+def _indexed_axis(indices: Sequence[Tensor | None]) -> tuple[Tensor, int]:
+    given = [(one, dim) for dim, one in enumerate(indices) if one is not None]
+    if len(given) != 1:
+        raise Untranslatable("indices on several axes")
+    index = given[0][0]
     # Every tensor is held as floats, so a mask cannot be told from indices that are all 0 or 1.
-    if len(given) != 1 or (given[0][1].is_constant and given[0][1].size > 1 >= given[0][1].array.max()):
-        raise Untranslatable("the operation index with a mask or on several axes")
-    dim, index = given[0]
-    if not index.is_constant and not index.content.scores:
-        raise Untranslatable("indices that depend on the observation")
-    return _lookup(x, index, dim)
+    if not index.content.scores and index.array.max() <= 1:
+        raise Untranslatable("indices that may be a mask")
+    return given[0]
+
+
+def _index_put(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    if accumulate:
+        raise Untranslatable("the operation index_put with accumulate")
+    (index, dim), changed = _indexed_axis(indices), x.copy()
+    x.tracer.spend([index.size, x.size // x.shape[axis_of(x, dim)]])
+    _along(changed, dim, index.array.astype(int)).write(values)
+    return changed
 
 
 def _variance(x: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False) -> Tensor:
@@ -416,7 +427,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "gru_cell": _gru_cell,
     "hardsigmoid": lambda x: layers.clip(x / 6 + 0.5, 0, 1).copy(ending="sigmoid"),
     "hardtanh": _hardtanh,
-    "index": _index,
+    "index": lambda x, indices: _lookup(x, *_indexed_axis(indices)),
+    "index_put": _index_put,
     "index_select": lambda x, dim, index: _lookup(x, index, dim),
     "layer_norm": _layer_norm,
     "leaky_relu": lambda x, negative_slope=0.01: layers.above_zero(x, x * negative_slope),

@@ -50,7 +50,8 @@ def test_without_its_configuration_only_what_is_open_is_asked(tmp_path, run, ans
 def test_a_run_has_its_best_and_its_numbered_checkpoints():
     episode = Episode("rl_games", "1.6.5-continuous")
     run = load([episode.folder])
-    assert [one.value for one in run.card.snapshots] == ["15", "20"] and run.card.step == 20 * 4 * 32
+    assert {one.value: one.step for one in run.card.snapshots} == {"15": 15 * 4 * 32, "20": 20 * 4 * 32}
+    assert run.card.step == 20 * 4 * 32
     (last,) = episode.folder.glob("nn/*_ep_20_*")
     assert f"{run.card.records[0].returns.mean:.2f}"[:-1] in last.name
     (curve,) = (one for one in find_curves(run.bundle).curves if one.metric == "return")

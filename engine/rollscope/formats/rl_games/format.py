@@ -60,7 +60,7 @@ class RlGames(Format):
         return _CONFIGS.on_disk(path, _is_checkpoint)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        file, snapshots = _choose(list(filter(_is_checkpoint, bundle)), questions)
+        file, numbered = _choose(list(filter(_is_checkpoint, bundle)), questions)
         saved = read_pickle(file)
         named = _weights(saved, file)
         is_sac = named.has("trunk.")
@@ -96,7 +96,7 @@ class RlGames(Format):
             _stated_env(config) or guess_env([bundle.full_path(file)], observations, head.actions),
             normalisation=f"running mean and variance, clipped at {_CLIP}" if normaliser else "none",
             details=(describe_layers(inputs, [*layers, *head.layers]),),
-            snapshots=snapshots,
+            snapshots=tuple(Snapshot(key, _frames(int(key), one, saved)) for key, one in numbered.items()),
             step=step if isinstance(step, int) else None,
             records=_records(file, saved),
             doubts=(AS_SAVED,),
@@ -118,16 +118,27 @@ def _is_checkpoint(file: File) -> bool:
     )
 
 
-def _choose(files: Sequence[File], questions: Questions) -> tuple[File, tuple[Snapshot, ...]]:
+def _choose(files: Sequence[File], questions: Questions) -> tuple[File, dict[str, File]]:
+    """With all the numbered files."""
     if len(files) == 1:
-        return files[0], ()
+        return files[0], {}
     matches = {file: _SNAPSHOT.fullmatch(file.name.stem) for file in files}
     by_number = {int(match["number"]): file for file, match in matches.items() if match}
     numbered = {str(number): by_number[number] for number in sorted(by_number)}
     best = next((file for file, match in matches.items() if not match), None)
     saved = {"best": best, **numbered} if best else numbered
     chosen = choose_snapshot(questions, saved, best="best" if best else None)
-    return chosen, tuple(Snapshot(number, None) for number in numbered)
+    return chosen, numbered
+
+
+def _frames(number: int, file: File, saved: Mapping[str, Any]) -> int | None:
+    """The steps behind a numbered file. Every epoch has as many, so any one checkpoint gives the rate."""
+    if f"_frame_{number}_" in file.name.name:
+        return number
+    frames, epochs = saved.get("frame"), saved.get("epoch")
+    return (
+        number * frames // epochs if isinstance(frames, int) and isinstance(epochs, int) and epochs else None
+    )
 
 
 def _weights(saved: Any, file: File) -> WeightReader:

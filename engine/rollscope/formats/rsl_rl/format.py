@@ -37,8 +37,8 @@ from rollscope.policies.protocol import Policy, Setup
 from rollscope.policies.stages import Stage
 
 _ITERATIONS = Series("model")
-_CONFIGS = Configs("hidden_dims", lambda config: any(_sizes(config.part(name)) for name in _SECTIONS))
 _SECTIONS = ("actor", "student", "policy")
+_CONFIGS = Configs("hidden_dims", lambda config: any(_sizes(config.part(name)) for name in _SECTIONS))
 _EXPORTS = ("policy.pt", "policy.onnx", "policy.onnx.data")
 _OWN_NAMES = {"lrelu": "leakyrelu", "crelu": "celu"}
 _CLASSES = ("ELU", "SELU", "ReLU", "CELU", "LeakyReLU", "Tanh", "Sigmoid", "Softplus", "GELU", "SiLU", "Mish")

@@ -103,7 +103,7 @@ def ask_head(
     is_settled = bool(definition) or len(choices) == 1
     name = questions.ask(
         "head",
-        _HELP,
+        HEAD_HELP if choices == HEADS else _HELP,
         choices,
         default=default,
         origin=origin,

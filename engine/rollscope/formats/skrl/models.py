@@ -6,8 +6,6 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-import numpy as np
-
 from rollscope.checkpoints.weights import WeightReader
 from rollscope.policies.activations import Activation
 from rollscope.policies.layers import Dense
@@ -78,7 +76,8 @@ class Model:
             if gives != takes:
                 raise self._named.mismatch(f"{second} does not follow from {first}")
         last = self.dense[-1]
-        if np.size(self.log_std) not in (1, last.outputs) or any(
+        constants = 1 if self.log_std is None else self.log_std.size
+        if constants not in (1, last.outputs) or any(
             one.weight.shape != last.weight.shape for one in self.deviation or ()
         ):
             raise self._named.mismatch("its standard deviations do not fit its last layer")

@@ -111,8 +111,10 @@ def _bear(named: Reader) -> Acting:
 def _crr(named: Reader) -> Acting:
     actor = _sac(named).best
     sampled = replace(actor, head=[*actor.head, TANH], distribution=[actor.distribution[0], _UNIT])
-    # 1.x does not clip the actions that it chooses among.
-    return _best_of_gaussian(named, sampled, [] if named.config.is_first_series else [_UNIT], is_greedy=False)
+    # Until 2.0, whose encoders have other names, the actions to choose among were not clipped.
+    return _best_of_gaussian(
+        named, sampled, [] if named.has("policy._encoder._fcs.") else [_UNIT], is_greedy=False
+    )
 
 
 def _width(named: Reader) -> int:

@@ -1,5 +1,6 @@
 """Tianshou's files against the actions that Tianshou itself gave. `tests/data/tianshou/make.py` made both."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,7 @@ ANSWERS = {
     "dqn": {"activation": "elu"},
     "dueling": {"activation": "tanh", "dueling_activation": "relu"},
     "ppo-bounded": {"activation": "relu", "unbounded": "off", "max_action": "bound"},
+    "fqf": {"net_ending": "activation"},
     "reinforce": {"action_bound_method": "tanh"},
     "ddpg": {"max_action": "1", "action_scaling": "off", "action_bound_method": "clip"},
 }
@@ -90,6 +92,17 @@ def test_an_actor_without_its_critics(agents, name, space, tmp_path):
     torch.save(actor, tmp_path / "actor")
     policy = build(likeliest(load([tmp_path])), did["observations"], space)
     np.testing.assert_allclose(first_actions(policy, did["observations"], 24), did["best"], atol=1e-4)
+
+
+def test_networks_that_were_wrapped_for_several_gpus(agents, tmp_path):
+    saved, did = torch.load(agents / "2.1.0/a2c/policy.pth"), np.load(agents / "2.1.0/a2c/reference.npz")
+    torch.save(
+        {re.sub(r"(actor|critic)\.", r"\1.net.module.", key): saved[key] for key in saved}, tmp_path / "p"
+    )
+    checkpoint = load([tmp_path], {"activation": "relu"})
+    assert checkpoint.card.actions.kind == "discrete"
+    policy = build(checkpoint, did["observations"], spaces.Discrete(5))
+    assert first_actions(policy, did["observations"], 24).tolist() == did["best"].tolist()
 
 
 def test_the_atari_network_sees_its_last_four_screens(tmp_path):

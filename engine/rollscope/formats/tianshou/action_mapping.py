@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rollscope.errors import BadInput
 from rollscope.formats.tianshou.networks import Reader
-from rollscope.policies.activations import TANH
+from rollscope.policies.activations import TANH, Activation
 from rollscope.policies.distributions import Gaussian, bounds, stretch
 from rollscope.policies.layers import Affine, Clip
 from rollscope.policies.stages import Stage
@@ -38,7 +38,7 @@ class ActionMapping:
         return [*stages, stretch(low, high)] if self.scaling else stages
 
 
-def ask_mapping(named: Reader, kind: str) -> ActionMapping:
+def ask_mapping(named: Reader, kind: str, activation: Activation) -> ActionMapping:
     saved, ask, is_soft = named.saved, named.questions.ask, kind == "soft"
     actor, policy = saved.modules.get(saved.root), saved.policy
     unbounded, max_action = False, None
@@ -47,8 +47,9 @@ def ask_mapping(named: Reader, kind: str) -> ActionMapping:
         max_action = float(actor.attributes.get("max_action", actor.attributes.get("_max", 1)))
     elif kind in ("soft", "on-policy"):
         help = "Whether the actor was made with unbounded=True, as in the examples, or ends in a tanh."
-        likely = ["on"] if is_soft else _ON_OFF
-        unbounded = ask("unbounded", help, _ON_OFF, likely=likely, unlikely=["off"] * is_soft) != "off"
+        # Among the examples, only on-policy actors with ReLU are bounded.
+        usual = 1 if is_soft or activation == TANH else 2
+        unbounded = ask("unbounded", help, _ON_OFF, likely=_ON_OFF[:usual], unlikely=_ON_OFF[usual:]) != "off"
     if not actor and not unbounded:
         max_action = _ask_max_action(named)
     if policy:

@@ -31,14 +31,17 @@ class Actor:
         is_gaussian = named.has(f"{root}mu.")
         self._head = named.head(f"{root}{'mu' if is_gaussian else 'last'}")
         self._width = outputs_of(self._head)
-        self._layers = [*trunk.layers, *named.ending(trunk, self._width)]
+        self._layers = [
+            *trunk.layers,
+            *named.ending(trunk, seems_linear=outputs_of(trunk.layers) == self._width),
+        ]
         self._deviation = named.head(f"{root}sigma") if named.has(f"{root}sigma.") else None
         self._gaussian = None
         if is_gaussian:
             log_std: Any = "layers" if self._deviation else named.take(f"{root}sigma_param")
             self._gaussian = Gaussian(log_std, SAC_LOG_STD)
         self._kind = _gaussian_kind(named) if is_gaussian else _plain_kind(named)
-        self._mapping = None if self._kind == "discrete" else ask_mapping(named, self._kind)
+        self._mapping = None if self._kind == "discrete" else ask_mapping(named, self._kind, trunk.activation)
 
     @property
     def title(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.weights import WeightReader
@@ -58,22 +59,24 @@ class Reader(WeightReader):
         activation = self.recorded_activation(name) or self._ask_activation()
         return Trunk(self.sequential(name, [activation]), (self.dense(f"{name}.0").inputs,), activation)
 
-    def ending(self, trunk: Trunk, actions: int) -> list[Stage]:
-        """A `Net` that got the actions' shape ends in a linear layer, and any other in its activation."""
+    def ending(self, trunk: Trunk, seems_linear: bool) -> list[Stage]:
+        """A `Net` that got an `action_shape` ends in a linear layer, and any other in its activation."""
         if not trunk.is_open:
             return []
         net = self.saved.modules.get(f"{self.saved.root}preprocess.")
         chain = self.saved.modules.get(f"{self.saved.root}preprocess.model.model.")
-        ending: str | None = "activation"
         if net and chain:
             is_linear = [*chain.attributes["_modules"].values()][-1].short_name.endswith("Linear")
             last = [] if is_linear else [trunk.activation]
             return [*last, *[_Softmax()] * bool(net.attributes.get("softmax"))]
-        if outputs_of(trunk.layers) == actions:
-            help = "The Net has as many outputs as there are actions, so it may end without an activation."
-            ending = self.questions.ask(
-                "net_ending", help, _ENDINGS, likely=_ENDINGS[:1], unlikely=_ENDINGS[1:]
-            )
+        if len(trunk.takes) > 1:
+            return [RELU]
+        help = "How the Net before the head ends. It is linear if it was given an action_shape."
+        ask = partial(self.questions.ask, "net_ending", help, _ENDINGS)
+        if seems_linear:
+            ending = ask(likely=["linear"], unlikely=["activation", "softmax"])
+        else:
+            ending = ask(default="activation", unlikely=["linear"])
         return [trunk.activation] if ending == "activation" else [_Softmax()] if ending == "softmax" else []
 
     def head(self, name: str, activation: Activation = RELU) -> list[Stage]:

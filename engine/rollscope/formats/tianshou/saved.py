@@ -65,13 +65,10 @@ def read_saved(file: File) -> Saved | None:
     content = read_pickle(file)
     is_whole = isinstance(content, Record) and content.name.startswith("tianshou.")
     modules = dict(modules_in(content)) if is_whole and "_modules" in content.attributes else {}
+    modules = {_plain(path): module for path, module in modules.items()}
     entries = state_dict_of(modules) if modules else named_values(content, 4, in_objects=False)
     rest, inputs = split_statistics(file, entries)
-    # Outside training, a noisy layer is the linear one of its means.
-    weights = {
-        re.sub(r"\.mu_bias$", ".bias", re.sub(r"\.mu_W$", ".weight", key)): value
-        for key, value in as_weights(rest).items()
-    }
+    weights = {_plain(key): value for key, value in as_weights(rest).items()}
     firsts = [match for key in weights if (match := _FIRST.fullmatch(key)) and _is_stock(key, weights)]
     if not firsts:
         return None
@@ -81,6 +78,12 @@ def read_saved(file: File) -> Saved | None:
     heads = (f"{saved.root}{head}.model.0.weight" for head in ("last", "mu"))
     is_ours = any(head in weights for head in heads) if first["actor"] else saved.names(_OWN_NAMES.pattern)
     return saved if is_ours or modules else None
+
+
+def _plain(key: str) -> str:
+    """Without `DataParallelNet`, and with a noisy layer as the linear one that it is outside training."""
+    key = re.sub(r"(?<![^.])net\.module\.", "", key)
+    return key.replace(".mu_W", ".weight").replace(".mu_bias", ".bias")
 
 
 def _is_stock(first: str, weights: Weights) -> bool:

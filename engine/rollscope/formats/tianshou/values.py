@@ -73,7 +73,8 @@ def implicit_network(named: Reader, trunk: Trunk) -> tuple[str, list[Stage], int
     fractions = named.dense(proposers[0].removesuffix(".weight")) if proposers else even
     layers = [
         *trunk.layers,
-        *named.ending(trunk, outputs_of(head)),
+        # The examples give their Net the last hidden size as its `action_shape`.
+        *named.ending(trunk, seems_linear=True),
         _QuantileFunction(embedding, head, fractions),
     ]
     return "FQF" if proposers else "IQN", layers, outputs_of(head)

@@ -326,6 +326,21 @@ def test_bare_arrays(tmp_path, write):
     same(actions(checkpoint, BOX), (np.tanh(X.numpy() @ a + b) @ c + d).clip(-2, 2))
 
 
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_lone_matrix_is_a_linear_policy_if_its_name_says_so(tmp_path, is_turned):
+    matrix = np.random.default_rng(0).normal(size=(2, 5))
+    for name in ("best_weights.npy", "scores.npy"):
+        np.save(tmp_path / name, matrix.T if is_turned else matrix)
+    same(actions(load([tmp_path], {"head": "linear"}), BOX), (X.numpy() @ matrix.T).clip(-2, 2))
+
+
+def test_augmented_random_search(tmp_path):
+    matrix, mean, deviation = np.random.default_rng(0).normal(size=(2, 5)), np.arange(5.0), np.full(5, 4.0)
+    np.savez(tmp_path / "lin_policy_plus.npz", np.array([matrix, mean, deviation], object))
+    expected = (X.numpy() - mean) / deviation @ matrix.T
+    same(actions(load([tmp_path], {"head": "linear"}), BOX), expected.clip(-2, 2))
+
+
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
 def test_training_leaves_a_trace_of_the_activation(tmp_path, activation):
     net = nn.Sequential(L(5, 64), activation(), L(64, 64), activation(), L(64, 2))

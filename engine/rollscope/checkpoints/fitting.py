@@ -12,6 +12,7 @@ from rollscope.envs.spec import Step
 from rollscope.envs.task import Task, Variant
 
 _KEEPING_SIZES = ("frame_skip", "end_on_success", "action_smoothing", "rescale_action", "clip_action")
+_EXTENDING_VECTORS = ("time_feature", "history")
 
 
 def may_fit(
@@ -19,6 +20,8 @@ def may_fit(
 ) -> bool:
     """True also where the sizes after a step are unknown. Building the environment then settles it."""
     offered: Layout | None = variant.observations
+    if offered and offered.kind not in ("box", "dict") and steps and steps[0].name in _EXTENDING_VECTORS:
+        return False
     for step in steps:
         offered = offered and _after(step, offered, variant.actions)
     if offered is not None:
@@ -42,7 +45,7 @@ def _after(step: Step, layout: Layout, actions: Layout) -> Layout | None:
         return Layout.box(layout.width)
     if layout.kind == "dict":
         # The steps that extend a vector extend a goal environment's entry `observation`.
-        whole = step.name not in ("time_feature", "history")
+        whole = step.name not in _EXTENDING_VECTORS
         parts = {
             key: _after(step, part, actions) if whole or key == "observation" else part
             for key, part in layout.parts

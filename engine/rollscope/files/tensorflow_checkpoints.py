@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +60,14 @@ def read_index(file: File) -> dict[str, Variable]:
             for name, entry in entries.items()
             if entry.dtype in DTYPES
         }
+
+
+def shards_beside(index: File, files: Iterable[File]) -> list[File]:
+    """The `.data-*` files that are named after an index."""
+    if index.name.suffix.lower() != ".index":
+        return []
+    start = f"{index.name.with_suffix('')}.data-".lower()
+    return [file for file in files if str(file).lower().startswith(start)]
 
 
 def read_variables(index: File, shards: Sequence[File]) -> dict[str, np.ndarray]:

@@ -264,7 +264,7 @@ def _as_it_was_played(checkpoint: Checkpoint, run: Run) -> Checkpoint:
     if (
         card.blockers
         or added.get("statistics", "none") != "none"
-        or any(key.startswith("after.") for key in added)
+        or any(key.startswith("after.") and value != "same" for key, value in added.items())
     ):
         raise BadInput(
             f"{run.name} was played by an earlier Rollscope, which assumed or left out what this one reads "

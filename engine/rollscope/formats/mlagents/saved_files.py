@@ -15,7 +15,7 @@ from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.onnx_models import is_onnx
 from rollscope.files.pickles import is_torch_file, mentions
-from rollscope.files.tensorflow_checkpoints import is_index, read_index
+from rollscope.files.tensorflow_checkpoints import is_index, read_index, shards_beside
 
 # In the order in which they are preferred when several hold the same policy. A "graph" has no weights.
 Kind = Literal["frozen", "onnx", "torch", "ckpt", "graph"]
@@ -66,8 +66,7 @@ def parse_name(file: File) -> tuple[str | None, int | None]:
 def shards_of(index: File, files: Iterable[File]) -> list[File]:
     """The `.data-*` files of a checkpoint. They bear no mark, so a renamed one is known by its size."""
     neighbours = [file for file in files if file.name.parent == index.name.parent and file != index]
-    prefix = f"{index.name.stem}.data-".lower()
-    if named := [file for file in neighbours if file.name.name.lower().startswith(prefix)]:
+    if named := shards_beside(index, neighbours):
         return named
     size = max(
         one.offset + math.prod(one.shape) * np.dtype(one.dtype).itemsize for one in read_index(index).values()

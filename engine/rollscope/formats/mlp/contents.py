@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 from rollscope.checkpoints.format import Inputs
 from rollscope.checkpoints.state_dicts import split_statistics
 from rollscope.checkpoints.weights import Weights
-from rollscope.files.bundle import File
+from rollscope.files.bundle import Bundle, File
+from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.layers import Layer, sort_tensors
 from rollscope.formats.mlp.names import JUDGING, module_of, tags_of
 from rollscope.formats.mlp.saved import Saved, read_saved
@@ -37,7 +38,7 @@ _NORMALISER = re.compile(r"rms|scaler|normali[sz]|(obs|state)\w*[._]?(mean|norm|
 # Files that their own format gave up on: of Stable-Baselines3, ML-Agents, RLlib, TD-MPC2 and mjrl.
 _FRAMEWORKS = re.compile(
     r"mlp_extractor\.|q_net\.q_net\.|actor\.latent_pi|network_body\.|\._model\.\d|encoder\.net\.mlp\."
-    r"|\b_dynamics\.|\bin_shift$"
+    r"|\b_dynamics\.|\bin_shift$|^is_continuous_control$"
 )
 
 
@@ -99,17 +100,21 @@ def _may_act(layer: Layer) -> bool:
     return not layer.tags & {"copy", *JUDGING}
 
 
-def contents_of(file: File) -> Contents | None:
+def contents_of(file: File, bundle: Bundle) -> Contents | None:
     """None unless it holds a network of known layers."""
-    status = file.location.stat()
-    return _contents(File(file.name, file.location), status.st_mtime_ns, status.st_size)
+    files = [File(one.name, one.location) for one in (file, *shards_beside(file, bundle))]
+    stamps = tuple((one.location.stat().st_mtime_ns, one.size) for one in files)
+    return _contents(stamps, *files)
 
 
 @lru_cache(maxsize=2)
-def _contents(file: File, *stamp: int) -> Contents | None:
+def _contents(stamps: object, file: File, *shards: File) -> Contents | None:
     """A trial reads one file under many answers."""
-    saved = read_saved(file)
+    saved = read_saved(file, shards)
     entries, inputs = split_statistics(file, saved.entries)
+    if any(key.endswith("actor_logstd") for key in entries) and not inputs.required:
+        required = f"{file.name.name} has the names of CleanRL's continuous PPO, which normalises observations."
+        inputs = replace(inputs, required=required, clip=10)
     has_statistics = bool(inputs.within)
     if any(
         _FRAMEWORKS.search(key) or (not has_statistics and _is_unread_normaliser(key, value))

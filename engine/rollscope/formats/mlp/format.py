@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import glob
+import re
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -14,6 +18,7 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.weights import Weights, count, require_finite
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
+from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.assembling import Assembled, assemble
 from rollscope.formats.mlp.contents import Contents, contents_of
 from rollscope.formats.mlp.names import is_no_policy
@@ -26,15 +31,29 @@ class OwnWeights(Format):
     upload = "the state_dict, pickled agent or arrays that it saved"
 
     def find(self, bundle: Bundle) -> list[Found]:
-        networks = [file for file in bundle if _holds_a_network(file) and not _is_part_of_a_zip(bundle, file)]
+        networks = [
+            file for file in bundle if _holds_a_network(file, bundle) and not _is_part_of_a_zip(bundle, file)
+        ]
         # A critic saved beside its actor is a network too.
-        actors = [file for file in networks if not is_no_policy(file.name.name)]
-        return [Found(path, tuple(files)) for path, files in COUNTED.trainings(actors or networks).items()]
+        actors = [file for file in networks if not is_no_policy(_known_as(file.name).name)]
+        return [
+            Found(_known_as(path), tuple(one for file in files for one in (file, *shards_beside(file, bundle))))
+            for path, files in COUNTED.trainings(actors or networks).items()
+        ]
+
+    def beside(self, path: Path) -> Iterable[Path]:
+        """The parts of a TensorFlow checkpoint."""
+        part = re.fullmatch(r"(.+)\.(index|meta|data-\d+-of-\d+)", path.name)
+        if path.name == "saved_model.pb":
+            return path.parent.glob("variables/variables.*")
+        return path.parent.glob(f"{glob.escape(part[1])}.[id]*") if part else ()
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved = list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_a_network(file)]
+        saved = (
+            list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_a_network(file, bundle)]
+        )
         file, snapshots = COUNTED.choose(saved, questions)
-        contents = contents_of(file)
+        contents = contents_of(file, bundle)
         if contents is None:
             raise BadInput(f"{file} holds no network of ordinary layers. {USE_OWN_CODE}")
         network = _ask_network(contents, questions)
@@ -139,8 +158,13 @@ def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
     return file.name.name == "policy.pth" and bundle.get(file.name.with_name("data")) is not None
 
 
-def _holds_a_network(file: File) -> bool:
+def _known_as(path: PurePosixPath) -> PurePosixPath:
+    """A SavedModel goes by its folder."""
+    return path.parent.parent if path.match("*/variables/variables.index") else path
+
+
+def _holds_a_network(file: File, bundle: Bundle) -> bool:
     try:
-        return contents_of(file) is not None
+        return contents_of(file, bundle) is not None
     except BadInput:
         return False

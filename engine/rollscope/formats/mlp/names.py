@@ -51,7 +51,8 @@ def place_of(name: str) -> int | None:
 
 
 def family_of(name: str) -> str:
-    return re.sub(r"\d+", "#", name)
+    """TensorFlow counts `dense`, `dense_1`, `dense_2`."""
+    return re.sub(r"\d+", "#", re.sub(r"(dense|fully_connected|linear)$", r"\1_0", name))
 
 
 def numbers_in(name: str) -> list[int]:

@@ -1,0 +1,104 @@
+"""Gives torch's names and layouts to the weights of TensorFlow, Flax and plain NumPy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rollscope.formats.mlp.names import numbers_in
+
+_MATRIX = re.compile(r"\.(_?kernel|weights|[wW]\d*)$")
+_PARTS = {"biases": "bias", "b": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
+# TensorFlow's batch norm adds 1e-3 to the variance, and torch's 1e-5.
+_MORE_EPSILON = 1e-3 - 1e-5
+_NAMED_AS_MATRIX = re.compile(r"(^|[._])(w|weights?|theta|layer|fc)[._]?\d*$", re.IGNORECASE)
+_NAMED_AS_BIAS = re.compile(r"(^|[._])(b|bias(es)?)[._]?\d*$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(\d|Variable)$")
+_NAMED_AS_POLICY = re.compile(
+    r"weight|policy|theta|param|model|best|agent|(?<![a-z])w(?![a-z])", re.IGNORECASE
+)
+_NAMED_AS_DATA = re.compile(
+    r"reward|return|score|loss|hist|mean|std|var|result|eval|length|obs", re.IGNORECASE
+)
+_MOST_INPUTS, _MOST_OUTPUTS = 400, 21
+
+
+def has_layers_from_the_right(entries: Mapping[str, Any]) -> bool:
+    """Whether each matrix is in a layer of its own, and multiplies from the right."""
+    layers = [
+        key.rpartition(".")[0] for key, value in entries.items() if _MATRIX.search(key) and _is_matrix(value)
+    ]
+    return bool(layers) and len(set(layers)) == len(layers)
+
+
+def _is_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 2
+
+
+def from_the_right(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Their convolutions are made unreadable, since TensorFlow pads and flattens in its own way."""
+    named = {re.sub(r"\.([bwW])\d+$", r".\1", key): value for key, value in entries.items()}
+    converted = {}
+    for key, value in named.items():
+        layer, _, part = key.rpartition(".")
+        if not isinstance(value, np.ndarray):
+            converted[key] = value
+        elif _MATRIX.search(key):
+            bias = named.get(f"{layer}.b")
+            is_turned = not isinstance(bias, np.ndarray) or bias.size == value.shape[-1]
+            converted[f"{layer}.weight"] = value[None] if value.ndim != 2 else value.T if is_turned else value
+        elif part in _PARTS:
+            converted[f"{layer}.{_PARTS[part]}"] = value.ravel() + _MORE_EPSILON * (part == "moving_variance")
+        else:
+            converted[f"{layer}.weight" if part == "scale" and f"{layer}.bias" in named else key] = value
+    return converted
+
+
+def from_matrices(entries: Mapping[str, Any], file_name: str) -> dict[str, Any]:
+    """Arrays such as W1, b1 and W2, or a list of them, if they fit together one way round."""
+    arrays = {
+        key: value
+        for key, value in entries.items()
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim
+    }
+    if linear := _linear_policy(arrays, len(entries), file_name):
+        return linear
+    named = [key for key in arrays if _NAMED_AS_MATRIX.search(key) or _NAMED_AS_BIAS.search(key)]
+    keys = sorted(named or filter(_NUMBERED.search, arrays), key=numbers_in)
+    matrices = [arrays[key] for key in keys if arrays[key].ndim == 2 and not _NAMED_AS_BIAS.search(key)]
+    biases = [arrays[key].ravel() for key in keys if arrays[key].ndim != 2 or _NAMED_AS_BIAS.search(key)]
+    if len(keys) < 2 or not matrices or len(biases) not in (0, len(matrices)):
+        return {}
+    ways = [
+        weights
+        for weights in ([one.T for one in matrices], matrices)
+        if all(len(first) == second.shape[1] for first, second in pairwise(weights))
+        if all(len(weight) == len(bias) for weight, bias in zip(weights, biases, strict=False))
+    ]
+    if len(ways) != 1:
+        return {}
+    layers = {f"layer{number}.weight": weight for number, weight in enumerate(ways[0], 1)}
+    layers |= {f"layer{number}.bias": bias for number, bias in enumerate(biases, 1)}
+    return {key: value for key, value in entries.items() if key not in keys} | layers
+
+
+def _linear_policy(arrays: Mapping[str, np.ndarray], entries: int, file_name: str) -> dict[str, Any]:
+    """One small matrix or vector may be anything, so it counts only in a file that is named like a policy.
+
+    Augmented Random Search saves its matrix with the mean and the deviation of the observations.
+    """
+    is_named = _NAMED_AS_POLICY.search(file_name) and not _NAMED_AS_DATA.search(file_name)
+    if not is_named or len(arrays) != entries or entries not in (1, 3):
+        return {}
+    weight, *moments = arrays.values()
+    weight = np.atleast_2d(weight)
+    # Policies have fewer outputs than inputs, except on MountainCar.
+    weight = weight if (len(weight) <= weight.shape[1]) != (sorted(weight.shape) == [2, 3]) else weight.T
+    is_small = weight.ndim == 2 and len(weight) <= _MOST_OUTPUTS and 1 < weight.shape[1] <= _MOST_INPUTS
+    if not is_small or any(one.shape != weight.shape[1:] for one in moments):
+        return {}
+    return {"linear.weight": weight, **dict(zip(("obs_mean", "obs_std"), moments, strict=False))}

@@ -215,10 +215,11 @@ def test_common_layer_names_alone_are_a_guess_or_a_plain_mlp(tmp_path):
     assert load([tmp_path / "mine.pt"]).format == "mlp"
 
 
-def test_changed_networks_and_jax_models_are_refused(tmp_path):
+def test_a_changed_network_is_read_as_one_s_own_and_a_jax_model_is_refused(tmp_path):
     network = nn.Sequential(nn.Linear(4, 120), nn.LayerNorm(120), nn.ReLU(), nn.Linear(120, 2))
-    with pytest.raises(BadInput, match="not the network of CleanRL's PPO"):
-        load([save(tmp_path, state(network=network))])
+    assert load([save(tmp_path, state(network=network))]).format == "mlp"
+    changed = state(actor_mean=network) | {"actor_logstd": torch.zeros(1, 2)}
+    assert "which normalises observations" in load([save(tmp_path, changed)]).card.needs[0].message
     (tmp_path / "dqn_jax.cleanrl_model").write_bytes(b"\x81\xa6params\x83\xa7Dense_0")
     with pytest.raises(BadInput, match="JAX"):
         load([tmp_path / "dqn_jax.cleanrl_model"])
@@ -227,5 +228,7 @@ def test_changed_networks_and_jax_models_are_refused(tmp_path):
 @pytest.mark.parametrize("key", ["actor_logstd", "actor_mean.2.bias", "obs_var"])
 def test_a_tensor_of_the_wrong_size_is_refused_before_the_run(tmp_path, key):
     _, saved = continuous_ppo(obs_mean=torch.zeros(4), obs_var=torch.ones(4))
-    with pytest.raises(BadInput, match="not the network of CleanRL's PPO"):
-        load([save(tmp_path, saved | {key: torch.ones(5)})])
+    with pytest.raises(BadInput, match=f"not the network of CleanRL's PPO|also holds {key}|no variance"):
+        load(
+            [save(tmp_path, saved | {key: torch.ones(5)})], {"activation": "tanh", "head": "linear"}
+        ).require_ready()

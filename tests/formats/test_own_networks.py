@@ -169,7 +169,8 @@ def test_norms_wherever_they_were_made(tmp_path, norm, order):
     parts = {"fc1": L(5, 8), "fc2": L(8, 8), "mu": L(8, 2), "bn1": norm(8), "bn2": norm(8)}
     net = trained(Net(**{name: parts[name] for name in order.split()}))
     expected = net.mu(F.relu(net.bn2(net.fc2(F.relu(net.bn1(net.fc1(X)))))))
-    same(actions(read(tmp_path, net, activation="relu", head="tanh"), BOX), 2 * expected.tanh())
+    order = {"norm": "before"} if norm is nn.LayerNorm else {}
+    same(actions(read(tmp_path, net, activation="relu", head="tanh", **order), BOX), 2 * expected.tanh())
 
 
 def test_a_batch_norm_s_means_show_that_it_follows_the_relu(tmp_path):
@@ -211,7 +212,8 @@ def test_an_actor_beside_a_critic_of_the_same_widths(tmp_path):
 @pytest.mark.parametrize("memory", [nn.LSTM, nn.GRUCell])
 def test_memory_is_carried_from_step_to_step(tmp_path, memory):
     net = trained(Net(fc=L(5, 8), rnn=memory(8, 6), out=L(6, 2)))
-    policy = read(tmp_path, net, activation="relu", head="linear").build(Setup(INPUTS, BOX, None))
+    checkpoint = read(tmp_path, net, activation="relu", head="linear", after__rnn="none")
+    policy = checkpoint.build(Setup(INPUTS, BOX, None))
     state, hidden = policy.start(Streams(range(50))), None
     for x in X.view(4, 50, 5):
         found, state = policy.act(x.numpy(), None, None, state)
@@ -226,7 +228,8 @@ def test_an_embedding_and_plain_indices(tmp_path):
     states, space = np.arange(20), spaces.Discrete(20)
     net = trained(Net(emb=nn.Embedding(20, 4), l1=L(4, 8), l2=L(8, 3)))
     expected = net.l2(F.relu(net.l1(net.emb(torch.tensor(states))))).argmax(1)
-    same(actions(read(tmp_path, net, activation="relu", head="argmax"), THREE, states, space), expected)
+    checkpoint = read(tmp_path, net, activation="relu", head="argmax", after__emb="none")
+    same(actions(checkpoint, THREE, states, space), expected)
     net = L(1, 2)
     checkpoint = read(tmp_path, net, head="linear", observations="numbers")
     same(actions(checkpoint, BOX, states, space), net(torch.arange(20.0)[:, None]).clamp(-2, 2))

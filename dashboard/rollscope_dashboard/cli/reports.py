@@ -31,6 +31,8 @@ def show_checkpoint(checkpoint: Checkpoint) -> None:
     warn(card.warnings)
     for blocker in card.blockers + ([] if card.env else [f"An environment. {offer(card)}"]):
         say(f"Needed: {blocker}", "red")
+    if any(one.likely for one in card.open_settings()):
+        say("`rollscope eval` can try the plausible answers for you (--set reading=best).")
 
 
 def show_result(result: Result) -> None:

@@ -31,6 +31,9 @@ from rollscope.workspace.orders import Settle
 
 # What RL Zoo's agents about reach, for the tasks to which Gymnasium gives no threshold.
 _WELL_TRAINED = {"Pendulum": -170.0, "Walker2d": 4000.0, "Humanoid": 6000.0, "Pong": 20.0}
+_CHOOSE_ON_CARD = (
+    "The files leave open how the policy is played. Confirm a reading on its card (--set reading=best)."
+)
 
 
 class Unconfirmed(BadInput):
@@ -46,13 +49,18 @@ class Trials:
         self._jobs, self._playing = jobs, threading.Lock()
         self.report: Callable[[str], None] = lambda message: None
         """Is told when a trial starts."""
+        self.are_on_cards = False
+        """A page shows trials on their checkpoints' cards, so an order starts none unless it asks for the best."""
 
     def answers(self, checkpoint: Checkpoint, request: Request, may_play: bool = True) -> Mapping[str, str]:
         """What makes the checkpoint ready for the request, if a reading does. Raises if none is confirmed."""
-        found = self.trial(checkpoint, request, may_play)
+        takes_best = checkpoint.answers.get(READING) == BEST
+        found = self.trial(checkpoint, request, may_play and (takes_best or not self.are_on_cards))
         if not isinstance(found, Trial):
             return found
-        if checkpoint.answers.get(READING) != BEST or found.verdict != "clear":
+        if self.are_on_cards and not takes_best:
+            raise BadInput(_CHOOSE_ON_CARD)
+        if not takes_best or found.verdict != "clear":
             raise Unconfirmed(Path(checkpoint.path).name, found)
         return {READING: as_reading(found.contenders[0].answers)}
 
@@ -126,7 +134,7 @@ class Trials:
         if kept.is_file():
             return from_json(kept.read_text(), Trial)
         if not may_play:
-            raise BadInput("The files leave open how the policy is played. Choose a reading on its card.")
+            raise BadInput(_CHOOSE_ON_CARD)
         solved = _WELL_TRAINED.get(
             re.sub(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", "", task.id), task.reward_threshold
         )

@@ -45,7 +45,9 @@ class SharedWorkers:
         self._playing: str | None = None
 
     def open(self, folder: Path, admission: Callable[[Workspace], Admission]) -> Workspace:
-        return Workspace(folder, executors=self._executors, admission=admission, on_queued=self._wake)
+        workspace = Workspace(folder, executors=self._executors, admission=admission, on_queued=self._wake)
+        workspace.trials.are_on_cards = True
+        return workspace
 
     def start(self, workspaces: Callable[[], Mapping[str, Workspace]], most_unpacked_bytes: int) -> None:
         """`workspaces` gives those whose runs are to be played, by their owners."""

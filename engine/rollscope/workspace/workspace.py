@@ -91,7 +91,7 @@ class Workspace:
         def oldest() -> Turn | None:
             return next(map(self.turn, self.jobs.waiting()), None)
 
-        self._queue = Queue(oldest)
+        self._queue, self.trials.are_on_cards = Queue(oldest), True
         self._wake = self._queue.wake
 
     def turn(self, run: Run) -> Turn:

@@ -113,7 +113,9 @@ def _contents(stamps: object, file: File, *shards: File) -> Contents | None:
     saved = read_saved(file, shards)
     entries, inputs = split_statistics(file, saved.entries)
     if any(key.endswith("actor_logstd") for key in entries) and not inputs.required:
-        required = f"{file.name.name} has the names of CleanRL's continuous PPO, which normalises observations."
+        required = (
+            f"{file.name.name} has the names of CleanRL's continuous PPO, which normalises observations."
+        )
         inputs = replace(inputs, required=required, clip=10)
     has_statistics = bool(inputs.within)
     if any(

@@ -37,7 +37,9 @@ class OwnWeights(Format):
         # A critic saved beside its actor is a network too.
         actors = [file for file in networks if not is_no_policy(_known_as(file.name).name)]
         return [
-            Found(_known_as(path), tuple(one for file in files for one in (file, *shards_beside(file, bundle))))
+            Found(
+                _known_as(path), tuple(one for file in files for one in (file, *shards_beside(file, bundle)))
+            )
             for path, files in COUNTED.trainings(actors or networks).items()
         ]
 

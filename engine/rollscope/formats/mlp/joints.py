@@ -118,12 +118,12 @@ def _ask_after(joint: Joint, usual: str, is_bare: bool, questions: Questions) ->
     if is_bare:
         default, likely, unlikely = "none", [], []
     elif first.kind in ("embedding", "recurrent"):
-        default, likely, unlikely = "none", [], ["same"]
+        default, likely, unlikely = None, ["none"], ["same"]
     elif module_of(first.name) != module_of(second.name):
         help += " Where one module ends and the next begins, there may be none."
         default, unlikely = None, ["none"]
     close = []
-    if usual in RECTIFIERS and shown == "symmetric" and default != "none":
+    if usual in RECTIFIERS and shown == "symmetric" and not is_bare:
         unlikely = close = ["none", "tanh"]
     origin = "the layers' numbers" if is_bare else "default"
     answer = questions.ask(
@@ -149,10 +149,14 @@ def _comes_first(norm: Layer, layer: Layer, questions: Questions) -> bool:
         return places[0] == places[1] + 1
     means = norm.weights.get("mean")
     # A batch norm remembers the means of its inputs, and after a ReLU none is negative.
-    default, other = ("after", "before") if means is not None and (means >= 0).all() else ("before", "after")
+    usual, other = ("after", "before") if means is not None and (means >= 0).all() else ("before", "after")
     help = "Whether the normalising layers come before the activation, or after it."
-    key = f"norm.{norm.name}" if means is not None else "norm"
-    return questions.ask(key, help, ("before", "after"), default=default, unlikely=[other]) == "before"
+    key, default = ("norm", None) if means is None else (f"norm.{norm.name}", usual)
+    sides = ("before", "after")
+    answer = questions.ask(
+        key, help, sides, default=default, origin="its means", likely=[usual], unlikely=[other]
+    )
+    return answer == "before"
 
 
 def _free_places(first: Layer, second: Layer, norms: Norms) -> int | None:

@@ -50,7 +50,7 @@ class Trials:
         self.report: Callable[[str], None] = lambda message: None
         """Is told when a trial starts."""
         self.are_on_cards = False
-        """A page shows trials on their checkpoints' cards, so an order starts none unless it asks for the best."""
+        """A page shows trials on the cards, so an order starts none unless it asks for the best."""
 
     def answers(self, checkpoint: Checkpoint, request: Request, may_play: bool = True) -> Mapping[str, str]:
         """What makes the checkpoint ready for the request, if a reading does. Raises if none is confirmed."""

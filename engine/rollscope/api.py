@@ -171,7 +171,9 @@ def evaluate(
     """
     load_plugins()
     load_env_module(env if isinstance(env, str) else None)
-    subject = _subject(*((policy, None) if checkpoint is None else (checkpoint, policy)), trust, data_dir)
+    if checkpoint is None:
+        checkpoint, policy = policy, None
+    subject = _subject(checkpoint, policy, trust, data_dir)
     arguments = dict(env_args or {})
     is_named = env is None or isinstance(env, str)
     inline = not is_named or _needs_this_process(subject, env)

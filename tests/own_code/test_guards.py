@@ -37,8 +37,8 @@ def has_run():
     return Path("ran").exists()
 
 
-def played_once(workspace, path):
-    run = start(workspace, load([path], {}, code=allow_code("mine.py:load")), REQUEST)
+def played_once(workspace, path, request=REQUEST):
+    run = start(workspace, load([path], {}, code=allow_code("mine.py:load")), request)
     workspace.play(run.id)
     Path("ran").unlink()
     return workspace.results.run(run.id)
@@ -163,7 +163,7 @@ def test_a_killed_run_goes_on_only_with_the_flag(inline, linear, project):
 
 
 def test_a_report_has_no_path_of_this_machine_and_each_video_once(inline, linear, tmp_path):
-    runs = [played_once(inline, linear), played_once(inline, linear)]
+    runs = [played_once(inline, linear, replace(REQUEST, horizon=3)) for _ in range(2)]
     visit = Visit(Site(inline), inline, {"seed": "1"})
     for run in runs:
         inline.recorder.video(run, 1)

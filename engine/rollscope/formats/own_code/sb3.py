@@ -79,7 +79,7 @@ _POLICIES = {
     "MaskablePPO": "sb3_contrib.common.maskable.policies.MaskableActorCriticPolicy",
 }
 # Only training needs these. Schedules are pickled functions, which another Python cannot load.
-_FOR_TRAINING = {
+_FOR_TRAINING: dict[str, Any] = {
     **dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "exploration_schedule"), 0.0),
     **dict.fromkeys(("_last_obs", "_last_original_obs", "_last_lstm_states", "action_noise")),
     **dict.fromkeys(("clip_range_vf", "replay_buffer_class", "rollout_buffer_class", "tensorboard_log")),
@@ -121,7 +121,7 @@ class TrustedStableBaselines3(Format):
             env=env,
             normalisation=normalisation.summary,
             preprocessing=preprocessing.steps,
-            details=((LOADED_BY, f"{library_for(bundle)}, which runs the file's code (--trust)"),),
+            details=((LOADED_BY, f"{library_for(bundle)}, which runs the file's code"),),
             needs=normalisation.needs + preprocessing.needs,
             warnings=(*normalisation.warnings, *preprocessing.warnings, *stock._broken_snapshots(bundle)),
             snapshots=snapshots,

@@ -88,7 +88,7 @@ class TrustedTorch(Format):
             None,
             0,
             guess_env([bundle.full_path(file)], None, None),
-            details=((LOADED_BY, "torch, which runs the file's code (--trust)"),),
+            details=((LOADED_BY, "torch, which runs the file's code"),),
             workload="python",
             doubts=(doubt,),
         )

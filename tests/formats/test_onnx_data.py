@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
-from rollscope.files.bundle import gather
+from rollscope.files.bundle import bundle_of, gather
 from rollscope.jobs.planning import Request
 from rollscope.policies.protocol import Setup
 from tests.driving import first_actions
@@ -145,6 +145,21 @@ def test_files_dropped_one_after_the_other_serve_one_model(tmp_path, inline, ord
         shutil.rmtree(folder)
         check(library.checkpoint(entry.id), expected)
     assert len(library.entries()) == 2 and not library.shared_files()
+
+
+def test_data_goes_to_the_card_on_show(tmp_path, inline):
+    library, expected, ids = inline.library, [], []
+    for name in "ab":
+        expected.append(save(tmp_path / name / "policy.onnx", ord(name)))
+        model = onnx.load(tmp_path / name / "policy.onnx", load_external_data=False)
+        model.doc_string = name
+        (tmp_path / name / "policy.onnx").write_bytes(model.SerializeToString())
+        ids.append(library.add_files({"policy.onnx": tmp_path / name / "policy.onnx"}).entries[0].id)
+    library.add_files({"policy.onnx.data": tmp_path / "a" / "policy.onnx.data"}, waiting=ids[0])
+    assert library.get(ids[1]).card.needs
+    library.attach(ids[1], bundle_of({"policy.onnx.data": tmp_path / "b" / "policy.onnx.data"}))
+    for id, actions in zip(ids, expected, strict=True):
+        check(library.checkpoint(id), actions)
 
 
 def test_workers_play_it_like_the_same_model_in_one_file(tmp_path, workspace):

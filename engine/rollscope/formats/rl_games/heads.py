@@ -91,6 +91,8 @@ def sac_head(named: WeightReader, saved: Mapping[str, Any], config: Config, ques
         origin="the checkpoint's release",
         needed_for="scaled",
         likely=() if is_old else HEADS[2:],
+        # Stronger actions than training's often help, so a modest gain does not show that it had them.
+        close=() if is_old else ["tanh_unscaled"],
     )
     low, high = np.array(config.get("network", "log_std_bounds", default=(-5, 2)), np.float32)
     limit = questions.ask(

@@ -109,6 +109,8 @@ def ask_head(
         origin=origin,
         likely=() if is_settled else likely,
         unlikely=() if is_settled else [one for one in choices if one not in likely],
+        # Stronger actions than training's often help, so a modest gain does not show that it had them.
+        close=() if is_settled else ["tanh_unscaled"],
     )
     scale = definition.scale if definition else 1.0
     if name not in _DISCRETE:

@@ -26,6 +26,7 @@ from rollscope.store.blobs import Source
 from rollscope.store.runs import Gate, Run
 
 FORMAT_VERSION = 1
+_OF_TRIALS = ("likely", "unlikely", "close")
 _INSIDE_ARCHIVE = re.compile(r"(?:(?<=\.zip)|(?<=\.tar)|(?<=\.tgz)|(?<=\.tar\.gz))/.*", re.I)
 Document = dict[str, Any]
 
@@ -226,7 +227,10 @@ def checkpoint_document(checkpoint: Checkpoint) -> Document:
         "normalisation": card.normalisation,
         "preprocessing": [step.name for step in card.preprocessing],
         "details": dict(card.details),
-        "settings": [asdict(setting) for setting in card.settings],
+        "settings": [
+            {key: value for key, value in asdict(setting).items() if key not in _OF_TRIALS}
+            for setting in card.settings
+        ],
         "snapshots": [asdict(snapshot) for snapshot in card.snapshots],
         "training_record": _records(card),
         "unused_files": list(card.unused),

@@ -269,7 +269,7 @@ def test_convolutions(tmp_path, side, convolutions, features, answer):
     checkpoint = read(tmp_path, net, activation="relu", head="linear", pixels="0-1")
     assert checkpoint.card.open_settings()[0].likely == (answer,)
     checkpoint = checkpoint.answering({"convolutions": answer})
-    assert dict(checkpoint.card.preprocessing[0].args) == {"dim": side, "framestack": 4}
+    assert dict(checkpoint.card.preprocessing[0].args) == {"side": side, "frames": 4}
     pictures = torch.randint(256, (3, side, side, 4), dtype=torch.uint8)
     found = actions(checkpoint, BOX, pictures, spaces.Box(0, 255, (side, side, 4), np.uint8))
     same(found, net(pictures.permute(0, 3, 1, 2) / 255).clamp(-2, 2))

@@ -134,7 +134,9 @@ def test_what_the_environment_settles_is_not_asked(inline, tmp_path):
 
 
 def test_a_network_that_no_reading_fits_is_refused_with_its_spaces(inline, tmp_path):
-    with pytest.raises(BadInput, match=r"takes observations of 4 numbers, but Acrobot-v1 gives.*CartPole"):
+    with pytest.raises(
+        BadInput, match=r"takes observations of 4 numbers, but Acrobot-v1 gives.*CartPole.*--policy"
+    ):
         play(inline, save_torch(tmp_path / "q.pt", balancer().state_dict()), "Acrobot-v1", BEST)
 
 

@@ -60,10 +60,10 @@ class Ends:
     preprocessing: tuple[Step, ...] = ()
 
     @property
-    def observations(self) -> Layout | None:
+    def observations(self) -> Layout:
         if isinstance(self.takes, Picture):
             return Layout.box(self.takes.height, self.takes.width, self.takes.channels)
-        return None if self.form == "numbers" else Layout.flat(self.takes // self.frames)
+        return Layout("indices" if self.form == "numbers" else "flat", (self.takes // self.frames,))
 
     def describe(self, card: Card, path: PurePosixPath) -> Card:
         """The card with its spaces, and with the environment that the file's full path names."""
@@ -97,11 +97,6 @@ class Ends:
             return Input([ChannelsFirst()], [Divide(255)] if self.form == "0-1" else [])
         steps: Stages = [Flatten(space)]
         if self.form == "numbers":
-            parts = list(space) if isinstance(space, spaces.Tuple) else [space]
-            if len(parts) * self.frames != self.takes or not all(
-                isinstance(part, spaces.Discrete) for part in parts
-            ):
-                raise BadInput(f"The network takes {self.takes} numbers, and {space} does not give them.")
             steps = [_Indices()]
         elif self.form != "raw":
             flat = spaces.flatten_space(space)
@@ -165,4 +160,4 @@ def _ask_atari(picture: Picture, questions: Questions) -> tuple[Step, ...]:
         == "none"
     ):
         return ()
-    return (Step("rllib_deepmind", {"dim": picture.height, "framestack": picture.channels}),)
+    return (Step("deepmind_atari", {"side": picture.height, "frames": picture.channels}),)

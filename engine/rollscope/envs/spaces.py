@@ -11,7 +11,9 @@ from rollscope.errors import BadInput
 if TYPE_CHECKING:
     import gymnasium as gym
 
-Kind = Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "text", "flat"]
+Kind = Literal[
+    "box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "text", "flat", "indices"
+]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Layout:
 
     `sizes` is the shape of a box or multi-binary space, and the number of choices per branch of a
     discrete one. `flat` is for weights that show only a width: it fits any space that
-    `gymnasium.spaces.flatten` turns into that many numbers.
+    `gymnasium.spaces.flatten` turns into that many numbers. `indices` fits that many discrete values, each
+    taken as one number.
     """
 
     kind: Kind
@@ -82,6 +85,9 @@ class Layout:
         """Whether a policy with this layout can use an environment with the `offered` one."""
         if self.kind == "flat":
             return self.width == offered.width and not offered.has_text
+        if self.kind == "indices":
+            parts = [part for _, part in offered.parts] if offered.kind == "tuple" else [offered]
+            return len(parts) == self.width and all(part.kind == "discrete" for part in parts)
         return self == offered
 
     @property
@@ -89,8 +95,8 @@ class Layout:
         return self.kind == "text" or any(part.has_text for _, part in self.parts)
 
     def __str__(self) -> str:
-        if self.kind == "flat":
-            return f"{self.width} numbers"
+        if self.kind in ("flat", "indices"):
+            return f"{self.width} {'numbers' if self.kind == 'flat' else 'indices'}"
         if self.kind == "text":
             return "Text"
         if self.kind == "dict":

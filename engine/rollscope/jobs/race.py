@@ -88,12 +88,12 @@ class Race:
         lead = better.mean(count) - self.random.mean(count)
         return (better.mean(count) - one.mean(count)) / lead if lead > 0 else 0.0
 
-    def standings(self) -> tuple[Entrant, list[Entrant]]:
-        """The leader, and those that cannot be ruled out beside it."""
+    def standings(self, allows_upsets: bool = True) -> tuple[Entrant, list[Entrant]]:
+        """The leader, and those that cannot be ruled out beside it. In an upset, a rarer reading leads."""
         playing = [one for one in self.distinct() if len(one.returns) == self.episodes] or self.distinct()
         tiers = [[one for one in playing if one.rarity == rarity] for rarity in range(3)]
         best, *rarer = (max(tier, key=Entrant.mean) for tier in tiers if tier)
-        for top in rarer:
+        for top in rarer if allows_upsets else ():
             best = top if top.beats(best) and self.lacks(best, top) > _FAILING else best
         peers = [one for one in tiers[best.rarity] if not best.beats(one)]
         leader = next(one for one in peers if self.lacks(one, best) <= _FAILING)

@@ -105,7 +105,8 @@ def run_trial(
         if not race.entrants:
             return None
 
-    leader, rivals = race.standings()
+    # Where no reading plays well, a rarer one's lead shows nothing.
+    leader, rivals = race.standings(_verdict(race, race.standings()[0], False, solved) == "clear")
     rivals = [one for one in rivals if one.rarity == leader.rarity or one.beats(leader)]
     standing: dict[Entrant, Standing] = {
         one: "alike" if acts_alike(leader, one) else "tied" for one in rivals

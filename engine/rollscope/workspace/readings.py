@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rollscope.analysis.readings import question_after
 from rollscope.checkpoints.card import EDITION
-from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.checkpoint import Checkpoint, baseline
 from rollscope.checkpoints.questions import BEST, READING, as_reading
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
@@ -31,6 +31,7 @@ from rollscope.workspace.orders import Settle
 
 # What RL Zoo's agents about reach, for the tasks to which Gymnasium gives no threshold.
 _WELL_TRAINED = {"Pendulum": -170.0, "Walker2d": 4000.0, "Humanoid": 6000.0, "Pong": 20.0}
+_SCRIPT_DID_MORE = f"If the environment is right, the script did more than its files show. {USE_OWN_CODE}"
 _CHOOSE_ON_CARD = (
     "The files leave open how the policy is played. Confirm a reading on its card (--set reading=best)."
 )
@@ -99,7 +100,7 @@ class Trials:
         """The trial that the checkpoint needs, or else the answers that its environment alone gives."""
         if not triable(card := replace(checkpoint).card):
             return {}
-        choose_env(card, checkpoint.hint, request.env, request.env_args)
+        env = choose_env(card, checkpoint.hint, request.env, request.env_args).spec
         on_cpu = replace(request, device="cpu")
         try:
             self._jobs.plan(replace(checkpoint), on_cpu)
@@ -109,7 +110,12 @@ class Trials:
             return {}
         readings = Readings(checkpoint, lambda one: self._jobs.plan(one, on_cpu))
         if not (likely := readings.likely()):
-            raise readings.refusal or refusal
+            refusal = readings.refusal or refusal
+            if card.needs or not all(one.likely for one in card.open_settings()):
+                raise refusal
+            # A fault of the request itself is raised here.
+            self._jobs.plan(baseline("baseline:random"), replace(on_cpu, env=env.id, env_args=env.args))
+            raise BadInput(f"{refusal} {_SCRIPT_DID_MORE}")
         asked = {one.key for one in card.settings if one.value is None}
         if (
             len(likely) == 1

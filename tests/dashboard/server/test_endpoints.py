@@ -95,7 +95,7 @@ def test_clients_are_apart_unless_they_hold_one_key(connect, archive):
 @pytest.mark.parametrize(
     ("env", "options", "message"),
     [
-        ("tabnanny:CartPole-v1", {}, "names a module"),
+        ("tabnanny:CartPole-v1", {}, "until tabnanny is imported"),
         ("Hopper-v5", {"env_args": {"xml_file": "other.xml"}}, "not allowed here"),
         ("PointGoal-v0", {"env_args": {"goal": "../easy"}}, "not allowed here"),
         ("CartPole-v1", {"episodes": 1001}, "at most 1,000 episodes"),

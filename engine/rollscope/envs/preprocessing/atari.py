@@ -119,6 +119,12 @@ def rllib_deepmind(
     return _rllib_stack(_grey_game(env, controls, _whole_number("dim", dim, 1, _MAX_SIDE)), framestack)
 
 
+def deepmind_atari(env: Env, task: Task, side: int, frames: int) -> Env:
+    """The preprocessing of Mnih et al. (2015), which most scripts copy and RLlib's follows."""
+    _require_screens(env, task, "DeepMind")
+    return rllib_deepmind(env, task, side, frames)
+
+
 def rllib_new_stack(
     env: Env,
     task: Task,
@@ -161,4 +167,6 @@ def supersuit(env: Env, task: Task, frame_stack: int = 4, color_reduction: str |
     return _Stack(frames, _whole_number("frame_stack", frame_stack, 1, _MAX_COUNT), zeros=True)
 
 
-STEPS = {step.__name__: step for step in (sb3_atari, rllib_deepmind, rllib_new_stack, supersuit)}
+STEPS = {
+    step.__name__: step for step in (sb3_atari, deepmind_atari, rllib_deepmind, rllib_new_stack, supersuit)
+}

@@ -31,7 +31,7 @@ _LOG_STD = re.compile(r"(log_?)?(std|sigma|stdev|var)", re.IGNORECASE)
 _SCALE = re.compile(r"(action_(scale|bound|lim(it)?|range)|max_action|act_limit)$")
 _BOOKKEEPING = re.compile(
     r"step|epoch|iter|episode|alpha|loss|reward|return|score|histor|epsilon|\b(rng|seed|lr|gamma|tau)\b|count"
-    r"|support|atoms|\bz\b|action_bias|entropy",
+    r"|support|atoms|\bz\b|action_(bias|high|low|max|min)|entropy",
     re.IGNORECASE,
 )
 _NORMALISER = re.compile(r"rms|scaler|normali[sz]|(obs|state)\w*[._]?(mean|norm|stat)", re.IGNORECASE)

@@ -46,6 +46,8 @@ class Outputs:
     """What makes those into logarithms of standard deviations, if they are something else."""
     meant_as: tuple[str, ...] = ()
     """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
+    stated: str | None = None
+    """The head that the file itself shows."""
     branches: tuple[int, ...] = ()
     """The sizes of several choices whose scores lie side by side."""
     atoms: int | None = None
@@ -137,7 +139,19 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     # Stronger actions than training's often help a policy, so a modest gain does not show that it had them.
     close = ["linear" if outputs.ending == "tanh" else "tanh_unscaled"]
     close += ["linear"] if "linear" in unlikely and outputs.log_std is None else []
-    name = questions.ask("head", HELP, choices, likely=likely, unlikely=unlikely, close=close)
+    default = outputs.stated if outputs.stated in choices else None
+    if default:
+        likely, unlikely = list(dict.fromkeys([default, *likely])), []
+    name = questions.ask(
+        "head",
+        HELP,
+        choices,
+        default=default,
+        origin="the file",
+        likely=likely,
+        unlikely=unlikely,
+        close=close,
+    )
     if name not in _OF_RETURNS:
         return Head(name, outputs) if name else None
     counts = [str(count) for count in _atom_counts(outputs)]

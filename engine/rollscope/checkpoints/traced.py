@@ -11,7 +11,7 @@ import numpy as np
 
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.format import Found, Inputs, Reading
-from rollscope.checkpoints.heads import Head, Outputs
+from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.numbered import COUNTED
 from rollscope.checkpoints.open_ends import Picture, ask_ends
 from rollscope.checkpoints.questions import Questions
@@ -116,14 +116,9 @@ def read_program(
             f"{file} has NaN values: training diverged before it was saved. Use an earlier checkpoint."
         )
     takes, first = _takes(program)
-    ends = ask_ends(takes, output.outputs, questions)
     ending = output.outputs.ending
     head = "argmax" if output.is_chosen or ending == "softmax" else "linear" if ending == "scaled" else head
-    asked = next(one for one in questions.settings if one.key == "head")
-    if head and asked.value is None and head in asked.choices:
-        likely = list(dict.fromkeys([head, *asked.likely]))
-        questions.ask("head", asked.help, asked.choices, default=head, origin="the file", likely=likely)
-        ends = replace(ends, head=Head(head, output.outputs))
+    ends = ask_ends(takes, replace(output.outputs, stated=head), questions)
 
     remembers = any(isinstance(stage, Memory) for stage in output.graph.stages)
     widths = [str(stage.outputs) for stage in walk(output.graph) if isinstance(stage, Dense)]

@@ -16,10 +16,10 @@ def with_settings(card: Card, settings: Settings) -> Card:
     return replace(
         card,
         env=env,
-        env_args=settings.env_args,
+        env_args={**card.env_args, **settings.env_args},
         # A format that has wrappers of its own, as for Atari, knows better how its network takes frames.
         preprocessing=card.preprocessing or wrapped.steps,
         needs=card.needs + wrapped.needs,
         warnings=card.warnings + wrapped.warnings,
-        cut=wrapped.cut,
+        cut=wrapped.cut or card.cut,
     )

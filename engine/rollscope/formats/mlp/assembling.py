@@ -11,7 +11,7 @@ import numpy as np
 from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.open_ends import Picture
 from rollscope.checkpoints.questions import Questions
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.formats.mlp.contents import Beside, Contents
 from rollscope.formats.mlp.joints import RECTIFIERS, ask_joints, operations_after
 from rollscope.formats.mlp.layers import Layer
@@ -78,7 +78,7 @@ def assemble(
         )
     )
     if fork < len(convolutions):
-        raise BadInput(f"{name} has outputs behind different convolutions. Export the policy to ONNX.")
+        raise BadInput(f"{name} has outputs behind different convolutions. {USE_OWN_CODE}")
     ends = [stages(path[fork:]) for path in network.paths]
     last: list[Stage] = ends[0] if len(ends) == 1 else [Parallel(ends)]
     outputs = _outputs(network, beside, contents.saved.entries, questions)
@@ -118,6 +118,7 @@ def _without_unused(network: Candidate, questions: Questions) -> Candidate:
         default=None if is_shown else "none",
         free=True,
         likely=[",".join(untrained), "none"] if is_shown else ["none"],
+        unlikely=square,
     )
     skipped = {name.strip() for name in (answer or "none").split(",")} - {"none"}
     if not skipped <= set(square):

@@ -31,7 +31,6 @@ class QTable(Format):
     name = "q_table"
     title = "Q-tables"
     upload = "the table, as .npy, .npz, a pickle, JSON or CSV, with q_table in its name"
-    extras = "statistics"
 
     def find(self, bundle: Bundle) -> list[Found]:
         files, problems = [], []

@@ -93,14 +93,14 @@ def _best_of(named: Reader, noise: int, proposal: Stages, *, is_greedy: bool = T
     count, critics = named.config.params["n_action_samples"], named.q_functions(1)
     if not 0 < count <= _MOST_SAMPLES:
         raise named.mismatch(f"it chooses among {count} actions")
-    critic = critics[0] if is_greedy else [Parallel(critics), MeanOfQuantiles(1)]
+    critic: Stages = critics[0] if is_greedy else [Parallel(critics), MeanOfQuantiles(1)]
     return Network(distribution=[BestOfSamples(count, noise, proposal, critic, is_greedy)])
 
 
 def _best_of_gaussian(named: Reader, sampled: Network, last: Stages, *, is_greedy: bool) -> Acting:
     size = named.config.actions
     moments = [*sampled.layers, Parallel([sampled.head, [*(sampled.deviation or ()), *SAC_LOG_STD]])]
-    proposal = [Parallel([moments, []], [_width(named), size]), Reparameterised(), *last]
+    proposal: Stages = [Parallel([moments, []], [_width(named), size]), Reparameterised(), *last]
     return Acting(_best_of(named, size, proposal, is_greedy=is_greedy), sampled)
 
 

@@ -33,7 +33,7 @@ class Config:
 
     def part(self, *names: str) -> tuple[str, Mapping[str, Any]]:
         """The type and the parameters of the first of these factories or scalers that it has."""
-        found = next(filter(None, map(self.params.get, names)), {"type": "none", "params": {}})
+        found: Any = next(filter(None, map(self.params.get, names)), {"type": "none", "params": {}})
         return found["type"], found["params"]
 
 
@@ -65,7 +65,7 @@ def is_params(file: File) -> bool:
 
 def read_saved(file: File, params: File | None) -> Saved:
     if not is_d3(file):
-        return Saved(_weights(read_pickle(file)), params and _config(read_json(params)))
+        return Saved(_weights(read_pickle(file)), _config(read_json(params)) if params else None)
     content = read_pickle(file)
     weights = _weights(unpickle(content["torch"], file))
     return Saved(weights, _config(json.loads(content["config"])), f"{content['version']:.20}")

@@ -52,6 +52,7 @@ def ask_mapping(named: Reader, kind: str, activation: Activation) -> ActionMappi
         unbounded = ask("unbounded", help, _ON_OFF, likely=_ON_OFF[:usual], unlikely=_ON_OFF[usual:]) != "off"
     if not actor and not unbounded:
         max_action = _ask_max_action(named)
+    method: str | None = "clip"
     if policy:
         state = policy.attributes
         has_space = state.get("action_space") is not None
@@ -66,7 +67,6 @@ def ask_mapping(named: Reader, kind: str, activation: Activation) -> ActionMappi
         ask("action_scaling", help, _ON_OFF, needed_for="scaled", likely=["on"], unlikely=["off"]) != "off"
     )
     methods = _METHODS if kind == "on-policy" else ("clip", "none")
-    method: str | None = "clip"
     if not is_soft and (kind == "on-policy" or not scaling):
         help = "How the policy brought its actions into [-1, 1]. Tianshou's default is clip."
         method = ask(

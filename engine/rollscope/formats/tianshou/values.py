@@ -33,8 +33,8 @@ def q_network(named: Reader, trunk: Trunk) -> tuple[str, list[Stage], int]:
     if rest or not actions or (value and outputs_of(value) != atoms):
         raise named.mismatch("it does not show how many of its outputs describe each action")
     if fractions is not None:
-        advantage = [*advantage, _mean_of_each(actions, atoms)]
-        value = value and [*value, _mean_of_each(1, atoms)]
+        advantage = _mean_of_quantiles(advantage, atoms)
+        value = value and _mean_of_quantiles(value, atoms)
     name = "Rainbow" if named.saved.names(r"\.sigma_W$") else "C51"
     name = name if support is not None else "DQN" if fractions is None else "QR-DQN"
     return name, [*layers, QValues(advantage, value, support)], actions
@@ -85,8 +85,12 @@ def _beside(named: Reader, name: str) -> np.ndarray | None:
     return named.take(keys[0]) if keys else None
 
 
-def _mean_of_each(actions: int, atoms: int) -> Dense:
-    return Dense(np.eye(actions).repeat(atoms, axis=1) / atoms)
+def _mean_of_quantiles(layers: Stages, quantiles: int) -> list[Stage]:
+    """A mean is linear, so it goes into the last layer."""
+    *rest, last = layers
+    assert isinstance(last, Dense) and last.bias is not None
+    weight = last.weight.reshape(-1, quantiles, last.inputs).mean(1)
+    return [*rest, Dense(weight, last.bias.reshape(-1, quantiles).mean(1))]
 
 
 def _dueling_activation(named: Reader, trunk: Trunk) -> Activation:

@@ -133,7 +133,11 @@ def test_rainbow(tmp_path):
 
 @pytest.mark.parametrize(
     ("head", "values"),
-    [("c51", lambda x: x.softmax(2) @ torch.linspace(-10, 10, 10)), ("quantiles", lambda x: x.mean(2))],
+    [
+        ("c51", lambda x: x.softmax(2) @ torch.linspace(-10, 10, 10)),
+        ("quantiles", lambda x: x.mean(2)),
+        ("quantile_rows", lambda x: x.view(-1, 10, 3).mean(1)),
+    ],
 )
 def test_distributions_of_returns(tmp_path, head, values):
     net = trained(nn.Sequential(L(5, 8), nn.ReLU(), L(8, 30)))

@@ -71,6 +71,8 @@ class Planted:
         ({"likely": {"a": 40}, "unlikely": {"b": 95}}, "tied", "a"),
         ({"likely": {"a": 3}, "unlikely": {"b": 95, "c": 50}}, "clear", "b"),
         ({"likely": {"a": 15, "b": 5}}, "weak", "a"),
+        ({"likely": {"a": 35, "b": 5}}, "clear", "a"),
+        ({"likely": {"a": 35, "b": 5, "c": 5}}, "weak", "a"),
         ({"likely": {"a": 0, "b": -20}}, "unskilled", "a"),
     ],
 )

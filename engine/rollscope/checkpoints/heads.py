@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium import Space
 
 from rollscope.checkpoints.questions import Questions
-from rollscope.envs.spaces import Layout
+from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.errors import BadInput
 from rollscope.policies.activations import TANH, Activation
 from rollscope.policies.backend import HOST
 from rollscope.policies.decoding import BetaMean, Levels, Logarithm, TwoChoices
 from rollscope.policies.distributions import SAC_LOG_STD, Categorical, Gaussian, bounds, from_first_action
-from rollscope.policies.layers import Affine, Clip, Dense, QValues
+from rollscope.policies.layers import Affine, Clip, Dense, MeanOfQuantiles, QValues
 from rollscope.policies.stages import NetworkState, Stage, Stages, build
 
 HELP = (
@@ -26,7 +26,7 @@ HELP = (
 _WHOLE = ("linear", "tanh", "tanh_unscaled", "rescale", "sigmoid")
 _HALVED = ("gaussian", "tanh_gaussian", "beta")
 _BINARY = ("threshold", "threshold_first")
-_OF_RETURNS = ("c51", "quantiles")
+_OF_RETURNS = ("c51", "quantiles", "quantile_rows")
 NAMES = ("argmax", *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
 _MOST_ACTIONS, _FEWEST_ATOMS = 18, 5
 
@@ -48,6 +48,8 @@ class Outputs:
     """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
     stated: str | None = None
     """The head that the file itself shows."""
+    is_often_unscaled: bool = False
+    """The network is of a widely copied script that leaves its squashed actions in [-1, 1]."""
     branches: tuple[int, ...] = ()
     """The sizes of several choices whose scores lie side by side."""
     atoms: int | None = None
@@ -100,11 +102,13 @@ class Head:
             logits = [
                 Dense(np.kron(np.eye(outputs.width // self.atoms), np.full(self.atoms, 1 / self.atoms)))
             ]
+        elif self.name == "quantile_rows":
+            logits = [MeanOfQuantiles(outputs.width // self.atoms)]
         choice = Categorical(outputs.branches, samples=self.name not in _OF_RETURNS)
         return [*logits, choice, *from_first_action(space)]
 
     def _continuous(self, space: Space[Any]) -> Stages:
-        name, outputs = self.name, self.outputs
+        name, outputs, clip = self.name, self.outputs, Clip(*bounds(space))
         stages: list[Stage] = []
         if name == "beta":
             stages.append(BetaMean())
@@ -119,10 +123,10 @@ class Head:
             stages.append(Affine(high - low, low))
         elif name in ("tanh", "tanh_gaussian", "rescale") and outputs.scale:
             stages.append(Affine(*outputs.scale))
-        elif name in ("tanh", "tanh_gaussian", "rescale"):
+        elif name in ("tanh", "tanh_gaussian", "rescale") and not is_unit_box(space):
             low, high = self._finite_bounds(space)
             stages.append(Affine((high - low) / 2, (high + low) / 2))
-        return [*stages, Clip(*bounds(space))]
+        return [*stages, clip]
 
     def _finite_bounds(self, space: Space[Any]) -> tuple[np.ndarray, np.ndarray]:
         low, high = bounds(space)
@@ -137,7 +141,7 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     likely = _likely(outputs, choices)
     unlikely = [name for name in choices if name not in (*likely, "sigmoid", "beta")]
     # Stronger actions than training's often help a policy, so a modest gain does not show that it had them.
-    close = ["linear" if outputs.ending == "tanh" else "tanh_unscaled"]
+    close = ["tanh_unscaled"] if outputs.is_often_unscaled else []
     close += ["linear"] if "linear" in unlikely and outputs.log_std is None else []
     default = outputs.stated if outputs.stated in choices else None
     if default:
@@ -171,7 +175,7 @@ def _atom_counts(outputs: Outputs) -> list[int]:
 def _choices(outputs: Outputs) -> list[str]:
     width, ending = outputs.width, outputs.ending
     if outputs.atoms:
-        return list(_OF_RETURNS)
+        return ["c51", "quantiles"]
     if outputs.branches:
         return ["argmax", "bins"]
     is_squashed = ending not in ("unknown", "linear")

@@ -27,7 +27,7 @@ _MOST_VARIED = 2
 # Readings that differ in less than this share of their actions are one policy.
 _ALIKE = 0.03
 # A reading that gets less of the way from random to solved may be the best of several wrong ones.
-_WEAK = 0.25
+_WEAK, _WEAK_AMONG_MANY, _MANY = 0.25, 0.5, 3
 # Where it is unknown what solves the task, the lead must be so many deviations of the random returns. On
 # pictures, a network that is shown them wrongly still does well above chance.
 _DEVIATIONS = {"small": 2.5, "other": 10.0}
@@ -157,6 +157,7 @@ def _verdict(race: Race, leader: Entrant, is_tied: bool, solved: float | None) -
     floor = race.random.mean()
     assert leader.reading
     spread = _DEVIATIONS[_kind(leader.reading)] * (_sample(race.random).deviation or 0)
-    if leader.mean() - floor < (spread if solved is None else _WEAK * (solved - floor)):
+    share = _WEAK_AMONG_MANY if sum(not one.rarity for one in race.distinct()) >= _MANY else _WEAK
+    if leader.mean() - floor < (spread if solved is None else share * (solved - floor)):
         return "weak"
     return "tied" if is_tied else "clear"

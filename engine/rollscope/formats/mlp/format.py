@@ -70,7 +70,9 @@ class OwnWeights(Format):
         built = assemble(contents, network, beside, file, questions)
         weights = _weights(built.network, contents) | dict(filter(None, [beside.spread]))
         require_finite(weights, file)
-        ends = ask_ends(built.takes, built.outputs, questions)
+        # The DDPG of Udacity's course saves under this name.
+        outputs = replace(built.outputs, is_often_unscaled=file.name.name.startswith("checkpoint_actor"))
+        ends = ask_ends(built.takes, outputs, questions)
         card = Card(
             contents.saved.framework,
             _kind(built),

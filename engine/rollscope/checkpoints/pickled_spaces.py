@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.records import Record
 
 
@@ -31,4 +31,4 @@ def rebuild_space(record: Any, name: object) -> Space[Any]:
             return spaces.Dict([(key, rebuild_space(part, name)) for key, part in state["spaces"].items()])
         case "Tuple":
             return spaces.Tuple([rebuild_space(part, name) for part in state["spaces"]])
-    raise BadInput(f"{name} uses a {kind} space, which is not supported. Export the policy to ONNX instead.")
+    raise BadInput(f"{name} uses a {kind} space, which is not supported. {USE_OWN_CODE}")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.records import Record
 from rollscope.policies.layers import Dense, LayerNorm, batch_norm
 from rollscope.policies.memory import GRU, LSTM
@@ -91,9 +91,7 @@ class WeightReader:
     refusal it is the cause alone, for a format that tries several readings and words its own.
     """
 
-    def __init__(
-        self, weights: Weights, refusal: str = "", way_out: str = "Export the policy to ONNX."
-    ) -> None:
+    def __init__(self, weights: Weights, refusal: str = "", way_out: str = USE_OWN_CODE) -> None:
         self.weights, self._refusal, self._way_out = weights, refusal, way_out
         self.taken: Weights = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.policies.backend import Backend, Layer, Tensor
 from rollscope.policies.stages import Forward
 
@@ -44,10 +44,7 @@ def activation_name(name: str) -> str:
     key = name.lower().replace("_", "")
     key = _ALIASES.get(key, key)
     if key not in _FUNCTIONS:
-        raise BadInput(
-            f"The activation {name} is not supported (known: {', '.join(NAMES)}). "
-            "Export the policy to ONNX instead."
-        )
+        raise BadInput(f"The activation {name} is not supported (known: {', '.join(NAMES)}). {USE_OWN_CODE}")
     return key
 
 

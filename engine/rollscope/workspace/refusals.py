@@ -34,9 +34,7 @@ _STATE_DICT = """\
         network = Network()
         network.load_state_dict(torch.load(path, map_location="cpu"))
         return network"""
-_FORMATS_OFFERS = re.compile(
-    rf" ?{re.escape(USE_OWN_CODE)}|(?<=\.) (Export the policy to ONNX|[A-Z][^.]*--trust)[^.]*\."
-)
+_FORMATS_OFFERS = re.compile(rf" ?{re.escape(USE_OWN_CODE)}|(?<=\.) [A-Z][^.]*--trust[^.]*\.")
 _HOW: dict[Arrival, str] = {
     "command": "add {}",
     "root": "start Rollscope again with {}",

@@ -19,7 +19,7 @@ from rollscope.checkpoints.state_dicts import read_entries, split_statistics
 from rollscope.checkpoints.weights import as_weights, count, list_shapes, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
-from rollscope.errors import BadInput, Notice
+from rollscope.errors import USE_OWN_CODE, BadInput, Notice
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.pickles import is_torch_file
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
@@ -155,11 +155,11 @@ def _refuse(file: File) -> None:
     if is_torch_file(file):
         raise BadInput(
             f"{file} is not the network of CleanRL's PPO, DQN, C51, SAC, TD3 or DDPG: it has "
-            f"{list_shapes(as_weights(read_entries(file)), 6) or 'no layers'}. Export the policy to ONNX."
+            f"{list_shapes(as_weights(read_entries(file)), 6) or 'no layers'}. {USE_OWN_CODE}"
         )
     # Flax writes MessagePack, in which this is the key "params".
     if b"\xa6params" in file.head(1 << 16):
-        raise BadInput(f"{file} comes from one of CleanRL's JAX scripts. Export the policy to ONNX.")
+        raise BadInput(f"{file} comes from one of CleanRL's JAX scripts. {USE_OWN_CODE}")
 
 
 def _normalisation(agent: Agent, questions: Questions) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.checkpoints.pickled_spaces import rebuild_space
-from rollscope.errors import BadInput
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files import limits
 from rollscope.files.arrays import parse_npy
 from rollscope.files.bundle import File
@@ -154,10 +154,7 @@ def space(saved: Any, file: File) -> Space[Any] | None:
             return spaces.Tuple([_part(part, file) for part in content["spaces"]])
         case "dict":
             return spaces.Dict([(key, _part(part, file)) for key, part in content["spaces"].items()])
-    raise BadInput(
-        f"{file} uses a {content.get('space')} space, which is not supported. "
-        "Export the policy to ONNX instead."
-    )
+    raise BadInput(f"{file} uses a {content.get('space')} space, which is not supported. {USE_OWN_CODE}")
 
 
 def _part(saved: Any, file: File) -> Space[Any]:

@@ -9,7 +9,7 @@ from rollscope.checkpoints.card import Card, Doubt, EnvHint, Workload
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout
-from rollscope.errors import BadInput, Notice
+from rollscope.errors import USE_OWN_CODE, BadInput, Notice
 from rollscope.files.bundle import Bundle
 from rollscope.formats.tdmpc2 import runs, tasks
 from rollscope.formats.tdmpc2.layouts import PRERELEASE, AgentWeights, read_model
@@ -19,7 +19,7 @@ from rollscope.policies.protocol import Policy, Setup
 _PLANNING = ("planner", "num_samples", "num_elites", "num_pi_trajs", "iterations", "horizon", "temperature")
 _PRERELEASE = Doubt(
     "The file predates TD-MPC2's first release, and its activations may differ from the release's.",
-    "Export the policy to ONNX from the code that trained it.",
+    USE_OWN_CODE,
 )
 
 

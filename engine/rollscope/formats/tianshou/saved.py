@@ -21,7 +21,15 @@ from rollscope.files.pickled_modules import modules_in, state_dict_of
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.records import Record
 
-_HINTS = ("preprocess.", "model.model.", "model_old.", "model.net.", "tianshou.utils.net")
+_HINTS = (
+    "preprocess.",
+    "model.model.",
+    "model_old.",
+    "model.net.",
+    "tianshou.policy",
+    "tianshou.algorithm",
+    "tianshou.utils.net",
+)
 # The first layer of a `Net`, of the Atari network or of `Recurrent`, behind the path of what holds it.
 _FIRST = re.compile(
     r"(?P<root>.*?)(?P<actor>preprocess\.)?(module\.)?(model\.model\.0|net\.0(\.0)?|fc1)\.weight"

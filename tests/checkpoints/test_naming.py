@@ -70,6 +70,8 @@ def test_a_name_skips_what_every_checkpoint_is_called():
         ("model_1e6.pt", 1_000_000),
         ("td3_2000_seed7.pt", 2000),
         ("a2c_Walker2d-v4.zip", None),
+        ("episode_500_reward_-1500.5.pt", 500),
+        ("actor_ep2000_score148.pt", 2000),
     ],
 )
 def test_the_step_in_a_name(name, step):

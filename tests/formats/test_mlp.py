@@ -171,9 +171,6 @@ def test_of_two_possible_policies_the_user_chooses(tmp_path):
     "make",
     [
         optimiser_state,
-        lambda: nn.Sequential(nn.Linear(5, 8), nn.PReLU(), nn.Linear(8, 2)).state_dict(),
-        lambda: state(attention=nn.MultiheadAttention(8, 2), head=mlp(8, 8, 2)),
-        lambda: state(conv=nn.Conv1d(1, 8, 3), head=mlp(8, 8, 2)),
         lambda: state(critic=mlp(7, 8, 1)),
         lambda: {"model": mlp(5, 8, 2).state_dict(), "obs_rms": {"histogram": [0.0] * 5}},
         lambda: {"observations": torch.zeros(9, 5), "rewards": torch.zeros(9)},
@@ -184,6 +181,12 @@ def test_of_two_possible_policies_the_user_chooses(tmp_path):
 )
 def test_what_is_no_network_of_known_layers_is_left_alone(tmp_path, make):
     assert FORMAT.find(gather([save(tmp_path, make())])) == []
+
+
+@pytest.mark.parametrize("layer", [nn.PReLU(), nn.MultiheadAttention(8, 2), nn.Conv1d(1, 8, 3)])
+def test_a_layer_of_another_kind_is_refused_by_its_name(tmp_path, layer):
+    with pytest.raises(BadInput, match=r"has odd\.\w*weight, of a kind of layer that is not read.*--policy"):
+        load([save(tmp_path, state(first=nn.Linear(5, 8), odd=layer, last=nn.Linear(8, 2)))])
 
 
 @pytest.mark.parametrize("extra", [{"shift": torch.zeros(5)}, {"model.gain": torch.ones(1)}])
@@ -205,7 +208,8 @@ def test_numbered_files_are_snapshots_and_a_critic_is_no_policy(tmp_path):
     nets = {step: mlp(5, 8, 2) for step in (900, 1000)}
     for step, net in nets.items():
         save(tmp_path, net.state_dict(), f"actor_step_{step}.pt")
-    save(tmp_path, mlp(7, 8, 1).state_dict(), "critic.pt")
+    for name in ("critic.pt", "q1.pt"):
+        save(tmp_path, mlp(7, 8, 1).state_dict(), name)
     checkpoint = load([tmp_path], LINEAR)
     np.testing.assert_allclose(actions(checkpoint), nets[1000](X), atol=1e-5)
     np.testing.assert_allclose(actions(checkpoint.answering({"checkpoint": "900"})), nets[900](X), atol=1e-5)

@@ -191,6 +191,30 @@ def test_a_sequential_s_numbers_place_its_norms(tmp_path):
     same(actions(read(tmp_path, trained(net), activation="elu", head="argmax"), THREE), net(X).argmax(1))
 
 
+def test_where_a_norm_s_place_is_in_doubt_it_is_asked(tmp_path):
+    net = trained(nn.Sequential(L(5, 8), nn.Dropout(), nn.LayerNorm(8), nn.ReLU(), L(8, 2)))
+    checkpoint = read(tmp_path, net, activation="relu", head="linear")
+    assert [one.key for one in checkpoint.card.open_settings()] == ["norm"]
+    same(actions(checkpoint.answering({"norm": "before"}), BOX), net(X).clamp(-2, 2))
+    net = trained(Net(fc1=L(5, 8), fc2=L(8, 8), bn1=nn.BatchNorm1d(8), fc3=L(8, 2)))
+    checkpoint = read(tmp_path, net, "other", activation="relu", head="linear")
+    assert [one.key for one in checkpoint.card.open_settings()] == ["norms_by"]
+    expected = net.fc3(F.relu(net.fc2(F.relu(net.bn1(net.fc1(X))))))
+    same(actions(checkpoint.answering({"norms_by": "number"}), BOX), expected.clamp(-2, 2))
+
+
+def test_plain_values_beside_the_weights_count_too(tmp_path):
+    net, moments = trained(L(5, 2)), {"mean": [3.0] * 5, "var": [9.0] * 5}
+    saved = {
+        "model": net.state_dict(),
+        "obs_rms": moments,
+        "args": {"use_state_norm": False, "max_action": 1.5},
+    }
+    same(actions(read(tmp_path, saved, head="tanh"), BOX), 1.5 * net(X).tanh())
+    saved = {"model": net.state_dict(), "obs_min": [0.0] * 5, "obs_max": [9.0] * 5}
+    assert "also holds obs_min, obs_max" in read(tmp_path, saved, "other", head="tanh").card.blockers[0]
+
+
 def test_layers_that_were_never_called(tmp_path):
     used = trained(Net(fc1=L(5, 32), fc3=L(32, 32), fc4=L(32, 3)))
     net = Net(

@@ -43,6 +43,9 @@ class Planted:
     def variations(self, reading):
         return list(map(self.reading, self.unlikely))
 
+    def siblings(self, reading):
+        return []
+
     def play(self, readings, seeds):
         names = [one.answers["key"] if one else "random" for one in readings]
         noises = [
@@ -161,6 +164,17 @@ def test_one_reading_serves_a_whole_sweep(inline, tmp_path):
     batch, _ = sweep_folder(inline, str(tmp_path / "run"), Request("CartPole-v1", episodes=2), BEST, None)
     runs = inline.results.runs(batch)
     assert [run.source.answers["reading"] for run in runs] == ["activation:relu+head:argmax"] * 3
+
+
+def test_a_sweep_does_not_lend_a_reading_to_another_network_of_the_same_size(inline, tmp_path):
+    other = balancer()
+    other[0].bias[:] = -3
+    other[0].weight /= 10
+    for name, net in {"first": balancer(), "second": other}.items():
+        save_torch(tmp_path / "runs" / f"{name}.pt", net.state_dict())
+    batch, _ = sweep_folder(inline, str(tmp_path / "runs"), Request("CartPole-v1", episodes=2), BEST, None)
+    readings = [run.source.answers["reading"] for run in inline.results.runs(batch)]
+    assert readings == ["activation:relu+head:argmax", "activation:tanh+head:argmax"]
 
 
 def test_a_typed_answer_overrules_the_trial_s(tmp_path):

@@ -9,6 +9,9 @@ from rollscope.errors import USE_OWN_CODE
 from rollscope.jobs.trial import Contender, Trial
 
 _SHOWN = 6
+# Of the lead over a random policy.
+_SMALL_GAP = 0.03
+_TOO_CLOSE = "A wrong reading can be ahead by this much."
 _CAUSES = "It may be barely trained, or need something that the files lack, such as observation statistics."
 
 
@@ -38,7 +41,10 @@ def verdict(trial: Trial) -> str:
                 "they cannot be told apart."
             )
         case "tied":
-            return f"The first {len(tied) + 1} readings act differently, but cannot be told apart."
+            gap = max(abs(best.returns.mean - one.returns.mean) for one in tied)
+            is_small = gap <= _SMALL_GAP * (best.returns.mean - trial.random.mean)
+            reason = "They score alike, so each gives about the same number." if is_small else _TOO_CLOSE
+            return f"The first {len(tied) + 1} readings act differently, but cannot be told apart. {reason}"
     return "The first reading wins."
 
 

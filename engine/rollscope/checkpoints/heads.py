@@ -142,7 +142,9 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     unlikely = [name for name in choices if name not in (*likely, "sigmoid", "beta")]
     # Stronger actions than training's often help a policy, so a modest gain does not show that it had them.
     close = ["tanh_unscaled"] if outputs.is_often_unscaled else []
-    close += ["linear"] if "linear" in unlikely and outputs.log_std is None else []
+    # Nor does it show a tanh after a network that is known to end without one.
+    is_open = "linear" in unlikely and outputs.log_std is None
+    close += ["linear"] if is_open or outputs.ending == "linear" else []
     default = outputs.stated if outputs.stated in choices else None
     if default:
         likely, unlikely = list(dict.fromkeys([default, *likely])), []
@@ -194,8 +196,8 @@ def _choices(outputs: Outputs) -> list[str]:
 def _likely(outputs: Outputs, choices: Sequence[str]) -> list[str]:
     """For each kind of actions that the outputs could be for, the usual heads."""
     if outputs.ending in ("unknown", "linear"):
-        is_of_ppo = isinstance(outputs.log_std, np.ndarray)
-        whole = ["linear", "tanh", "tanh_unscaled"] if is_of_ppo else ["tanh", "tanh_unscaled", "linear"]
+        is_unsquashed = isinstance(outputs.log_std, np.ndarray) or outputs.ending == "linear"
+        whole = ["linear", "tanh", "tanh_unscaled"] if is_unsquashed else ["tanh", "tanh_unscaled", "linear"]
     else:
         whole = ["linear"] if outputs.ending == "scaled" else ["rescale", "linear"]
     # With two outputs, one continuous action is far more often a mean and its deviation than two levels.

@@ -38,7 +38,9 @@ _SEED = re.compile(
     re.I,
 )
 _NOT_A_STEP = re.compile(
-    rf"{_NAMED_SEED}|(?<![a-z])(v\d+|td3|a[23]c|sb3|c51|d4pg|tdmpc2|walker2d)(?!\d)", re.I
+    rf"{_NAMED_SEED}|(?<![a-z])(v\d+|td3|a[23]c|sb3|c51|d4pg|tdmpc2|walker2d)(?!\d)"
+    r"|(?<![a-z])(rewards?|rew|returns?|score|loss|avg|mean)[-_=]*\d+(\.\d+)?(?![\d.]*[km])",
+    re.I,
 )
 _STEP = re.compile(r"(\d{1,15}(?:\.\d+)?)([kKM](?![a-zA-Z])|e\d(?![a-zA-Z\d]))|(\d{1,15})")
 
@@ -138,7 +140,7 @@ def suggest_method(name: str, env_id: str) -> str:
 
 
 def step_in(name: str) -> int | None:
-    """The last whole number in a name, but no version or seed. `50k`, `1.5M` and `1e6` are read too."""
+    """The last whole number in a name, but no version, seed or score. `50k`, `1.5M` and `1e6` count."""
     numbers = _STEP.findall(_NOT_A_STEP.sub("", _EXTENSION.sub("", name)))
     if not numbers:
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rollscope.checkpoints.format import Inputs
+from rollscope.checkpoints.format import Fit, Inputs
 from rollscope.checkpoints.settings.reading import says_normalised
 from rollscope.checkpoints.statistics.files import offer_within
 from rollscope.checkpoints.weights import named_values
@@ -40,4 +40,6 @@ def split_statistics(file: File, entries: dict[str, Any]) -> tuple[dict[str, Any
         for name, value in entries.items()
         if not any(f"{key}.".startswith(f"{name}.") for key in keys)
     }
-    return rest, Inputs(file, lambda statistics: "apply", required, within=within)
+    # Scripts often save their normaliser whether or not they used it.
+    fit: Fit = "inside" if not required and says_normalised(named_values(entries), on=False) else "apply"
+    return rest, Inputs(file, lambda statistics: fit, required, within=within)

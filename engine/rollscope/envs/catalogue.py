@@ -58,6 +58,8 @@ def match(name: str) -> Match:
             return own
         if found := family.match(name):
             return found
+    if variant := user_envs.registered_variant(name):
+        return Match(variant)
     raise BadInput(
         f"The environment {name!r} is unknown.{did_you_mean(name, [task.id for task in tasks()])} "
         "Choose a catalogued one with --env, or register your own in a --plugin. "

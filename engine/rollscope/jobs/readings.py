@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -61,9 +61,18 @@ class Readings:
             if setting.key not in self._checkpoint.answers and (
                 setting.key in reading.answers or not only_open
             ):
-                for value in (one for one in setting.unlikely if one != setting.value):
-                    answers = {**reading.answers, setting.key: value}
-                    yield from filter(self._is_on_the_task, islice(self._completed(answers, {}), 1))
+                yield from self._changed(reading, setting, setting.unlikely)
+
+    def siblings(self, reading: Reading) -> Iterator[Reading]:
+        """The readings with one answer changed to a likely one. Which those are depends on the others."""
+        for setting in self._checkpoint.answering(reading.answers).card.settings:
+            if setting.key in reading.answers and len(setting.likely) > 1:
+                yield from self._changed(reading, setting, setting.likely)
+
+    def _changed(self, reading: Reading, setting: Setting, values: Sequence[str]) -> Iterator[Reading]:
+        for value in (one for one in values if one != setting.value):
+            completed = self._completed({**reading.answers, setting.key: value}, {})
+            yield from filter(self._is_on_the_task, islice(completed, 1))
 
     def _completed(self, answers: dict[str, str], kept: dict[str, str]) -> Iterator[Reading]:
         """`kept` are the defaults that stay."""

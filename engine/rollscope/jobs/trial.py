@@ -76,6 +76,8 @@ def run_trial(
     usual = max(race.entrants, key=Entrant.mean)
     if solved is None or usual.mean() < solved:
         _enter_variations(race, readings, usual)
+    elif usual.reading:
+        race.enter([one for one in readings.variations(usual.reading) if one.close - usual.reading.close], 1)
 
     @cache
     def acts_alike(leader: Entrant, other: Entrant) -> bool:
@@ -137,6 +139,10 @@ def _enter_variations(race: Race, readings: Readings, usual: Entrant) -> None:
         vary([one for one in race.entrants if one.rarity and one.is_close_to(usual)], 2)
     elif race.lacks(usual, top) > WORTH_ASKING:
         vary([top], 2)
+    # Under another activation, other heads are the likely ones.
+    top = max(race.entrants, key=Entrant.mean)
+    if top.reading and top.rarity and race.lacks(usual, top) > WORTH_ASKING:
+        race.enter(list(readings.siblings(top.reading)), top.rarity)
 
 
 def _kind(reading: Reading) -> str:

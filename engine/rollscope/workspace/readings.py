@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollscope.analysis.readings import question_after
-from rollscope.checkpoints.card import EDITION
+from rollscope.checkpoints.card import EDITION, Card
 from rollscope.checkpoints.checkpoint import Checkpoint, baseline
+from rollscope.checkpoints.extras import STAGE
 from rollscope.checkpoints.questions import BEST, READING, as_reading
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
@@ -56,7 +57,7 @@ class Trials:
     def answers(self, checkpoint: Checkpoint, request: Request, may_play: bool = True) -> Mapping[str, str]:
         """What makes the checkpoint ready for the request, if a reading does. Raises if none is confirmed."""
         takes_best = checkpoint.answers.get(READING) == BEST
-        found = self.trial(checkpoint, request, may_play and (takes_best or not self.are_on_cards))
+        found = self.trial(checkpoint, request, may_play and self._starts_trial(checkpoint))
         if not isinstance(found, Trial):
             return found
         if self.are_on_cards and not takes_best:
@@ -66,33 +67,46 @@ class Trials:
         return {READING: as_reading(found.contenders[0].answers)}
 
     def for_sweep(self, subjects: Sequence[tuple[Checkpoint, Request]], earlier: Sequence[Run]) -> Settle:
-        """One reading serves all snapshots of a network, since the early ones cannot win a trial."""
+        """One reading serves all snapshots of a training run, since the early ones cannot win a trial."""
         outcomes: dict[object, Mapping[str, str] | BadInput] = {
-            (run.source.format, run.card.parameters): {READING: reading}
+            _series(run.source.hint, run.card): {READING: reading}
             for run in earlier
             if (reading := run.source.answers.get(READING, BEST)) != BEST
         }
 
-        def kind_of(checkpoint: Checkpoint) -> object:
-            return checkpoint.format, replace(checkpoint).card.parameters
+        def series_of(checkpoint: Checkpoint) -> object:
+            return _series(checkpoint.hint, replace(checkpoint).card)
 
         def settle(checkpoint: Checkpoint, request: Request) -> Mapping[str, str]:
             if not triable(replace(checkpoint).card):
                 return {}
-            if (kind := kind_of(checkpoint)) not in outcomes:
-                alike = [one for one in subjects if kind_of(one[0]) == kind]
-                # Training may have collapsed by its end.
-                for subject in alike[-1], alike[len(alike) // 2]:
-                    try:
-                        outcomes[kind] = self.answers(*subject)
-                        break
-                    except BadInput as error:
-                        outcomes.setdefault(kind, error)
-            if isinstance(outcome := outcomes[kind], BadInput):
+            if (series := series_of(checkpoint)) not in outcomes:
+                try:
+                    own = [one for one in subjects if series_of(one[0]) == series]
+                    outcomes[series] = self.answers(*self._most_telling(own))
+                except BadInput as error:
+                    outcomes[series] = error
+            if isinstance(outcome := outcomes[series], BadInput):
                 raise outcome
             return outcome
 
         return settle
+
+    def _most_telling(self, subjects: Sequence[tuple[Checkpoint, Request]]) -> tuple[Checkpoint, Request]:
+        """The best of the last, the middle and the first snapshot, since training may have collapsed."""
+        returns: dict[int, float] = {}
+        for index in dict.fromkeys([len(subjects) - 1, len(subjects) // 2, 0]):
+            checkpoint, request = subjects[index]
+            found = self.trial(checkpoint, request, self._starts_trial(checkpoint))
+            if not isinstance(found, Trial):
+                return subjects[index]
+            returns[index] = found.contenders[0].returns.mean
+            if found.solved is not None and returns[index] >= found.solved:
+                break
+        return subjects[max(returns, key=returns.__getitem__)]
+
+    def _starts_trial(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.answers.get(READING) == BEST or not self.are_on_cards
 
     def trial(
         self, checkpoint: Checkpoint, request: Request, may_play: bool = True
@@ -111,6 +125,11 @@ class Trials:
         readings = Readings(checkpoint, lambda one: self._jobs.plan(one, on_cpu))
         if not (likely := readings.likely()):
             refusal = readings.refusal or refusal
+            try:
+                # Whatever the head, the observations may not fit, and that names the tasks that do.
+                self._jobs.check_env(replace(card, settings=(), needs=()), env)
+            except BadInput as misfit:
+                refusal = misfit
             if card.needs or not all(one.likely for one in card.open_settings()):
                 raise refusal
             # A fault of the request itself is raised here.
@@ -157,3 +176,8 @@ class Trials:
             with replacing(kept) as partial:
                 partial.write_text(to_json(trial))
         return trial
+
+
+def _series(path: str, card: Card) -> object:
+    """Equal for networks of one size whose paths differ only in their numbers, or in `best` and the like."""
+    return card.parameters, re.sub(rf"\.[a-z]+$|{STAGE.pattern}|[\W\d_]", "", path.lower())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -73,7 +74,11 @@ def _trials(checkpoint: Checkpoint, name: str) -> dict[str, Checkpoint]:
 def _snapshots(whole: Order, checkpoint: Checkpoint, series: str) -> list[Order]:
     card = checkpoint.card
     if not card.snapshots:
-        step = card.step if card.step is not None else step_in(PurePosixPath(checkpoint.path).name)
+        path = PurePosixPath(checkpoint.path)
+        step = card.step if card.step is not None else step_in(path.name)
+        # A folder with a smaller number is more often a seed's.
+        if step is None and re.fullmatch(r"\d{3,15}", path.parent.name):
+            step = int(path.parent.name)
         return [replace(whole, step=step)]
     return [
         replace(

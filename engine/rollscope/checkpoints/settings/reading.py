@@ -192,12 +192,12 @@ def whole_number_in(config: Mapping[str, Any], key: str, file: File | None) -> i
     return int(float(value))
 
 
-def says_normalised(values: Mapping[str, Any]) -> bool:
-    """Whether one of the values, under a plain or a dotted name, switches observation normalisation on."""
+def says_normalised(values: Mapping[str, Any], on: bool = True) -> bool:
+    """Whether one of the values, under a plain or a dotted name, switches normalisation on, or else off."""
     return any(
         NORMALISING.fullmatch(str(key).rpartition(".")[2])
         and isinstance(value, bool | int | str)
-        and truth_of(value)
+        and truth_of(value) is on
         for key, value in values.items()
     )
 

@@ -93,6 +93,11 @@ def _from_old_gym(env_id: str) -> Task | None:
     return Task(env_id, NAME, make, spec.max_episode_steps, success=None)
 
 
+def registered_variant(name: str) -> Task | None:
+    """For an id that nothing else knows: the user may have registered a catalogued class under it."""
+    return _from_gymnasium(gym.registry[name]) if name in gym.registry else None
+
+
 class _Plugged(Family):
     def tasks(self) -> Sequence[Task]:
         foreign = [

@@ -12,6 +12,7 @@ import numpy as np
 from rollscope.checkpoints.format import Inputs
 from rollscope.checkpoints.state_dicts import split_statistics
 from rollscope.checkpoints.weights import Weights
+from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.layers import Layer, sort_tensors
@@ -29,6 +30,8 @@ from rollscope.formats.mlp.wiring import (
 _MOST_LAYERS = 128
 _LOG_STD = re.compile(r"(log_?)?(std|sigma|stdev|var)", re.IGNORECASE)
 _SCALE = re.compile(r"(action_(scale|bound|lim(it)?|range)|max_action|act_limit)$")
+_PLAIN_SCALE = re.compile(r"(max_action|act_limit|action_bound)$")
+_OF_OBSERVATIONS = re.compile(r"(obs|state|input)\w*_(min|max|scale|offset|shift)s?$")
 _BOOKKEEPING = re.compile(
     r"step|epoch|iter|episode|alpha|loss|reward|return|score|histor|epsilon|\b(rng|seed|lr|gamma|tau)\b|count"
     r"|support|atoms|\bz\b|action_(bias|high|low|max|min)|entropy",
@@ -40,6 +43,10 @@ _FRAMEWORKS = re.compile(
     r"mlp_extractor\.|q_net\.q_net\.|actor\.latent_pi|network_body\.|\._model\.\d|encoder\.net\.mlp\."
     r"|\b_dynamics\.|\bin_shift$|^is_continuous_control$"
 )
+
+
+class UnknownLayer(BadInput):
+    """The file holds a network, but one that cannot be played."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class Contents:
     inputs: Inputs
     candidates: list[Candidate]
     norms: Norms
+    """Placed by the order in which the script made them."""
+    numbered_norms: Norms
     loose: Weights
 
     def beside(self, network: Candidate) -> Beside:
@@ -123,15 +132,28 @@ def _contents(stamps: object, file: File, *shards: File) -> Contents | None:
         for key, value in entries.items()
     ):
         return None
-    layers, loose = sort_tensors(entries)
-    # A layer of another kind, such as attention or PReLU.
-    if any(re.search(r"weight(_\w+)?$", key) and not tags_of(key) & JUDGING for key in loose):
+    layers, loose = sort_tensors({key: _as_array(key, value) for key, value in entries.items()})
+    unread = [key for key in loose if re.search(r"weight(_\w+)?$", key) and not tags_of(key) & JUDGING]
+    if unread and any(layer.kind == "linear" for layer in layers):
+        raise UnknownLayer(
+            f"{file} has {unread[0]}, of a kind of layer that is not read, such as attention or PReLU. "
+            f"{USE_OWN_CODE}"
+        )
+    if unread:
         return None
     main = [layer for layer in layers if layer.kind != "norm"]
     ordered = in_working_order(main, saved.is_ordered) if 0 < len(main) <= _MOST_LAYERS else None
     paths = paths_through(ordered) if ordered else []
     found = candidates(paths)
-    return Contents(saved, inputs, found, place_norms(layers, paths), loose) if found else None
+    norms = (place_norms(layers, paths, by_number) for by_number in (False, True))
+    return Contents(saved, inputs, found, next(norms), next(norms), loose) if found else None
+
+
+def _as_array(key: str, value: Any) -> Any:
+    """Plain numbers count like tensors where their names say that they scale actions or observations."""
+    is_scale = isinstance(value, int | float) and _PLAIN_SCALE.search(key)
+    is_vector = isinstance(value, list | tuple) and all(isinstance(one, int | float) for one in value)
+    return np.array(value, float) if is_scale or (is_vector and _OF_OBSERVATIONS.search(key)) else value
 
 
 def _is_unread_normaliser(key: str, value: Any) -> bool:

@@ -20,9 +20,11 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.assembling import Assembled, assemble
-from rollscope.formats.mlp.contents import Contents, contents_of
+from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of
 from rollscope.formats.mlp.names import is_no_policy
 from rollscope.formats.mlp.wiring import Candidate
+
+_NORM_RULES = ("order", "number")
 
 
 class OwnWeights(Format):
@@ -34,6 +36,8 @@ class OwnWeights(Format):
         networks = [
             file for file in bundle if _holds_a_network(file, bundle) and not _is_part_of_a_zip(bundle, file)
         ]
+        for file in () if networks else bundle:
+            _refuse_unknown_layers(file, bundle)
         # A critic saved beside its actor is a network too.
         actors = [file for file in networks if not is_no_policy(_known_as(file.name).name)]
         return [
@@ -59,12 +63,19 @@ class OwnWeights(Format):
         if contents is None:
             raise BadInput(f"{file} holds no network of ordinary layers. {USE_OWN_CODE}")
         network = _ask_network(contents, questions)
+        if contents.numbered_norms != contents.norms:
+            help = (
+                "Whether a norm follows the layer that the script made before it, or the one of its number."
+            )
+            if questions.ask("norms_by", help, _NORM_RULES, likely=_NORM_RULES) == "number":
+                contents = replace(contents, norms=contents.numbered_norms)
         beside = contents.beside(network)
         if beside.unexplained:
             help = (
-                f"{file.name.name} also holds {', '.join(beside.unexplained[:4])}. If that changes the "
-                "actions, load the file with your own code (--policy FILE.py:NAME). Otherwise confirm that "
-                "it plays no part."
+                f"{file.name.name} also holds {', '.join(beside.unexplained[:4])}. If those are observation "
+                "statistics, save them as obs_mean and obs_std. If they change the actions in another way, "
+                "load the file with your own code (--policy FILE.py:NAME). Otherwise confirm that they "
+                "play no part."
             )
             questions.confirm("unused_weights", help, "ignore")
         built = assemble(contents, network, beside, file, questions)
@@ -165,6 +176,15 @@ def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
 def _known_as(path: PurePosixPath) -> PurePosixPath:
     """A SavedModel goes by its folder."""
     return path.parent.parent if path.match("*/variables/variables.index") else path
+
+
+def _refuse_unknown_layers(file: File, bundle: Bundle) -> None:
+    try:
+        contents_of(file, bundle)
+    except UnknownLayer:
+        raise
+    except BadInput:
+        return
 
 
 def _holds_a_network(file: File, bundle: Bundle) -> bool:

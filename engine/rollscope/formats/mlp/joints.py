@@ -39,10 +39,12 @@ def ask_joints(
         name = stated.get(first) or usual
         if first not in stated and (len(joints) > 1 or first.kind != "linear"):
             is_bare = _free_places(first, second, norms) == 0 and module_of(first.name) in spaced
-            name = _ask_after((first, second), usual, is_bare, questions)
+            name = _ask_after(
+                (first, second), usual, is_bare, _shows_its_activation(first, second, norms), questions
+            )
         stages[first] = [] if name == "identity" else [Activation(name)]
         if norm := norms.after.get(first):
-            is_first = not stages[first] or _comes_first(norm, first, questions)
+            is_first = not stages[first] or _comes_first(norm, (first, second), questions)
             stages[first] = [*norm.stages, *stages[first]] if is_first else [*stages[first], *norm.stages]
     return stages
 
@@ -77,7 +79,7 @@ def _known(value: Any) -> str | None:
 def _ask_activation(
     joints: Sequence[Joint], norms: Norms, entries: Mapping[str, Any], questions: Questions
 ) -> str:
-    shown = {activation_between(*joint) for joint in joints if _shows_its_activation(joint[0], norms)}
+    shown = {activation_between(*joint) for joint in joints if _shows_its_activation(*joint, norms)}
     likely, unlikely, close = ["relu", "tanh"], [*RECTIFIERS[1:6], "sigmoid", "identity"], []
     if "rectifier" in shown or joints[0][0].kind == "convolution":
         likely, unlikely = ["relu"], [*RECTIFIERS[1:5], "tanh"]
@@ -100,14 +102,16 @@ def _ask_activation(
     return activation_name(answer or "identity")
 
 
-def _shows_its_activation(layer: Layer, norms: Norms) -> bool:
-    """A batch norm takes the mean out, and with it the traces."""
-    return layer not in norms.after or "mean" not in norms.after[layer].weights
+def _shows_its_activation(layer: Layer, following: Layer, norms: Norms) -> bool:
+    """A norm after the activation would centre the next layer's inputs, as tanh does."""
+    return layer not in norms.after or (
+        activation_between(layer, following) == "rectifier" and "mean" not in norms.after[layer].weights
+    )
 
 
-def _ask_after(joint: Joint, usual: str, is_bare: bool, questions: Questions) -> str:
+def _ask_after(joint: Joint, usual: str, is_bare: bool, shows: bool, questions: Questions) -> str:
     first, second = joint
-    shown = activation_between(first, second)
+    shown = activation_between(first, second) if shows else "unknown"
     help = (
         f"What lies between {first.name} and {second.name}: the same activation as elsewhere, none, or "
         "another by its name."
@@ -142,21 +146,26 @@ def _ask_after(joint: Joint, usual: str, is_bare: bool, questions: Questions) ->
     )
 
 
-def _comes_first(norm: Layer, layer: Layer, questions: Questions) -> bool:
+def _comes_first(norm: Layer, joint: Joint, questions: Questions) -> bool:
     """Whether the norm precedes the activation."""
-    places = place_of(norm.name), place_of(layer.name)
-    if module_of(norm.name) == module_of(layer.name) and places[0] is not None and places[1] is not None:
-        return places[0] == places[1] + 1
+    start, end = (
+        place_of(one.name) if module_of(one.name) == module_of(norm.name) else None for one in joint
+    )
+    place = place_of(norm.name)
+    # With room on both sides, a dropout may stand before it, and the activation after.
+    if place is not None and start is not None and (place == start + 1 or place + 1 == end):
+        return place == start + 1
     means = norm.weights.get("mean")
     # A batch norm remembers the means of its inputs, and after a ReLU none is negative.
-    usual, other = ("after", "before") if means is not None and (means >= 0).all() else ("before", "after")
-    help = "Whether the normalising layers come before the activation, or after it."
-    key, default = ("norm", None) if means is None else (f"norm.{norm.name}", usual)
-    sides = ("before", "after")
-    answer = questions.ask(
-        key, help, sides, default=default, origin="its means", likely=[usual], unlikely=[other]
+    help, sides = (
+        "Whether the normalising layers come before the activation, or after it.",
+        ("before", "after"),
     )
-    return answer == "before"
+    if means is None:
+        return questions.ask("norm", help, sides, likely=sides) == "before"
+    usual, other = sides[::-1] if (means >= 0).all() else sides
+    key = f"norm.{norm.name}"
+    return questions.ask(key, help, sides, default=usual, origin="its means", unlikely=[other]) == "before"
 
 
 def _free_places(first: Layer, second: Layer, norms: Norms) -> int | None:

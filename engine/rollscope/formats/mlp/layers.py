@@ -18,6 +18,7 @@ from rollscope.policies.stages import Stages
 Kind = Literal["linear", "embedding", "convolution", "recurrent", "norm"]
 
 # A noisy layer acts by its means alone once training is over.
+_MEAN = {"mu", "mean", "u"}
 _NOISE = {"sigma", "std", "s", "rho", "eps", "epsilon", "noise", "noisy"}
 _PARTS = {"weight": {"weight", "w", "gamma"}, "bias": {"bias", "b", "beta"}}
 _NORM_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
@@ -68,8 +69,8 @@ def _layer(name: str, parts: Weights) -> tuple[Layer | None, set[str]]:
     used = {part for part in parts if part in _NORM_BUFFERS}
     for part, value in parts.items():
         words = set(words_of(part))
-        role = next((role for role, names in _PARTS.items() if words - {"mu", "mean"} <= names), None)
-        if role and role not in found and words - {"mu", "mean"} and value.dtype.kind == "f":
+        role = next((role for role, names in _PARTS.items() if words - _MEAN <= names), None)
+        if role and role not in found and words - _MEAN and value.dtype.kind == "f":
             found[role] = value
             used.add(part)
     weight, bias = found.get("weight"), found.get("bias")

@@ -62,4 +62,5 @@ def numbers_in(name: str) -> list[int]:
 def is_no_policy(file_name: str) -> bool:
     """For a critic or a target network in a file of its own, beside the policy's."""
     tags = tags_of(re.sub(r"(?i)[-_]v\d+", "", file_name))
-    return "copy" in tags or "critic" in tags or ("value" in tags and "policy" not in tags)
+    is_twin = bool(re.search(r"(?i)(?<![a-z])q(net)?_?[12](?!\d)", file_name))
+    return bool(tags & {"copy", "critic"}) or (("value" in tags or is_twin) and "policy" not in tags)

@@ -125,7 +125,11 @@ def _suits(first: Layer, second: Layer) -> bool:
 
 def candidates(paths: Sequence[Path]) -> list[Candidate]:
     """The likeliest first."""
-    acting = [path for path in paths if path[-1].kind == "linear" and not _only_judges(path)]
+    whole = [path for path in paths if path[-1].kind == "linear"]
+    # A critic with an output for each action is a Q-network, which acts where nothing else does.
+    acting = [path for path in whole if not _only_judges(path)] or [
+        one for one in whole if one[-1].outputs > 1
+    ]
     means = [path for path in acting if "spread" not in path[-1].tags]
     found = [_with_siblings(path, paths) for path in means]
     groups: dict[object, list[Path]] = {}
@@ -201,8 +205,8 @@ class Norms:
     unplaced: list[Layer]
 
 
-def place_norms(saved: Sequence[Layer], paths: Sequence[Path]) -> Norms:
-    """`saved` has all layers, as they were saved."""
+def place_norms(saved: Sequence[Layer], paths: Sequence[Path], by_number: bool) -> Norms:
+    """`saved` has all layers, as they were saved. `by_number` puts `bn1` after `fc1` wherever it was made."""
     norms = Norms({}, {}, [])
     hidden = list(dict.fromkeys(layer for path in paths for layer in path[:-1]))
     for index, norm in enumerate(saved):
@@ -214,7 +218,7 @@ def place_norms(saved: Sequence[Layer], paths: Sequence[Path]) -> Norms:
             follows, precedes = ahead[-1:], [] if ahead else around[:1]
         else:
             # Norms that are made one after the other follow their layers' numbers, and not their place.
-            is_among_layers = all(one.kind != "norm" for one in (*earlier, *later))
+            is_among_layers = not by_number and all(one.kind != "norm" for one in (*earlier, *later))
             follows = sorted(
                 (one for one in hidden if ("copy" in one.tags) == ("copy" in norm.tags)),
                 key=lambda one: (

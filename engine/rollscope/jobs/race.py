@@ -55,6 +55,7 @@ class Entrant:
 class Race:
     def __init__(self, player: Player, first_seed: int, episodes: int) -> None:
         self._player, self._first_seed, self.episodes = player, first_seed, episodes
+        self._first_episodes = episodes
         self.random, self.entrants = Entrant(None), list[Entrant]()
         """The likeliest first."""
         self.play([self.random])
@@ -95,7 +96,13 @@ class Race:
         best, *rarer = (max(tier, key=Entrant.mean) for tier in tiers if tier)
         for top in rarer if allows_upsets else ():
             best = top if top.beats(best) and self.lacks(best, top) > _FAILING else best
-        peers = [one for one in tiers[best.rarity] if not best.beats(one)]
+        # The first few episodes rule out only what is far behind.
+        is_early = self.episodes == self._first_episodes
+        peers = [
+            one
+            for one in tiers[best.rarity]
+            if not best.beats(one) or (is_early and self.lacks(one, best) < _FAR)
+        ]
         leader = next(one for one in peers if self.lacks(one, best) <= _FAILING)
         return leader, [
             one for one in playing if one is not leader and (one in peers or self._stays(one, best))

@@ -162,7 +162,7 @@ def _comes_first(norm: Layer, joint: Joint, questions: Questions) -> bool:
         ("before", "after"),
     )
     if means is None:
-        return questions.ask("norm", help, sides, likely=sides) == "before"
+        return questions.ask("norm", help, sides, likely=sides, close=["before"]) == "before"
     usual, other = sides[::-1] if (means >= 0).all() else sides
     key = f"norm.{norm.name}"
     return questions.ask(key, help, sides, default=usual, origin="its means", unlikely=[other]) == "before"

@@ -13,7 +13,9 @@ COMPILE_BOX2D := { echo "Compiling Box2D, which has no wheel for this Python." \
 run: .venv/run.stamp
 	$(BIN)/rollscope serve --open $(ARGS)
 
+## The tests start hundreds of processes, and each would compile the sources where Python keeps no bytecode.
 test: .venv/test.stamp
+	$(BIN)/python -m compileall -q engine dashboard
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 ## Builds the wheel, installs it in a clean environment outside the checkout, and runs the examples from there.

@@ -62,7 +62,7 @@ def test_one_run_can_be_taken_out_of_a_ticked_batch(page):
     open_tab(page, "Evaluate")
     expect(shown(page, ".planned")).to_contain_text("gp-pendulum")
     for baseline in ("random", "zero"):
-        page.get_by_label(baseline).check()
+        page.get_by_role("checkbox", name=baseline).check()
     expect(shown(page, ".planned").last).to_contain_text("baseline:zero")
     press(page, "Run")
     finished(page)

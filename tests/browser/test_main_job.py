@@ -131,10 +131,10 @@ def test_crossed_environments_with_a_baseline(page):
     expect(shown(page, ".planned")).to_contain_text("cartpole-weak")
     for env in ("CartPole-v1", "Acrobot-v1"):
         add_environment(page, env)
-    page.get_by_label("random").check()
+    page.get_by_role("checkbox", name="random").check()
     expect(shown(page, ".planned")).to_have_count(3)
     page.reload()
-    expect(page.get_by_label("random")).to_be_checked()
+    expect(page.get_by_role("checkbox", name="random")).to_be_checked()
     expect(shown(page, ".planned").last).to_contain_text("baseline:random")
     expect(shown(page, ".note.bad")).to_contain_text("Acrobot-v1 gives Box(6)")
     press(page, "Run")

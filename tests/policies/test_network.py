@@ -117,7 +117,7 @@ def test_masks_equal_sb3_contribs(space):
 )
 def test_what_the_reader_cannot_account_for_is_refused(module, cause):
     named = reader(net=module)
-    with pytest.raises(BadInput, match=f"^x.pt is not an actor: .*{cause}.*Export"):
+    with pytest.raises(BadInput, match=f"^x.pt is not an actor: .*{cause}.*--policy"):
         named.recurrent("net") or named.sequential("net", [RELU])
         named.finish()
 

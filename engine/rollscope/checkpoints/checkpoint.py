@@ -169,17 +169,23 @@ def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
     """Every checkpoint in the bundle, with the formats `first` ahead. Raises if it holds nothing of use."""
     claims: list[tuple[Format, Found]] = []
     problems: list[str] = []
-    remaining = bundle
+    remaining = offered = bundle
     for format in (*first, *formats()):
         try:
             with reading(_label(bundle)):
-                found = format.find(remaining)
+                found = format.find(offered)
         except BadInput as error:
             problems.append(str(error))
             continue
         claims += [(format, one) for one in found]
         claimed = {file for one in found for file in one.files}
         remaining = remaining.only(file for file in remaining if file not in claimed)
+        owned = {one.path for one in found if format.owns_its_folders}
+        offered = offered.only(
+            file
+            for file in offered
+            if file not in claimed and (not owned or owned.isdisjoint(file.name.parents))
+        )
     bundles = share_out(bundle, claims) if claims else []
     exports = [one.path for _, one in claims] if any(format.extras == "all" for format, _ in claims) else []
     originals = dict(pair for format in formats() for pair in format.originals(bundle, exports).items())

@@ -83,6 +83,9 @@ class Format(ABC):
     With "own" none is, and `read` gets them among its files.
     """
 
+    owns_its_folders = False
+    """Nothing else in a checkpoint's folder, such as an exported copy, is offered to later formats."""
+
     @abstractmethod
     def find(self, bundle: Bundle) -> list[Found]:
         """The checkpoints of this format, recognised by content where possible.

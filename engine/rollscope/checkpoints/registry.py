@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from importlib import import_module
 
 from rollscope.checkpoints.format import Format
@@ -23,14 +24,19 @@ def register_format(format: Format) -> None:
 
 
 def formats() -> list[Format]:
-    built_in = [import_module(f"rollscope.formats.{module}").FORMAT for module in _BUILT_IN]
-    return [*_registered.values(), *built_in]
+    return list(_imported())
+
+
+def _imported() -> Iterator[Format]:
+    """One at a time, so that a worker imports no more than it plays."""
+    yield from _registered.values()
+    yield from (import_module(f"rollscope.formats.{module}").FORMAT for module in _BUILT_IN)
 
 
 def format_named(name: str) -> Format:
     if needs_code(name):
         return import_module("rollscope.formats.own_code").format_named(name)
-    for format in formats():
+    for format in _imported():
         if format.name == name:
             return format
     raise BadInput(f"The format {name!r} comes from a plugin that is not loaded. Start with its --plugin.")

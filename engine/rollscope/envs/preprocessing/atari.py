@@ -119,7 +119,7 @@ def rllib_deepmind(
     return _rllib_stack(_grey_game(env, controls, _whole_number("dim", dim, 1, _MAX_SIDE)), framestack)
 
 
-def deepmind_atari(env: Env, task: Task, side: int, frames: int) -> Env:
+def deepmind_atari(env: Env, task: Task, side: int = 84, frames: int = 4) -> Env:
     """The preprocessing of Mnih et al. (2015), which most scripts copy and RLlib's follows."""
     _require_screens(env, task, "DeepMind")
     return rllib_deepmind(env, task, side, frames)

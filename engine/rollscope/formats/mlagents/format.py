@@ -34,6 +34,7 @@ class MLAgents(Format):
     title = "Unity ML-Agents"
     upload = "the results folder, or its .onnx, .pt or frozen_graph_def.pb file"
     extras = "statistics"
+    owns_its_folders = True
 
     def find(self, bundle: Bundle) -> list[Found]:
         return results.find_runs(bundle)

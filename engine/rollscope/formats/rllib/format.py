@@ -34,6 +34,7 @@ class RLlib(Format):
     title = FRAMEWORK
     upload = "a Tune experiment or trial folder, or a checkpoint folder with the trial's params.pkl"
     extras = "statistics"
+    owns_its_folders = True
 
     def find(self, bundle: Bundle) -> list[Found]:
         trials = trials_in(bundle)

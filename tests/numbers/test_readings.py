@@ -68,7 +68,9 @@ class Planted:
         ({"likely": {"a": 90, "b": 90}}, "tied", "a"),
         ({"likely": {"a": 90, "b": 90}, "alike": "b"}, "clear", "a"),
         ({"likely": {"a": 90, "b": 80}, "close": "b"}, "tied", "a"),
-        ({"likely": {"a": 90, "b": 50}, "close": "b"}, "clear", "a"),
+        ({"likely": {"a": 90, "b": 60}, "close": "b"}, "tied", "a"),
+        ({"likely": {"a": 110, "b": 75}, "close": "b"}, "clear", "a"),
+        ({"likely": {"a": 90, "b": 30}, "close": "b"}, "clear", "a"),
         ({"likely": {"a": 80}, "unlikely": {"b": 95}}, "clear", "a"),
         ({"likely": {"a": 80}, "unlikely": {"b": 95}, "close": "b"}, "tied", "a"),
         ({"likely": {"a": 40}, "unlikely": {"b": 95}}, "tied", "a"),
@@ -136,6 +138,13 @@ def test_what_the_environment_settles_is_not_asked(inline, tmp_path):
         inline, save_torch(tmp_path / "q.pt", balancer().state_dict()), answers={"activation": "relu"}
     )
     assert (result.summary.mean_return, result.warnings) == (500, ())
+
+
+def test_a_pickled_class_is_played_only_once_it_is_confirmed(inline, tmp_path):
+    file = save_torch(tmp_path / "model.pt", nn.ModuleDict({"body": balancer()}))
+    with pytest.raises(BadInput, match="The first reading wins"):
+        play(inline, file)
+    assert score(inline, file, answers=BEST) == 500
 
 
 def test_a_network_that_no_reading_fits_is_refused_with_its_spaces(inline, tmp_path):

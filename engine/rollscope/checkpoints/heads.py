@@ -48,8 +48,8 @@ class Outputs:
     """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
     stated: str | None = None
     """The head that the file itself shows."""
-    is_often_unscaled: bool = False
-    """The network is of a widely copied script that leaves its squashed actions in [-1, 1]."""
+    close: tuple[str, ...] = ()
+    """Heads that are so common for such a network that a trial should be slow to rule them out."""
     branches: tuple[int, ...] = ()
     """The sizes of several choices whose scores lie side by side."""
     atoms: int | None = None
@@ -140,11 +140,10 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     choices = _choices(outputs)
     likely = _likely(outputs, choices)
     unlikely = [name for name in choices if name not in (*likely, "sigmoid", "beta")]
-    # Stronger actions than training's often help a policy, so a modest gain does not show that it had them.
-    close = ["tanh_unscaled"] if outputs.is_often_unscaled else []
-    # Nor does it show a tanh after a network that is known to end without one.
-    is_open = "linear" in unlikely and outputs.log_std is None
-    close += ["linear"] if is_open or outputs.ending == "linear" else []
+    # A half-trained policy often gains from a tanh or a scale that it never had, so what is known of a
+    # network's ending counts for more than a modest gain.
+    is_unplayed = "linear" in unlikely and outputs.log_std is None
+    close = [*outputs.close, *["linear"] * (is_unplayed or outputs.ending in ("linear", "tanh"))]
     default = outputs.stated if outputs.stated in choices else None
     if default:
         likely, unlikely = list(dict.fromkeys([default, *likely])), []

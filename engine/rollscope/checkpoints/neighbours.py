@@ -29,7 +29,9 @@ _FOLDER_OF_WEIGHTS = re.compile(
     r"(saved_|best_|final_)?(models?|checkpoints?|ckpts?|weights|exported|exports?|onnx|policy|policies|best)",
     re.I,
 )
-_FOLDER_OF_EXTRAS = re.compile(r"stats|statistics|norm|normali[sz]\w+|vec_?norm\w*|\.hydra", re.IGNORECASE)
+_FOLDER_OF_EXTRAS = re.compile(
+    r"envs?|stats|statistics|norm|normali[sz]\w+|vec_?norm\w*|\.hydra", re.IGNORECASE
+)
 
 
 def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:

@@ -16,8 +16,9 @@ _CONFIDENCE = 0.99
 # These are shares of the better reading's lead over the random policy. A half-trained policy can gain much
 # from a wrong reading, so an unlikely one wins only where the likely ones fail, and else raises a question.
 _FAILING, WORTH_ASKING = 0.85, 0.3
-# A close reading is in question from the first of these gaps, or until the second.
-_NEGLIGIBLE, _FAR = 0.03, 0.2
+# A close reading is in question from the first of these gaps on. It is behind one that solves the task from
+# the second, and behind any from the third. The first few episodes rule out only what is behind.
+_NEGLIGIBLE, _BEHIND, _FAR = 0.03, 0.2, 0.5
 
 
 class Player(Protocol):
@@ -53,9 +54,9 @@ class Entrant:
 
 
 class Race:
-    def __init__(self, player: Player, first_seed: int, episodes: int) -> None:
+    def __init__(self, player: Player, first_seed: int, episodes: int, solved: float | None) -> None:
         self._player, self._first_seed, self.episodes = player, first_seed, episodes
-        self._first_episodes = episodes
+        self._first_episodes, self._solved = episodes, solved
         self.random, self.entrants = Entrant(None), list[Entrant]()
         """The likeliest first."""
         self.play([self.random])
@@ -69,7 +70,7 @@ class Race:
                 self.entrants = [one for one in self.entrants if one is not entrant]
             else:
                 entrant.returns += tried.returns
-                entrant.steps, entrant.digest = entrant.steps + tried.steps, entrant.digest + tried.digest
+                entrant.steps, entrant.digest = entrant.steps + tried.steps, entrant.digest or tried.digest
 
     def enter(self, readings: Sequence[Reading], rarity: int) -> None:
         known = {frozenset(one.reading.answers.items()) for one in self.entrants if one.reading}
@@ -79,7 +80,7 @@ class Race:
             self.play(new)
 
     def distinct(self) -> list[Entrant]:
-        """Of readings that played the very same episodes, the likeliest stands for all."""
+        """Of readings that began with the very same episodes, the likeliest stands for all."""
         first: dict[str, Entrant] = {}
         return [one for one in self.entrants if first.setdefault(one.digest, one) is one]
 
@@ -96,12 +97,11 @@ class Race:
         best, *rarer = (max(tier, key=Entrant.mean) for tier in tiers if tier)
         for top in rarer if allows_upsets else ():
             best = top if top.beats(best) and self.lacks(best, top) > _FAILING else best
-        # The first few episodes rule out only what is far behind.
         is_early = self.episodes == self._first_episodes
         peers = [
             one
             for one in tiers[best.rarity]
-            if not best.beats(one) or (is_early and self.lacks(one, best) < _FAR)
+            if not best.beats(one) or (is_early and self.lacks(one, best) < _BEHIND)
         ]
         leader = next(one for one in peers if self.lacks(one, best) <= _FAILING)
         return leader, [
@@ -110,6 +110,7 @@ class Race:
 
     def _stays(self, one: Entrant, best: Entrant) -> bool:
         if one.rarity <= best.rarity:
-            is_near = _NEGLIGIBLE < self.lacks(one, best) < _FAR
+            solves = self._solved is not None and best.mean() >= self._solved
+            is_near = _NEGLIGIBLE < self.lacks(one, best) < (_BEHIND if solves else _FAR)
             return one.rarity == best.rarity and one.is_close_to(best) and is_near
         return self.lacks(best, one) > (_NEGLIGIBLE if one.is_close_to(best) else WORTH_ASKING)

@@ -27,7 +27,7 @@ _MOST_VARIED = 2
 # Readings that differ in less than this share of their actions are one policy.
 _ALIKE = 0.03
 # A reading that gets less of the way from random to solved may be the best of several wrong ones.
-_WEAK, _WEAK_AMONG_MANY, _MANY = 0.25, 0.5, 3
+_WEAK, _WEAK_AMONG_MANY, _MANY, _WEAK_UNDER_DOUBT = 0.25, 0.5, 3, 0.75
 # Where it is unknown what solves the task, the lead must be so many deviations of the random returns. On
 # pictures, a network that is shown them wrongly still does well above chance.
 _DEVIATIONS = {"small": 2.5, "other": 10.0}
@@ -69,7 +69,7 @@ def run_trial(
     model = likely[0].run
     rounds, budget = _ROUNDS[_kind(likely[0])]
     report(f"The files leave open how the policy is played. Trying its readings on {model.spec.env.id}.")
-    race = Race(player, first_seed, rounds[0])
+    race = Race(player, first_seed, rounds[0], solved)
     race.enter(likely, rarity=0)
     if not race.entrants:
         return None
@@ -164,6 +164,7 @@ def _verdict(race: Race, leader: Entrant, is_tied: bool, solved: float | None) -
     assert leader.reading
     spread = _DEVIATIONS[_kind(leader.reading)] * (_sample(race.random).deviation or 0)
     share = _WEAK_AMONG_MANY if sum(not one.rarity for one in race.distinct()) >= _MANY else _WEAK
+    share = _WEAK_UNDER_DOUBT if any(one.serious for one in leader.reading.run.card.doubts) else share
     if leader.mean() - floor < (spread if solved is None else share * (solved - floor)):
         return "weak"
     return "tied" if is_tied else "clear"

@@ -17,6 +17,7 @@ from rollscope.checkpoints.extras import STAGE
 from rollscope.checkpoints.questions import BEST, READING, as_reading
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
+from rollscope.envs.spec import EnvSpec
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.exports.target import replacing
 from rollscope.jobs.choosing import choose_env
@@ -124,27 +125,26 @@ class Trials:
             return {}
         readings = Readings(checkpoint, lambda one: self._jobs.plan(one, on_cpu))
         if not (likely := readings.likely()):
-            refusal = readings.refusal or refusal
-            try:
-                # Whatever the head, the observations may not fit, and that names the tasks that do.
-                self._jobs.check_env(replace(card, settings=(), needs=()), env)
-            except BadInput as misfit:
-                refusal = misfit
-            if card.needs or not all(one.likely for one in card.open_settings()):
-                raise refusal
-            # A fault of the request itself is raised here.
-            self._jobs.plan(baseline("baseline:random"), replace(on_cpu, env=env.id, env_args=env.args))
-            raise BadInput(f"{refusal} {_SCRIPT_DID_MORE}")
+            raise self._without_reading(card, env, on_cpu, readings.refusal or refusal)
         asked = {one.key for one in card.settings if one.value is None}
-        if (
-            len(likely) == 1
-            and likely[0].answers.keys() <= asked
-            and not any(readings.variations(likely[0], True))
-        ):
+        is_only_one = len(likely) == 1 and not any(readings.variations(likely[0], only_open=True))
+        if is_only_one and likely[0].answers.keys() <= asked and not any(one.serious for one in card.doubts):
             return likely[0].answers
         # A second request for the same trial waits for the first, and finds its result.
         with self._playing if may_play else nullcontext():
             return self._played(checkpoint, readings, likely, may_play)
+
+    def _without_reading(self, card: Card, env: EnvSpec, request: Request, refusal: BadInput) -> BadInput:
+        """`refusal` is that of the likeliest reading."""
+        # A fault of the request itself is raised here.
+        self._jobs.plan(baseline("baseline:random"), replace(request, env=env.id, env_args=env.args))
+        try:
+            # Whatever the head, the observations may not fit, and that names the tasks that do.
+            self._jobs.check_env(replace(card, settings=(), needs=()), env)
+        except BadInput as misfit:
+            return BadInput(f"{misfit} {_SCRIPT_DID_MORE}")
+        has_other_blockers = card.needs or not all(one.likely for one in card.open_settings())
+        return refusal if has_other_blockers else BadInput(f"{refusal} {_SCRIPT_DID_MORE}")
 
     def _played(
         self, checkpoint: Checkpoint, readings: Readings, likely: Sequence[Reading], may_play: bool

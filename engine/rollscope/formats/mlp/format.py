@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.numbered import COUNTED
 from rollscope.checkpoints.open_ends import Picture, ask_ends
@@ -24,6 +24,11 @@ from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of
 from rollscope.formats.mlp.names import is_no_policy
 from rollscope.formats.mlp.wiring import Candidate
 
+_FORWARD_UNKNOWN = Doubt(
+    "The file names a class whose forward pass is not in it, and that may do more than call its layers.",
+    "Let torch load it with that class (--trust).",
+    serious=True,
+)
 _NORM_RULES = ("order", "number")
 
 
@@ -81,8 +86,7 @@ class OwnWeights(Format):
         built = assemble(contents, network, beside, file, questions)
         weights = _weights(built.network, contents) | dict(filter(None, [beside.spread]))
         require_finite(weights, file)
-        # The DDPG of Udacity's course saves under this name.
-        outputs = replace(built.outputs, is_often_unscaled=file.name.name.startswith("checkpoint_actor"))
+        outputs = replace(built.outputs, close=_usual_heads(built, file))
         ends = ask_ends(built.takes, outputs, questions)
         card = Card(
             contents.saved.framework,
@@ -93,12 +97,21 @@ class OwnWeights(Format):
             normalisation="none in the file",
             details=(("Layers", _layers(built, contents)),),
             snapshots=snapshots,
+            doubts=(_FORWARD_UNKNOWN,) if contents.saved.is_of_a_class else (),
         )
         return Reading(
             ends.describe(card, bundle.full_path(file)),
             lambda setup: ends.policy(built.shared, setup, built.last, built.deviation),
             replace(contents.inputs, is_latest=COUNTED.is_latest(file, saved)),
         )
+
+
+def _usual_heads(built: Assembled, file: File) -> tuple[str, ...]:
+    # The widely copied DDPG of Udacity's course saves under this name, and leaves its actions in [-1, 1].
+    unscaled = ["tanh_unscaled"] * file.name.name.startswith("checkpoint_actor")
+    # Nearly all networks without a deviation end in a tanh.
+    squashed = ["tanh"] * (built.outputs.log_std is None and len(built.network.paths[0]) > 1)
+    return (*unscaled, *squashed)
 
 
 def _ask_network(contents: Contents, questions: Questions) -> Candidate:

@@ -46,6 +46,11 @@ class Saved:
     is_ordered: bool = True
     """Whether the entries are in the order in which the script made them."""
 
+    @property
+    def is_of_a_class(self) -> bool:
+        """Whether modules were pickled whole. Each then says whether it was training."""
+        return any(key.endswith(".training") for key in self.entries)
+
 
 def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
     """Without optimisers and replay buffers. Empty for a file that holds no layers.

@@ -106,7 +106,7 @@ def _ask_bounds(span: Span | None, port: Port, questions: Questions) -> str:
         return questions.ask("bounds", help, choices, needed_for="continuous", likely=choices[:2]) or "clip"
     if is_between(span, -1, 1):
         asked = questions.ask(
-            "bounds", help, choices, needed_for="scaled", likely=["rescale"], unlikely=["clip"]
+            "bounds", help, choices, needed_for="scaled", likely=["rescale", "clip"], close=["clip"]
         )
         return asked or "clip"
     return questions.choose("bounds", help, choices, "clip", "the scaling in the graph")

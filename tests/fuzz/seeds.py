@@ -22,6 +22,7 @@ from rollscope.workspace.exporting import export
 from rollscope.workspace.workspace import Workspace
 from tests.conftest import FIXTURES
 from tests.files.test_any_bytes import samples, written
+from tests.formats import test_own_networks as own
 from tests.formats import test_q_table, test_torchscript
 from tests.fuzz.mutations import ARRAYS, unzipped, zipped
 from tests.working import start
@@ -211,7 +212,7 @@ def other_formats():
         for [data] in map(dict.values, each(DATA, "tdmpc2/*.pt"))
     ]
     tdmpc2 += each(FIXTURES, "tdmpc2/*/final.pt")
-    others = [*tdmpc2, *each(FIXTURES, "dapg/*") * 3, *_cleanrl(), *_mlps(), *_onnx()]
+    others = [*tdmpc2, *each(FIXTURES, "dapg/*") * 3, *_cleanrl(), *_onnx()]
     return [*others * 3, *mlagents]
 
 
@@ -236,12 +237,24 @@ def _cleanrl():
     return [{f"Task-v0__{name}__1__17/{name}.cleanrl_model": _saved(one)} for name, one in saved.items()]
 
 
-def _mlps():
+def own_weights():
     network = _network(4, 8, 2)
     heads = nn.ModuleDict({"fc1": nn.Linear(4, 8), "mean": nn.Linear(8, 2), "log_std": nn.Linear(8, 2)})
+    rainbow = {"fc": nn.Linear(4, 8), "value": own.Noisy(8, 5), "adv": own.Noisy(8, 10)}
+    norms = {
+        "fc1": nn.Linear(4, 8),
+        "bn1": nn.BatchNorm1d(8),
+        "rnn": nn.GRUCell(8, 3),
+        "fc2": nn.Linear(3, 2),
+    }
+    pictures = nn.Sequential(nn.Conv2d(4, 1, 8, 4), nn.ReLU(), nn.Flatten(), nn.Linear(400, 2))
     return [
         {"dqn-CartPole-v1.pt": _saved(network.state_dict())},
-        {"whole.pt": _saved(network)},
+        {"whole.pt": _saved(nn.ModuleDict({"body": network, "act": nn.ReLU()}))},
+        {"rainbow.pt": _saved(own.trained(own.Net(**rainbow)).state_dict())},
+        {"pong.pt": _saved(pictures.state_dict())},
+        {"norms.pt": _saved(own.trained(own.Net(**norms)).state_dict())},
+        {"weights.pkl": pickle.dumps({"W1": np.ones((4, 3)), "b1": np.ones(3)})},
         {"agent.pt": _saved({"actor": heads.state_dict(), "critic": network.state_dict(), "step": 3})},
         {"actor.safetensors": safetensors.torch.save(network.state_dict())},
     ]
@@ -269,6 +282,19 @@ def _onnx():
                 module, examples, stream, input_names=inputs, output_names=outputs, dynamo=False
             )
         seeds.append({"policy.onnx": stream.getvalue()})
+    return seeds
+
+
+def libraries():
+    seeds = each(DATA, "sbx/*.zip")
+    for library in ("rsl_rl", "skrl", "rl_games"):
+        seeds += folders(DATA / library, "*/", "**/*")
+    for path in sorted([*DATA.glob("d3rlpy/*.zip"), *DATA.glob("tianshou/*.zip")]):
+        agents = {}
+        for name, data in unzipped(path.read_bytes()).items():
+            if "reference" not in name:
+                agents.setdefault(name.partition("/")[0], {})[name] = data
+        seeds += agents.values()
     return seeds
 
 

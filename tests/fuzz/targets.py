@@ -149,6 +149,8 @@ TARGETS = {
     "runs": Target(seeds.runs, read_runs, ("exports", "analysis", "stats", "envs/success")),
     "sb3-rllib-gp": Target(seeds.sb3_rllib_gp, read_card, ("formats", "files/damage")),
     "other-formats": Target(seeds.other_formats, read_card, ("formats", "files/damage")),
+    "own-weights": Target(seeds.own_weights, read_card, ("formats/mlp", "checkpoints/heads")),
+    "libraries": Target(seeds.libraries, read_card, ("formats",)),
     "q-tables": Target(seeds.q_tables, read_card, ("formats/q_table",)),
     "keras": Target(seeds.keras, read_card, ("formats/keras", "files/hdf5", "policies/trac")),
     "torchscript": Target(seeds.torchscript, read_card, ("formats/torchscript", "policies/trac")),

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-import numpy as np
-
 from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.open_ends import Picture
 from rollscope.checkpoints.questions import Questions
@@ -19,9 +17,10 @@ from rollscope.formats.mlp.traces import is_untrained
 from rollscope.formats.mlp.vision import ask_geometry
 from rollscope.formats.mlp.wiring import Candidate, Path
 from rollscope.policies.activations import Activation
+from rollscope.policies.backend import Backend, Tensor
 from rollscope.policies.decoding import Logarithm
-from rollscope.policies.layers import Dense, Divide, Parallel
-from rollscope.policies.stages import Stage, Stages
+from rollscope.policies.layers import Divide, Parallel
+from rollscope.policies.stages import Forward, NetworkState, Stage, Stages
 
 _TO_LOG_STD: dict[str, Stages] = {
     "log": (),
@@ -86,7 +85,7 @@ def assemble(
         # As in DDPG, TD3 and SAC, whose actions are squashed.
         outputs = replace(outputs, meant_as=("tanh", "tanh_unscaled", "tanh_gaussian"))
     if network.joined == "dueling":
-        last.append(_dueling(*(path[-1].outputs for path in network.paths)))
+        last.append(_Dueling(network.paths[1][-1].outputs))
     deviation = stages(network.spread[fork:]) if network.spread else None
     return Assembled(
         network, takes, outputs, [*start, *stages(first[len(convolutions) : fork])], last, deviation
@@ -168,7 +167,16 @@ def _ask_spread(name: str, questions: Questions) -> Stages:
     return _TO_LOG_STD[questions.ask("spread", help, list(_TO_LOG_STD), needed_for="sampled") or "log"]
 
 
-def _dueling(advantages: int, atoms: int) -> Dense:
+@dataclass(frozen=True)
+class _Dueling:
     """From each action's atoms, then the value's, to the value plus the advantage less its mean."""
-    actions = advantages // atoms
-    return Dense(np.kron(np.hstack([np.eye(actions) - 1 / actions, np.ones((actions, 1))]), np.eye(atoms)))
+
+    atoms: int
+
+    def build(self, on: Backend) -> Forward:
+        def forward(x: Tensor, _: NetworkState) -> Tensor:
+            rows = x.reshape(len(x), -1, self.atoms)
+            advantage, value = rows[:, :-1], rows[:, -1:]
+            return (value + advantage - advantage.mean(1)[:, None]).reshape(len(x), -1)
+
+        return forward

@@ -142,7 +142,7 @@ def _contents(stamps: object, file: File, *shards: File) -> Contents | None:
     if unread:
         return None
     main = [layer for layer in layers if layer.kind != "norm"]
-    ordered = in_working_order(main, saved.is_ordered) if 0 < len(main) <= _MOST_LAYERS else None
+    ordered = in_working_order(main, saved.is_ordered) if main and len(layers) <= _MOST_LAYERS else None
     paths = paths_through(ordered) if ordered else []
     found = candidates(paths)
     norms = (place_norms(layers, paths, by_number) for by_number in (False, True))

@@ -11,7 +11,7 @@ from rollscope.formats.mlp.layers import Layer
 
 Kind = Literal["rectifier", "symmetric", "unknown"]
 
-_FLIPS, _MOST_ROWS = 1000, 256
+_FLIPS, _MOST_ROWS, _MOST_COLUMNS = 1000, 256, 2048
 # The share of random choices of signs that may do as well as the real one.
 _CHANCE = 0.01
 _STANDARD_ERRORS = 3.2
@@ -19,7 +19,7 @@ _STANDARD_ERRORS = 3.2
 _FEWEST_UNITS, _LEAST_MOVED = 32, 2.0
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=16)
 def activation_between(first: Layer, second: Layer) -> Kind:
     """Whether they were trained with ReLU or its kin between them, or with tanh or nothing.
 
@@ -29,8 +29,8 @@ def activation_between(first: Layer, second: Layer) -> Kind:
     """
     if first.kind != "linear" or second.kind != "linear":
         return "unknown"
-    weight = second.dense.weight[:_MOST_ROWS].astype(np.float32)
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (second.inputs, _FLIPS))
+    weight = second.dense.weight[:_MOST_ROWS, :_MOST_COLUMNS].astype(np.float32)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (weight.shape[1], _FLIPS))
     with np.errstate(all="ignore"):
         real, flipped = np.square(weight.sum(axis=1)).sum(), np.square(weight @ signs).sum(axis=0)
         if ((flipped >= real).mean() <= _CHANCE and real > 2 * flipped.mean()) or _leans(first, second):

@@ -17,7 +17,7 @@ from rollscope.jobs.readings import Reading
 from rollscope.jobs.trial import run_trial
 from rollscope.workers.trying import Tried
 from rollscope.workspace import Order, Request, sweep_folder
-from tests.numbers.making import play, save_torch, score, write
+from tests.numbers.making import MOMENTS, PLAIN, actor, play, save_torch, score, write
 
 pytest_plugins = ["tests.working"]
 
@@ -131,6 +131,12 @@ def test_a_stack_of_frames_is_found(inline, tmp_path):
     result = play(inline, save_torch(tmp_path / "CartPole-v1.pt", balancer(3).state_dict()), None, BEST)
     assert result.summary.mean_return == 500
     assert "frames:3" in result.run.source.answers["reading"]
+
+
+@pytest.mark.parametrize("name", ["model.p", "actor.pth.tar", "ppo.weights", "model-1.5"])
+def test_statistics_are_found_beside_a_file_of_any_extension(inline, tmp_path, name):
+    write(tmp_path / "data.json", MOMENTS)
+    assert score(inline, save_torch(tmp_path / name, actor().state_dict()), answers=PLAIN) == 500
 
 
 def test_what_the_environment_settles_is_not_asked(inline, tmp_path):

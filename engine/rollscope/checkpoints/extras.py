@@ -27,6 +27,10 @@ MODEL_SUFFIXES = (
     ".pickle",
     ".bin",
     ".ckpt",
+    ".p",
+    ".h5",
+    ".keras",
+    ".d3",
 )
 # RL Zoo's folder of settings is named after the environment, and holds no model.
 ZOO_FOLDER = re.compile(r"-v\d+$")

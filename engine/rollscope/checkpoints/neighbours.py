@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from rollscope.checkpoints.extras import (
-    MODEL_SUFFIXES,
     STAGE,
     ZOO_FOLDER,
     extras_among,
@@ -24,6 +23,7 @@ from rollscope.files.links import Allowed, is_file, is_followed
 
 _MOST_NEIGHBOURS = 2000
 _NO_POLICY = re.compile(r"critic|target|optim|buffer|metrics|(?<![a-z])[qv]f(?![a-z])", re.IGNORECASE)
+_NO_WEIGHTS = re.compile(r"\.(ya?ml|json|toml|csv|txt|py|t?gz|bz2|xz)", re.IGNORECASE)
 # A run often keeps its weights one folder below everything else.
 _FOLDER_OF_WEIGHTS = re.compile(
     r"(saved_|best_|final_)?(models?|checkpoints?|ckpts?|weights|exported|exports?|onnx|policy|policies|best)",
@@ -36,7 +36,7 @@ _FOLDER_OF_EXTRAS = re.compile(
 
 def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
     """The extras of a file of weights that was named alone, each with whether it is contested."""
-    if path.suffix.lower() not in ("", *MODEL_SUFFIXES) or not is_file(path):
+    if _NO_WEIGHTS.fullmatch(path.suffix) or not is_file(path):
         return
     label, folder = label_of(PurePosixPath(path.name)), path.parent
     listed = _listing(folder, allowed)

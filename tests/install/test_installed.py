@@ -47,7 +47,9 @@ def test_whatever_the_code_imports_is_installed(installed, packages):
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module)
     # Gymnasium imports pygame, which comes with its extra. dm_control has a test below.
-    names = {module.partition(".")[0] for module in modules} - {*EXTRAS, "dm_control"} | {"pygame"}
+    # Users install PyBullet and Panda themselves, and the errors of their tasks say how.
+    optional = {*EXTRAS, "dm_control", "panda_gym", "pybullet"}
+    names = {module.partition(".")[0] for module in modules} - optional | {"pygame"}
     assert {"torch", "cv2", "safetensors"} <= names
     code = f"from importlib.util import find_spec; print(*(n for n in {sorted(names)} if not find_spec(n)))"
     assert installed.python("-c", code).split() == []

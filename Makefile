@@ -15,9 +15,10 @@ run: .venv/run.stamp
 
 ## The tests start hundreds of processes, and each would compile the sources where Python keeps no bytecode.
 ## There is a process more than CI has cores, since the browser tests spend much of their time waiting.
+## Sorted by their number of tests, the slowest files would start last.
 test: .venv/test.stamp
 	$(BIN)/python -m compileall -q engine dashboard
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 ## Builds the wheel, installs it in a clean environment outside the checkout, and runs the examples from there.
 ## Also resolves the requirements for every supported Python. To install on another: ROLLSCOPE_TEST_PYTHON=python3.14

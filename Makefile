@@ -7,7 +7,7 @@ COMPILE_BOX2D := { echo "Compiling Box2D, which has no wheel for this Python." \
 	&& PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation box2d-py==2.3.8 >.venv/box2d.log 2>&1; } \
 	|| echo "Box2D did not compile (.venv/box2d.log), so its tasks are left out. See docs/environments.md."
 
-.PHONY: run test test-install test-metaworld lint bench setup
+.PHONY: run test test-slow test-install test-metaworld lint bench setup
 
 ## Start the dashboard. Options go in ARGS: make run ARGS="--root ~/runs"
 run: .venv/run.stamp
@@ -18,7 +18,10 @@ run: .venv/run.stamp
 ## Sorted by their number of tests, the slowest files would start last.
 test: .venv/test.stamp
 	$(BIN)/python -m compileall -q engine dashboard
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not slow" $(ARGS)
+
+test-slow: .venv/test.stamp
+	$(BIN)/pytest -m slow $(ARGS)
 
 ## Builds the wheel, installs it in a clean environment outside the checkout, and runs the examples from there.
 ## Also resolves the requirements for every supported Python. To install on another: ROLLSCOPE_TEST_PYTHON=python3.14

@@ -40,6 +40,7 @@ from rollscope.workspace.workspace import Workspace
 
 _Path = str | os.PathLike[str]
 _workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
+_opening = threading.Lock()
 # Runs in this process share its environments and its global random generators, so threads take turns.
 _in_this_process = threading.RLock()
 
@@ -237,9 +238,10 @@ def _workspace(
 ) -> Workspace:
     """Kept until the program ends, so that a second call finds its workers warm."""
     key = data_folder(data_dir), workers, inline, ray
-    if key not in _workspaces:
-        _workspaces[key] = Workspace(key[0], workers, inline, ray=ray)
-        atexit.register(_workspaces[key].close)
+    with _opening:
+        if key not in _workspaces:
+            _workspaces[key] = Workspace(key[0], workers, inline, ray=ray)
+            atexit.register(_workspaces[key].close)
     return _workspaces[key]
 
 

@@ -74,6 +74,7 @@ def test_atari_shows_the_game_or_what_the_policy_sees(page, fixtures):
     expect_playing(video)
 
 
+@pytest.mark.slow
 def test_a_planner_offers_cheaper_ways_with_their_times(page, fixtures):
     add(page, fixtures / "tdmpc2" / "cartpole-balance")
     presets = shown(page, ".presets button")

@@ -219,6 +219,7 @@ def test_a_killed_server_resumes_and_the_page_carries_on(visit, tmp_path):
         expect(page.locator(".toast.bad")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_the_door_gp_and_its_comparison_with_mjrl(page, fixtures, tmp_path):
     """Under N-PPAC's own file name, which names no kernel, and with the demonstrations second."""
     door = fixtures / "gp" / "door"

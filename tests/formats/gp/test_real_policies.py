@@ -26,7 +26,9 @@ print(json.dumps({"error": error, "bytes": int(peak.split()[1]) * 1024, "torch":
 """
 
 
-@pytest.mark.parametrize(("quantity", "limit"), [("mean", 2e9), ("variance", 4e9)])
+@pytest.mark.parametrize(
+    ("quantity", "limit"), [("mean", 2e9), pytest.param("variance", 4e9, marks=pytest.mark.slow)]
+)
 def test_all_of_door_within_its_memory(fixtures, cache, pytestconfig, quantity, limit):
     command = [sys.executable, "-c", DOOR_WORKER, fixtures / "gp" / "door", cache, quantity]
     result = json.loads(subprocess.check_output(command, cwd=pytestconfig.rootpath))

@@ -36,7 +36,8 @@ def size_of(*folders: Path) -> int:
 
 
 def _is_closed(path: Path) -> bool:
-    return path.exists() and not os.access(path, os.W_OK)
+    # Twice, since another process's journal can vanish between the two looks that one check takes.
+    return all(path.exists() and not os.access(path, os.W_OK) for _ in range(2))
 
 
 class Store:

@@ -193,6 +193,9 @@ def test_a_new_name_is_unique_and_finds_the_runs(page, visit, server):
     expect(shown(page, ".list a b")).to_have_text(["underdog"])
 
     open_tab(page, "Checkpoints")
+    expect_card(page, "underdog")
+    # A page in the background does not poll. A poll would take the card away before it is used.
+    page.evaluate("() => { Object.defineProperty(document, 'hidden', { value: true }); }")
     other = visit(card)
     shown(other, "article button.danger").click()
     expect(other.locator(".toast")).to_contain_text("Deleted")

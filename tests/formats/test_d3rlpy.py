@@ -3,7 +3,6 @@
 import json
 import pickle
 import shutil
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +12,17 @@ from scipy import stats
 
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
+from rollscope.files.archives import member_names
 from rollscope.policies.protocol import Setup
 from tests.driving import first_actions, space_of
 
 DATA = Path(__file__).parents[1] / "data" / "d3rlpy"
 
 
-def members(archive):
-    with zipfile.ZipFile(archive) as opened:
-        return opened.namelist()
-
-
 AGENTS = [
     f"{archive.stem}/{name}"
     for archive in sorted(DATA.glob("*.zip"))
-    for name in members(archive)
+    for name in member_names(archive)
     if "/model." in name
 ]
 

@@ -6,11 +6,11 @@ import shlex
 
 from rollscope.analysis.numbers import counted, number
 from rollscope.errors import USE_OWN_CODE
+from rollscope.jobs.race import NEGLIGIBLE
 from rollscope.jobs.trial import Contender, Trial
 
 _SHOWN = 6
 # Of the lead over a random policy.
-_SMALL_GAP = 0.03
 _TOO_CLOSE = "A wrong reading can be ahead by this much."
 _CAUSES = "It may be barely trained, or need something that the files lack, such as observation statistics."
 
@@ -42,7 +42,7 @@ def verdict(trial: Trial) -> str:
             )
         case "tied":
             gap = max(abs(best.returns.mean - one.returns.mean) for one in tied)
-            is_small = gap <= _SMALL_GAP * (best.returns.mean - trial.random.mean)
+            is_small = gap <= NEGLIGIBLE * (best.returns.mean - trial.random.mean)
             reason = "They score alike, so each gives about the same number." if is_small else _TOO_CLOSE
             return f"The first {len(tied) + 1} readings act differently, but cannot be told apart. {reason}"
     return "The first reading wins."

@@ -26,7 +26,7 @@ from rollscope.checkpoints.unrecognised import damaged_checkpoints, explain_unre
 from rollscope.curves.finding import is_named_as_log
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.errors import BadInput, Notice, did_you_mean
-from rollscope.files.bundle import Bundle, File, Sorting, gather
+from rollscope.files.bundle import Bundle, File, Sorting, file_at, gather
 from rollscope.files.damage import reading
 from rollscope.files.links import Allowed, anywhere, is_file
 from rollscope.policies.protocol import Policy, Setup
@@ -235,7 +235,7 @@ def gather_with_companions(paths: Sequence[Path], allowed: Allowed = anywhere) -
         for companion, is_contested in companions_of(path, allowed).items():
             beside[companion] = beside.get(companion, True) and is_contested
     # Statistics that the user named win over those that only lie there.
-    if any(offers(File(PurePosixPath(path.name), path) for path in given if is_file(path))):
+    if any(offers(file_at(path) for path in given if is_file(path))):
         files = [File(PurePosixPath(path), path) for path in beside if path not in given and is_file(path)]
         for file in (file for offer in offers(files) for file in offer.files):
             del beside[file.location]

@@ -69,9 +69,10 @@ class Ends:
         """The card with its spaces, and with the environment that the file's full path names."""
         actions = self.head.layout if self.head else None
         sampling = [("Sampled actions", self.head.sampling)] if self.head else []
+        hint = guess_env([path], self.observations, actions)
         # While the head is open, so is the rest, and a stack of frames may yet make the policy fit.
-        known = self.observations if self.head and not self.preprocessing else None
-        hint = guess_env([path], self.observations, actions) or guess_env([path], known, actions)
+        if not hint and (not self.head or self.preprocessing):
+            hint = guess_env([path], None, actions)
         return replace(
             card,
             observations=self.observations,

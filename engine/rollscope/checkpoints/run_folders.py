@@ -12,7 +12,7 @@ from rollscope.checkpoints.format import Found
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.settings.recognising import content_of
 from rollscope.errors import BadInput
-from rollscope.files.bundle import Bundle, File, nearest
+from rollscope.files.bundle import Bundle, File, file_at, nearest
 from rollscope.files.damage import reading
 from rollscope.files.links import is_file
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
@@ -120,10 +120,6 @@ class Configs:
 
 def run_folder(weights: AnyPath) -> AnyPath:
     return weights.parent.parent if weights.parent.name in _FOLDERS_OF_WEIGHTS else weights.parent
-
-
-def file_at(path: Path) -> File:
-    return File(PurePosixPath(path.name), path)
 
 
 def holds(file: File, *words: str) -> bool:

@@ -12,7 +12,7 @@ from rollscope.files.bundle import File
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
 
-_WRAPPERS = ("module", "_orig_mod")
+WRAPPERS = ("module", "_orig_mod")
 
 
 def read_entries(file: File) -> dict[str, Any]:
@@ -24,15 +24,15 @@ def read_entries(file: File) -> dict[str, Any]:
     else:
         return {}
     return {
-        ".".join(part for part in name.split(".") if part not in _WRAPPERS): value
+        ".".join(part for part in name.split(".") if part not in WRAPPERS): value
         for name, value in named_values(saved, 4, in_objects=False).items()
     }
 
 
 def split_statistics(file: File, entries: dict[str, Any]) -> tuple[dict[str, Any], Inputs]:
     """The entries without any observation statistics, and what the file says about those."""
-    within, required = offer_within(file, entries), ""
-    if says_normalised(named_values(entries)):
+    within, values, required = offer_within(file, entries), named_values(entries), ""
+    if says_normalised(values):
         required = f"{file.name.name} says that its policy was trained on normalised observations."
     keys = within.statistics.keys if within and within.statistics else ()
     rest = {
@@ -41,5 +41,5 @@ def split_statistics(file: File, entries: dict[str, Any]) -> tuple[dict[str, Any
         if not any(f"{key}.".startswith(f"{name}.") for key in keys)
     }
     # Scripts often save their normaliser whether or not they used it.
-    fit: Fit = "inside" if not required and says_normalised(named_values(entries), on=False) else "apply"
+    fit: Fit = "inside" if not required and says_normalised(values, on=False) else "apply"
     return rest, Inputs(file, lambda statistics: fit, required, within=within)

@@ -44,6 +44,10 @@ class File:
             return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def file_at(path: Path) -> File:
+    return File(PurePosixPath(path.name), path)
+
+
 @dataclass(frozen=True)
 class Original:
     """A model that lay beside a policy, and was trained on normalised observations of this width."""

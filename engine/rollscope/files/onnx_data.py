@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from rollscope.errors import BadInput
 from rollscope.files import limits
 from rollscope.files.archives import clean_name
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, file_at
 from rollscope.files.damage import reading
 from rollscope.files.links import is_file
 from rollscope.files.onnx_models import external_tensors, is_onnx, parse_onnx
@@ -95,7 +95,7 @@ def data_files(file: File, bundle: Bundle) -> list[File]:
 
 def data_on_disk(path: Path) -> list[Path]:
     """Beside a model that was named alone. Whatever it names, only files of this kind come along."""
-    file = File(PurePosixPath(path.name), path)
+    file = file_at(path)
     try:
         locations = list(_placed(parse_onnx(file), file)) if is_file(path) and is_onnx(file) else []
     except (BadInput, OSError):

@@ -18,7 +18,7 @@ _CONFIDENCE = 0.99
 _FAILING, WORTH_ASKING = 0.85, 0.3
 # A close reading is in question from the first of these gaps on. It is behind one that solves the task from
 # the second, and behind any from the third. The first few episodes rule out only what is behind.
-_NEGLIGIBLE, _BEHIND, _FAR = 0.03, 0.2, 0.5
+NEGLIGIBLE, _BEHIND, _FAR = 0.03, 0.2, 0.5
 
 
 class Player(Protocol):
@@ -111,6 +111,6 @@ class Race:
     def _stays(self, one: Entrant, best: Entrant) -> bool:
         if one.rarity <= best.rarity:
             solves = self._solved is not None and best.mean() >= self._solved
-            is_near = _NEGLIGIBLE < self.lacks(one, best) < (_BEHIND if solves else _FAR)
+            is_near = NEGLIGIBLE < self.lacks(one, best) < (_BEHIND if solves else _FAR)
             return one.rarity == best.rarity and one.is_close_to(best) and is_near
-        return self.lacks(best, one) > (_NEGLIGIBLE if one.is_close_to(best) else WORTH_ASKING)
+        return self.lacks(best, one) > (NEGLIGIBLE if one.is_close_to(best) else WORTH_ASKING)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -40,7 +40,7 @@ def triable(card: Card) -> list[Setting]:
 class Readings:
     def __init__(self, checkpoint: Checkpoint, plan: Callable[[Checkpoint], Run]) -> None:
         """`plan` raises `BadInput` for a reading that cannot be played, as when its spaces do not fit."""
-        self._checkpoint, self._plan = replace(checkpoint), plan
+        self._checkpoint, self._plan = checkpoint, plan
         self._left = _MOST_READ
         self._arguments: Mapping[str, Any] = {}
         self.refusal: BadInput | None = None
@@ -57,7 +57,7 @@ class Readings:
 
     def variations(self, reading: Reading, only_open: bool = False) -> Iterator[Reading]:
         """The readings with one answer changed to an unlikely one."""
-        for setting in self._checkpoint.answering(reading.answers).card.settings:
+        for setting in reading.run.card.settings:
             if setting.key not in self._checkpoint.answers and (
                 setting.key in reading.answers or not only_open
             ):
@@ -65,7 +65,7 @@ class Readings:
 
     def siblings(self, reading: Reading) -> Iterator[Reading]:
         """The readings with one answer changed to a likely one. Which those are depends on the others."""
-        for setting in self._checkpoint.answering(reading.answers).card.settings:
+        for setting in reading.run.card.settings:
             if setting.key in reading.answers and len(setting.likely) > 1:
                 yield from self._changed(reading, setting, setting.likely)
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from rollscope.checkpoints.checkpoint import LIVE, Checkpoint
 from rollscope.errors import BadInput, RunFailed
 from rollscope.files.archives import storable
-from rollscope.files.bundle import Bundle, File, Sorting
+from rollscope.files.bundle import Bundle, File, Sorting, file_at
 from rollscope.store.database import Database, new_id
 
 LOCK = "rollscope-files.lock"
@@ -62,7 +62,7 @@ def is_intact(path: Path) -> bool:
 @lru_cache(maxsize=1 << 16)
 def _hash(path: Path, *stamp: int) -> str:
     """Any write changes the stamp, so a process reads each file once and not for every run of a sweep."""
-    return File(PurePosixPath(path.name), path).sha256()
+    return file_at(path).sha256()
 
 
 class Blobs:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from rollscope.analysis.readings import question_after
@@ -39,14 +40,6 @@ _CHOOSE_ON_CARD = (
 )
 
 
-class Unconfirmed(BadInput):
-    """A trial was played, and the user has to choose among its readings."""
-
-    def __init__(self, name: str, trial: Trial) -> None:
-        super().__init__(question_after(name, trial))
-        self.trial = trial
-
-
 class Trials:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs, self._playing = jobs, threading.Lock()
@@ -64,7 +57,7 @@ class Trials:
         if self.are_on_cards and not takes_best:
             raise BadInput(_CHOOSE_ON_CARD)
         if not takes_best or found.verdict != "clear":
-            raise Unconfirmed(Path(checkpoint.path).name, found)
+            raise BadInput(question_after(Path(checkpoint.path).name, found))
         return {READING: as_reading(found.contenders[0].answers)}
 
     def for_sweep(self, subjects: Sequence[tuple[Checkpoint, Request]], earlier: Sequence[Run]) -> Settle:
@@ -75,16 +68,21 @@ class Trials:
             if (reading := run.source.answers.get(READING, BEST)) != BEST
         }
 
-        def series_of(checkpoint: Checkpoint) -> object:
-            return _series(checkpoint.hint, replace(checkpoint).card)
+        @cache
+        def by_series() -> Mapping[object, Sequence[tuple[Checkpoint, Request]]]:
+            groups: dict[object, list[tuple[Checkpoint, Request]]] = {}
+            for checkpoint, request in subjects:
+                # A copy is read, since a checkpoint holds on to its weights.
+                series = _series(checkpoint.hint, replace(checkpoint).card)
+                groups.setdefault(series, []).append((checkpoint, request))
+            return groups
 
         def settle(checkpoint: Checkpoint, request: Request) -> Mapping[str, str]:
-            if not triable(replace(checkpoint).card):
+            if not triable(checkpoint.card):
                 return {}
-            if (series := series_of(checkpoint)) not in outcomes:
+            if (series := _series(checkpoint.hint, checkpoint.card)) not in outcomes:
                 try:
-                    own = [one for one in subjects if series_of(one[0]) == series]
-                    outcomes[series] = self.answers(*self._most_telling(own))
+                    outcomes[series] = self.answers(*self._most_telling(by_series()[series]))
                 except BadInput as error:
                     outcomes[series] = error
             if isinstance(outcome := outcomes[series], BadInput):
@@ -113,12 +111,12 @@ class Trials:
         self, checkpoint: Checkpoint, request: Request, may_play: bool = True
     ) -> Trial | Mapping[str, str]:
         """The trial that the checkpoint needs, or else the answers that its environment alone gives."""
-        if not triable(card := replace(checkpoint).card):
+        if not triable(card := checkpoint.card):
             return {}
         env = choose_env(card, checkpoint.hint, request.env, request.env_args).spec
         on_cpu = replace(request, device="cpu")
         try:
-            self._jobs.plan(replace(checkpoint), on_cpu)
+            self._jobs.plan(checkpoint, on_cpu)
         except BadInput as error:
             refusal = error
         else:

@@ -125,8 +125,9 @@ def _with_plain_moments(values: Mapping[str, Any]) -> dict[str, Any]:
     """Running filters keep sums of squares, as Welford's `_M`, `_S` and `_n`, or the mean of the squares."""
     plain = dict(values)
     for key, value in values.items():
-        prefix, squares = key.removesuffix("_S"), _numbers(value)
-        if squares is None:
+        prefix = key.removesuffix("_S")
+        may_be_squares = f"{prefix}_M" in values or "meansq" in key
+        if not may_be_squares or (squares := _numbers(value)) is None:
             continue
         if (count := _numbers(values.get(f"{prefix}_n"))) is not None and f"{prefix}_M" in values:
             plain[f"{prefix}obs_mean"] = values[f"{prefix}_M"]

@@ -18,7 +18,7 @@ from rollscope.checkpoints.weights import require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import USE_OWN_CODE, BadInput, Notice
-from rollscope.files.bundle import Bundle, File, nearest
+from rollscope.files.bundle import Bundle, File, file_at, nearest
 from rollscope.files.links import is_file
 from rollscope.files.text import read_text
 from rollscope.formats.d3rlpy.algorithms import acting_of
@@ -58,7 +58,7 @@ class D3rlpy(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         with suppress(OSError):
-            if is_file(path) and _is_agent(File(PurePosixPath(path.name), path)):
+            if is_file(path) and _is_agent(file_at(path)):
                 names = [
                     PARAMS,
                     path.with_suffix(".json").name,

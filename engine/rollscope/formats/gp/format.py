@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, file_at
 from rollscope.files.damage import reading
 from rollscope.files.links import is_file
 from rollscope.formats.gp import names, pairing
@@ -110,7 +110,7 @@ class GaussianProcesses(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         subset = path.parent / names.SUBSET
-        wanted = is_file(subset) and is_file(path) and is_gp(File(PurePosixPath(path.name), path))
+        wanted = is_file(subset) and is_file(path) and is_gp(file_at(path))
         return [subset] if wanted else []
 
     def loose(self, bundle: Bundle) -> list[Companion]:

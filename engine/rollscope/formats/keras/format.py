@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.format import Format, Found, Reading
@@ -13,7 +13,7 @@ from rollscope.checkpoints.numbered import COUNTED
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.traced import acting, read_program, refusal, trainings
 from rollscope.errors import USE_OWN_CODE, BadInput
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, file_at
 from rollscope.files.hdf5 import is_hdf5
 from rollscope.formats.keras.lambdas import Lambdas
 from rollscope.formats.keras.saved import is_architecture, read_model, sources, stem_of
@@ -37,14 +37,10 @@ class Keras(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         """The architecture that `to_json` wrote for a file of weights."""
-
-        def file(path: Path) -> File:
-            return File(PurePosixPath(path.name), path)
-
         with contextlib.suppress(OSError, BadInput):
-            if path.is_file() and is_hdf5(file(path)):
+            if path.is_file() and is_hdf5(file_at(path)):
                 named = (one for one in path.parent.glob("*.json") if stem_of(one.name) == stem_of(path.name))
-                return [one for one in named if one.is_file() and is_architecture(file(one))]
+                return [one for one in named if one.is_file() and is_architecture(file_at(one))]
         return []
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:

@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, file_at
 from rollscope.files.damage import reading
 from rollscope.files.hdf5 import Tree, is_hdf5, named_layers, read_hdf5
 from rollscope.files.structure import require_walkable
@@ -69,7 +69,7 @@ def sources(bundle: Bundle) -> dict[File, Source]:
 def _is_whole(location: Path, stamp: int) -> bool | None:
     """Whether a file holds its model's configuration. None if it is damaged, or not from Keras."""
     try:
-        attributes = read_hdf5(File(PurePosixPath(location.name), location)).attributes.get("")
+        attributes = read_hdf5(file_at(location)).attributes.get("")
     except BadInput:
         return None
     return None if attributes is None else has_layers(str(attributes.get("model_config")))

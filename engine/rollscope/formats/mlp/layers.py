@@ -90,14 +90,14 @@ def _layer(name: str, parts: Weights) -> tuple[Layer | None, set[str]]:
         return None if _is_as_made(weight, bias) else _norm(name, LayerNorm(weight, bias), found), used
     if weight.ndim not in (2, 4):
         raise Mismatch
-    used |= {part for part in parts if _is_noise(part, parts)}
+    used |= {part for part in parts if _is_noise(part)}
     if weight.ndim == 2 and bias is None and "emb" in name.lower():
         return Layer(name, "embedding", len(weight), weight.shape[1], [Dense(weight.T)], found), used
     kind: Kind = "linear" if weight.ndim == 2 else "convolution"
     return Layer(name, kind, weight.shape[1], len(weight), [Dense(weight, bias)], found), used
 
 
-def _is_noise(part: str, parts: Weights) -> bool:
+def _is_noise(part: str) -> bool:
     words = set(words_of(part))
     is_of_a_part = any(words & names for names in _PARTS.values()) or words & {"eps", "epsilon", "noise"}
     return bool(words & _NOISE and is_of_a_part)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.state_dicts import WRAPPERS
 from rollscope.files import hdf5
 from rollscope.files.arrays import is_npy, is_npz, read_npy, read_npz
 from rollscope.files.bundle import File
@@ -22,7 +23,6 @@ from rollscope.formats.mlp.conventions import from_matrices, from_the_right, has
 _DEEPEST, _MOST_ENTRIES, _LONGEST_LIST = 10, 100_000, 200
 # Of a file that names no weights, and is more often recorded data.
 _LARGEST_UNNAMED = 16 << 20
-_WRAPPERS = ("module", "_orig_mod")
 _NO_NETWORK = re.compile(r"optim|buffer|memory|replay|scheduler|^env$|_space$|^rng|random", re.IGNORECASE)
 # What TensorFlow adds to a variable's name, and the names of its optimisers' variables.
 _TF_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -85,7 +85,7 @@ def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
 
 def _entries(saved: Any) -> dict[str, Any]:
     return {
-        ".".join(part for part in re.split("[./]", name.removesuffix(":0")) if part not in _WRAPPERS): value
+        ".".join(part for part in re.split("[./]", name.removesuffix(":0")) if part not in WRAPPERS): value
         for name, value in islice(_leaves(saved, "", ()), _MOST_ENTRIES)
     }
 

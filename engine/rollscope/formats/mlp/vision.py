@@ -12,10 +12,10 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.formats.mlp.layers import Layer
 from rollscope.policies.activations import RELU
-from rollscope.policies.backend import Backend
 from rollscope.policies.convolutions import Conv, NatureConvolutions
+from rollscope.policies.graphs import Pad
 from rollscope.policies.layers import Affine, Reshape
-from rollscope.policies.stages import Forward, Stage, Stages
+from rollscope.policies.stages import Stage, Stages
 
 # The commonest first, here and in each kernel's strides.
 _SIDES = (84, 80, 64, 42, 96)
@@ -42,17 +42,10 @@ class Geometry:
             return [NatureConvolutions(kernels, strides=self.strides)]
         stages: list[Stage] = []
         for layer, stride, joint in zip(convolutions, self.strides, joints, strict=True):
-            stages += [_Pad((_kernel(layer) - 1) // 2 * self.is_padded), Conv(layer.dense, (stride, stride))]
+            margin = (_kernel(layer) - 1) // 2 * self.is_padded
+            stages += [Pad((margin, margin, margin, margin), 0), Conv(layer.dense, (stride, stride))]
             stages += map(_by_channel, joint)
         return [*stages, Reshape()]
-
-
-@dataclass(frozen=True)
-class _Pad:
-    margin: int
-
-    def build(self, on: Backend) -> Forward:
-        return lambda x, _: on.xp.nn.functional.pad(x, [self.margin] * 4)
 
 
 def _by_channel(stage: Stage) -> Stage:

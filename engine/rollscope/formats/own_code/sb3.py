@@ -18,9 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.permission import TRUSTED
 from rollscope.checkpoints.pickled_spaces import rebuild_space
@@ -28,24 +26,20 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.settings.reading import read_settings
 from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.checkpoints.weights import WeightReader
-from rollscope.envs.spaces import Layout
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.text import read_json
 from rollscope.formats.own_code.frameworks import LOADED_BY, framework, trusting
 from rollscope.formats.sb3 import FORMAT as AS_DATA
-from rollscope.formats.sb3 import format as stock
 from rollscope.formats.sb3 import policy_models
-from rollscope.formats.sb3.contacts import settle_contact_forces
+from rollscope.formats.sb3.format import choose_model, settle_surroundings
 from rollscope.formats.sb3.masks import ask_if_masked, behind_mask
 from rollscope.formats.sb3.model import Family, SavedModel, model_from
-from rollscope.formats.sb3.observations import Part, layout_of, parts_of
-from rollscope.formats.sb3.policy import BOUNDS, _fit_bounds
+from rollscope.formats.sb3.observations import Part, parts_of
+from rollscope.formats.sb3.policy import _fit_bounds
 from rollscope.formats.sb3.policy_files import read_policy_file
-from rollscope.formats.sb3.records import records_of, with_reward_scale
 from rollscope.formats.sb3.runs import Zip, policy_files_in, zips_in
-from rollscope.formats.sb3.snapshots import choose_zip
-from rollscope.formats.sb3.statistics import moments_for, settle_normalisation
+from rollscope.formats.sb3.statistics import moments_for
 from rollscope.policies.backend import HOST
 from rollscope.policies.live import LivePolicy
 from rollscope.policies.protocol import Policy, Setup
@@ -98,41 +92,12 @@ class TrustedStableBaselines3(Format):
         return [run for run in runs if _needs_library(bundle.only(run.files))]
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved, snapshots = choose_zip(
-            zips_in(bundle) or policy_files_in(bundle), stock._broken(bundle), questions
-        )
+        saved, snapshots = choose_model(bundle, questions)
         model = _described(saved)
         parts, zoo = parts_of(model), read_settings(bundle, saved.path, questions)
-        records = tuple(records_of(model, saved, bundle))
-        normalisation = settle_normalisation(model, saved, parts, bundle, zoo, bool(records), questions)
-        statistics = normalisation.statistics
-        env, preprocessing = stock._environment(bundle, saved, model, parts, zoo, statistics, questions)
-        preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
-        bounds = "match"
-        if isinstance(model.action_space, spaces.Box):
-            help = "What to do if the environment's range of actions is not the model's: match stops the run."
-            bounds = questions.choose("action_bounds", help, BOUNDS, bounds)
-        card = Card(
-            self.title,
-            model.algorithm,
-            layout_of(parts),
-            Layout.of(model.action_space),
-            0,
-            env=env,
-            normalisation=normalisation.summary,
-            preprocessing=preprocessing.steps,
-            details=((LOADED_BY, f"{library_for(bundle)}, which runs the file's code"),),
-            needs=normalisation.needs + preprocessing.needs,
-            warnings=(*normalisation.warnings, *preprocessing.warnings, *stock._broken_snapshots(bundle)),
-            snapshots=snapshots,
-            step=saved.step,
-            workload="python",
-            env_args={} if zoo.env_id else zoo.env_args,
-            cut=preprocessing.cut,
-            records=with_reward_scale(records, statistics.reward_scale if statistics else 1),
-            doubts=normalisation.doubts + (stock._WRAPPERS_INFERRED,) * stock._is_inferred(preprocessing),
-            departure=normalisation.departure,
-        )
+        card, statistics, bounds = settle_surroundings(bundle, saved, model, parts, zoo, questions)
+        loader = LOADED_BY, f"{library_for(bundle)}, which runs the file's code"
+        card = replace(card, details=(loader,), snapshots=snapshots, workload="python")
         card = behind_mask(card, model) if ask_if_masked(model, questions) else card
         return Reading(card, partial(_build, bundle, saved, model, parts, statistics, bounds))
 

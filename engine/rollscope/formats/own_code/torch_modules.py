@@ -18,7 +18,6 @@ from rollscope.checkpoints.permission import TRUSTED
 from rollscope.checkpoints.questions import Questions
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files import pickles
-from rollscope.files.archives import member_names
 from rollscope.files.bundle import Bundle, File
 from rollscope.files.records import Record
 from rollscope.formats.own_code.frameworks import LOADED_BY, framework, trusting
@@ -37,14 +36,9 @@ _ROLES = re.compile(r"(actor|policy|pi|q|dqn|agent)(_?(net|network|model))?|mode
 _PROBES = 32
 
 
-def is_torchscript(file: File) -> bool:
-    names = member_names(file.location) if pickles.is_torch_file(file) else []
-    return any(name.endswith("/constants.pkl") for name in names)
-
-
 def holds_module(file: File) -> bool:
     """Told from the file as data."""
-    if is_torchscript(file):
+    if pickles.is_script(file):
         return True
     try:
         is_pickled = pickles.is_torch_file(file) or pickles.is_pickle(file)
@@ -83,7 +77,7 @@ class TrustedTorch(Format):
         )
         card = Card(
             self.title,
-            "TorchScript" if is_torchscript(file) else "pickled module",
+            "TorchScript" if pickles.is_script(file) else "pickled module",
             None,
             None,
             0,
@@ -99,7 +93,7 @@ class TrustedTorch(Format):
 def _build(file: File, home: Path, output: str, setup: Setup) -> Policy:
     torch, name = framework("torch"), file.name.name
     with trusting(name, home), file.location.open("rb") as stream:
-        if is_torchscript(file):
+        if pickles.is_script(file):
             module = torch.jit.load(stream, map_location=setup.device)
         elif pickles.is_torch_file(file):
             module = torch.load(stream, map_location=setup.device, weights_only=False)

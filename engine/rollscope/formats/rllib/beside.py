@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from rollscope.files.bundle import File
+from rollscope.files.bundle import file_at
 from rollscope.files.links import is_file
 from rollscope.formats.rllib.layout import COMPONENTS, NUMBERED
 from rollscope.formats.rllib.roles import WEIGHTS, Role, role_of
@@ -43,7 +43,7 @@ def companions_on_disk(path: Path) -> Iterator[Path]:
 
 def _role(path: Path) -> Role | None:
     try:
-        return role_of(File(PurePosixPath(path.name), path))
+        return role_of(file_at(path))
     except OSError:
         return None
 

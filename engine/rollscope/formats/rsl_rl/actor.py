@@ -15,7 +15,8 @@ from rollscope.files.pickles import read_pickle
 from rollscope.policies.activations import RELU, Activation
 from rollscope.policies.backend import Backend, Tensor
 from rollscope.policies.layers import Normalise
-from rollscope.policies.stages import Forward, NetworkState, Stage, Stages, build
+from rollscope.policies.residual import Residual
+from rollscope.policies.stages import Forward, NetworkState, Stage, Stages
 
 WAY_OUT = f"{USE_OWN_CODE} Or give its exported policy.onnx or policy.pt alone."
 _EPSILON = 1e-2
@@ -92,18 +93,9 @@ class Actor:
                 (f"mlp.blocks.{number}.linear{half}", f"mlp.blocks.{number}.norm{half}") for half in "12"
             ]
             stages.append(
-                _Residual([one for dense, norm in halves for one in (layer(dense), layer(norm), RELU)])
+                Residual([one for dense, norm in halves for one in (layer(dense), layer(norm), RELU)])
             )
         return [*stages, _RootMeanSquareNorm(self.named.take("mlp.output_norm.weight"))]
-
-
-@dataclass(frozen=True)
-class _Residual:
-    layers: Stages
-
-    def build(self, on: Backend) -> Forward:
-        layers = build(self.layers, on)
-        return lambda x, state: x + layers(x, state)
 
 
 @dataclass(frozen=True)

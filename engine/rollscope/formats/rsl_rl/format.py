@@ -19,11 +19,11 @@ from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
 from rollscope.checkpoints.numbered import Series
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.run_folders import Config, Configs, file_at, holds, run_folder
+from rollscope.checkpoints.run_folders import Config, Configs, holds, run_folder
 from rollscope.checkpoints.weights import require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, file_at
 from rollscope.files.links import is_file
 from rollscope.files.onnx_models import is_onnx, parse_onnx
 from rollscope.formats.rsl_rl.actor import Actor

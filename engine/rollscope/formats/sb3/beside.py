@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from rollscope.checkpoints.extras import is_named_after
 from rollscope.checkpoints.settings.recognising import ZOO_FILES, is_settings
 from rollscope.checkpoints.statistics.files import is_vec_normalize
-from rollscope.files.bundle import File
+from rollscope.files.bundle import File, file_at
 from rollscope.files.links import is_file
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.runs import label_of
@@ -61,7 +61,7 @@ def _companions(path: Path) -> list[Path]:
 
 def _files(folder: Path) -> list[File]:
     paths = sorted(path for path in folder.iterdir() if is_file(path))
-    return [File(PurePosixPath(path.name), path) for path in paths if os.access(path, os.R_OK)]
+    return [file_at(path) for path in paths if os.access(path, os.R_OK)]
 
 
 def _has_zoo_files(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from rollscope.checkpoints.card import Card, Doubt, EnvHint
+from rollscope.checkpoints.card import Card, Doubt, EnvHint, Snapshot
 from rollscope.checkpoints.env_names import guess_env, named_tasks
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
@@ -78,7 +78,7 @@ class StableBaselines3(Format):
         return original_on_disk(export, allowed)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
-        saved, snapshots = choose_zip(zips_in(bundle) or policy_files_in(bundle), _broken(bundle), questions)
+        saved, snapshots = choose_model(bundle, questions)
         if saved.is_policy_file:
             model = read_policy_model(saved, questions)
         else:
@@ -87,40 +87,16 @@ class StableBaselines3(Format):
         architecture = sbx_architecture(model) if saved.is_sbx else architecture_of(model, parts)
         zoo = read_settings(bundle, saved.path, questions)
         _require_same_algorithm(zoo, model)
-        records = tuple(records_of(model, saved, bundle))
-        normalisation = settle_normalisation(model, saved, parts, bundle, zoo, bool(records), questions)
-        statistics = normalisation.statistics
-        env, preprocessing = _environment(bundle, saved, model, parts, zoo, statistics, questions)
-        preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
-        bounds = "match"
-        if isinstance(model.action_space, spaces.Box) and model.has_spaces:
-            help = "What to do if the environment's range of actions is not the model's: match stops the run."
-            bounds = questions.choose("action_bounds", help, BOUNDS, bounds)
+        card, statistics, bounds = settle_surroundings(bundle, saved, model, parts, zoo, questions)
         valued = bool(architecture.critics) or model.family == "q-network"
-        observations, actions = (
-            (layout_of(parts), Layout.of(model.action_space)) if model.has_spaces else open_layouts(model)
-        )
-        card = Card(
-            "SBX" if saved.is_sbx else self.title,
-            model.algorithm,
-            observations,
-            actions,
-            architecture.parameters,
-            env=env,
-            normalisation=normalisation.summary,
-            preprocessing=preprocessing.steps,
+        card = replace(
+            card,
+            framework="SBX" if saved.is_sbx else self.title,
+            parameters=architecture.parameters,
             details=tuple(_details(bundle, saved, model, architecture)),
-            needs=normalisation.needs + preprocessing.needs,
-            warnings=(*normalisation.warnings, *preprocessing.warnings, *_broken_snapshots(bundle)),
             snapshots=snapshots,
-            step=saved.step,
             workload="convolution" if architecture.actor.convolutions else "small",
             diagnostics=VALUE if valued else None,
-            env_args={} if zoo.env_id else zoo.env_args,
-            cut=preprocessing.cut,
-            records=with_reward_scale(records, statistics.reward_scale if statistics else 1),
-            doubts=normalisation.doubts + (_WRAPPERS_INFERRED,) * _is_inferred(preprocessing),
-            departure=normalisation.departure,
         )
         is_masked = ask_if_masked(model, questions)
 
@@ -132,6 +108,52 @@ class StableBaselines3(Format):
             return build_policy(placed, architecture, parts_of(placed), statistics, bounds, setup)
 
         return Reading(behind_mask(card, model) if is_masked else card, build)
+
+
+def choose_model(bundle: Bundle, questions: Questions) -> tuple[Zip, tuple[Snapshot, ...]]:
+    return choose_zip(zips_in(bundle) or policy_files_in(bundle), _broken(bundle), questions)
+
+
+def settle_surroundings(
+    bundle: Bundle,
+    saved: Zip,
+    model: SavedModel,
+    parts: tuple[Part, ...],
+    zoo: Settings,
+    questions: Questions,
+) -> tuple[Card, Statistics | None, str]:
+    """The card without what only the network shows, the statistics, and the answer to `action_bounds`."""
+    records = tuple(records_of(model, saved, bundle))
+    normalisation = settle_normalisation(model, saved, parts, bundle, zoo, bool(records), questions)
+    statistics = normalisation.statistics
+    env, preprocessing = _environment(bundle, saved, model, parts, zoo, statistics, questions)
+    preprocessing = settle_contact_forces(model, env, statistics, preprocessing, questions)
+    bounds = "match"
+    if isinstance(model.action_space, spaces.Box) and model.has_spaces:
+        help = "What to do if the environment's range of actions is not the model's: match stops the run."
+        bounds = questions.choose("action_bounds", help, BOUNDS, bounds)
+    observations, actions = (
+        (layout_of(parts), Layout.of(model.action_space)) if model.has_spaces else open_layouts(model)
+    )
+    card = Card(
+        StableBaselines3.title,
+        model.algorithm,
+        observations,
+        actions,
+        0,
+        env=env,
+        normalisation=normalisation.summary,
+        preprocessing=preprocessing.steps,
+        needs=normalisation.needs + preprocessing.needs,
+        warnings=(*normalisation.warnings, *preprocessing.warnings, *_broken_snapshots(bundle)),
+        step=saved.step,
+        env_args={} if zoo.env_id else zoo.env_args,
+        cut=preprocessing.cut,
+        records=with_reward_scale(records, statistics.reward_scale if statistics else 1),
+        doubts=normalisation.doubts + (_WRAPPERS_INFERRED,) * _is_inferred(preprocessing),
+        departure=normalisation.departure,
+    )
+    return card, statistics, bounds
 
 
 def _require_same_algorithm(zoo: Settings, model: SavedModel) -> None:

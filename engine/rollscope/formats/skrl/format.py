@@ -15,12 +15,12 @@ from rollscope.checkpoints.card import Card, Snapshot
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.run_folders import Config, Configs, file_at
+from rollscope.checkpoints.run_folders import Config, Configs
 from rollscope.checkpoints.snapshots import choose_snapshot
 from rollscope.checkpoints.weights import WeightReader, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.errors import USE_OWN_CODE, BadInput
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, file_at
 from rollscope.files.links import is_file
 from rollscope.formats.skrl.definitions import acting_model, define
 from rollscope.formats.skrl.heads import ask_head

@@ -181,6 +181,14 @@ def test_one_reading_serves_a_whole_sweep(inline, tmp_path):
     assert [run.source.answers["reading"] for run in runs] == ["activation:relu+head:argmax"] * 3
 
 
+def test_a_diverged_snapshot_is_the_only_one_that_a_sweep_skips(inline, tmp_path):
+    for step, skill in {1000: float("nan"), 2000: 1, 3000: 1}.items():
+        save_torch(tmp_path / "run" / f"q_step_{step}.pt", balancer(skill=skill).state_dict())
+    batch, _ = sweep_folder(inline, str(tmp_path / "run"), Request("CartPole-v1", episodes=2), BEST, None)
+    assert sorted(run.step for run in inline.results.runs(batch)) == [2000, 3000]
+    assert len(inline.results.batch(batch).skipped) == 1
+
+
 def test_a_sweep_does_not_lend_a_reading_to_another_network_of_the_same_size(inline, tmp_path):
     other = balancer()
     other[0].bias[:] = -3

@@ -6,7 +6,7 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -72,9 +72,11 @@ class Trials:
         def by_series() -> Mapping[object, Sequence[tuple[Checkpoint, Request]]]:
             groups: dict[object, list[tuple[Checkpoint, Request]]] = {}
             for checkpoint, request in subjects:
-                # A copy is read, since a checkpoint holds on to its weights.
-                series = _series(checkpoint.hint, replace(checkpoint).card)
-                groups.setdefault(series, []).append((checkpoint, request))
+                # A copy is read, since a checkpoint holds on to its weights. One that cannot be read is
+                # skipped, with its reason, when its own turn comes.
+                with suppress(BadInput):
+                    series = _series(checkpoint.hint, replace(checkpoint).card)
+                    groups.setdefault(series, []).append((checkpoint, request))
             return groups
 
         def settle(checkpoint: Checkpoint, request: Request) -> Mapping[str, str]:

@@ -1,0 +1,6 @@
+"""What people call the numbers of each task, and the ways in which it is failed.
+
+Each listed module has `VOCABULARIES`, by a pattern that a task's whole id matches. The first match wins.
+"""
+
+MODULES: tuple[str, ...] = ()

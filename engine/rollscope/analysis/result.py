@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.stats.agreement import Sample
 from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
 from rollscope.store.episodes import Outcomes
+from rollscope.store.facts import FactTable
 from rollscope.store.runs import Run
 
 _CUT_SHORT = {"cancelled": "was cancelled after", "failed": "failed after"}
@@ -60,6 +62,8 @@ class Result:
     """The training run that it is a checkpoint of, if it is part of a sweep."""
     superseded: bool = False
     """It is a sweep's confirmation, and no longer counts."""
+    read_facts: Callable[[np.ndarray], FactTable] = FactTable.lacking
+    """For some seeds. Most readers need no facts, so they are read when first asked for."""
 
     @cached_property
     def withheld(self) -> Notice | None:
@@ -90,6 +94,8 @@ class Result:
     def rule(self) -> SuccessRule:
         """The rule in effect: a rule about a flag that never came is no rule, and not a rate of 0%."""
         asked = SuccessRule.parse(self.run.success or "final")
+        if asked.fact and len(self.seeds) and not (asked.fact in self.facts and self.facts.known.all()):
+            return SuccessRule("none")
         known_silent = len(self.seeds) > 0 or self.run.success is None
         return (
             SuccessRule("none") if asked.needs_flag and known_silent and not self.outcomes.has_flag else asked
@@ -106,8 +112,15 @@ class Result:
 
     @cached_property
     def successes(self) -> np.ndarray | None:
-        outcomes, ok = self.outcomes, self.outcomes.ok
-        return self.rule.judge(self.returns, outcomes.final_flags[ok], outcomes.flagged_steps[ok])
+        return self.rule.judge(self.column)
+
+    @cached_property
+    def facts(self) -> FactTable:
+        return self.read_facts(self.seeds)
+
+    def column(self, key: str) -> np.ndarray:
+        """An outcome or a fact of the played episodes."""
+        return self.outcomes.column(key, lambda: self.facts) if len(self.seeds) else np.zeros(0)
 
     @cached_property
     def summary(self) -> Summary:

@@ -54,7 +54,7 @@ class Sweep:
         # Success rates under different rules are not comparable, but returns still are.
         first = 0 if len({one.rule for one in ranked}) == 1 else 1
         best = max(ranked, key=lambda one: one.score[first:], default=None)
-        unused = max((one.run.spec.seeds.stop for one in points), default=0)
+        unused = max((one.run.spec.seeds[-1] + 1 for one in points), default=0)
         confirming = [
             one for one in results if best and one.run.confirms == best.run.id and one.run.spec.seed >= unused
         ]

@@ -8,6 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rollscope.envs.facts.naming import Unprocessed, names_for
 from rollscope.envs.families import MODULES, user_envs
 from rollscope.envs.families.packages import is_catalogued
 from rollscope.envs.preprocessing.registry import preprocess
@@ -126,4 +127,6 @@ def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
     except Exception as error:
         given = f" with the arguments {dict(spec.args)}. Check them" if spec.args else ""
         raise BadInput(f"{spec.id} could not be built{given}: {error!s:.300}") from error
+    if spec.preprocessing and ((names := names_for(found.task, env)).observations or names.derived):
+        env = Unprocessed(env)
     return preprocess(env, found.task, spec.preprocessing)

@@ -35,7 +35,7 @@ _USUAL_ARGUMENTS: dict[str, Mapping[str, Any]] = {
     "CartPole": {"sutton_barto_reward": True},
 }
 
-Play = Callable[[Job, range], list[Episode]]
+Play = Callable[[Job, Sequence[int]], list[Episode]]
 
 
 def disputed(run: Run, outcomes: Outcomes) -> Recorded | None:

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -64,7 +64,7 @@ class Runner:
         self._waiting = deque(shard for shard in run.spec.shards() if not self._stored.issuperset(shard))
         self._under_way: dict[int, float] = {}
         self._activity = "Loading the policy"
-        self._losses: Counter[range] = Counter()
+        self._losses: Counter[Sequence[int]] = Counter()
         self._turned_away: NoWorkerFree | None = None
         self._versions: dict[str, str] = {}
         self._started = time.perf_counter()
@@ -182,7 +182,7 @@ class Runner:
                         if not self._has_work():
                             return
                         shard = self._waiting.popleft()
-                        self._under_way[shard.start] = 0
+                        self._under_way[shard[0]] = 0
                     ready = self._play(worker, shard)
         except BaseException:
             self._stop.set()
@@ -236,14 +236,14 @@ class Runner:
         self._run = replace(self._run, warnings=warnings)
         self._store.runs.update(self._run.id, warnings=warnings)
 
-    def _play(self, worker: WorkerHandle, shard: range) -> bool:
+    def _play(self, worker: WorkerHandle, shard: Sequence[int]) -> bool:
         """Whether the worker survived."""
         missing = [seed for seed in shard if seed not in self._stored]
         # Unless time is short a shard is replayed whole, since its environments may share a random generator.
-        skip = 0 if self._seconds == math.inf else missing[0] - shard.start
+        skip = 0 if self._seconds == math.inf else shard.index(missing[0])
 
         def progress(done: float) -> None:
-            self._under_way[shard.start] = done * len(missing) / (len(shard) - skip)
+            self._under_way[shard[0]] = done * len(missing) / (len(shard) - skip)
 
         self._activity = ""
         watch = Watch(progress, self._report, self._cancelled, timed=True)
@@ -255,13 +255,13 @@ class Runner:
             with self._lock:
                 self._losses[shard] += 1
                 if self._losses[shard] < self._executor.attempts:
-                    del self._under_way[shard.start]
+                    del self._under_way[shard[0]]
                     self._waiting.appendleft(shard)
                     return False
         # Not each episode as it ends: short ones end first, and would bias a run that is cut short.
         with self._lock, self._store.database.transaction():
             self._store.episodes.add(self._run.id, episodes)
-            self._under_way.pop(shard.start, None)
+            self._under_way.pop(shard[0], None)
             self._stored.update(episode.seed for episode in episodes)
             self._has_played = True
             self._save()

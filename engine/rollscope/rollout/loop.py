@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from rollscope.envs.actions import packed_form
+from rollscope.envs.facts.vocabulary import Names
 from rollscope.envs.vectorised.protocol import Vectorise
 from rollscope.policies.protocol import Policy, Streams
 from rollscope.rollout.episode import Episode
@@ -18,17 +19,18 @@ from rollscope.rollout.steppers import Envs, OneByOne, Together
 def play(
     envs: Envs,
     policy: Policy,
-    first_seed: int,
+    seeds: int | Sequence[int],
     *,
     horizon: int,
     width: int | None = None,
     progress: Callable[[float], None] = lambda done: None,
     vectorise: Vectorise | None = None,
     needs_flag: bool = True,
+    names: Names | None = None,
     skip: int = 0,
     seconds: float = math.inf,
 ) -> list[Episode]:
-    """Plays one episode in each environment to its end; episode i resets with `first_seed + i`.
+    """Plays one episode in each environment to its end. `seeds` are theirs, or the first of a row.
 
     The policy always sees `width` rows, however many episodes there are or remain. Float arithmetic depends
     on the batch's shape, so this makes an episode the same in a run of any length. `progress` gets the
@@ -41,14 +43,15 @@ def play(
     count, width = len(envs), width or len(envs)
     row_shape, dtype = packed_form(envs[0].action_space)
     shape = (width, *row_shape)
+    seeds, names = seeds if isinstance(seeds, Sequence) else range(seeds, seeds + count), names or Names()
     stepper = (
-        Together(envs, first_seed, width, vectorise)
+        Together(envs, seeds, width, names, vectorise)
         if vectorise
-        else OneByOne(envs, first_seed, width, needs_flag)
+        else OneByOne(envs, seeds, width, names, needs_flag)
     )
     errors, endings = stepper.errors, stepper.endings
     active = [row for row in range(skip, count) if row not in errors]
-    state = policy.start(Streams(range(first_seed, first_seed + width)))
+    state = policy.start(Streams([*seeds, *range(seeds[0] + count, seeds[0] + width)]))
     actions = np.zeros(shape, dtype)
     history: list[np.ndarray] = []
 

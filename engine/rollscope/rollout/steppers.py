@@ -11,15 +11,20 @@ import gymnasium as gym
 import numpy as np
 
 from rollscope.envs.actions import step_arguments
+from rollscope.envs.facts.vocabulary import Names
 from rollscope.envs.success import FLAG_KEYS
 from rollscope.envs.truth import endings, truth_of
 from rollscope.envs.vectorised.protocol import Transitions, Vectorise
+from rollscope.rollout.collector import Collector
 from rollscope.rollout.episode import LARGEST_RETURN, Episode
 from rollscope.rollout.observations import Observations
+from rollscope.rollout.signals import Signals, is_plain, numbers_in
 
 _NO_FLAG = frozenset(FLAG_KEYS).isdisjoint
 # By NaN some environments say that the outcome is not known yet.
 _UNKNOWN = "NaN"
+_AT_ONCE = 128
+"""Steps that are handed to the collector together."""
 _WAY_OUT = "Make the environment give true or false, or do without the flag (--success none)."
 
 Envs = Sequence[gym.Env[Any, Any]]
@@ -45,19 +50,25 @@ def _non_finite(step: int) -> str:
 
 
 class Stepper(ABC):
-    """Starts by resetting environment i with `first_seed + i`."""
+    """Starts by resetting each environment with its seed."""
 
-    def __init__(self, envs: Envs, first_seed: int, width: int) -> None:
+    def __init__(self, envs: Envs, seeds: Sequence[int], width: int, names: Names) -> None:
         self.observations = Observations(envs[0].observation_space, width)
-        self.last_rewards, self._first_seed = np.zeros(width), first_seed
+        self.last_rewards, self._seeds = np.zeros(width), seeds
         self.errors: dict[int, str] = {}
         self.endings: dict[int, tuple[bool, bool]] = {}
         """Terminated and truncated."""
+        infos = {}
         for row, env in enumerate(envs):
             try:
-                self.observations.writers[row](env.reset(seed=first_seed + row)[0])
+                observation, info = env.reset(seed=seeds[row])
+                self.observations.writers[row](observation)
+                infos[row] = info and numbers_in(info)
             except Exception as error:
                 self.errors[row] = f"The environment failed to reset. {describe_error(error)}"
+        self._signals = Signals(envs, self.observations, names)
+        self.collector = Collector(self._signals, envs)
+        self.collector.start(infos)
 
     @abstractmethod
     def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
@@ -65,16 +76,18 @@ class Stepper(ABC):
 
     @abstractmethod
     def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-        """Each row's rewards and success flags."""
+        """Each row's rewards and success flags. By its end, the collector has had every step."""
 
     def episodes(self, actions: np.ndarray, horizon: int) -> Iterator[Episode]:
         """Asked once, at the end. `actions` is [steps, rows, ...]."""
-        for row, (rewards, flags) in enumerate(self._played()):
+        played = list(self._played())
+        facts = self.collector.finish(row for row in range(len(played)) if row not in self.errors)
+        for row, (rewards, flags) in enumerate(played):
             if not np.abs(rewards).clip(max=LARGEST_RETURN).sum() < LARGEST_RETURN:
                 self.errors.setdefault(row, "The environment's rewards are too large to add up.")
             terminated, truncated = self.endings.get(row, (False, False))
             yield Episode(
-                seed=self._first_seed + row,
+                seed=self._seeds[row],
                 actions=actions[: len(rewards), row].copy(),
                 rewards=rewards,
                 flags=flags,
@@ -82,16 +95,22 @@ class Stepper(ABC):
                 truncated=truncated or (len(rewards) == horizon and row not in self.errors),
                 digest=self.observations.digest(row),
                 error=self.errors.get(row),
+                facts=facts[row],
             )
 
 
 class OneByOne(Stepper):
-    def __init__(self, envs: Envs, first_seed: int, width: int, needs_flag: bool) -> None:
-        super().__init__(envs, first_seed, width)
+    def __init__(self, envs: Envs, seeds: Sequence[int], width: int, names: Names, needs_flag: bool) -> None:
+        super().__init__(envs, seeds, width, names)
         self._needs_flag = needs_flag
         self._space, self._steps = envs[0].action_space, [env.step for env in envs]
         self._rewards: list[list[float]] = [[] for _ in envs]
         self._flagged: list[dict[int, bool | str]] = [{} for _ in envs]
+        parts = self._signals.parts if self._signals.keys else []
+        self._recent = [(np.empty((_AT_ONCE, *part.shape), part.dtype), part) for part in parts]
+        self._held = 0
+        self._infos: list[dict[str, Any]] = []
+        self._info_rows: list[int] = []
 
     def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
         arguments, steps, writers = (
@@ -107,16 +126,32 @@ class OneByOne(Stepper):
                     self.errors[row] = _non_finite(step)
                     continue
                 writers[row](observation)
-                if info and not _NO_FLAG(info):
-                    self._flagged[row][step] = read_flag(info)
+                if info:
+                    if not _NO_FLAG(info):
+                        self._flagged[row][step] = read_flag(info)
+                    # A copy, since an environment may change its dictionary and its arrays in place.
+                    self._infos.append(dict(info) if is_plain(info) else numbers_in(info))
+                    self._info_rows.append(row)
                 if (terminated or truncated) and any(ending := endings(terminated, truncated)):
                     self.endings[row] = ending
                 self._rewards[row].append(reward)
                 self.last_rewards[row] = reward
             except Exception as error:
                 self.errors[row] = _failed(step, error)
+        self._signals.catch_up(rows, self.errors)
+        for recent, part in self._recent:
+            recent[self._held] = part
+        self._held += 1
+        if self._held == _AT_ONCE:
+            self._collect()
+
+    def _collect(self) -> None:
+        self.collector.add_observations([recent[: self._held] for recent, _ in self._recent])
+        self.collector.add_infos(self._info_rows, self._infos)
+        self._held, self._infos, self._info_rows = 0, [], []
 
     def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        self._collect()
         for row, (rewards, flagged) in enumerate(zip(self._rewards, self._flagged, strict=True)):
             last = max(flagged, default=0)
             odd = (
@@ -137,8 +172,8 @@ class OneByOne(Stepper):
 class Together(Stepper):
     """Gives what `OneByOne` gives, with no Python per environment unless one stops."""
 
-    def __init__(self, envs: Envs, first_seed: int, width: int, start: Vectorise) -> None:
-        super().__init__(envs, first_seed, width)
+    def __init__(self, envs: Envs, seeds: Sequence[int], width: int, names: Names, start: Vectorise) -> None:
+        super().__init__(envs, seeds, width, names)
         self._vectorised, self._count = start(envs), len(envs)
         self._history: list[Transitions] = []
         self._lengths = np.zeros(len(envs), int)
@@ -158,10 +193,21 @@ class Together(Stepper):
         if new.terminated[stepped].any():
             self.endings |= {row: (True, False) for row in rows if new.terminated[row]}
 
+    def _collect(self, observations: np.ndarray) -> None:
+        is_played = np.arange(len(observations))[:, None] < self._lengths
+        if not is_played.all():
+            observations = np.where(is_played[..., None], observations, self._signals.parts[0])
+        self.collector.add_observations([observations])
+        for key in self._history[0].infos:
+            values = np.array([one.infos[key] for one in self._history], float)
+            self.collector.add_info(key, is_played.nonzero()[1], values[is_played])
+
     def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         observations = np.array([one.observations for one in self._history])
         rewards = np.array([one.rewards for one in self._history])
         flags = np.array([one.flags for one in self._history if one.flags is not None])
+        if self._history:
+            self._collect(observations)
         for row, length in enumerate(self._lengths):
             if length:
                 self.observations.absorb(row, observations[:length, row])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from rollscope.errors import BadInput
 from rollscope.rollout.episode import Episode
 from rollscope.store.database import Database
+from rollscope.store.facts import FactRows
 from rollscope.store.serialise import from_npy, to_npy
 
 
@@ -33,6 +34,17 @@ class Outcomes:
     def ok(self) -> np.ndarray:
         return ~np.isnan(self.returns)
 
+    def column(self, key: str, facts: Callable[[], Mapping[str, np.ndarray]]) -> np.ndarray:
+        """For the played episodes, one of these outcomes by the name that rules have for it, or a fact."""
+        own = {
+            "return": self.returns,
+            "length": self.lengths,
+            "terminated": self.terminated,
+            "final_flag": self.final_flags,
+            "flagged_steps": self.flagged_steps,
+        }
+        return own[key][self.ok] if key in own else facts()[key]
+
 
 def _unpack(flags: bytes | None, length: int) -> np.ndarray | None:
     return None if flags is None else np.unpackbits(np.frombuffer(flags, np.uint8), count=length).astype(bool)
@@ -40,7 +52,7 @@ def _unpack(flags: bytes | None, length: int) -> np.ndarray | None:
 
 class Episodes:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self.facts = database, FactRows(database)
 
     def add(self, run: str, episodes: Sequence[Episode]) -> None:
         """All or none. A seed that is stored already keeps its episode."""
@@ -57,13 +69,14 @@ class Episodes:
             if self._database.rows("SELECT 1 FROM runs WHERE id = ?", run):
                 self._database.insert_many("episodes", outcomes)
                 self._database.insert_many("traces", traces)
+                self.facts.add(run, episodes)
 
     def remove(self, run: str, seeds: Sequence[int]) -> None:
         """So that they can be played again."""
         with self._database.transaction():
             for seed in seeds:
-                self._database.change("DELETE FROM episodes WHERE run = ? AND seed = ?", run, seed)
-                self._database.change("DELETE FROM traces WHERE run = ? AND seed = ?", run, seed)
+                for table in ("episodes", "traces", "facts"):
+                    self._database.change(f"DELETE FROM {table} WHERE run = ? AND seed = ?", run, seed)
 
     def outcomes(self, run: str) -> Outcomes:
         rows = self._database.rows(
@@ -104,6 +117,7 @@ class Episodes:
             digest=row["digest"],
             error=row["error"],
             lost=bool(row["lost"]),
+            facts=self.facts.get(run, seed),
         )
 
     def lost_seeds(self, run: str) -> list[int]:

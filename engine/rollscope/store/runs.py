@@ -200,6 +200,9 @@ class Runs:
     def baselines_of(self, batch: str) -> list[Run]:
         return self._where("batch = ? AND json_extract(source, '$.format') = 'baseline'", batch)
 
+    def hunt_of(self, id: str) -> Run | None:
+        return next(iter(self._where("json_extract(spec, '$.hunts') = ?", id)), None)
+
     def with_controls(self, batch: str) -> list[Run]:
         return self._where("batch = ? AND json_extract(audit, '$.random') IS NOT NULL", batch)
 

@@ -102,5 +102,21 @@ MIGRATIONS = (
     CREATE TABLE milestones (name TEXT PRIMARY KEY) WITHOUT ROWID;
     INSERT INTO milestones SELECT DISTINCT 'examples' FROM checkpoints WHERE tags LIKE '%"example"%';
     """,
+    """
+    CREATE TABLE fact_keys (
+        id INTEGER PRIMARY KEY,
+        run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+        keys TEXT NOT NULL,
+        UNIQUE (run, keys)
+    );
+    CREATE TABLE facts (
+        run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+        seed INTEGER NOT NULL,
+        keys INTEGER NOT NULL,
+        numbers BLOB NOT NULL,
+        PRIMARY KEY (run, seed)
+    );
+    CREATE INDEX runs_by_quarry ON runs (json_extract(spec, '$.hunts'));
+    """,
 )
 VERSION = len(MIGRATIONS)

@@ -8,7 +8,7 @@ import platform
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.checkpoints.permission import needs_code
 from rollscope.envs import catalogue
+from rollscope.envs.facts.naming import names_for
 from rollscope.envs.global_random import seeded_globals
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.envs.spec import EnvSpec
@@ -95,22 +96,33 @@ def versions(distributions: tuple[str, ...]) -> dict[str, str]:
 
 
 def play_shard(
-    context: WorkerContext, job: Job, seeds: range, skip: int = 0, seconds: float = math.inf
+    context: WorkerContext, job: Job, seeds: Sequence[int], skip: int = 0, seconds: float = math.inf
 ) -> list[Episode]:
     """`skip` and `seconds` are those of `play`."""
-    spec, policy = job.spec, policy_for(context, job)
+    return play_policy(context, job.spec, policy_for(context, job), seeds, skip, seconds)
+
+
+def play_policy(
+    context: WorkerContext,
+    spec: RunSpec,
+    policy: Policy,
+    seeds: Sequence[int],
+    skip: int = 0,
+    seconds: float = math.inf,
+) -> list[Episode]:
     envs = _envs(context, spec.env, len(seeds))
     try:
         with seeded_globals(seeds[0]), _watching_memory(spec.device):
             return play(
                 envs,
                 policy,
-                seeds[0],
+                seeds,
                 horizon=spec.horizon,
                 width=spec.width,
                 progress=context.progress,
                 vectorise=vectoriser_for(spec.env, len(envs)),
                 needs_flag=spec.needs_flag,
+                names=names_for(catalogue.match(spec.env.id).task, envs[0]),
                 skip=skip,
                 seconds=seconds,
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rollscope.analysis.experiment import by_task
 from rollscope.analysis.result import Result
@@ -47,7 +48,8 @@ class Results:
             run = replace(run, success=self.run(run.confirms).success)
         batch = self.batch(run.batch) if run.source.files else None
         outcomes = self._store.episodes.outcomes(run.id)
-        return Result(run, outcomes, self._jobs.is_interrupted(run), batch.training_run if batch else "")
+        sweep, facts = batch.training_run if batch else "", partial(self._store.episodes.facts.table, run.id)
+        return Result(run, outcomes, self._jobs.is_interrupted(run), sweep, read_facts=facts)
 
     def runs(self, id: str) -> list[Run]:
         """Those of a batch, or the one run with this id."""

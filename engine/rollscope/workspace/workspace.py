@@ -145,7 +145,10 @@ class Workspace:
         if sweep.best is None or sweep.confirmation or any(point.run.active for point in sweep.points):
             return None
         # Past every seed that took part in the choice, even if some run was extended.
-        best, request = sweep.best.run, Request(seed=max(point.run.spec.seeds.stop for point in sweep.points))
+        best, request = (
+            sweep.best.run,
+            Request(seed=max(point.run.spec.seeds[-1] + 1 for point in sweep.points)),
+        )
         order = Order(best, request, f"{best.name} (fresh seeds)", step=best.step, confirms=best)
         submitted = self.submit([order], self.results.batch(batch))
         if submitted.skipped:

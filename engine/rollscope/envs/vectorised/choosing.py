@@ -6,6 +6,7 @@ from functools import cache, partial
 from importlib import metadata
 
 from rollscope.envs import catalogue
+from rollscope.envs.facts import naming
 from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised.cartpole import CartPoles
@@ -30,9 +31,10 @@ def is_checked(simulator: str) -> bool:
 
 
 def vectoriser_for(spec: EnvSpec, count: int) -> Vectorise | None:
-    """Only for a catalogued task just as Gymnasium defines it: no arguments, and no wrappers."""
+    """Only for a catalogued task just as Gymnasium defines it: no arguments, wrappers or own facts."""
     found = catalogue.match(spec.id)
-    stock = not (spec.args or found.args or spec.preprocessing or found.task.family == user_envs.NAME)
+    is_own = found.task.family == user_envs.NAME or found.task.id in naming.REGISTERED
+    stock = not (spec.args or found.args or spec.preprocessing or is_own)
     if stock and count >= _FEWEST and all(map(is_checked, found.task.simulators)):
         return VECTORISERS.get(found.task.id)
     return None

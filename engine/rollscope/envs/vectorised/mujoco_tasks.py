@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,8 @@ class _Simulations:
 
 @dataclass(frozen=True)
 class Gait:
+    infos: Mapping[str, str]
+    """The keys of its `info`, each with the name that `Runners` has for that number."""
     hidden: int = 1
     """How many leading positions are not observed."""
     falls: bool = False
@@ -47,14 +49,18 @@ class Gait:
     paid_for_the_fall: bool = False
 
 
+_ALONG = {"x_position": "x", "x_velocity": "speed"}
+_ACROSS = {"y_position": "y", "y_velocity": "drift", "distance_from_origin": "distance"}
+_PAID = {"reward_forward": "forward", "reward_ctrl": "control"}
+_UPRIGHT = {**_ALONG, **_PAID, "z_distance_from_origin": "rise", "reward_survive": "bonus"}
+_SWIMMER_V4 = {"reward_fwd": "forward", "forward_reward": "forward", "reward_ctrl": "control"}
 GAITS = {
-    **{f"HalfCheetah-v{version}": Gait() for version in (4, 5)},
-    **{f"Swimmer-v{version}": Gait(hidden=2) for version in (4, 5)},
-    **{
-        f"{name}-v{version}": Gait(falls=True, paid_for_the_fall=version == 4)
-        for name in ("Hopper", "Walker2d")
-        for version in (4, 5)
-    },
+    "HalfCheetah-v4": Gait({**_ALONG, "reward_run": "forward", "reward_ctrl": "control"}),
+    "HalfCheetah-v5": Gait({**_ALONG, **_PAID}),
+    "Swimmer-v4": Gait({**_ALONG, **_ACROSS, **_SWIMMER_V4}, hidden=2),
+    "Swimmer-v5": Gait({**_ALONG, **_ACROSS, **_PAID}, hidden=2),
+    **{f"{name}-v4": Gait(_ALONG, falls=True, paid_for_the_fall=True) for name in ("Hopper", "Walker2d")},
+    **{f"{name}-v5": Gait(_UPRIGHT, falls=True) for name in ("Hopper", "Walker2d")},
 }
 _TOP_OBSERVED_SPEED = 10
 
@@ -69,22 +75,29 @@ class Runners:
     def __init__(self, gait: Gait, envs: Sequence[Any]) -> None:
         self._gait, self._env = gait, envs[0]
         self._simulations = _Simulations(envs, one_model=True)
-        self._x = self._simulations.state()[0][:, 0]
+        self._place = self._simulations.state()[0][:, :2]
 
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
         env, gait = self._env, self._gait
         failures = self._simulations.advance(actions.astype(np.float64), rows)
         positions, speeds = self._simulations.state()
-        earned = env._forward_reward_weight * ((positions[:, 0] - self._x) / env.dt)
-        self._x, fallen = positions[:, 0], np.zeros(len(actions), bool)
-        if gait.falls:
-            fallen = ~self._healthy(positions, speeds)
-            earned += (~fallen | gait.paid_for_the_fall) * env._healthy_reward
-            speeds = speeds.clip(-_TOP_OBSERVED_SPEED, _TOP_OBSERVED_SPEED)
+        velocity, self._place = (positions[:, :2] - self._place) / env.dt, positions[:, :2]
+        earned, fallen = env._forward_reward_weight * velocity[:, 0], np.zeros(len(actions), bool)
         # In the actions' single precision, as in Gymnasium.
         cost = env._ctrl_cost_weight * np.square(actions).sum(axis=1)
+        x, y = self._place.T
+        numbers = {"x": x, "y": y, "speed": velocity[:, 0], "forward": earned, "control": -cost}
+        if gait.falls:
+            fallen = ~self._healthy(positions, speeds)
+            bonus = (~fallen | gait.paid_for_the_fall) * env._healthy_reward
+            earned, speeds = earned + bonus, speeds.clip(-_TOP_OBSERVED_SPEED, _TOP_OBSERVED_SPEED)
+            numbers |= {"bonus": bonus, "rise": y - env.init_qpos[1]}
+        elif "y_position" in gait.infos:
+            distance = np.sqrt([one.dot(one) for one in self._place])
+            numbers |= {"drift": velocity[:, 1], "distance": distance}
         observations = np.concatenate([positions[:, gait.hidden :], speeds], axis=1)
-        return Transitions(observations, earned - cost, fallen, failures=failures)
+        infos = {key: numbers[name] for key, name in gait.infos.items()}
+        return Transitions(observations, earned - cost, fallen, failures=failures, infos=infos)
 
     def _healthy(self, positions: np.ndarray, speeds: np.ndarray) -> np.ndarray:
         env, height, angle = self._env, positions[:, 1], positions[:, 2]

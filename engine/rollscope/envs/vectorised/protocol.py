@@ -18,6 +18,8 @@ class Transitions:
     terminated: np.ndarray
     flags: np.ndarray | None = None
     failures: Mapping[int, Exception] = field(default_factory=dict)
+    infos: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The numbers of Gymnasium's `info`, without the success flag."""
 
 
 class Vectorised(Protocol):

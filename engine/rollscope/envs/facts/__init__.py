@@ -3,4 +3,4 @@
 Each listed module has `VOCABULARIES`, by a pattern that a task's whole id matches. The first match wins.
 """
 
-MODULES: tuple[str, ...] = ()
+MODULES = ("classic", "box2d", "mujoco_tasks", "adroit", "arms")

@@ -14,9 +14,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rollscope.api import compare, evaluate, load
+    from rollscope.api import compare, evaluate, explain, load
     from rollscope.errors import BadInput, RollscopeError, RunFailed
-    from rollscope.plugins.registration import register_env, register_format, register_wrapper
+    from rollscope.plugins.registration import register_env, register_facts, register_format, register_wrapper
 
 __all__ = [
     "BadInput",
@@ -24,15 +24,19 @@ __all__ = [
     "RunFailed",
     "compare",
     "evaluate",
+    "explain",
     "load",
     "register_env",
+    "register_facts",
     "register_format",
     "register_wrapper",
 ]
 _HOMES = {
-    **dict.fromkeys(("compare", "evaluate", "load"), "api"),
+    **dict.fromkeys(("compare", "evaluate", "explain", "load"), "api"),
     **dict.fromkeys(("BadInput", "RollscopeError", "RunFailed"), "errors"),
-    **dict.fromkeys(("register_env", "register_format", "register_wrapper"), "plugins.registration"),
+    **dict.fromkeys(
+        ("register_env", "register_facts", "register_format", "register_wrapper"), "plugins.registration"
+    ),
 }
 
 

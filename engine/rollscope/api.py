@@ -6,19 +6,21 @@ import atexit
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollscope.analysis import comparison as comparing
+from rollscope.analysis.explanation import Explanation, hunt_sentence, hunted_failures
 from rollscope.analysis.json_output import (
     checkpoint_document,
     comparison_document,
     episode_rows,
+    explanation_document,
     run_document,
 )
 from rollscope.analysis.numbers import number
@@ -28,7 +30,9 @@ from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
 from rollscope.errors import BadInput, Notice
+from rollscope.files.seed_lists import read_seeds
 from rollscope.formats.live import live_checkpoint
+from rollscope.jobs.own_code import is_from_script
 from rollscope.jobs.planning import Request
 from rollscope.plugins import live_envs, registration
 from rollscope.plugins.env_modules import load_env_module
@@ -68,6 +72,7 @@ class Evaluation:
 
     _result: Result
     _workspace: Workspace = field(compare=False)
+    _live: checkpoints.Checkpoint | None = field(default=None, compare=False)
 
     @property
     def id(self) -> str:
@@ -81,6 +86,11 @@ class Evaluation:
     def returns(self) -> np.ndarray:
         """Of the played episodes, in order of seed."""
         return self._result.returns.copy()
+
+    @property
+    def facts(self) -> dict[str, np.ndarray]:
+        """By key, a value for each of `returns`. It is NaN where an episode lacks that fact."""
+        return {key: values.copy() for key, values in self._result.facts.items()}
 
     @property
     def episodes(self) -> list[dict[str, Any]]:
@@ -128,6 +138,43 @@ class ComparedRuns:
         return self.verdict
 
 
+@dataclass(frozen=True, repr=False)
+class ExplainedRun:
+    _explained: Explanation
+    _hunt: Result | None
+    _notices: Sequence[Notice]
+
+    @property
+    def conditions(self) -> list[dict[str, Any]]:
+        return self.to_dict()["conditions"]
+
+    @property
+    def kinds(self) -> list[dict[str, Any]]:
+        return self.to_dict()["kinds"]
+
+    @property
+    def hunt(self) -> dict[str, Any] | None:
+        return self.to_dict()["hunt"]
+
+    @property
+    def failing_seeds(self) -> list[int]:
+        """The run's and the hunt's, for `evaluate(..., seeds=...)`."""
+        return sorted([*self._explained.failing_seeds, *(hunted_failures(self._hunt) if self._hunt else ())])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `rollscope explain --json` prints."""
+        return explanation_document(self._explained, self._hunt, self._notices)
+
+    def __repr__(self) -> str:
+        document = self.to_dict()
+        lines = [
+            document["text"],
+            *self._explained.shares,
+            *([hunt_sentence(self._hunt)] if self._hunt else []),
+        ]
+        return "\n".join([*lines, *(f"Warning: {one['message']}" for one in document["warnings"])])
+
+
 def load(*paths: _Path, trust: bool = False, **settings: Any) -> LoadedCheckpoint:
     """One checkpoint: a file, a folder, an archive, a file with its companions, or `baseline:random`.
 
@@ -151,6 +198,7 @@ def evaluate(
     trust: bool = False,
     episodes: int | None = None,
     seed: int = 0,
+    seeds: Iterable[int] | _Path | None = None,
     horizon: int | None = None,
     success: str | None = None,
     stochastic: bool = False,
@@ -168,7 +216,7 @@ def evaluate(
     with `predict` or `act`. Without it, `policy` is any of those. Beside a path, `policy` and `trust` are as
     for `load`. `env` is an id, an environment, or a function that makes one. `ray` is the
     address of a Ray cluster to play on. A result that the checkpoint's training record contradicts raises
-    `BadInput`, unless `ignore_record` is set.
+    `BadInput`, unless `ignore_record` is set. `seeds` is a list or a file of exactly the seeds to play.
     """
     load_plugins()
     load_env_module(env if isinstance(env, str) else None)
@@ -184,12 +232,36 @@ def evaluate(
         request = Request(
             env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
         )
-        (run,) = workspace.submit([Order(subject, request, name or "")]).runs
+        order = Order(subject, replace(request, seeds=_seeds(seeds)), name or "")
+        (run,) = workspace.submit([order]).runs
         workspace.play(run.id)
     result = workspace.results.get(run.id)
     if result.withheld:
         raise BadInput(result.withheld.message.replace("--ignore-record", "ignore_record=True"))
-    return Evaluation(result, workspace)
+    return Evaluation(result, workspace, subject if result.run.source.is_live else None)
+
+
+def explain(run: Evaluation | str, *, hunt: int | None = None, data_dir: _Path | None = None) -> ExplainedRun:
+    """Says under which starts an evaluation, or a stored run, fails, and in which ways.
+
+    `hunt` also plays that many fresh seeds, picked as the likeliest to fail.
+    """
+    if not isinstance(run, Evaluation | str):
+        raise BadInput("explain takes a result of rollscope.evaluate, or the id of a stored run.")
+    load_plugins()
+    if isinstance(run, Evaluation):
+        workspace, id, live = run._workspace, run.id, run._live
+    else:
+        workspace, id, live = _workspace(data_dir), run, None
+        if is_from_script(workspace.results.run(id)) or registration.extends_checkpoints():
+            workspace = _workspace(data_dir, inline=True)
+    stored, explainer = workspace.results.run(id), workspace.explainer
+    with _in_this_process:
+        notices = explainer.try_gathering(stored)
+        explained = explainer.explain(workspace.results.get(stored.id))
+        if hunt is not None:
+            workspace.play(explainer.hunt(stored, hunt, live).id)
+    return ExplainedRun(explained, None if hunt is None else explainer.hunt_of(stored), notices)
 
 
 def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> ComparedRuns:
@@ -208,6 +280,14 @@ def _subject(given: Any, policy: Any, trust: bool, data_dir: _Path | None) -> ch
     if policy is not None:
         raise BadInput("policy= names the function that loads a path. Give that path as the first argument.")
     return given._checkpoint if isinstance(given, LoadedCheckpoint) else live_checkpoint(given)
+
+
+def _seeds(given: Any) -> list[int] | None:
+    if isinstance(given, str | os.PathLike):
+        return read_seeds(os.fspath(given))
+    if not isinstance(given, Iterable | None):
+        raise BadInput("seeds takes a list of seeds, or a file of them. For the first of a row, use seed.")
+    return None if given is None else list(given)
 
 
 def _allow(policy: Any, trust: Any) -> Code:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rollscope.workspace import NO_CODE, Code, Run, Workspace, limits, offer_examples
+from rollscope.workspace import NO_CODE, Code, Run, Workspace, limits, offer_examples, open_showcase
 from rollscope_dashboard.access.allowance import UploadAllowance
 
 
@@ -24,6 +25,8 @@ class Site:
         """The public address that `--share` opened."""
         self.is_locked = False
         """Whether whoever follows a link needs a login or a token."""
+        self._showroom: Workspace | None = None
+        self._opening = threading.Lock()
 
     def start(self) -> None:
         self.workspace.warm()
@@ -32,7 +35,14 @@ class Site:
             self.workspace.start_queue()
 
     def close(self) -> None:
-        self.workspace.close()
+        for workspace in filter(None, (self._showroom, self.workspace)):
+            workspace.close()
+
+    def showroom(self) -> Workspace:
+        """Finished runs of the examples, which anyone may look at."""
+        with self._opening:
+            self._showroom = self._showroom or open_showcase(self.workspace)
+            return self._showroom
 
     def workspace_for(self, request: Any, writes: bool) -> Workspace:
         """The one that belongs to whoever sent the request."""
@@ -40,7 +50,7 @@ class Site:
 
     def linked(self, id: str) -> Workspace | None:
         """The workspace of someone else's run or batch."""
-        return None
+        return self.showroom() if self.showroom().results.has(id) else None
 
     def listed(self, own: Workspace) -> list[Workspace]:
         """The workspaces whose runs a visitor's lists show."""

@@ -30,7 +30,7 @@ class Visit:
     place: Mapping[str, str] = field(default_factory=dict)
     """The query of the address bar, which holds the whole view."""
     embed: Callable[[Path], str | None] | None = None
-    """Set for a report, which has no controls. It gives a video as an address that holds it, if it fits."""
+    """Set for a report, which has no controls. It is `Attachments.data_uri`."""
 
     @staticmethod
     def of(site: Site, request: Any, place: Mapping[str, str] | None = None, *, writes: bool = True) -> Visit:

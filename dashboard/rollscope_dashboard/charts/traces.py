@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rollscope.stats.series import thin
-from rollscope.workspace import Episode
+from rollscope.workspace import Episode, Trace
 from rollscope_dashboard.charts import style
 from rollscope_dashboard.charts.style import Figure
 
 _MOST_POINTS = 1000
 _TITLE_SHARE = 0.24
+_MOST_CHOICES = 6
+_GROUP_COLOURS = {"Actions": 1, "Info": 2}
 
 
 def _stacked(panels: Mapping[str, Sequence[tuple[str, ArrayLike]]], steps: int) -> Figure:
@@ -51,6 +53,17 @@ def episode_traces(episode: Episode, diagnostics: Mapping[str, Sequence[float]])
         panels["Return so far"] = episode.rewards.cumsum()
     panels |= {label[:1].upper() + label[1:]: trace for label, trace in diagnostics.items()}
     return _stacked({title: [(title, series)] for title, series in panels.items()}, episode.length)
+
+
+def signal(trace: Trace, steps: int) -> Figure:
+    """One of an episode's observations, actions or numbers in `info`."""
+    shade = style.colour(_GROUP_COLOURS.get(trace.group, 0))
+    line = style.line(
+        trace.steps, trace.values, trace.label, shade, width=1.6, shape="hv" if trace.choices else "linear"
+    )
+    ticks = {"tickvals": list(range(len(trace.choices))), "ticktext": list(map(style.short, trace.choices))}
+    up = style.axis(**ticks) if 0 < len(trace.choices) <= _MOST_CHOICES else style.axis(nticks=4)
+    return style.figure([line], style.axis(range=[0, max(steps, 1)]), up, 120, hovermode="x")
 
 
 def pair_traces(episodes: Sequence[Episode], names: Sequence[str]) -> Figure:

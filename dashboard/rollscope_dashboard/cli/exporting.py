@@ -11,7 +11,7 @@ from rollscope_dashboard.cli import status
 from rollscope_dashboard.cli.options import everywhere
 
 _VIDEOS = (".mp4", ".gif")
-_SUFFIXES = (".html", ".csv", ".json", ".npz", ".zip", *_VIDEOS, ".md")
+_SUFFIXES = (".html", ".csv", ".json", ".npz", ".zip", *_VIDEOS, ".md", ".txt")
 
 
 @click.command("export")
@@ -23,7 +23,7 @@ _SUFFIXES = (".html", ".csv", ".json", ".npz", ".zip", *_VIDEOS, ".md")
 @click.option(
     "--videos",
     type=click.Choice(["recorded", "showcase", "none"]),
-    help="For .html; showcase is the best, median and worst episode. [default: recorded]",
+    help="For .html; showcase records those that the page leads with. [default: recorded]",
 )
 @click.option("--no-checkpoint", is_flag=True, help="For .zip: leave out the checkpoint's files and paths.")
 @everywhere
@@ -44,6 +44,7 @@ def export_(
     .zip        whole runs, for `rollscope import`
     .mp4 .gif   one episode's video
     .md         a Hugging Face model card
+    .txt        the failing seeds, for `eval --seeds`
     """
     target, suffix = target.expanduser(), target.suffix.lower()
     if suffix not in _SUFFIXES:

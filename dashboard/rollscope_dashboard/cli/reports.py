@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
+from rollscope.analysis.advantages import advantages
 from rollscope.analysis.comparison import Comparison
+from rollscope.analysis.explanation import Explanation, hunt_sentence, hunted_failures
 from rollscope.analysis.gates import checks
 from rollscope.analysis.numbers import duration
 from rollscope.analysis.result import Result
-from rollscope.analysis.sweep import Sweep
+from rollscope.analysis.sweep import Sweep, headline
+from rollscope.errors import Notice
 from rollscope.workspace import Checkpoint, offer
 from rollscope_dashboard.cli.output import print_table, say, warn
 from rollscope_dashboard.ui import wording
@@ -39,11 +42,51 @@ def show_result(result: Result) -> None:
     run = result.run
     say(run.name, "bold")
     say(result.protocol, "dim")
-    rows = [(tile.label, f"{tile.value}  {tile.detail}") for tile in wording.tiles(result)]
+    tiles = [*wording.tiles(result), *wording.fact_tiles(result)]
+    rows = [(tile.label, f"{tile.value}  {tile.detail}") for tile in tiles]
     rows += [("Files not used", ", ".join(run.card.unused))] if run.card.unused else []
     print_table([*rows, ("Run", f"{run.id}  in {duration(run.load_s + run.rollout_s)}")])
     warn(notice for notice in result.warnings if notice != result.withheld)
     show_gates(result)
+    if result.scored and result.successes is not None and not result.successes.all():
+        say(f"To see where it fails: rollscope explain {run.id}", "dim")
+
+
+def show_explanation(explained: Explanation, hunt: Result | None, notices: Sequence[Notice]) -> None:
+    result, run = explained.result, explained.result.run
+    say(f"{run.name} has {headline(result)}.")
+    say(result.protocol, "dim")
+    if explained.assumption:
+        say(explained.assumption)
+    for sentence in explained.sentences:
+        say(sentence, "bold")
+    if explained.method:
+        say(explained.method, "dim")
+    if wanted := explained.episodes_wanted:
+        say(f"More episodes would show more. Play {wanted:,} in all (eval --episodes {wanted}).")
+    if explained.kinds:
+        say("")
+        print_table(
+            (
+                (
+                    share,
+                    str(kind.example_seed),
+                    wording.NONE if kind.similar_success is None else str(kind.similar_success),
+                )
+                for share, kind in zip(explained.shares, explained.kinds, strict=True)
+            ),
+            ("How it fails", "Typical seed", "Similar success"),
+        )
+        seed = explained.kinds[0].example_seed
+        say(f"To watch one: rollscope export {run.id} --episode {seed} --output failure.mp4", "dim")
+    if hunt:
+        say(f"\n{hunt_sentence(hunt)}", "bold")
+        if seeds := hunted_failures(hunt):
+            say(f"Failing seeds, in run {hunt.run.id}: {wording.choices(list(map(str, seeds)), 12)}")
+            say(f"To save them: rollscope export {run.id} --output failing.txt", "dim")
+    elif not explained.failures and result.is_sample:
+        say(f"To look for rare failures: rollscope explain {run.id} --hunt 200", "dim")
+    warn([*result.warnings, *(hunt.warnings if hunt else ()), *notices])
 
 
 def show_gates(result: Result) -> None:
@@ -109,6 +152,10 @@ def show_comparison(comparison: Comparison) -> None:
         if pair.obstacles:
             continue
         print_table((tile.label, f"{tile.value}  {tile.detail}") for tile in wording.pair_tiles(pair))
+        if len(comparison.pairs) == 1:
+            print_table((tile.label, f"{tile.value}  {tile.detail}") for tile in wording.fact_gaps(pair))
+            for sentence in advantages(pair).sentences:
+                say(sentence)
         for line in wording.pair_remarks(pair):
             say(line, "dim")
         if pair.disagreements:

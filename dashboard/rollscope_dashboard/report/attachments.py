@@ -13,17 +13,17 @@ class Attachments:
     def __init__(self, wanted: bool = True) -> None:
         self._left = _MOST_BYTES if wanted else 0
         self._wanted = wanted
-        self._seen: set[Path] = set()
+        self._fits: dict[Path, bool] = {}
         self.left_out = 0
         """How many videos did not fit."""
 
     def data_uri(self, video: Path) -> str | None:
-        """A video is held once, where it is first shown."""
-        if video in self._seen:
-            return None
-        self._seen.add(video)
+        """A video is held once, where it is first shown. After that its address is empty."""
+        if video in self._fits:
+            return "" if self._fits[video] else None
         size = video.stat().st_size
-        if size > self._left:
+        self._fits[video] = size <= self._left
+        if not self._fits[video]:
             self.left_out += self._wanted
             return None
         self._left -= size

@@ -82,7 +82,9 @@ def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
     played = [result for result in results if result.scored][:_MOST_IN_FULL]
     disputed = [shown_seed(compare(played).pairs[0])] if len(played) == 2 else []
     for result in played:
-        for seed in [*result.showcase().values(), *(one for one in disputed if one is not None)]:
+        kinds = visit.workspace_of(result.run.id).explainer.explain(result).kinds
+        telling = [seed for kind in kinds for seed in (kind.example_seed, kind.similar_success)]
+        for seed in [*result.showcase().values(), *(one for one in [*telling, *disputed] if one is not None)]:
             # The report stands without a video that cannot be made here.
             with contextlib.suppress(RollscopeError):
                 visit.workspace_of(result.run.id).recorder.video(result.run, seed)

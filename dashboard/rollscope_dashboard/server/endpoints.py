@@ -1,4 +1,4 @@
-"""The API: five named endpoints for `gradio_client`. Their names and parameters are a promise."""
+"""The API: six named endpoints for `gradio_client`. Their names and parameters are a promise."""
 
 from __future__ import annotations
 
@@ -14,7 +14,12 @@ from typing import Any
 
 import gradio as gr
 
-from rollscope.analysis.json_output import checkpoint_document, overview_document, run_document
+from rollscope.analysis.json_output import (
+    checkpoint_document,
+    explanation_document,
+    overview_document,
+    run_document,
+)
 from rollscope.errors import BadInput, RollscopeError
 from rollscope.workspace import Order, Request
 from rollscope_dashboard.access.site import Site
@@ -86,13 +91,14 @@ def add_endpoints(site: Site) -> None:
         stochastic: bool = False,
         device: str = "auto",
         ignore_record: bool = False,
+        seeds: list[int] | None = None,
     ) -> str:
         """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
         with explained():
             asked = Request(
                 env or None, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device
             )
-            order = Order(checkpoint, replace(asked, ignore_record=ignore_record))
+            order = Order(checkpoint, replace(asked, ignore_record=ignore_record, seeds=seeds))
             return Visit.of(site, request).workspace.submit([order]).runs[0].id
 
     def poll_run(request: gr.Request, run: str) -> dict:
@@ -117,7 +123,20 @@ def add_endpoints(site: Site) -> None:
             visit = Visit.of(site, request, writes=False)
             return _visible(site, run_document(visit.result(run)), visit.owns(run))
 
-    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run):
+    def explain_run(request: gr.Request, run: str, hunt: int | None = None) -> dict:
+        """Where a run fails, as `rollscope explain --json` prints it. A hunt is queued as a run."""
+        with explained():
+            visit = Visit.of(site, request, writes=hunt is not None)
+            stored, explainer = visit.run(run), visit.workspace_of(run).explainer
+            notices = explainer.try_gathering(stored) if visit.owns(run) else []
+            found = explainer.explain(visit.result(run))
+            if hunt is not None:
+                visit.own_runs(run)
+                explainer.hunt(stored, hunt)
+            hunted = None if hunt is None else explainer.hunt_of(stored)
+            return _visible(site, explanation_document(found, hunted, notices), True)
+
+    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run, explain_run):
         gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=4)
 
 

@@ -56,6 +56,9 @@ window.rollscope = window.rollscope || {};
     if (!plot.isConnected || !plot.clientWidth) return;
     const { data, layout } = themed(plot);
     await Plotly.react(plot, data, layout, { displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
+    if (!plot.closest("[data-opens]")) return;
+    plot.removeAllListeners("plotly_click");
+    plot.on("plotly_click", ({ points: [point] }) => point.customdata === undefined || rollscope.openEpisode(point.customdata));
   }
 
   // Also fires when a plot first gets a size, as its tab comes into view.

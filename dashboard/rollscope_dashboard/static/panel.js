@@ -256,7 +256,7 @@ window.rollscope = window.rollscope || {};
     /* The episode that the user chose goes first, and a tab that was left asks for nothing more. */
     loadNext() {
       if (currentTab() !== this.name) return;
-      const parts = new Set(["[data-player] [data-load]", "[data-load]"].flatMap((one) => [...this.root.querySelectorAll(one)]));
+      const parts = new Set(["[data-player] [data-load], [data-follows][data-load]", "[data-load]"].flatMap((one) => [...this.root.querySelectorAll(one)]));
       for (const part of parts) {
         if (this.loading.size < LOADS_AT_ONCE && !this.loading.has(part)) this.load(part);
       }
@@ -411,6 +411,7 @@ window.rollscope = window.rollscope || {};
     clearProblems,
     panels,
     lastPlaces,
+    openEpisode: (seed) => go(address({ ...place(), seed }), "episode"),
     mount(name, element, server) {
       if (!panels.size) {
         const chosen = place().__theme ?? storedTheme();

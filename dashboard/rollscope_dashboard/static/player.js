@@ -5,8 +5,12 @@ window.rollscope = window.rollscope || {};
   const DRIFT_S = 0.12;
 
   function moveCursor(player, step) {
-    const plot = player.querySelector(".plot");
-    const layout = plot?._fullLayout;
+    const below = player.closest("section")?.nextElementSibling?.querySelectorAll("[data-follows] .plot") ?? [];
+    for (const plot of [...player.querySelectorAll(".plot"), ...below]) placeCursor(plot, step);
+  }
+
+  function placeCursor(plot, step) {
+    const layout = plot._fullLayout;
     if (!layout) return;
     let cursor = plot.querySelector(".cursor");
     if (!cursor) cursor = plot.appendChild(Object.assign(document.createElement("div"), { className: "cursor" }));
@@ -55,6 +59,11 @@ window.rollscope = window.rollscope || {};
       if (wanted || pointerType === "mouse") target.controls = wanted;
     });
   }
+
+  // A report holds each video once, however often it is shown.
+  rollscope.copyTwins = () => document.querySelectorAll("[data-twin]").forEach((video) => {
+    video.src = document.querySelector(`[data-film="${video.dataset.twin}"]`).src;
+  });
 
   rollscope.startPlayers = (root) => root.querySelectorAll("[data-player]").forEach((player) => {
     const clock = { step: 0, playing: true, started: false };

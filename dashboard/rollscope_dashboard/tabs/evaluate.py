@@ -17,6 +17,7 @@ from rollscope.workspace import (
     crossing,
     environments,
     parse_argument_line,
+    parse_seeds,
     sweep_entries,
 )
 from rollscope_dashboard.access.visit import Visit, link
@@ -45,6 +46,7 @@ def _request(fields: Fields) -> Request:
         stochastic=fields.text("actions") == "sampled",
         device=fields.text("device") or "auto",
         gate=fields.gate(),
+        seeds=parse_seeds(fields.text("chosen"), "The list of seeds") if fields.text("chosen") else None,
     )
 
 

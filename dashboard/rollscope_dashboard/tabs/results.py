@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from rollscope.errors import BadInput
-from rollscope.workspace import EnvSpec, alike, following_lead
+from rollscope.workspace import EnvSpec, SuccessRule, alike, following_lead, on_seeds
 from rollscope_dashboard.access.visit import Visit, link
 from rollscope_dashboard.tabs import downloads
 from rollscope_dashboard.tabs.checkpoints import try_examples
 from rollscope_dashboard.ui.fields import Fields
 from rollscope_dashboard.ui.panel import Reply, Tab
 from rollscope_dashboard.ui.rendering import Section, render
-from rollscope_dashboard.views import episode
+from rollscope_dashboard.views import episode, facts
 from rollscope_dashboard.views.batch import result_sections
 from rollscope_dashboard.views.listing import listed_batches
 
@@ -50,7 +50,10 @@ def annotate(visit: Visit, fields: Fields) -> Reply:
 
 
 def rejudge(visit: Visit, fields: Fields) -> Reply:
-    visit.workspace.results.rejudge(_named_runs(visit, fields), fields.success_rule() or "none")
+    ids, rule = _named_runs(visit, fields), fields.success_rule() or "none"
+    for id in ids if SuccessRule.parse(rule).fact else ():
+        visit.workspace.explainer.gather_facts(visit.run(id))
+    visit.workspace.results.rejudge(ids, rule)
     return Reply()
 
 
@@ -100,6 +103,24 @@ def run_alike(visit: Visit, fields: Fields) -> Reply:
     return Reply(go=link("compare", ids=f"{model.id},{run.id}"))
 
 
+def hunt(visit: Visit, fields: Fields) -> Reply:
+    run = visit.run(visit.own_runs(fields.text("id"))[0])
+    visit.workspace.explainer.hunt(run, fields.whole("episodes", "The number of episodes") or 0)
+    return Reply()
+
+
+def run_failing_seeds(visit: Visit, fields: Fields) -> Reply:
+    """Another checkpoint on the seeds that a run and its hunt failed on."""
+    workspace, id = visit.workspace, fields.text("checkpoint")
+    result = visit.result(visit.own_runs(fields.text("id"))[0])
+    if not id:
+        raise BadInput("Choose the checkpoint to play them with.")
+    order = alike(result.run, id, workspace.library.get(id).env)
+    rule, seeds = workspace.explainer.explain(result).rule, workspace.explainer.failing_seeds(result)
+    (run,) = workspace.submit([on_seeds(order, seeds, str(rule))]).runs
+    return Reply(go=link("results", id=run.id))
+
+
 def confirm(visit: Visit, fields: Fields) -> Reply:
     visit.own_runs(fields.text("id"))
     if visit.workspace.confirm_best(fields.text("id")) is None:
@@ -121,6 +142,9 @@ TAB = Tab(
         "extend": extend,
         "alike": run_alike,
         "confirm": confirm,
+        "hunt": hunt,
+        "regression": run_failing_seeds,
+        **facts.ACTIONS,
         "examples": try_examples,
         **episode.ACTIONS,
         **downloads.ACTIONS,

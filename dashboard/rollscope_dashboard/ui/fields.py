@@ -46,18 +46,22 @@ class Fields:
         return None if value is None else int(value)
 
     def success_rule(self) -> str | None:
-        """From the fields `rule` and `amount`. None leaves it to the environment."""
+        """From the fields `rule` and `amount`, or `threshold`. None leaves it to the environment."""
         kind = self.text("rule")
-        if kind not in ("steps", "return"):
+        if kind == "fact":
+            if not self.text("threshold"):
+                raise BadInput("Give the threshold that counts as success, such as info.cost<=25.")
+            return self.text("threshold")
+        if kind not in ("steps", "return", "length"):
             return kind or None
         if not self.text("amount"):
             raise BadInput(
-                f"Give the {'number of steps' if kind == 'steps' else 'return'} that counts as success."
+                f"Give the {'return' if kind == 'return' else 'number of steps'} that counts as success."
             )
         amount = (
-            self.whole("amount", "The number of steps")
-            if kind == "steps"
-            else self.number("amount", "The return")
+            self.number("amount", "The return")
+            if kind == "return"
+            else self.whole("amount", "The number of steps")
         )
         return f"{kind}:{amount}"
 

@@ -22,6 +22,7 @@ from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.ui.wording import for_page
 
 _log = logging.getLogger(__name__)
+_ONLY_READING = (None, "video", "traces", "diagnosing", "gathering")
 _UNEXPECTED = "Something went wrong on the server; its log has the details. Nothing stored was lost."
 
 
@@ -64,7 +65,7 @@ class Tab:
         try:
             place = {str(key): str(value) for key, value in call.get("place", {}).items()}
             action, fields = call.get("action"), Fields(call.get("fields") or {})
-            visit = Visit.of(site, request, place, writes=action not in (None, "video", "diagnosing"))
+            visit = Visit.of(site, request, place, writes=action not in _ONLY_READING)
             if action is not None:
                 return self.actions[action](visit, fields).for_browser(site)
             return self._draw(site, visit, fields, call)

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from rollscope.analysis import numbers
+from rollscope.workspace import fact_keys
 from rollscope_dashboard.access.visit import link
 from rollscope_dashboard.ui import wording
 
@@ -22,7 +23,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(wording=wording, numbers=numbers, link=link)
+_templates.globals.update(wording=wording, numbers=numbers, link=link, fact_label=fact_keys.label)
 _templates.filters["when"] = lambda seconds: f"{datetime.fromtimestamp(seconds):%d %b, %H:%M}".lstrip("0")
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rollscope.analysis.comparison import Pair, labels
+from rollscope.analysis.explanation import hunted_failures
+from rollscope.analysis.fact_means import fact_differences, fact_means, leading_facts
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.record import spread
 from rollscope.analysis.result import Result
 from rollscope.errors import USE_OWN_CODE
 from rollscope.stats.differences import Difference
+from rollscope.stats.intervals import Interval
 from rollscope.workspace import Card, EnvSpec, Run, SuccessRule
 
 NONE = "–"
@@ -34,6 +37,8 @@ RULES = {
     "any": "Flag at any step",
     "steps": "Flag on at least N steps",
     "return": "Return of at least X",
+    "length": "Lasting at least N steps",
+    "fact": "A threshold on a fact",
     "none": "No success rule",
 }
 
@@ -46,6 +51,7 @@ class Tile:
     value: str
     detail: str = ""
     alarming: bool = False
+    is_minor: bool = False
 
 
 def kind(card: Card) -> str:
@@ -92,7 +98,12 @@ def for_page(message: str) -> str:
 def arguments(run: Run) -> str:
     """For `rollscope.evaluate`, after the policy and the environment."""
     spec = run.spec
-    values = {"episodes": spec.episodes, "seed": spec.seed, "horizon": spec.horizon, "device": spec.device}
+    seeds = (
+        {"episodes": spec.episodes, "seed": spec.seed}
+        if spec.chosen is None
+        else {"seeds": list(spec.chosen)}
+    )
+    values = {**seeds, "horizon": spec.horizon, "device": spec.device}
     optional = {"success": run.success, "stochastic": spec.stochastic, "env_args": dict(spec.env.args)}
     given = values | {key: value for key, value in optional.items() if value}
     return ", ".join(f"{key}={value!r}" for key, value in given.items())
@@ -115,7 +126,13 @@ def return_with_interval(result: Result) -> str:
 
 def success_with_interval(result: Result) -> str:
     rate, interval = result.summary.success_rate, result.summary.success_ci
+    if rate is not None and not result.is_sample:
+        return _passed(result)
     return NONE if rate is None or interval is None else f"{percent(rate)} ({percent_span(interval)})"
+
+
+def _passed(result: Result) -> str:
+    return f"{result.summary.successes:,} of {result.summary.played:,}"
 
 
 def recorded(result: Result) -> str:
@@ -144,10 +161,12 @@ def brief(result: Result) -> str:
     summary = result.summary
     if result.withheld and not result.run.active:
         return WITHHELD
+    if result.run.spec.hunts and summary.played and not result.run.active:
+        return f"{len(hunted_failures(result)):,} found"
     if result.run.active or summary.mean_return is None:
         return "error" if result.run.status == "done" else _status(result)
     if summary.success_rate is not None:
-        return percent(summary.success_rate)
+        return percent(summary.success_rate) if result.is_sample else _passed(result)
     return number(summary.mean_return, summary.return_ci)
 
 
@@ -167,17 +186,21 @@ def tiles(result: Result) -> list[Tile]:
             f"95% interval {percent_span(summary.success_ci)} · {summary.successes:,} of {summary.played:,}"
         )
         found.append(Tile("Success rate", percent(summary.success_rate), detail))
+    elif summary.success_rate is not None:
+        found.append(Tile("Seeds passed", _passed(result), "chosen seeds give no rate"))
+    if result.run.spec.hunts and summary.played:
+        detail = f"in {counted(summary.played, 'hunted episode')} · which give no rate"
+        found.append(Tile("Failures found", f"{len(hunted_failures(result)):,}", detail))
     if summary.mean_return is not None:
         interval = summary.return_ci
-        detail = f"95% interval {span(interval)}" if interval else "one episode gives no interval"
-        found.append(Tile("Mean return", number(summary.mean_return, interval), detail))
+        found.append(Tile("Mean return", number(summary.mean_return, interval), _interval(result, interval)))
         values = (summary.median_return, summary.min_return, summary.max_return, summary.std_return)
         median, low, high, deviation = (NONE if one is None else number(one, interval) for one in values)
-        found.append(Tile("Median return", median, f"range {low} to {high} · std {deviation}"))
+        found.append(Tile("Median return", median, f"range {low} to {high} · std {deviation}", is_minor=True))
     if summary.mean_length is not None:
         endings = f"{summary.terminated:,} terminated · {summary.truncated:,} truncated"
-        found.append(Tile("Mean length", f"{summary.mean_length:,.0f} steps", endings))
-    for record in result.run.card.records[:1]:
+        found.append(Tile("Mean length", f"{summary.mean_length:,.0f} steps", endings, is_minor=True))
+    for record in result.run.card.records[: result.is_sample]:
         # Arguments that the files do not record may be training's own.
         departure = "" if result.run.audit.varied else result.departure
         differs = departure and f"{departure}, so the two need not match"
@@ -188,7 +211,34 @@ def tiles(result: Result) -> list[Tile]:
     return found
 
 
-def _signed(text: str, value: float) -> str:
+def _interval(result: Result, interval: Interval | None) -> str:
+    if not result.is_sample:
+        return "on the chosen seeds"
+    return f"95% interval {span(interval)}" if interval else "one episode gives no interval"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def fact_tiles(result: Result) -> list[Tile]:
+    return [
+        Tile(f"Mean {one.label}", number(one.mean, one.interval), _interval(result, one.interval))
+        for one in fact_means(result, leading_facts(result) if result.scored else [])
+    ]
+
+
+def fact_gaps(pair: Pair) -> list[Tile]:
+    """Of the leading facts: first minus second."""
+    leading = leading_facts(pair.a)
+    return [
+        _difference_tile(f"Difference in {one.a.label}", replace(one.difference, p_value=None), False)
+        for one in fact_differences(pair)
+        if one.a.key in leading
+    ]
+
+
+def signed(text: str, value: float) -> str:
     return f"+{text}" if value > 0 else text
 
 
@@ -202,7 +252,7 @@ def _difference_tile(label: str, difference: Difference, as_points: bool) -> Til
     if difference.p_value is not None:
         p = "p < 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
         parts.append(f"{p}, {difference.method}")
-    return Tile(label, _signed(value, estimate), " · ".join(parts))
+    return Tile(label, signed(value, estimate), " · ".join(parts))
 
 
 def pair_tiles(pair: Pair) -> list[Tile]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rollscope.analysis.advantages import advantages
 from rollscope.analysis.comparison import Comparison, Pair, compare, labels
 from rollscope.analysis.experiment import by_task, has_groups, method_of
+from rollscope.analysis.fact_means import fact_differences
 from rollscope.analysis.result import Result
 from rollscope.errors import BadInput
 from rollscope.workspace import Skipped
@@ -74,6 +76,9 @@ def _two(visit: Visit, pair: Pair) -> list[Section]:
             "chart", render("parts.charts", [("Success rate" if pair.by_success else "Returns", "", chart)])
         ),
     ]
+    is_idle = not any(result.run.active for result in results)
+    if is_idle:
+        sections.append(Section("starts", render("failures.advantages", advantages(pair).sentences)))
     seed = visit.whole("seed")
     if seed is None or not all(seed in result.seeds for result in results):
         seed = shown_seed(pair)
@@ -90,8 +95,10 @@ def _two(visit: Visit, pair: Pair) -> list[Section]:
             else 10
         )
         sections.append(Section("seeds", render("compare.seeds", visit, pair, ahead, most, seed)))
-    if seed is not None and not any(result.run.active for result in results):
+    if seed is not None and is_idle:
         sections.append(Section("episode", episode.pair_viewer(visit, results, pair.names, seed)))
+    if is_idle:
+        sections.append(Section("facts", render("facts.differences", pair, fact_differences(pair))))
     return sections
 
 

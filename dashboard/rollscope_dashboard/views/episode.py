@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
 
 from markupsafe import Markup
 
@@ -23,6 +24,18 @@ _VIEWS: dict[View, str] = {
 }
 
 
+@dataclass(frozen=True)
+class Shown:
+    """An episode in a gallery."""
+
+    label: str
+    run: Run
+    seed: int
+    total: float | None
+    success: bool | None
+    screen: Markup
+
+
 def _view(run: Run, asked: str) -> View:
     """The view that was asked for, if this run has it."""
     if asked == "policy" and sees_images(run):
@@ -39,8 +52,14 @@ def screen(visit: Visit, run: Run, seed: int, view: str = "world") -> Markup:
     if visit.embed is None:
         return render("episode.loading", run, seed, view)
     video = visit.workspace_of(run.id).recorder.stored_video(run, seed, view)
-    source = video and visit.embed(video.path)
-    return render("episode.video", video, source) if source else Markup()
+    source, name = video and visit.embed(video.path), f"{run.id[:8]}-{seed}-{view}"
+    if source is None:
+        return Markup()
+    return (
+        render("episode.video", video, source, name)
+        if source
+        else render("episode.video", video, name, is_twin=True)
+    )
 
 
 def load_video(visit: Visit, fields: Fields) -> Reply:
@@ -77,12 +96,16 @@ def outcome(result: Result, seed: int) -> tuple[float | None, bool | None]:
     return float(result.returns[index]), None if result.successes is None else bool(result.successes[index])
 
 
-def showcase(visit: Visit, result: Result, on_its_page: bool = True) -> Markup:
-    """The best, median and worst episode and, in a report, every other that has a video."""
+def showcase(
+    visit: Visit, result: Result, on_its_page: bool = True, elsewhere: Container[int | None] = ()
+) -> Markup:
+    """The best, median and worst episode and, in a report, every other video that is not `elsewhere`."""
     run, labels = result.run, {seed: label for label, seed in result.showcase().items()}
     if visit.offline:
         labels |= {
-            seed: "" for seed in visit.workspace_of(run.id).recorder.recorded_seeds(run) if seed not in labels
+            seed: ""
+            for seed in visit.workspace_of(run.id).recorder.recorded_seeds(run)
+            if seed not in labels and seed not in elsewhere
         }
         # The open episode has its video further down.
         labels = {
@@ -121,11 +144,16 @@ def through_training(visit: Visit, points: Sequence[Result]) -> Markup:
 def _gallery(
     visit: Visit, title: str, picks: Sequence[tuple[str, Result, int]], on_its_page: bool = False
 ) -> Markup:
-    shown = [
-        (label, result.run, seed, *outcome(result, seed), screen(visit, result.run, seed))
+    return render("episode.gallery", visit, title, shown(visit, picks), on_its_page)
+
+
+def shown(visit: Visit, picks: Sequence[tuple[str, Result, int]]) -> list[Shown]:
+    """Without those of which a report has no video."""
+    found = (
+        Shown(label, result.run, seed, *outcome(result, seed), screen(visit, result.run, seed))
         for label, result, seed in picks
-    ]
-    return render("episode.gallery", visit, title, [one for one in shown if one[-1]], on_its_page)
+    )
+    return [one for one in found if one.screen]
 
 
 def viewer(visit: Visit, result: Result, seed: int) -> Markup:

@@ -6,20 +6,18 @@ from markupsafe import Markup
 
 from rollscope.analysis.sweep import headline
 from rollscope_dashboard.access.visit import Visit
-from rollscope_dashboard.charts import outcomes
 from rollscope_dashboard.ui.rendering import render
-from rollscope_dashboard.views import episode
+from rollscope_dashboard.views import episode, failures
 
 
 def welcome(visit: Visit) -> Markup:
-    """A stranger first sees a real result, from the prebuilt examples."""
-    if not visit.site.hosted:
-        return render("checkpoints.welcome")
-    examples = visit.site.workspace
+    """A newcomer first sees a real result from the prebuilt examples, with one of its failures playing."""
+    examples = visit.site.showroom()
     result = next(
         one for one in map(examples.results.get, examples.results.all()) if one.successes is not None
     )
-    chart = outcomes.return_histogram(result)
-    chart["layout"]["height"] = 210
-    screen = episode.screen(visit, result.run, result.showcase()["median"])
-    return render("checkpoints.showroom", result.run, headline(result), chart, screen)
+    explained = examples.explainer.explain(result)
+    kind, (_, chart) = explained.kinds[0], failures.maps(explained)[0]
+    chart["layout"]["height"] = 250
+    screen = episode.screen(visit, result.run, kind.example_seed)
+    return render("checkpoints.welcome", visit, explained, headline(result), kind, chart, screen)

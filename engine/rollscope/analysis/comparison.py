@@ -26,6 +26,10 @@ from rollscope.stats.rates import paired_success_difference, unpaired_success_di
 
 # Pairing drops the seeds that only one run has, so it must keep this share of the shorter run.
 _ENOUGH_SHARED = 0.5
+_CHOSEN = (
+    "The verdict holds for these chosen seeds alone. Where they are one policy's failures, they are bound to "
+    "favour the other."
+)
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,11 @@ def compare(results: Sequence[Result]) -> Comparison:
     for result in results:
         if result.withheld:
             raise BadInput(f"{result.run.name} cannot be compared. {result.withheld.message}")
+        if result.run.spec.hunts:
+            raise BadInput(
+                f"{result.run.name} is a hunt, whose seeds were picked to fail. Compare the run itself, or "
+                "play its failing seeds with each checkpoint (--seeds)."
+            )
         if not result.summary.played:
             raise BadInput(
                 f"{result.run.name} has no played episodes to compare. Leave it out, or finish it."
@@ -207,6 +216,8 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
     differing = np.flatnonzero(lead[0] != lead[1])
     differing = differing[np.argsort(-np.abs(returns[0] - returns[1])[differing], kind="stable")]
     left_out = len(a.seeds) + len(b.seeds) - 2 * len(shared)
+    remarks = [f"Only the {counted(len(shared), 'seed')} that both runs played are used."] * bool(left_out)
+    remarks += [_CHOSEN] * (not a.is_sample)
     return Pair(
         a,
         b,
@@ -216,8 +227,7 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
         returns=paired_return_difference(*returns, confidence),
         success=flags and paired_success_difference(*flags, confidence),
         obstacles=(),
-        remarks=(f"Only the {counted(len(shared), 'seed')} that both runs played are used.",)
-        * bool(left_out),
+        remarks=tuple(remarks),
         tally=tally(*lead),
         disagreements=tuple(
             Disagreement(
@@ -243,4 +253,5 @@ def _protocol_differences(a: Result, b: Result) -> tuple[list[str], list[str]]:
     rule = differ("success rules", lambda one: one.rule)
     mode = differ("action modes", lambda one: "sampled" if one.run.spec.stochastic else "deterministic")
     simulators = differ("simulators", lambda one: ", ".join(one.simulators)) if not env else []
-    return task + horizon + rule, env + horizon + mode + simulators
+    seeds = differ("seeds", lambda one: "any seeds" if one.is_sample else one.seeds_label)
+    return task + horizon + rule + seeds, env + horizon + mode + simulators

@@ -36,10 +36,11 @@ def method_of(result: Result) -> str:
 
 def by_task(results: Sequence[Result]) -> dict[str, list[Result]]:
     """Runs that may be ranked together. Where one environment is split, the labels name the difference."""
-    groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
     for result in results:
         spec = result.run.spec
-        groups[task_label(spec.env), f"horizon {spec.horizon:,}", result.rule.meaning].append(result)
+        seeds = "any seeds" if result.is_sample else result.seeds_label
+        groups[task_label(spec.env), f"horizon {spec.horizon:,}", result.rule.meaning, seeds].append(result)
     return dict(zip(distinct_labels(list(groups)), groups.values(), strict=True))
 
 

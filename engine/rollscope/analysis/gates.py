@@ -34,7 +34,7 @@ def checks(result: Result) -> list[Check]:
 
     def check(metric: str, threshold: float, estimate: float | None, interval: Interval | None) -> Check:
         label, show = ("mean return", number) if metric == "return" else ("success rate", percent)
-        value = (interval.low if interval else None) if gate.lower_bound else estimate
+        value = (interval.low if interval and result.is_sample else None) if gate.lower_bound else estimate
         subject = f"The {'lower 95% bound of the ' * gate.lower_bound}{label}"
         subject += f" over the last {gate.last:,} episodes" if gate.last else ""
         if result.withheld:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from rollscope.analysis.comparison import Comparison
+from rollscope.analysis.explanation import Explanation
+from rollscope.analysis.fact_json import Document, episode_facts, findings, means_document, pair_facts
 from rollscope.analysis.gates import checks
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
@@ -18,6 +19,7 @@ from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.checkpoints.permission import flags_for
 from rollscope.envs.arguments import argument_text
+from rollscope.errors import Notice
 from rollscope.jobs.choosing import suitable_tasks
 from rollscope.jobs.own_code import is_from_script
 from rollscope.stats.differences import Difference
@@ -28,7 +30,6 @@ from rollscope.store.runs import Gate, Run
 FORMAT_VERSION = 1
 _OF_TRIALS = ("likely", "unlikely", "close")
 _INSIDE_ARCHIVE = re.compile(r"(?:(?<=\.zip)|(?<=\.tar)|(?<=\.tgz)|(?<=\.tar\.gz))/.*", re.I)
-Document = dict[str, Any]
 
 
 def _ends(interval: Interval | None) -> list[float] | None:
@@ -69,12 +70,20 @@ def command(run: Run) -> str:
     spec, source = run.spec, run.source
     if is_from_script(run):
         return ""
+    if spec.hunts:
+        plugins = (word for plugin in run.plugins for word in ("--plugin", plugin))
+        hunt = ["--hunt", str(spec.episodes), *flags_for(source.format), *plugins]
+        return shlex.join(["rollscope", "explain", spec.hunts, *hunt])
     words = ["rollscope", "eval", *(source.given or _uploaded_paths(source)), "--env", spec.env.id]
     for key, value in spec.env.args.items():
         words += ["--env-arg", f"{key}={argument_text(value)}"]
     for key, value in source.answers.items() if source.files else ():
         words += ["--set", f"{key}={value}"]
-    words += ["--episodes", str(spec.episodes), "--seed", str(spec.seed), "--horizon", str(spec.horizon)]
+    if spec.chosen is None:
+        words += ["--episodes", str(spec.episodes), "--seed", str(spec.seed)]
+    else:
+        words += ["--seeds", ",".join(map(str, spec.chosen))]
+    words += ["--horizon", str(spec.horizon)]
     words += ["--success", run.success] if run.success else []
     words += ["--stochastic"] * spec.stochastic + ["--device", spec.device]
     words += ["--ignore-record"] * run.audit.accepted
@@ -103,9 +112,10 @@ def episode_rows(result: Result) -> list[Document]:
             "terminated": terminated,
             "truncated": truncated,
             **({"error": error} if error else {}),
+            "facts": facts,
         }
-        for seed, total, length, terminated, truncated, error in zip(
-            *(column.tolist() for column in columns), outcomes.errors, strict=True
+        for seed, total, length, terminated, truncated, error, facts in zip(
+            *(column.tolist() for column in columns), outcomes.errors, episode_facts(result), strict=True
         )
     ]
 
@@ -133,6 +143,8 @@ def overview_document(result: Result) -> Document:
         "env_args": dict(spec.env.args),
         "seed": spec.seed,
         "episodes_requested": spec.episodes,
+        "chosen_seeds": None if spec.chosen is None else list(spec.chosen),
+        "hunts": spec.hunts or None,
         "horizon": spec.horizon,
         "stochastic": spec.stochastic,
         "device": spec.device,
@@ -154,7 +166,23 @@ def overview_document(result: Result) -> Document:
 
 
 def run_document(result: Result, videos: Sequence[Path] = ()) -> Document:
-    return {**overview_document(result), "videos": list(map(str, videos)), "episodes": episode_rows(result)}
+    return {
+        **overview_document(result),
+        "facts": means_document(result),
+        "videos": list(map(str, videos)),
+        "episodes": episode_rows(result),
+    }
+
+
+def explanation_document(
+    explained: Explanation, hunt: Result | None, notices: Sequence[Notice] = ()
+) -> Document:
+    warnings = dict.fromkeys([*explained.result.warnings, *(hunt.warnings if hunt else ()), *notices])
+    return {
+        "format_version": FORMAT_VERSION,
+        **findings(explained, hunt),
+        "warnings": list(map(asdict, warnings)),
+    }
 
 
 def sweep_document(sweep: Sweep, batch: str, videos: Sequence[Path] = ()) -> Document:
@@ -201,6 +229,7 @@ def comparison_document(comparison: Comparison) -> Document:
                 "episodes_needed": pair.episodes_needed,
                 "verdict": pair.verdict,
                 "remarks": list(pair.remarks),
+                **(pair_facts(pair) if len(comparison.pairs) == 1 else {}),
             }
             for pair, adjusted in zip(comparison.pairs, comparison.adjusted_p_values, strict=True)
         ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,10 @@ from rollscope.analysis.numbers import counted
 from rollscope.analysis.record import outdone, withholding
 from rollscope.checkpoints.checkpoint import BASELINE
 from rollscope.envs import catalogue
+from rollscope.envs.facts.naming import vocabulary_for
+from rollscope.envs.facts.vocabulary import Vocabulary
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
-from rollscope.errors import BadInput, Notice
+from rollscope.errors import BadInput, Notice, did_you_mean
 from rollscope.formats.own_code import sources
 from rollscope.jobs.controls import disputed, is_cut_otherwise
 from rollscope.rollout.spec import FALLBACK_HORIZON
@@ -31,7 +34,7 @@ _NOT_SIMULATORS = ("python", "platform", "rollscope", "numpy", "torch", "onnxrun
 class Summary:
     """Over the episodes that were played. Those that failed to run are only counted, as `errors`.
 
-    A result that is withheld has only the two counts.
+    A result that is withheld has only the two counts, and so has a hunt. Chosen seeds give no intervals.
     """
 
     played: int
@@ -85,6 +88,21 @@ class Result:
         return self.summary.mean_return is not None
 
     @property
+    def is_sample(self) -> bool:
+        """Whether its episodes stand for the task. Those of a hunt or of a set of seeds do not."""
+        return self.run.spec.chosen is None
+
+    @property
+    def seeds_label(self) -> str:
+        spec = self.run.spec
+        if spec.chosen is None:
+            return f"seeds {spec.seeds[0]}–{spec.seeds[-1]}" if spec.episodes > 1 else f"seed {spec.seed}"
+        name = hashlib.sha256(repr(spec.chosen).encode()).hexdigest()[:6]
+        return counted(spec.episodes, "hunted seed" if spec.hunts else "chosen seed") + f" (set {name})" * (
+            not spec.hunts
+        )
+
+    @property
     def departure(self) -> str:
         """Why the run need not match its training record, if the user made it differ from training."""
         cut = f"Its horizon is {self.run.spec.horizon:,}" if is_cut_otherwise(self.run, self.outcomes) else ""
@@ -125,7 +143,7 @@ class Result:
     @cached_property
     def summary(self) -> Summary:
         outcomes, ok, played = self.outcomes, self.outcomes.ok, len(self.returns)
-        if not played or self.withheld:
+        if not played or self.withheld or self.run.spec.hunts:
             return Summary(played, len(outcomes.seeds) - played)
         mean, deviation = mean_and_deviation(self.returns)
         successes = None if self.successes is None else int(self.successes.sum())
@@ -133,7 +151,7 @@ class Result:
             played=played,
             errors=len(outcomes.seeds) - played,
             mean_return=mean,
-            return_ci=mean_interval(self.returns),
+            return_ci=mean_interval(self.returns) if self.is_sample else None,
             median_return=float(np.median(self.returns)),
             std_return=deviation if played > 1 else None,
             min_return=float(self.returns.min()),
@@ -143,7 +161,9 @@ class Result:
             truncated=int((outcomes.truncated & ~outcomes.terminated)[ok].sum()),
             successes=successes,
             success_rate=None if successes is None else successes / played,
-            success_ci=None if successes is None else wilson_interval(successes, played),
+            success_ci=None
+            if successes is None or not self.is_sample
+            else wilson_interval(successes, played),
         )
 
     @cached_property
@@ -166,9 +186,10 @@ class Result:
                 "depend on that horizon. Set the one that the task is meant to have (--horizon)."
             )
             found.append(Notice("never-ended", message))
-        if run.success not in (None, str(self.rule)):
-            message = f"The environment never reported {' or '.join(FLAG_KEYS)}, so there is no success rate."
-            found.append(Notice("no-success-flag", message))
+        found += self._about_the_rule()
+        if not self.is_sample and not run.spec.hunts:
+            message = "These seeds were chosen, so the numbers hold for them alone, and not for the task."
+            found.append(Notice("chosen-seeds", message))
         longest = int(self.outcomes.lengths.max(initial=0))
         if self.rule.kind == "steps" and 0 < longest < self.rule.amount and not run.active:
             message = (
@@ -183,6 +204,37 @@ class Result:
             )
             found.append(Notice("confirmation-superseded", message))
         return tuple(found)
+
+    def missing_fact(self, key: str) -> str:
+        """Why a rule on this fact cannot be applied, if it cannot."""
+        if not self.facts.known.all():
+            return "Some episodes have no facts yet. `rollscope explain` replays them."
+        if key in self.facts or not len(self.seeds):
+            return ""
+        examples = f" It has {', '.join(self.facts.of_parts('info', 'end')[:5])} and others." * bool(
+            self.facts
+        )
+        return f"The run has no fact {key}.{did_you_mean(key, self.facts) or examples}"
+
+    def _about_the_rule(self) -> list[Notice]:
+        asked = SuccessRule.parse(self.run.success or "none")
+        if asked.fact and asked != self.rule:
+            return [Notice("no-such-fact", f"There is no success rate. {self.missing_fact(asked.fact)}")]
+        if asked.fact and (lacking := int(np.isnan(self.column(asked.fact)).sum())):
+            message = f"{asked.fact} is missing from {counted(lacking, 'episode')}, which count as failures."
+            return [Notice("fact-missing", message)]
+        if self.run.success not in (None, str(self.rule)):
+            message = f"The environment never reported {' or '.join(FLAG_KEYS)}, so there is no success rate."
+            return [Notice("no-success-flag", message)]
+        return []
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        try:
+            is_own = bool(self.run.spec.env.fingerprint)
+            return Vocabulary() if is_own else vocabulary_for(catalogue.match(self.run.spec.env.id).task)
+        except BadInput:
+            return Vocabulary()
 
     @property
     def solved_at(self) -> float | None:
@@ -216,7 +268,7 @@ class Result:
         return " · ".join(
             [
                 spec.env.label,
-                f"seeds {spec.seeds[0]}–{spec.seeds[-1]}" if spec.episodes > 1 else f"seed {spec.seed}",
+                self.seeds_label,
                 "sampled actions" if spec.stochastic else "deterministic actions",
                 f"horizon {spec.horizon:,}",
                 self.rule.meaning,

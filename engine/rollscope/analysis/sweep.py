@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollscope.analysis.numbers import number, percent, percent_span, span
+from rollscope.analysis.numbers import counted, number, percent, percent_span, span
 from rollscope.analysis.result import Result
 from rollscope.jobs.controls import shares_doubts
 
@@ -15,6 +15,12 @@ def headline(result: Result) -> str:
     summary = result.summary
     if summary.success_rate is not None and summary.success_ci is not None:
         return f"{percent(summary.success_rate)} success (95% interval {percent_span(summary.success_ci)})"
+    if summary.success_rate is not None:
+        return f"success on {summary.successes:,} of {counted(summary.played, 'chosen seed')}"
+    if result.run.spec.hunts and result.successes is not None:
+        return (
+            f"a failure in {int((~result.successes).sum()):,} of {counted(summary.played, 'hunted episode')}"
+        )
     if summary.mean_return is None:
         return "no result that can be trusted" if result.withheld else "no played episodes"
     interval = f" (95% interval {span(summary.return_ci)})" if summary.return_ci else ""

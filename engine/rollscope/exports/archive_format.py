@@ -21,16 +21,19 @@ import numpy as np
 from pydantic import Field, ValidationError
 
 from rollscope.checkpoints.permission import as_imported
+from rollscope.envs.facts.keys import LONGEST_NAME, PHRASES
 from rollscope.envs.spaces import Layout
 from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
+from rollscope.jobs.hunting import MOST_HUNTED
 from rollscope.jobs.planning import check_gate, whole_number
-from rollscope.rollout.episode import LARGEST_RETURN, Episode
-from rollscope.rollout.spec import MOST_EPISODES
+from rollscope.rollout.collector import MOST_FACTS
+from rollscope.rollout.episode import LARGEST_RETURN, Episode, Facts
+from rollscope.rollout.spec import MOST_CHOSEN, MOST_EPISODES, MOST_SEED, RunSpec
 from rollscope.store.runs import Batch, Run
 from rollscope.store.serialise import from_json
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "rollscope-runs.json"
 RECORDING = re.compile(r"seed-([0-9]{1,10})(?:(?:-policy|-again|-fine)?\.(?:mp4|json)|-traces\.json)")
 EDITABLE = ("name", "method", "notes", "success", "gate")
@@ -40,6 +43,8 @@ _EPISODE_BYTES = 512 * 1024**2
 _YEAR_3000 = 32_503_680_000
 _ID, _SHA256 = re.compile("[0-9a-f]{20}"), re.compile("[0-9a-f]{64}")
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
+_FactKey = Annotated[str, Field(pattern=rf"^({'|'.join(PHRASES)})\.\S*$", max_length=2 * LONGEST_NAME)]
+_Fact = Annotated[float, Field(gt=-LARGEST_RETURN, lt=LARGEST_RETURN)]
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class EpisodeRow:
     has_flags: bool
     lost: bool | None = None
     """Version 0.1.0 left this to the error's first words."""
+    facts: Annotated[dict[_FactKey, _Fact], Field(max_length=MOST_FACTS)] | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,15 @@ class _VideoFacts:
     steps_per_second: Annotated[float, Field(gt=1e-3, lt=1e6)]
     length: _Count
     total_reward: float | None
+
+
+def version_for(run: Run) -> int:
+    """The first format that can hold the run, so that older releases open what they can."""
+    is_plain = run.spec.chosen is None and SuccessRule.parse(run.success or "none").kind not in (
+        "fact",
+        "length",
+    )
+    return 1 if is_plain else 2
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -111,7 +126,8 @@ def checked_run(data: bytes) -> Run:
     run: Run = parse(data, Run)
     spec = run.spec
     whole_number("The number of episodes", spec.episodes, 1, MOST_EPISODES)
-    whole_number("The seed", spec.seed, 0, 2**31 - 1 - spec.episodes)
+    whole_number("The seed", spec.seed, 0, MOST_SEED - (spec.episodes if spec.chosen is None else 0))
+    _check_chosen(spec)
     whole_number("The horizon", spec.horizon, 1, 10_000_000)
     whole_number("The shard width", spec.width, 1, 4096)
     require(re.fullmatch(r"cpu|cuda(:[0-9]{1,3})?", spec.device), "a device is unknown")
@@ -133,6 +149,15 @@ def checked_run(data: bytes) -> Run:
     success = None if run.success is None else str(SuccessRule.parse(run.success))
     source = replace(run.source, format=as_imported(run.source.format))
     return replace(run, source=source, success=success, checkpoint=None, holder=None, activity="")
+
+
+def _check_chosen(spec: RunSpec) -> None:
+    require(not spec.hunts or (_ID.fullmatch(spec.hunts) and spec.chosen is not None), "a hunt is malformed")
+    if spec.chosen is not None:
+        whole_number("The number of seeds", spec.episodes, 1, MOST_HUNTED if spec.hunts else MOST_CHOSEN)
+        distinct = {whole_number("A seed", seed, 0, MOST_SEED) for seed in spec.chosen}
+        is_whole = len(distinct) <= spec.episodes if spec.hunts else len(distinct) == spec.episodes
+        require(is_whole and len(distinct) == len(spec.chosen), "a run's seeds do not match its episodes")
 
 
 def _is_plausible(layout: Layout) -> bool:
@@ -165,6 +190,7 @@ def row_of(episode: Episode, error: str | None) -> EpisodeRow:
         action_shape=episode.actions.shape[1:],
         has_flags=episode.flags is not None,
         lost=episode.lost,
+        facts=episode.facts.as_dict() if episode.facts else None,
     )
 
 
@@ -174,10 +200,10 @@ def trace_bytes(episode: Episode) -> bytes:
 
 
 def read_episodes(run: Run, rows: IO[bytes], traces: IO[bytes]) -> Iterator[Episode]:
-    last_seed = -1
+    last_seed, seeds = -1, set(run.spec.chosen or ()) or run.spec.seeds
     while line := rows.readline(RECORD_BYTES):
         row: EpisodeRow = parse(line, EpisodeRow)
-        require(row.seed > last_seed and row.seed in run.spec.seeds, "a seed is repeated or not of its run")
+        require(row.seed > last_seed and row.seed in seeds, "a seed is repeated or not of its run")
         require(row.length <= run.spec.horizon, "an episode is longer than its run's horizon")
         require(row.length or (row.error and not row.has_flags), "an episode has no steps")
         last_seed = row.seed
@@ -188,7 +214,9 @@ def read_episodes(run: Run, rows: IO[bytes], traces: IO[bytes]) -> Iterator[Epis
             require(row.error or np.abs(rewards).sum() < LARGEST_RETURN, "a return is too large")
         lost = bool(row.error and (row.error.startswith("The worker") if row.lost is None else row.lost))
         ending = (row.terminated, row.truncated, row.digest, row.error, lost)
-        yield Episode(row.seed, actions, rewards, flags, *ending)
+        yield Episode(
+            row.seed, actions, rewards, flags, *ending, None if row.facts is None else Facts.of(row.facts)
+        )
     require(not traces.read(1), "there are more traces than episodes")
 
 

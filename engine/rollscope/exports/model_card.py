@@ -31,6 +31,8 @@ def model_card(result: Result) -> str:
     run, summary = result.run, result.summary
     if result.withheld:
         raise BadInput(f"{run.name} cannot have a model card. {result.withheld.message}")
+    if not result.is_sample:
+        raise BadInput(f"{run.name} played chosen seeds, which give no score. Export an ordinary run.")
     if summary.mean_return is None:
         raise BadInput(f"{run.name} has no played episodes, so there is no result for a model card.")
     # Divisor n, as in Stable-Baselines3's `evaluate_policy`, whose figures fill the Hub's other cards.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,12 @@ def _cell(value: Any) -> Any:
     return _FORMULA_START.sub("'", value.replace("\0", "")) if isinstance(value, str) else value
 
 
-def write_csv(results: Iterable[Result], path: Path) -> None:
+def write_csv(results: Iterable[Result], facts: Sequence[str], path: Path) -> None:
+    """`facts` are the keys of the last columns."""
     # Excel reads a file as UTF-8 only if it starts with a byte-order mark.
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
-        table = csv.DictWriter(stream, _COLUMNS, extrasaction="ignore")
-        table.writeheader()
+        table = csv.DictWriter(stream, (*_COLUMNS, *facts), extrasaction="ignore")
+        table.writerow({key: _cell(key) for key in table.fieldnames})
         for result in results:
             run = result.run
             shared = {
@@ -40,8 +41,15 @@ def write_csv(results: Iterable[Result], path: Path) -> None:
                 "warnings": _cell(" | ".join(notice.message for notice in result.warnings)),
             }
             table.writerows(
-                {**row, **shared, "error": _cell(row.get("error"))} for row in episode_rows(result)
+                {**row["facts"], **row, **shared, "error": _cell(row.get("error"))}
+                for row in episode_rows(result)
             )
+
+
+def write_seeds(result: Result, seeds: Sequence[int], path: Path) -> None:
+    """For `eval --seeds`."""
+    title = " ".join(f"Seeds on which {result.run.name} fails: {result.protocol}".split())
+    path.write_text("".join(f"{line}\n" for line in [f"# {title}", *seeds]), "utf-8", "replace")
 
 
 def write_json(results: Iterable[Result], path: Path, several: bool) -> None:

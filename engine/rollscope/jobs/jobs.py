@@ -19,6 +19,7 @@ from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.controls import vouch_for_siblings
+from rollscope.jobs.hunting import MOST_HUNTED
 from rollscope.jobs.liveness import Liveness
 from rollscope.jobs.own_code import own_code_of, require_environment, require_format
 from rollscope.jobs.planning import (
@@ -115,8 +116,12 @@ class Jobs:
             )
             self.store.runs.add(run)
         if not self.store.blobs.has(run.source):
-            self._unstored[run.id] = checkpoint
+            self.lend(run.id, checkpoint)
         return run
+
+    def lend(self, id: str, checkpoint: Checkpoint) -> None:
+        """Gives a run the Python object that it is to play next."""
+        self._unstored[id] = checkpoint
 
     def play(self, id: str, listener: Listener | None = None, seconds: float = math.inf) -> None:
         """Plays a queued run to its end, in the calling thread."""
@@ -179,7 +184,10 @@ class Jobs:
         if run.active:
             raise BadInput(f"{run.name} is still running. Wait for it, or cancel it first.")
         self._job_as_stored(run)
-        total = whole_number("The number of episodes", episodes or run.spec.episodes, 1, MOST_EPISODES)
+        most = MOST_HUNTED if run.spec.hunts else MOST_EPISODES
+        total = whole_number("The number of episodes", episodes or run.spec.episodes, 1, most)
+        if run.spec.chosen is not None and not run.spec.hunts and total > run.spec.episodes:
+            raise BadInput(f"{run.name} plays a set of seeds, and has no others. Start a new run.")
         spec = replace(run.spec, episodes=max(total, run.spec.episodes))
         self.admission.check_run(spec)
         self.admission.check_room(1)

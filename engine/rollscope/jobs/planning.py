@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from rollscope.envs.task import Task
 from rollscope.envs.truth import truth_of
 from rollscope.errors import BadInput, Notice
 from rollscope.jobs.choosing import choose_env, offer
-from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_EPISODES, RunSpec
+from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_CHOSEN, MOST_EPISODES, MOST_SEED, RunSpec
 from rollscope.store.audit import Audit
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
@@ -30,8 +30,8 @@ from rollscope.workers.pool import default_workers
 
 _MOST_WORKERS = 256
 _MOST_STEPS = 10_000_000
-_MOST_SEED = 2**31 - 1  # several simulators take no more
 _PLANNER_EPISODES = 10
+ON_CHOSEN_SEEDS = "Its seeds were chosen"
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Request:
     gate: Gate | None = None
     ignore_record: bool = False
     """Give the result even if the training record contradicts it."""
+    seeds: Sequence[int] | None = None
+    """Play exactly these, in place of `episodes` from `seed` on."""
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
@@ -99,7 +101,9 @@ def plan(
     if horizon != usual and choice.horizon not in (None, task.horizon):
         message = f"Training cut episodes at {usual:,} steps, and this run does so at {horizon:,}."
         warnings.append(Notice("training-horizon", message))
-    seed = whole_number("The seed", request.seed, 0, _MOST_SEED - episodes)
+    seed = whole_number("The seed", request.seed, 0, MOST_SEED - episodes)
+    if (chosen := _chosen_seeds(request)) is not None:
+        seed, episodes = chosen[0], len(chosen)
     stochastic = _switch("stochastic", request.stochastic)
     success = task.success if request.success is None else _checked_rule(request.success, task)
     SuccessRule.parse(success or "final").require_reachable(horizon)
@@ -112,7 +116,7 @@ def plan(
 
     width = 1 if task.single else shard_width(card.workload, device)
     needs_flag = SuccessRule.parse(success or "final").needs_flag
-    spec = RunSpec(choice.spec, episodes, seed, horizon, stochastic, device, width, needs_flag)
+    spec = RunSpec(choice.spec, episodes, seed, horizon, stochastic, device, width, needs_flag, chosen)
     # The likeliest first: one that is known not to hold, then the network's, then the environment's.
     doubts = sorted(filter(None, (*card.doubts, choice.doubt)), key=lambda doubt: not doubt.serious)
     accepted = _switch("ignore_record", request.ignore_record)
@@ -120,10 +124,27 @@ def plan(
     source = Source(checkpoint.format, checkpoint.path)
     accepted |= source.is_live and bool(choice.spec.fingerprint)
     audit = Audit()
-    if card.records or any(doubt.instead for doubt in doubts):
+    if chosen:
+        audit = Audit(departure=ON_CHOSEN_SEEDS)
+    elif card.records or any(doubt.instead for doubt in doubts):
         varied = () if card.departure else choice.varied
         audit = Audit(tuple(doubts), card.departure or choice.departure, usual, accepted, varied=varied)
     return Run(new_id(), "", "", source, card, spec, success, tuple(warnings), gate=request.gate, audit=audit)
+
+
+def _chosen_seeds(request: Request) -> tuple[int, ...] | None:
+    if request.seeds is None:
+        return None
+    if request.episodes is not None or request.seed:
+        raise BadInput(
+            "A set of seeds says which episodes are played. Leave out the episodes and the first seed."
+        )
+    whole_number("The number of seeds", len(request.seeds), 1, MOST_CHOSEN)
+    if request.gate and request.gate.lower_bound:
+        raise BadInput(
+            "Chosen seeds are no sample, so they have no interval. Let the gate judge the estimate."
+        )
+    return tuple(sorted({whole_number("A seed", seed, 0, MOST_SEED - 1) for seed in request.seeds}))
 
 
 def paths_on_disk(checkpoint: Checkpoint) -> tuple[str, ...]:

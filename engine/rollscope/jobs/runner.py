@@ -11,9 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
+
 from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.formats.own_code import sources
 from rollscope.jobs.controls import audited, needs_controls
+from rollscope.jobs.hunting import Hunter
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
@@ -27,6 +30,7 @@ from rollscope.workers.executor import (
     WorkerLost,
 )
 from rollscope.workers.playing import Job, play_shard, prepare
+from rollscope.workers.screening import screen
 
 _SAVE_EVERY_S = 0.3
 # Even a short time limit must leave room for a worker to start and play one episode.
@@ -61,7 +65,7 @@ class Runner:
     def _begin(self) -> None:
         run = self._run
         self._stored = set(self._store.episodes.outcomes(run.id).seeds.tolist())
-        self._waiting = deque(shard for shard in run.spec.shards() if not self._stored.issuperset(shard))
+        self._waiting = self._unplayed()
         self._under_way: dict[int, float] = {}
         self._activity = "Loading the policy"
         self._losses: Counter[Sequence[int]] = Counter()
@@ -70,6 +74,9 @@ class Runner:
         self._started = time.perf_counter()
         self._first_reset: float | None = None
 
+    def _unplayed(self) -> deque[Sequence[int]]:
+        return deque(shard for shard in self._run.spec.shards() if not self._stored.issuperset(shard))
+
     def stop(self) -> None:
         self._stop.set()
 
@@ -77,6 +84,7 @@ class Runner:
         """Leaves the run done, cancelled or failed. A failure or an interrupt is also raised."""
         try:
             self._play_at_a_width_that_fits()
+            self._hunt()
             self._play_controls()
         except Cancelled:
             self._finish("cancelled")
@@ -105,8 +113,27 @@ class Runner:
                 self._narrow()
         if self._waiting and self._turned_away:
             raise self._turned_away
-        if len(self._stored) < self._run.spec.episodes:
+        if len(self._stored) < len(self._run.spec.seeds):
             raise self._out_of_time()
+
+    def _hunt(self) -> None:
+        if len(self._run.spec.seeds) == self._run.spec.episodes:
+            return
+        hunter = Hunter(self._store, self._run, self._screen)
+        while len(self._run.spec.seeds) < self._run.spec.episodes:
+            spec = hunter.with_next_round(self._run.spec)
+            self._store.runs.update(self._run.id, spec=spec)
+            self._run, self._job = replace(self._run, spec=spec), replace(self._job, spec=spec)
+            self._waiting = self._unplayed()
+            self._play_at_a_width_that_fits()
+
+    def _screen(self, seeds: range, keys: Sequence[str]) -> np.ndarray:
+        def progress(share: float) -> None:
+            self._activity = f"Looking at {len(seeds):,} fresh starts: {int(share * 5) / 5:.0%}"
+
+        watch = Watch(progress, cancelled=self._cancelled, timed=True)
+        with self._executor.worker() as worker:
+            return worker.call(watch, screen, self._run.spec.env, seeds, keys)
 
     def _out_of_time(self) -> RunFailed:
         cause = f"It reached this server's limit of {self._seconds:g} s per run"

@@ -1,13 +1,14 @@
-"""What a plugin calls to add environments, wrappers and formats."""
+"""What a plugin calls to add environments, their facts, wrappers and formats."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from rollscope.checkpoints import registry as formats
+from rollscope.envs.facts import naming
 from rollscope.envs.families import user_envs
 from rollscope.envs.preprocessing import registry as wrappers
 from rollscope.errors import BadInput
@@ -16,6 +17,7 @@ from rollscope.plugins.user_formats import PluggedFormat
 
 _outside_plugins: set[str] = set()
 _plugins_envs: set[str] = set()
+_scripts_facts: set[str] = set()
 
 
 def register_env(
@@ -39,6 +41,26 @@ def register_wrapper(name: str, wrapper: Callable[..., Any]) -> None:
     _note(name)
 
 
+def register_facts(
+    env_id: str,
+    read: Callable[[Any], Mapping[str, Any]] | None = None,
+    *,
+    observations: Sequence[str] = (),
+    actions: Sequence[str] = (),
+) -> None:
+    """Adds facts to an environment's episodes, and names the entries of its observations and actions.
+
+    `read` takes the unwrapped environment and returns numbers by name. It is called after the reset and
+    after the last step.
+    """
+    _check(env_id, read or dict)
+    for names in (observations, actions):
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise BadInput(f"{names!r:.80} cannot be the names for {env_id}. Give a list of texts.")
+    naming.REGISTERED[env_id] = naming.OwnFacts(read, tuple(observations), tuple(actions))
+    (_scripts_facts.discard if is_loading_plugin() else _scripts_facts.add)(env_id)
+
+
 def register_format(name: str, pattern: str, load: Callable[[Path], Any], *, env: str | None = None) -> None:
     """Makes each file that matches the glob `pattern` a checkpoint, ahead of the built-in formats.
 
@@ -50,8 +72,8 @@ def register_format(name: str, pattern: str, load: Callable[[Path], Any], *, env
 
 
 def extends_checkpoints() -> bool:
-    """Whether a wrapper or format was registered that workers, which only load plugins, would lack."""
-    return bool(_outside_plugins)
+    """Whether anything was registered that workers, which only load plugins, would lack."""
+    return bool(_outside_plugins or _scripts_facts)
 
 
 def note_plugins_envs(*env_ids: str) -> None:

@@ -93,6 +93,19 @@ class FactRows:
                 None,
             )
 
+    def keys(self, run: str) -> list[str]:
+        """Every key that an episode of the run has."""
+        sql = (
+            "SELECT fact_keys.keys FROM facts JOIN fact_keys ON fact_keys.id = facts.keys "
+            "WHERE facts.run = ? GROUP BY fact_keys.id ORDER BY min(seed)"
+        )
+        with self._database.decoding():
+            texts = self._database.rows(sql, run)
+            return list(dict.fromkeys(key for (text,) in texts for key in json.loads(text)))
+
+    def count(self, run: str) -> int:
+        return self._database.rows("SELECT count(*) FROM facts WHERE run = ?", run)[0][0]
+
     def lacking(self, run: str) -> list[int]:
         """The seeds of the played episodes that have no facts."""
         sql = (

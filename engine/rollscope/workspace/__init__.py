@@ -12,6 +12,7 @@ from rollscope.checkpoints.questions import READING, as_reading
 from rollscope.checkpoints.registry import formats
 from rollscope.envs.arguments import argument_line, parse_argument_line, parse_arguments, parse_pairs
 from rollscope.envs.catalogue import environments, is_listed
+from rollscope.envs.facts import keys as fact_keys
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.exports.privacy import for_report
@@ -20,24 +21,33 @@ from rollscope.files import limits
 from rollscope.files.bundle import bundle_of
 from rollscope.files.hub import TooLarge
 from rollscope.files.links import is_followed
+from rollscope.files.seed_lists import parse_seeds, read_seeds
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.choosing import offer, suitable_tasks
+from rollscope.jobs.hunting import MOST_HUNTED
 from rollscope.jobs.planning import Request
 from rollscope.jobs.trial import Trial
 from rollscope.plugins.env_modules import load_env_module
 from rollscope.plugins.loading import load_plugins
+from rollscope.recording.courses import Trace
 from rollscope.recording.replay import ReplayMismatch
 from rollscope.recording.work import View
 from rollscope.rollout.episode import Episode
-from rollscope.rollout.spec import RunSpec
+from rollscope.rollout.spec import MOST_CHOSEN, RunSpec
 from rollscope.store.folder import DATABASE, data_folder, size_of
 from rollscope.store.library import EXAMPLE, Entry, Log
 from rollscope.store.runs import Batch, Gate, Run, Skipped
-from rollscope.workspace.examples import offer_examples, run_examples, sample_archive, showcase_archive
+from rollscope.workspace.examples import (
+    offer_examples,
+    open_showcase,
+    run_examples,
+    sample_archive,
+    showcase_archive,
+)
 from rollscope.workspace.exporting import SUFFIXES, export
 from rollscope.workspace.importing import import_runs, is_run_archive
 from rollscope.workspace.library import Added, Library
-from rollscope.workspace.orders import Order, alike, crossing, following_lead
+from rollscope.workspace.orders import Order, alike, crossing, following_lead, on_seeds
 from rollscope.workspace.own_code import allow_code
 from rollscope.workspace.paths import load
 from rollscope.workspace.readiness import Readiness, choose_environment, timed_presets, try_readings

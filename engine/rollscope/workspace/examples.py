@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import zipfile
 from dataclasses import replace
@@ -12,6 +13,7 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.jobs.planning import Request
 from rollscope.store.library import EXAMPLE, Entry
 from rollscope.store.runs import Batch
+from rollscope.workspace.importing import import_runs
 from rollscope.workspace.library import Library
 from rollscope.workspace.orders import crossing
 from rollscope.workspace.workspace import Workspace
@@ -54,6 +56,15 @@ def run_examples(workspace: Workspace, with_paths: bool) -> str:
 def showcase_archive() -> Path:
     """Their runs and videos, as exported by checkpoints/recipes/build_showcase.py."""
     return _folder() / "showcase.zip"
+
+
+def open_showcase(beside: Workspace) -> Workspace:
+    """Those runs in a workspace of their own, in the cache, so that they never mix with the user's."""
+    name = hashlib.sha256(showcase_archive().read_bytes()).hexdigest()[:12]
+    showroom = Workspace(beside.store.cache / "showcase" / name, executors=beside.executors)
+    if not showroom.results.batches():
+        import_runs(showroom, showcase_archive())
+    return showroom
 
 
 @cache

@@ -11,7 +11,7 @@ from rollscope.errors import BadInput
 from rollscope.exports.archive import write_archive
 from rollscope.exports.model_card import model_card
 from rollscope.exports.privacy import without_paths
-from rollscope.exports.tables import write_csv, write_json
+from rollscope.exports.tables import write_csv, write_json, write_seeds
 from rollscope.exports.target import replacing
 from rollscope.exports.trajectories import MOST_BYTES, write_trajectories
 from rollscope.exports.videos import GIF_SECONDS, as_gif, as_mp4
@@ -19,7 +19,7 @@ from rollscope.store.database import new_id
 from rollscope.store.runs import Run
 from rollscope.workspace.workspace import Workspace
 
-SUFFIXES = (".csv", ".json", ".npz", ".zip", ".md", ".mp4", ".gif")
+SUFFIXES = (".csv", ".json", ".npz", ".zip", ".md", ".txt", ".mp4", ".gif")
 
 
 def export(
@@ -44,13 +44,16 @@ def export(
     if not unique:
         raise BadInput("Choose at least one run to export.")
 
-    if suffix in (".md", ".mp4", ".gif"):
+    if suffix in (".md", ".txt", ".mp4", ".gif"):
         if len(unique) > 1:
             raise BadInput(
                 f"A {suffix} file shows one run, not {len(unique)}. Choose one from `rollscope runs`."
             )
         return _write_one(*unique[0], target, seed)
 
+    if suffix == ".zip":
+        hunts = [(one, hunt) for one, run in unique if (hunt := one.store.runs.hunt_of(run.id))]
+        unique = list({run.id: (workspace, run) for workspace, run in [*unique, *hunts]}.values())
     aliases = {run.batch: new_id() for _, run in unique}
 
     def shown(workspace: Workspace, run: Run) -> Result:
@@ -62,7 +65,8 @@ def export(
     results = (shown(*pair) for pair in unique)
     with replacing(target) as partial:
         if suffix == ".csv":
-            write_csv(results, partial)
+            keys = dict.fromkeys(key for one, run in unique for key in one.store.episodes.facts.keys(run.id))
+            write_csv(results, list(keys), partial)
         elif suffix == ".json":
             write_json(results, partial, several=len(unique) > 1)
         elif suffix == ".npz":
@@ -81,6 +85,12 @@ def _write_one(workspace: Workspace, run: Run, target: Path, seed: int | None) -
         with replacing(target) as partial:
             partial.write_text(model_card(result), encoding="utf-8")
         return []
+    if suffix == ".txt":
+        if not (seeds := workspace.explainer.failing_seeds(result)):
+            raise BadInput(f"No episode of {run.name} failed, so there are no seeds to save.")
+        with replacing(target) as partial:
+            write_seeds(without_paths(result, workspace.folder), seeds, partial)
+        return list(filter(None, [workspace.explainer.explain(result).assumption]))
     if seed is None:
         if not (showcase := result.showcase()):
             raise BadInput(f"{run.name} has no played episodes. Name a failed one with --episode.")

@@ -102,6 +102,7 @@ def _store_runs(store: Store, arrivals: Sequence[Arrival], entries: Sequence[str
     updates: dict[str, list[str]] = {}
     for arrival, entry in zip(arrivals, entries, strict=True):
         run, batch = arrival.run, replace(arrival.batch, id=ids[arrival.batch.id])
+        run = replace(run, spec=replace(run.spec, hunts=ids.get(run.spec.hunts, run.spec.hunts)))
         # What it confirms may come with a later zip.
         id, confirms = ids[run.id], run.confirms and ids.get(run.confirms, run.confirms)
         if run.id in twins:

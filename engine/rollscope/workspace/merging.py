@@ -38,6 +38,9 @@ def agrees(store: Store, twin: Run, arrival: Arrival) -> bool:
     ours, theirs = twin.spec, arrival.run.spec
     if (ours.horizon, ours.stochastic) != (theirs.horizon, theirs.stochastic):
         return False
+    shorter, longer = sorted((ours.chosen or (), theirs.chosen or ()), key=len)
+    if (ours.chosen is None) != (theirs.chosen is None) or longer[: len(shorter)] != shorter:
+        return False
     outcomes = store.episodes.outcomes(twin.id)
     played = set(outcomes.seeds[outcomes.ok].tolist())
     shared = (one for one in arrival.episodes() if one.seed in played and not one.error)
@@ -92,6 +95,7 @@ def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
     """Those that the twin lacks, or that failed to run for it."""
     outcomes, theirs, gained = store.episodes.outcomes(twin.id), arrival.run, 0
     stored, played = set(outcomes.seeds.tolist()), set(outcomes.seeds[outcomes.ok].tolist())
+    lacking = set(store.episodes.facts.lacking(twin.id))
     for episode in arrival.episodes():
         if episode.seed not in (stored if episode.error else played):
             if episode.seed in stored:
@@ -99,13 +103,16 @@ def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
             store.episodes.add(twin.id, [episode])
             stored.add(episode.seed)
             gained += 1
+        elif episode.seed in lacking:
+            store.episodes.facts.add(twin.id, [episode])
     if not gained:
         return 0
     if twin.active:
         raise BadInput(
             f"{twin.name} is still running here, so nothing was imported. Wait for it, or cancel it."
         )
-    spec = replace(twin.spec, episodes=max(twin.spec.episodes, theirs.spec.episodes))
+    chosen = max(twin.spec, theirs.spec, key=lambda one: len(one.seeds)).chosen
+    spec = replace(twin.spec, episodes=max(twin.spec.episodes, theirs.spec.episodes), chosen=chosen)
     is_whole = len(stored) == spec.episodes
     store.runs.update(
         twin.id,

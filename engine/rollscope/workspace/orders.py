@@ -14,7 +14,7 @@ from rollscope.jobs.jobs import Jobs
 from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.planning import Request
 from rollscope.store.database import new_id
-from rollscope.store.runs import Run
+from rollscope.store.runs import Gate, Run
 from rollscope.workspace.library import Library
 
 Settle = Callable[[Checkpoint, Request], Mapping[str, str]]
@@ -57,7 +57,17 @@ def alike(model: Run, subject: Run | str, usual_env: EnvSpec | None) -> Order:
     request = Request(
         spec.env.id, arguments, spec.episodes, spec.seed, spec.horizon, model.success, spec.stochastic
     )
+    if spec.chosen is not None:
+        request = replace(request, episodes=None, seed=0, seeds=spec.chosen)
     return Order(subject, replace(request, gate=model.gate_in_effect), exact=True)
+
+
+def on_seeds(order: Order, seeds: Sequence[int], rule: str) -> Order:
+    """As a regression test, which is passed if it succeeds on all of them."""
+    request = replace(
+        order.request, episodes=None, seed=0, seeds=seeds, success=rule, gate=Gate(min_success=1)
+    )
+    return replace(order, request=request)
 
 
 def following_lead(run: Run) -> Order:
@@ -80,8 +90,9 @@ def baseline_requests(orders: Sequence[Order], runs: Sequence[Run]) -> list[Requ
     requests: dict[str, Request] = {}
     for order, spec in zip(orders, (run.spec for run in runs), strict=True):
         env = spec.env
+        episodes = None if spec.chosen else spec.episodes
         request = replace(
-            order.request, env=env.id, env_args=env.args, episodes=spec.episodes, horizon=spec.horizon
+            order.request, env=env.id, env_args=env.args, episodes=episodes, horizon=spec.horizon
         )
         requests.setdefault(repr((env.id, task_arguments(env), spec.horizon)), replace(request, gate=None))
     return list(requests.values())

@@ -18,10 +18,12 @@ from rollscope.jobs.own_code import require_environment
 from rollscope.jobs.runner import BUILD_PATIENCE_S
 from rollscope.plugins import registration
 from rollscope.recording import work
+from rollscope.recording.courses import Trace, follow
 from rollscope.recording.frames import is_image
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
+from rollscope.store.serialise import from_json
 from rollscope.workers.executor import Executor, Watch
 from rollscope.workers.executors import Executors
 
@@ -105,6 +107,22 @@ class Recorder:
             finally:
                 del self._doing[run.id, seed]
             _write_json(self._path(run, seed, "traces", ".json"), traces)
+            return traces
+
+    def stored_traces(self, run: Run, seed: int) -> list[Trace] | None:
+        """Their file is no recording, so an archive leaves it out. It is quick to make again."""
+        path = self._store.recordings(run.id).get(self._path(run, seed, "course", ".json").name)
+        return from_json(path.read_text(), list[Trace]) if path else None
+
+    def traces(self, run: Run, seed: int) -> list[Trace]:
+        episode = self._store.episodes.get(run.id, seed)
+        with self._making(run, seed, "course"):
+            if (stored := self.stored_traces(run, seed)) is not None or not episode.length:
+                return stored or []
+            self._jobs.admission.check_recording()
+            with self._jobs.errand(run) as worker:
+                traces = worker.call(Watch(), follow, run.spec.env, episode)
+            _write_json(self._path(run, seed, "course", ".json"), list(map(vars, traces)))
             return traces
 
     def _film(self, run: Run, episode: Episode, view: work.View, label: str) -> Video:

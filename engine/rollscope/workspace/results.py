@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from rollscope.analysis.experiment import by_task
+from rollscope.analysis.failing import failure_rule
 from rollscope.analysis.result import Result
 from rollscope.analysis.sweep import Sweep
 from rollscope.analysis.timeline import Timeline, timeline
@@ -46,6 +47,11 @@ class Results:
         if run.confirms and self.has(run.confirms) and not self.batch(run.confirms):
             # It measures what the sweep's choice was made by.
             run = replace(run, success=self.run(run.confirms).success)
+        if run.spec.hunts and self.has(run.spec.hunts) and not self.batch(run.spec.hunts):
+            # It looks for what counts as a failure of that run now.
+            quarry = self.run(run.spec.hunts)
+            if not quarry.spec.hunts and len((judged := self._judged(quarry)).seeds):
+                run = replace(run, success=str(failure_rule(judged)))
         batch = self.batch(run.batch) if run.source.files else None
         outcomes = self._store.episodes.outcomes(run.id)
         sweep, facts = batch.training_run if batch else "", partial(self._store.episodes.facts.table, run.id)
@@ -99,6 +105,8 @@ class Results:
                     raise BadInput(
                         f"{result.run.spec.env.id} reported no success flag. Use a return threshold."
                     )
+                if parsed.fact and (reason := result.missing_fact(parsed.fact)):
+                    raise BadInput(reason)
                 parsed.require_reachable(result.run.spec.horizon)
             for changed in {result.run.batch if result.sweep else result.run.id for result in results}:
                 for id in self.ids(changed):
@@ -124,6 +132,8 @@ class Results:
 
     def delete(self, id: str) -> None:
         for run in self.ids(id):
+            if hunt := self._runs.hunt_of(run):
+                self._store.delete_run(hunt.id)
             self._store.delete_run(run)
         self._runs.remove_batch(id)
         self._store.free_space()

@@ -21,6 +21,7 @@ from rollscope.store.runs import Batch, Run, Skipped
 from rollscope.workers.cluster.connecting import connect
 from rollscope.workers.executor import Inline
 from rollscope.workers.executors import Executors
+from rollscope.workspace.explaining import Explainer
 from rollscope.workspace.library import Library
 from rollscope.workspace.orders import Order, Settle, baseline_requests, name_of, planned, subject_of
 from rollscope.workspace.readings import Trials
@@ -76,6 +77,7 @@ class Workspace:
         self.recorder = Recorder(self.store, self.jobs, self.executors, Inline() if inline else None)
         self.trials = Trials(self.jobs)
         self._wake = on_queued
+        self.explainer = Explainer(self.jobs, self.results, lambda: self._wake())
         self._queue: Queue | None = None
 
     def warm(self, most: int | None = None) -> None:
@@ -113,6 +115,8 @@ class Workspace:
         taken, plans, skipped = [], [], []
         settle: Settle = self.trials.answers
         if batch and batch.kind == "sweep":
+            if any(order.request.seeds is not None for order in orders):
+                raise BadInput("A sweep confirms its best on fresh seeds, so it cannot play a set of seeds.")
             subjects = [subject_of(order, self.jobs, self.library)[:2] for order in orders]
             settle = self.trials.for_sweep(subjects, self.store.runs.of_batch(batch.id))
         for order in orders:

@@ -86,6 +86,9 @@ class HostedSite(Site):
             )
         return self._lobby
 
+    def showroom(self) -> Workspace:
+        return self.workspace
+
     def linked(self, id: str) -> Workspace | None:
         return self.workspace if self.workspace.results.has(id) else self._visitors.holding(id)
 

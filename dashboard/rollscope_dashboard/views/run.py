@@ -20,7 +20,7 @@ from rollscope_dashboard.views import episode, facts, failures, logs
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.table import episode_table
 
-_MOST_LEADING = 5
+_MOST_LEADING = 4
 Titled = tuple[str, str, Figure]
 """A chart with its title and a note."""
 
@@ -86,6 +86,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
         parts["failures"] = failures.lead(visit, explained)
         parts["maps"] = render("failures.maps", visit, run, failures.maps(explained))
         parts["kinds"] = failures.other_kinds(visit, explained) if visit.offline else Markup()
+        parts["hunt"] = failures.hunting(visit, explained)
     parts["rule"] = rule_form(visit, [result])
     parts["tiles"] = render("parts.tiles", further_tiles) if further_tiles else Markup()
     if result.scored:
@@ -101,7 +102,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
             parts["traces"] = facts.plots(visit, result, seed)
         parts["table"] = episode_table(visit, result, explained)
     if explained:
-        parts["facts"], parts["hunt"] = facts.means(visit, result), failures.hunting(visit, explained)
+        parts["facts"] = facts.means(visit, result)
     if mine and not run.active and not run.spec.hunts:
         others = [entry for entry in visit.workspace.library.entries() if not entry.card.blockers]
         parts["further"] = render("results.further", visit, result, others)

@@ -47,7 +47,8 @@ def leading_facts(result: Result) -> list[str]:
     facts = result.facts
     infos = [key if _ADDS_UP.search(key) else f"end{key[4:]}" for key in facts.of_parts("info")]
     infos.sort(key=lambda key: key.startswith("end."))
-    chosen = [key for key in (result.rule.fact, *result.vocabulary.leading) if key in facts]
+    usual = (key for key in result.vocabulary.leading if not key.startswith("start."))
+    chosen = [key for key in (result.rule.fact, *usual) if key in facts]
     others = facts.varying([key for key in infos if key in facts])
     return list(dict.fromkeys([*chosen, *others]))[:_MOST_LEADING]
 

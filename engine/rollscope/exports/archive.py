@@ -18,7 +18,7 @@ from rollscope.store.serialise import to_json
 
 def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_checkpoint: bool) -> None:
     batches: dict[str, Batch] = {}
-    ids, carried, written, version = [], [], set(), 1
+    ids, carried, written = [], [], set()
     with zipfile.ZipFile(
         path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
     ) as archive:
@@ -31,7 +31,6 @@ def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_chec
             # The key names a folder of this machine, and the reasons for skipping may.
             batches[batch.id] = replace(batch, watch_key=None, skipped=batch.skipped * with_checkpoint)
             ids.append(run.id)
-            version = max(version, layout.version_for(run))
             _write_run(archive, store, result, path.with_suffix(".rows"))
             if with_checkpoint and run.source.files and store.blobs.has(run.source):
                 carried.append(run.id)
@@ -39,7 +38,7 @@ def write_archive(results: Iterable[tuple[Store, Result]], path: Path, with_chec
                     if file.location.name not in written:
                         archive.write(file.location, f"files/{file.location.name}")
                         written.add(file.location.name)
-        manifest = layout.Manifest(version, tuple(batches.values()), tuple(ids), tuple(carried))
+        manifest = layout.Manifest(layout.VERSION, tuple(batches.values()), tuple(ids), tuple(carried))
         archive.writestr(layout.MANIFEST, to_json(manifest))
 
 

@@ -79,15 +79,6 @@ class _VideoFacts:
     total_reward: float | None
 
 
-def version_for(run: Run) -> int:
-    """The first format that can hold the run, so that older releases open what they can."""
-    is_plain = run.spec.chosen is None and SuccessRule.parse(run.success or "none").kind not in (
-        "fact",
-        "length",
-    )
-    return 1 if is_plain else 2
-
-
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise ValueError(otherwise)

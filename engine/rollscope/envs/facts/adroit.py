@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from rollscope.envs.facts.joints import actuators, coordinates
 from rollscope.envs.facts.measures import (
     angle_between,
+    between,
     distance,
     ever_succeeded,
     length,
@@ -17,7 +20,7 @@ from rollscope.envs.facts.measures import (
     place,
     unnamed,
 )
-from rollscope.envs.facts.vocabulary import Kind, Names, Vocabulary
+from rollscope.envs.facts.vocabulary import Columns, Kind, Names, Vocabulary
 
 
 def _joints(env: Any) -> list[str]:
@@ -48,7 +51,7 @@ _DOOR = Vocabulary(
             "opened the door and let it fall back",
             lambda f: (f["max.door_angle"] >= _OPEN) & (f["end.door_angle"] < _OPEN),
         ),
-        Kind("opened the door too little", lambda f: f["max.door_angle"] < _OPEN),
+        Kind("opened the door too little", lambda f: between(f["max.door_angle"], _AJAR, _OPEN)),
     ),
     ("max.door_angle", "end.door_angle", "start.door_height"),
 )
@@ -66,13 +69,23 @@ def _hammer(env: Any) -> Names:
     )
 
 
+def _lifted_in_vain(facts: Columns) -> np.ndarray:
+    return never_succeeded(facts) & (facts["max.hammer_height"] >= 0.06)
+
+
 _HAMMER = Vocabulary(
     _hammer,
     (
-        Kind("never lifted the hammer", lambda f: never_succeeded(f) & (f["max.hammer_height"] < 0.06)),
-        Kind("lost hold of the hammer", lambda f: never_succeeded(f) & (f["end.distance_to_hammer"] > 0.15)),
-        Kind("lifted the hammer but barely moved the nail", lambda f: f["max.nail_depth"] < 0.01),
-        Kind("drove the nail only part of the way", never_succeeded),
+        Kind("never lifted the hammer", lambda f: f["max.hammer_height"] < 0.06),
+        Kind("lost hold of the hammer", lambda f: _lifted_in_vain(f) & (f["end.distance_to_hammer"] > 0.15)),
+        Kind(
+            "lifted the hammer but barely moved the nail",
+            lambda f: _lifted_in_vain(f) & (f["max.nail_depth"] < 0.01),
+        ),
+        Kind(
+            "drove the nail only part of the way",
+            lambda f: never_succeeded(f) & (f["max.nail_depth"] >= 0.01),
+        ),
     ),
     ("end.nail_depth", "max.hammer_height", "start.board_height"),
 )
@@ -102,7 +115,10 @@ _PEN = Vocabulary(
             "had the pen in line with the goal and lost it",
             lambda f: ever_succeeded(f) & (f["end.angle_to_goal"] > _ALIGNED),
         ),
-        Kind("held the pen but never lined it up", lambda f: f["min.angle_to_goal"] > _ALIGNED),
+        Kind(
+            "held the pen but never lined it up",
+            lambda f: (f["min.angle_to_goal"] > _ALIGNED) & (f["end.distance_to_goal"] < _IN_PLACE),
+        ),
         Kind("let the pen slip out of place", lambda f: f["end.distance_to_goal"] > _IN_PLACE),
     ),
     ("end.angle_to_goal", "start.angle_to_goal", "end.pen_height"),
@@ -126,19 +142,24 @@ def _relocate(env: Any) -> Names:
     )
 
 
+def _lifted_the_ball(facts: Columns) -> np.ndarray:
+    return facts["max.ball_height_above_the_goal"] > facts["start.ball_height_above_the_goal"] + 0.03
+
+
+def _is_away(facts: Columns) -> np.ndarray:
+    return facts["end.distance_to_goal"] > 0.1
+
+
 _RELOCATE = Vocabulary(
     _relocate,
     (
-        Kind(
-            "never lifted the ball",
-            lambda f: f["max.ball_height_above_the_goal"] < f["start.ball_height_above_the_goal"] + 0.03,
-        ),
+        Kind("never lifted the ball", lambda f: ~_lifted_the_ball(f)),
         Kind(
             "lifted the ball and lost it",
-            lambda f: (f["end.distance_to_ball"] > 0.1) & (f["end.distance_to_goal"] > 0.1),
+            lambda f: _lifted_the_ball(f) & _is_away(f) & (f["end.distance_to_ball"] > 0.1),
         ),
-        Kind("lifted the ball, but not to the goal", never_succeeded),
-        Kind("had the ball at the goal and moved it away", lambda f: f["end.distance_to_goal"] > 0.1),
+        Kind("lifted the ball, but not to the goal", lambda f: _lifted_the_ball(f) & never_succeeded(f)),
+        Kind("had the ball at the goal and moved it away", lambda f: ever_succeeded(f) & _is_away(f)),
     ),
     ("end.distance_to_goal", "end.distance_to_ball", "start.goal_height"),
 )

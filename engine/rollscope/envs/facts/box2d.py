@@ -71,6 +71,11 @@ def _off_centre(facts: Columns) -> np.ndarray:
     return np.abs(facts["end.horizontal_position"])
 
 
+def _landed(facts: Columns) -> np.ndarray:
+    """Of the three ways to end, this leaves coming to rest."""
+    return ended(facts) & ~_hit_the_ground(facts) & (_off_centre(facts) < 1)
+
+
 def _touched_down(facts: Columns) -> np.ndarray:
     return facts["max.left_leg_contact"] + facts["max.right_leg_contact"] > 0
 
@@ -80,12 +85,14 @@ _LUNAR_LANDER = Vocabulary(
     (
         Kind("crashed", _hit_the_ground),
         Kind("flew out of view", lambda f: _off_centre(f) >= 1),
-        # Of the three ways to end, only coming to rest is left.
-        Kind("landed beside the pad", lambda f: ended(f) & (_off_centre(f) > _PAD_EDGE)),
-        Kind("took over 10 seconds to land", lambda f: ended(f) & (f["length"] > 10 * _STEPS_PER_SECOND)),
+        Kind("landed beside the pad", lambda f: _landed(f) & (_off_centre(f) > _PAD_EDGE)),
+        Kind("took over 10 seconds to land", lambda f: _landed(f) & (f["length"] > 10 * _STEPS_PER_SECOND)),
         Kind("touched down but never came to rest", lambda f: timed_out(f) & _touched_down(f)),
         # Under a shorter horizon it may simply be on its way down.
-        Kind("hovered until time ran out", lambda f: timed_out(f) & (f["length"] >= 10 * _STEPS_PER_SECOND)),
+        Kind(
+            "hovered until time ran out",
+            lambda f: timed_out(f) & ~_touched_down(f) & (f["length"] >= 10 * _STEPS_PER_SECOND),
+        ),
     ),
     ("end.horizontal_position", "end.height", "end.tilt"),
 )

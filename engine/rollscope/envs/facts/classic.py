@@ -76,7 +76,10 @@ _MOUNTAIN_CAR = Vocabulary(
         Kind(
             "climbed the hill, but not to the flag", lambda f: timed_out(f) & (f["max.car_position"] >= -0.1)
         ),
-        Kind("climbed only the hill behind it", lambda f: timed_out(f) & (f["min.car_position"] <= -0.95)),
+        Kind(
+            "climbed only the hill behind it",
+            lambda f: (f["max.car_position"] < -0.1) & (f["min.car_position"] <= -0.95),
+        ),
         Kind("took over 150 steps to reach the flag", lambda f: ended(f) & (f["length"] > 150)),
     ),
     ("max.car_position", "start.car_position"),

@@ -101,6 +101,10 @@ def never_succeeded(facts: Columns) -> np.ndarray:
     return facts["flagged_steps"] == 0
 
 
+def between(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return (low <= values) & (values < high)
+
+
 def span(facts: Columns, *keys: str) -> np.ndarray:
     """The widest range that any of these numbers covered in an episode."""
     return np.max([facts[f"max.{key}"] - facts[f"min.{key}"] for key in keys], axis=0)

@@ -11,6 +11,7 @@ import numpy as np
 from rollscope.envs.facts.joints import actuators, attitude, coordinates
 from rollscope.envs.facts.measures import (
     angle,
+    between,
     distance,
     ended,
     length,
@@ -25,8 +26,8 @@ from rollscope.envs.facts.vocabulary import Columns, Kind, Names, Vocabulary
 # The first repeats the torso's height, and the others are arrays.
 _IGNORED = frozenset({"z_distance_from_origin", "tendon_length", "tendon_velocity"})
 _BONES = {"thigh": "hip", "leg": "knee", "foot": "ankle"}
-_ONE_LEG = {f"{bone}_joint": joint for bone, joint in _BONES.items()}
-_TWO_LEGS = {
+ONE_LEG = {f"{bone}_joint": joint for bone, joint in _BONES.items()}
+TWO_LEGS = {
     f"{bone}{mark}_joint": f"{side} {joint}"
     for bone, joint in _BONES.items()
     for mark, side in (("", "right"), ("_left", "left"))
@@ -106,7 +107,10 @@ _HUMANOID = Vocabulary(
     (
         Kind("fell forwards", lambda f: _fell(f) & (f["end.forward_lean"] > 0.5)),
         Kind("fell backwards", lambda f: _fell(f) & (f["end.forward_lean"] < -0.5)),
-        Kind("fell sideways", lambda f: _fell(f) & (f["end.torso_tilt"] > 0.75)),
+        Kind(
+            "fell sideways",
+            lambda f: _fell(f) & (np.cos(f["end.torso_tilt"]) < 0.8 * np.cos(f["end.forward_lean"])),
+        ),
         Kind("sank too low", _fell),
     ),
     ("end.x_position", "end.torso_height", "end.forward_lean"),
@@ -116,8 +120,11 @@ _STANDUP = Vocabulary(
     partial(_body, glossary={}, travels=2),
     (
         Kind("stayed lying down", lambda f: f["max.torso_height"] < 0.35),
-        Kind("got partly up, but never stood", lambda f: f["max.torso_height"] < 1),
-        Kind("got up and went down again", lambda f: f["end.torso_height"] < 0.7),
+        Kind("got partly up, but never stood", lambda f: between(f["max.torso_height"], 0.35, 1)),
+        Kind(
+            "got up and went down again",
+            lambda f: (f["max.torso_height"] >= 1) & (f["end.torso_height"] < 0.7),
+        ),
     ),
     ("max.torso_height", "end.torso_height"),
 )
@@ -190,23 +197,30 @@ def _pusher(env: Any) -> Names:
     )
 
 
+def _shift(facts: Columns) -> np.ndarray:
+    return span(facts, "object_x_position", "object_y_position")
+
+
 _PUSHER = Vocabulary(
     _pusher,
     (
-        Kind("never moved the object", lambda f: span(f, "object_x_position", "object_y_position") < 0.005),
+        Kind("never moved the object", lambda f: _shift(f) < 0.005),
         Kind(
             "pushed the object away from the goal",
             lambda f: f["end.distance_to_goal"] > np.maximum(f["start.distance_to_goal"] + 0.02, 0.1),
         ),
-        Kind("moved the object, but not to the goal", lambda f: f["min.distance_to_goal"] > 0.1),
+        Kind(
+            "moved the object, but not to the goal",
+            lambda f: (_shift(f) >= 0.005) & (f["min.distance_to_goal"] > 0.1),
+        ),
     ),
     ("end.distance_to_goal", "min.distance_to_object"),
 )
 
 VOCABULARIES = {
     # The hopper's episode ends at a lean of 11°, long before it would be on the ground.
-    r"Hopper-v[45]": _walker(_ONE_LEG, "tipped", 0.2, 0.7),
-    r"Walker2d-v[45]": _walker(_TWO_LEGS, "fell", 1.0, 0.8),
+    r"Hopper-v[45]": _walker(ONE_LEG, "tipped", 0.2, 0.7),
+    r"Walker2d-v[45]": _walker(TWO_LEGS, "fell", 1.0, 0.8),
     r"HalfCheetah-v[45]": _CHEETAH,
     r"Swimmer-v[45]": Vocabulary(
         partial(_body, glossary=_SWIMMER, travels=2), (_WENT_BACK,), ("end.x_position", "end.y_position")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.envs.facts.measures import (
+    between,
     by_part,
     distance,
     ever_succeeded,
@@ -88,7 +89,13 @@ def _is_away(facts: Columns) -> np.ndarray:
 
 
 _REACHING = (
-    Kind("reached the goal and left it again", lambda f: ever_succeeded(f) & _is_away(f)),
+    Kind(
+        "reached the goal and left it again", lambda f: ever_succeeded(f) & (f["end.distance_to_goal"] >= 0.1)
+    ),
+    Kind(
+        "reached the goal but ended just outside it",
+        lambda f: ever_succeeded(f) & between(f["end.distance_to_goal"], _TOLERANCE, 0.1),
+    ),
     Kind(
         "came close to the goal but missed it",
         lambda f: never_succeeded(f) & (f["min.distance_to_goal"] < 0.1),
@@ -112,7 +119,6 @@ def _mishaps(thing: str) -> tuple[Kind, ...]:
     return (
         Kind(f"sent the {thing} off the table", lambda f: _rise(f, f"end.{thing}_height", thing) < -0.05),
         Kind(f"never moved the {thing}", lambda f: _is_away(f) & _lay_still(f, thing)),
-        Kind(f"had the {thing} at the goal and lost it", lambda f: ever_succeeded(f) & _is_away(f)),
     )
 
 
@@ -121,6 +127,7 @@ def _gain(facts: Columns) -> np.ndarray:
 
 
 _MISSES = (
+    Kind("had the block at the goal and lost it", lambda f: ever_succeeded(f) & _is_away(f)),
     Kind("moved the block away from the goal", lambda f: _is_away(f) & (_gain(f) < -0.02)),
     Kind("moved the block closer, but not to the goal", lambda f: _is_away(f) & (_gain(f) > 0.02)),
     Kind(

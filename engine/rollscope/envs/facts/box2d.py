@@ -87,7 +87,9 @@ _LUNAR_LANDER = Vocabulary(
         Kind("flew out of view", lambda f: _off_centre(f) >= 1),
         Kind("landed beside the pad", lambda f: _landed(f) & (_off_centre(f) > _PAD_EDGE)),
         Kind("took over 10 seconds to land", lambda f: _landed(f) & (f["length"] > 10 * _STEPS_PER_SECOND)),
-        Kind("touched down but never came to rest", lambda f: timed_out(f) & _touched_down(f)),
+        Kind(
+            "touched down but did not settle with its engines off", lambda f: timed_out(f) & _touched_down(f)
+        ),
         # Under a shorter horizon it may simply be on its way down.
         Kind(
             "hovered until time ran out",
@@ -123,6 +125,9 @@ _BIPEDAL_WALKER = Vocabulary(
         Kind("fell backwards", lambda f: _hit_the_ground(f) & (f["end.hull_angle"] > 0.5)),
         Kind("hit the ground or an obstacle with its hull", _hit_the_ground),
         Kind("got nowhere", lambda f: f["end.distance_walked"] < 3),
+        Kind(
+            "was stuck when time ran out", lambda f: timed_out(f) & (np.abs(f["end.forward_velocity"]) < 0.02)
+        ),
         Kind("ran out of time along the way", timed_out),
     ),
     ("end.distance_walked", "end.hull_angle"),

@@ -51,9 +51,9 @@ def _walker(glossary: Mapping[str, str], *kinds: Kind, falls: bool = True) -> Vo
 
 _FALLS = (
     Kind("fell forwards", lambda f: ended(f) & (f["end.torso_pitch"] > 0.7)),
-    Kind("fell backwards", lambda f: ended(f) & (f["end.torso_pitch"] < -0.7)),
+    Kind("leaned too far back", lambda f: ended(f) & (f["end.torso_pitch"] < -0.7)),
     Kind("fell sideways", lambda f: ended(f) & (np.abs(f["end.torso_roll"]) > 0.7)),
-    Kind("sank too low", ended),
+    Kind("sank too low", lambda f: ended(f) & (np.abs(f["end.torso_pitch"]) < 1)),
 )
 
 _pole_angle = angle(cos=2, sin=3)

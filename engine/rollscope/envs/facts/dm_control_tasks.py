@@ -108,11 +108,13 @@ def _finger(scene: _Scene) -> _Parts:
         "velocity": scene.speeds,
         "dist_to_target": ("distance to goal",),
     }
-    return named, {"spinner angle": angle(sin=2, cos=3)}
+    return named, {"spinner angle": lambda seen: np.arctan2(-seen[:, 2], seen[:, 3])}
 
 
 def _fish(scene: _Scene) -> _Parts:
-    named = {"joint_angles": scene.positions[7:], "upright": ("uprightness",), "velocity": scene.speeds}
+    # It faces along y, so the usual names for a torso's turning do not hold.
+    speeds = (*scene.speeds[:3], *unnamed(3), *scene.speeds[6:])
+    named = {"joint_angles": scene.positions[7:], "upright": ("uprightness",), "velocity": speeds}
     return named, {"distance to goal": length(scene.at["target"])} if "target" in scene.at else {}
 
 

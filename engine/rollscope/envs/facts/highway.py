@@ -12,7 +12,9 @@ from rollscope.envs.facts.measures import never_succeeded, offsets, timed_out
 from rollscope.envs.facts.vocabulary import Kind, Names, Vocabulary
 
 # A reset reports an action that it draws without the seed, and the rewards for that action.
-_IGNORED = frozenset({"action", "rewards", "agents_rewards", "agents_terminated"})
+_IGNORED = frozenset(
+    {"action", "rewards.action_reward", "rewards.lane_change_reward", "agents_rewards", "agents_terminated"}
+)
 _MANOEUVRES = {"LANE_LEFT": "change lane left", "LANE_RIGHT": "change lane right", "IDLE": "carry on"}
 _PARKING_FEATURES = ["x", "y", "vx", "vy", "cos_h", "sin_h"]
 

@@ -43,10 +43,8 @@ def _handling(*things: str) -> Vocabulary:
     return Vocabulary(
         partial(_names, things=things),
         (
+            Kind(f"never came near the {first}", lambda f: f[f"min.distance_to_{first}"] > 0.15),
             Kind(f"barely moved the {first}", lambda f: never_succeeded(f) & lay_still(f)),
-            Kind(
-                f"moved the {first} but never finished the task", lambda f: never_succeeded(f) & ~lay_still(f)
-            ),
         ),
         ("end.distance_to_goal", f"min.distance_to_{first}"),
     )

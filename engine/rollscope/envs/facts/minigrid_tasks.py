@@ -63,20 +63,27 @@ def _at_the_start(facts: Columns) -> np.ndarray:
     return timed_out(facts) & same[0] & same[1]
 
 
+def _names(env: Any) -> Names:
+    return Names(at_start=_at_start, at_end=_at_end, actions=_ACTIONS[: env.action_space.n])
+
+
+_ENDINGS = (
+    Kind("walked into lava", lambda f: f["end.lava_contact"] > 0),
+    Kind("ran into something", lambda f: ended(f) & (f["return"] < 0)),
+    Kind("ended the mission with a wrong move", lambda f: ended(f) & (f["return"] == 0)),
+    Kind("ran out of time on the cell where it started", _at_the_start),
+)
+_SHUT_IN = (
+    Kind(
+        "ran out of time holding a key, with no door open",
+        lambda f: _left_shut(f) & (f["end.number_of_keys_held"] > 0),
+    ),
+    Kind("ran out of time with no door open", _left_shut),
+)
+_LEADING = ("end.agent_column", "end.agent_row")
+
 VOCABULARIES = {
-    r"(MiniGrid|BabyAI)-[\w-]+-v\d": Vocabulary(
-        lambda env: Names(at_start=_at_start, at_end=_at_end, actions=_ACTIONS[: env.action_space.n]),
-        (
-            Kind("walked into lava", lambda f: f["end.lava_contact"] > 0),
-            Kind("ran into something", lambda f: ended(f) & (f["return"] < 0)),
-            Kind("ended the mission with a wrong move", lambda f: ended(f) & (f["return"] == 0)),
-            Kind(
-                "ran out of time holding a key, with no door open",
-                lambda f: _left_shut(f) & (f["end.number_of_keys_held"] > 0),
-            ),
-            Kind("ran out of time on the cell where it started", _at_the_start),
-            Kind("ran out of time with no door open", _left_shut),
-        ),
-        ("end.agent_column", "end.agent_row"),
-    )
+    # These doors need not be opened.
+    r"(MiniGrid|BabyAI)-GoTo(Obj)?Door[\w-]*-v\d": Vocabulary(_names, _ENDINGS, _LEADING),
+    r"(MiniGrid|BabyAI)-[\w-]+-v\d": Vocabulary(_names, (*_ENDINGS, *_SHUT_IN), _LEADING),
 }

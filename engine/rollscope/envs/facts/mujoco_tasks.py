@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -63,12 +64,15 @@ _STAYED = Kind("stayed near the start", lambda f: timed_out(f) & (span(f, "x_pos
 _WENT_BACK = Kind("went backwards", lambda f: f["end.x_position"] < -1)
 
 
-def _walker(glossary: Mapping[str, str], verb: str, steepest: float, lowest: float) -> Vocabulary:
+def _walker(
+    glossary: Mapping[str, str], leans: tuple[str, str], steepest: float, lowest: float, *first: Kind
+) -> Vocabulary:
     return Vocabulary(
         partial(_body, glossary=glossary, travels=1),
         (
-            Kind(f"{verb} forwards", lambda f: ended(f) & (f["end.torso_angle"] >= steepest)),
-            Kind(f"{verb} backwards", lambda f: ended(f) & (f["end.torso_angle"] <= -steepest)),
+            *first,
+            Kind(leans[0], lambda f: ended(f) & (f["end.torso_angle"] >= steepest)),
+            Kind(leans[1], lambda f: ended(f) & (f["end.torso_angle"] <= -steepest)),
             Kind("sank too low", lambda f: ended(f) & (f["end.torso_height"] <= lowest)),
             Kind("jumped too high", lambda f: ended(f) & (f["end.torso_height"] >= 2)),
             _STAYED,
@@ -76,6 +80,13 @@ def _walker(glossary: Mapping[str, str], verb: str, steepest: float, lowest: flo
         ("end.x_position", "end.torso_angle", "end.torso_height"),
         ending_is_failure=True,
     )
+
+
+def _has_toppled(facts: Columns) -> np.ndarray:
+    """A hopper falls with its torso still upright, far ahead of its foot."""
+    thigh = facts["end.torso_angle"] - facts["end.hip_angle"]
+    ahead = 0.45 * np.sin(thigh) + 0.5 * np.sin(thigh - facts["end.knee_angle"])
+    return ended(facts) & (ahead > 0.5) & (facts["end.torso_height"] < 1.1)
 
 
 ON_ITS_BACK = Kind("flipped onto its back", lambda f: np.cos(f["end.torso_angle"]) < -0.7)
@@ -117,7 +128,8 @@ _HUMANOID = Vocabulary(
     ending_is_failure=True,
 )
 _STANDUP = Vocabulary(
-    partial(_body, glossary={}, travels=2),
+    # Its model is drawn lying down, so its quaternion does not measure a tilt from upright.
+    lambda env: replace(_body(env, {}, travels=2), derived={}),
     (
         Kind("stayed lying down", lambda f: f["max.torso_height"] < 0.35),
         Kind("got partly up, but never stood", lambda f: between(f["max.torso_height"], 0.35, 1)),
@@ -219,8 +231,11 @@ _PUSHER = Vocabulary(
 
 VOCABULARIES = {
     # The hopper's episode ends at a lean of 11°, long before it would be on the ground.
-    r"Hopper-v[45]": _walker(ONE_LEG, "tipped", 0.2, 0.7),
-    r"Walker2d-v[45]": _walker(TWO_LEGS, "fell", 1.0, 0.8),
+    r"Hopper-v[45]": _walker(
+        ONE_LEG, ("tipped forwards", "tipped backwards"), 0.2, 0.7, Kind("fell forwards", _has_toppled)
+    ),
+    # Its hips bend only backwards, so the torso can fold back while the legs fall the other way.
+    r"Walker2d-v[45]": _walker(TWO_LEGS, ("fell forwards", "leaned too far back"), 1.0, 0.8),
     r"HalfCheetah-v[45]": _CHEETAH,
     r"Swimmer-v[45]": Vocabulary(
         partial(_body, glossary=_SWIMMER, travels=2), (_WENT_BACK,), ("end.x_position", "end.y_position")

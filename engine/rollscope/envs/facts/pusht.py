@@ -11,6 +11,9 @@ from rollscope.envs.facts.vocabulary import Kind, Names, Vocabulary
 _AGENT, _BLOCK = place("agent")[:2], (*place("block")[:2], "block angle")
 
 
+_REPEATED = frozenset({"pos_agent", "block_pose", "goal_pose"})
+
+
 def _poses(env: Any) -> dict[str, float]:
     values = (*env.agent.position, *env.block.position, env.block.angle % math.tau)
     return dict(zip((*_AGENT, *_BLOCK), values, strict=True))
@@ -19,8 +22,8 @@ def _poses(env: Any) -> dict[str, float]:
 def _names(env: Any) -> Names:
     actions = ("agent x target", "agent y target")
     if env.obs_type == "state":
-        return Names((*_AGENT, *_BLOCK), actions=actions)
-    return Names(at_start=_poses, at_end=_poses, actions=actions)
+        return Names((*_AGENT, *_BLOCK), actions=actions, ignored=_REPEATED)
+    return Names(at_start=_poses, at_end=_poses, actions=actions, ignored=_REPEATED)
 
 
 VOCABULARIES = {

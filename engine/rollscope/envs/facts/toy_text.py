@@ -32,8 +32,16 @@ _FROZEN_LAKE = Vocabulary(
     (Kind("fell into a hole", lambda f: f["end.hole_contact"] > 0), _STAYED, _WANDERED),
     ("end.row", "end.column"),
 )
+
+
+def _cliff(env: Any) -> Names:
+    # The copy in JAX takes its choice as a vector of one number.
+    actions = ("direction",) if env.action_space.shape else ("up", "right", "down", "left")
+    return Names(derived=_cell(12), actions=actions, ignored=_IGNORED)
+
+
 _CLIFF_WALKING = Vocabulary(
-    lambda env: Names(derived=_cell(12), actions=("up", "right", "down", "left"), ignored=_IGNORED),
+    _cliff,
     # A step costs 1, and a fall 100.
     (Kind("fell off the cliff", lambda f: f["return"] < -f["length"]), _STAYED, _WANDERED),
     ("max.column", "min.row"),

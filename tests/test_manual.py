@@ -44,6 +44,12 @@ def test_python(code, tmp_path):
     assert " is better than " in run(tmp_path, "-c", code)
 
 
+def test_explaining(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs" / "failures.md").read_text(), re.S)
+    printed = run(tmp_path, "-c", code)
+    assert "where the angle from upright starts above" in printed and "success on 0 of" in printed
+
+
 def test_the_client(tmp_path):
     (code,) = [code for code in blocks("python") if "gradio_client" in code]
     with Server(tmp_path) as server:

@@ -16,6 +16,7 @@ import pytest
 
 from rollscope.checkpoints import registry as formats
 from rollscope.checkpoints.checkpoint import load
+from rollscope.envs.facts import naming
 from rollscope.envs.families import user_envs
 from rollscope.envs.preprocessing import registry as wrappers
 from rollscope.jobs.planning import Request
@@ -34,6 +35,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 def registries():
     """Forgets what a test registers."""
     tables = user_envs.REGISTERED, wrappers._registered, formats._registered, registration._outside_plugins
+    tables += naming.REGISTERED, registration._scripts_facts
     before, loaded = [table.copy() for table in tables], loading._loaded.copy()
     yield
     loading._loaded[:] = loaded
@@ -46,6 +48,12 @@ def registries():
 def toys(registries):
     loading.load_plugins([str(TOYS)])
     return sys.modules["toys"]
+
+
+@pytest.fixture
+def planted(toys):
+    loading.load_plugins([str(TOYS.with_name("planted.py"))])
+    return sys.modules["planted"]
 
 
 @pytest.fixture(scope="session")

@@ -25,7 +25,8 @@ from tests.serving import CHECKOUT
 
 _JSON_TYPES = {bool: "bool", int: "number", float: "number", str: "text"}
 # Their keys come from the checkpoint or the machine.
-_OPEN_MAPS = ("env_args", "versions", "details", "checkpoint.settings")
+_BY_FACT = ("facts", "pairs[].facts")
+_OPEN_MAPS = ("env_args", "versions", "details", "checkpoint.settings", "episodes[].facts")
 
 
 def parameters(function):
@@ -107,6 +108,9 @@ def _fields(value, path, like):
             yield from _fields(item, f"{path}[]", like)
     elif path in _OPEN_MAPS:
         yield f"{path}: map"
+    elif path in _BY_FACT:
+        for part in value.values():
+            yield from _fields(part, f"{path}.*", like)
     elif isinstance(value, dict):
         name = next((name for name, keys in like.items() if set(keys) <= set(value)), None)
         if name:

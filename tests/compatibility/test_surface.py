@@ -74,6 +74,7 @@ def test_names():
 def test_returned_objects(toys):
     try:
         a, b = (rollscope.evaluate("baseline:zero", "Counter", episodes=3, success="any") for _ in "ab")
+        explained = rollscope.explain(a)
     finally:
         api._workspaces.popitem()[1].close()
     returned = {
@@ -83,11 +84,12 @@ def test_returned_objects(toys):
         "evaluate().summary.return_ci": a.summary.return_ci,
         "evaluate().warnings[]": a.warnings[0],
         "compare()": rollscope.compare(a, b),
+        "explain()": explained,
     }
     check("objects", {name: attributes(value) for name, value in returned.items()})
 
 
-def test_json(command, data_dir, tmp_path):
+def test_json(command, planted, data_dir, tmp_path):
     unpack_store(data_dir)
 
     def printed(*words):
@@ -112,6 +114,12 @@ def test_json(command, data_dir, tmp_path):
     sweep = printed("sweep", tmp_path / "training", *flagged, "--videos", 1)
     unpaired = printed("compare", close, sweep["confirmation"]["run"])
     compared = [printed("compare", played["run"], other) for other in (close, sweep["best"])]
+    weak, strong = (
+        printed("eval", policy, "--env", "Planted", "--env-arg", "cause=corner", "--episodes", 200)["run"]
+        for policy in ("baseline:zero", tmp_path / "training" / "policy_2.toy")
+    )
+    compared.append(printed("compare", weak, strong))
+    explained = [printed("explain", weak, "--hunt", 5), printed("explain", ERRORS)]
     runs = printed("runs")
     like = {"eval": played, "run": runs["runs"][0]}
     check(
@@ -122,6 +130,7 @@ def test_json(command, data_dir, tmp_path):
             "runs": json_fields(runs, like=like),
             "sweep": json_fields(sweep, like=like),
             "compare": json_fields(*compared, unpaired, like=like),
+            "explain": json_fields(*explained),
             "inspect": json_fields(*(printed("inspect", *paths) for paths in checkpoints)),
             "export of several runs": json_fields(exported(JUDGED, ERRORS), like=like),
         },
@@ -167,6 +176,7 @@ def test_endpoints(client, tmp_path):
             "eval": keys("eval") - {"like run"} | keys("run"),
             "run": keys("run"),
             "inspect": keys("inspect"),
+            "explain": keys("explain"),
         }
         return json_fields(client.predict(*arguments, api_name=name), like=like)
 
@@ -180,7 +190,7 @@ def test_endpoints(client, tmp_path):
     calls = {
         "/add_checkpoint": [[handle_file(archive)]],
         "/start_run": ["baseline:zero", "CartPole-v1"],
-        **{name: [JUDGED] for name in ("/poll_run", "/cancel_run", "/fetch_run")},
+        **{name: [JUDGED] for name in ("/poll_run", "/cancel_run", "/fetch_run", "/explain_run")},
     }
     check("endpoints", found | {f"{name} returns": returned(name, *calls[name]) for name in calls})
 

@@ -154,7 +154,7 @@ def recording(name, data):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (field(MANIFEST, "format_version", value=2), "newer Rollscope .archive format 2"),
+        (field(MANIFEST, "format_version", value=3), "newer Rollscope .archive format 3"),
         (field(MANIFEST, "format_version", value="1"), "no format version"),
         (field(MANIFEST, "runs", 0, value="../../elsewhere"), "id is malformed"),
         (field(MANIFEST, "runs", 0, value="0" * 20), "is missing"),

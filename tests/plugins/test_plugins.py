@@ -47,6 +47,12 @@ def test_an_environment_from_a_file():
     assert 0 < document["summary"]["success_rate"] < 1
 
 
+def test_facts_of_a_catalogued_task():
+    episodes = documented("pole_tip.py")["episodes"]
+    tips = [one["facts"]["end.cart_position"] + np.sin(one["facts"]["end.pole_angle"]) for one in episodes]
+    assert [one["success"] for one in episodes] == [tip > 0 for tip in tips]
+
+
 def test_an_old_environment_from_a_module():
     for episode in documented("corridor")["episodes"]:
         draws = np.random.default_rng(np.random.SeedSequence(episode["seed"], spawn_key=(1,))).random(12)

@@ -49,10 +49,10 @@ def advantages(pair: Pair) -> Advantages:
     sides = ((pair.a, in_a), (pair.b, in_b))
     scores = [np.asarray(one.successes if pair.by_success else one.returns, float)[at] for one, at in sides]
     # The same seed gives both the same start, so either's facts serve.
-    facts, rows = next(((one.facts, at) for one, at in sides if one.facts.known[at].all()), (None, None))
-    if facts is None or not (keys := facts.varying(facts.of_parts("start"))):
+    source, rows = next(((one, at) for one, at in sides if one.facts.known[at].all()), (None, None))
+    if source is None or not (keys := source.varying_facts("start")):
         return Advantages()
-    starts, found = facts.matrix(keys)[rows], []
+    starts, found = source.facts.matrix(keys)[rows], []
     for side, (own, other) in enumerate((scores, scores[::-1])):
         unseen = unseen_half(own > other)
         for condition in find_conditions(starts, own > other, _ERROR)[:2]:

@@ -152,7 +152,7 @@ def explain(result: Result) -> Explanation:
         raise BadInput(f"{result.run.name} has no played episodes to explain. Finish it, or start it again.")
     rule, facts = failure_rule(result), result.facts
     failed = ~np.asarray(rule.judge(result.column), bool)
-    keys, conditions = facts.varying(facts.of_parts("start")), []
+    keys, conditions = result.varying_facts("start"), []
     if result.is_sample and keys:
         starts = facts.matrix(keys)[facts.known]
         for found in find_conditions(starts, failed[facts.known]):

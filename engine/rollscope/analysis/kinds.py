@@ -33,11 +33,8 @@ class FailureKind:
 def kinds_of(result: Result, rule: SuccessRule, failed: np.ndarray) -> list[FailureKind]:
     """The most common first. Every failure is of exactly one."""
     facts, leading = result.facts, result.vocabulary.leading
-    course = facts.of_parts("end", "max", "min", "info")
     # The rule's own fact would only repeat that the episode failed.
-    keys = facts.varying(
-        sorted(set(course) - {rule.fact}, key=lambda key: (key not in leading, course.index(key)))
-    )
+    keys = [key for key in result.varying_facts("end", "max", "min", "info") if key != rule.fact]
     table, left, found = facts.matrix(keys), failed.copy(), []
 
     def take(text: str, fits: np.ndarray) -> None:
@@ -61,7 +58,7 @@ def kinds_of(result: Result, rule: SuccessRule, failed: np.ndarray) -> list[Fail
 
     shown = [key for key in leading if key in keys] or keys
     telling = np.column_stack([result.returns, lengths, facts.matrix(shown)])
-    starts = facts.varying(facts.of_parts("start"))
+    starts = result.varying_facts("start")
     alike, successes = facts.matrix(starts) if starts else telling, np.flatnonzero(~failed)
     kinds = []
     for text, members in sorted(found, key=lambda one: -len(one[1])):

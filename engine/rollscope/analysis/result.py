@@ -136,6 +136,11 @@ class Result:
     def facts(self) -> FactTable:
         return self.read_facts(self.seeds)
 
+    def varying_facts(self, *parts: str) -> list[str]:
+        """The task's leading ones first, since a search prefers the earlier of two that say the same."""
+        leading = self.vocabulary.leading
+        return sorted(self.facts.varying(self.facts.of_parts(*parts)), key=lambda key: key not in leading)
+
     def column(self, key: str) -> np.ndarray:
         """An outcome or a fact of the played episodes."""
         return self.outcomes.column(key, lambda: self.facts) if len(self.seeds) else np.zeros(0)

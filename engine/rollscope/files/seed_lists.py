@@ -11,7 +11,8 @@ from rollscope.files.text import read_text
 
 _BETWEEN = re.compile(r"""[\s,;\[\]()"']+""")
 _SEED = re.compile(r"(0|[1-9][0-9]{0,9})([.]0+)?")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.' ][0-9]{3})+")
+_TITLE = re.compile(r"\W*[^\W\d]")
+_COLUMNS = re.compile(r"[,;\t]\W*\w|^\W*seeds?\W*[:=]\W*\d", re.IGNORECASE)
 _WAY_OUT = "Give whole numbers, one on each line."
 
 
@@ -26,21 +27,23 @@ def read_seeds(given: str) -> list[int]:
 
 
 def parse_seeds(text: str, name: str) -> list[int]:
-    """Comments after `#` and titles above the first seed are passed over."""
-    lines = [line.partition("#")[0].strip().strip(",;").strip() for line in text.splitlines()]
-    is_column = sum(map(bool, lines)) > 1
-    seeds: list[int] = []
+    """One line of seeds, or one seed on each line. Comments after `#` and titles above are passed over."""
+    lines = [line.partition("#")[0].strip() for line in text.splitlines()]
+    rows: dict[int, list[str]] = {}
     for number, line in enumerate(lines, 1):
-        words = [word for word in _BETWEEN.split(line) if word]
-        if is_column and _THOUSANDS.fullmatch(line.strip('"')):
-            raise BadInput(f"{name}, line {number}: {line} may be one seed or several. {_WAY_OUT}")
-        if not seeds and any(letter.isalpha() for letter in line) and not line.lstrip("-")[0].isdigit():
-            if re.search(r"(?i)\bseeds?\W*[,;\t]\W*\w|[,;\t]\W*seeds?\W*$|\bseeds?\W*[:=]\W*\d", line):
+        if not rows and _TITLE.match(line):
+            if _COLUMNS.search(line):
                 raise BadInput(f"{name}, line {number} holds more than a title. Keep only the seeds.")
-            continue
+        elif words := [word for word in _BETWEEN.split(line) if word]:
+            rows[number] = words
+    for number, words in rows.items():
         if odd := next((word for word in words if not _SEED.fullmatch(word)), None):
             raise BadInput(f"{name}, line {number}: {odd:.40} is not a seed. {_WAY_OUT}")
-        seeds += [int(float(word)) for word in words]
-    if not seeds:
+        # Among several lines, that may be a separator of thousands, a decimal comma or a second column.
+        if len(rows) > 1 and len(words) > 1:
+            raise BadInput(
+                f"{name}, line {number}: {lines[number - 1]:.40} may be one seed or several. {_WAY_OUT}"
+            )
+    if not rows:
         raise BadInput(f"{name} holds no seeds. {_WAY_OUT}")
-    return seeds
+    return [int(float(word)) for words in rows.values() for word in words]

@@ -72,7 +72,9 @@ class Signals:
         """Views [rows, width], which always hold the latest observations."""
         width = sum(part.shape[1] for part in self.parts)
         named = {key_of(name): index for index, name in enumerate(names.observations[:width]) if name}
-        unnamed = {} if named or self._derived else {f"obs[{index}]": index for index in range(width)}
+        unnamed = (
+            {} if names.observations or self._derived else {f"obs[{index}]": index for index in range(width)}
+        )
         self._columns = list((named or unnamed).values())
         self.keys = [*(named or unnamed), *map(key_of, self._derived)]
         self.followed = min(width, MOST_FOLLOWED) if unnamed else len(self.keys)

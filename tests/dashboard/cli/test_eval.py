@@ -21,6 +21,7 @@ def test_the_json_contract_whatever_a_plugin_prints():
     document = ended.json
     assert ended.status == 3 and "chatter" in ended.err
     assert (document["format_version"], document["env"], document["success_rule"]) == (1, "Noisy", "none")
+    assert document["episodes"][1].pop("facts")["end.obs[1]"] == 2
     assert document["episodes"][1] == {
         **{"seed": 11, "status": "ok", "return": 2, "length": 2},
         **{"success": None, "terminated": False, "truncated": True},

@@ -96,7 +96,14 @@ _LUNAR_LANDER = Vocabulary(
             lambda f: timed_out(f) & ~_touched_down(f) & (f["length"] >= 10 * _STEPS_PER_SECOND),
         ),
     ),
-    ("end.horizontal_position", "end.height", "end.tilt"),
+    # The rest of its start follows from the push that gives it these velocities.
+    (
+        "end.horizontal_position",
+        "end.height",
+        "end.tilt",
+        "start.horizontal_velocity",
+        "start.vertical_velocity",
+    ),
 )
 
 _LEGS, _JOINTS = ("first", "second"), ("hip", "knee")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.envs.facts.measures import never_succeeded, offsets, timed_out
-from rollscope.envs.facts.vocabulary import Kind, Names, Vocabulary
+from rollscope.envs.facts.vocabulary import NONE, Kind, Names, Vocabulary
 
 # A reset reports an action that it draws without the seed, and the rewards for that action.
 _IGNORED = frozenset(
@@ -50,7 +50,7 @@ def _driving(env: Any) -> Names:
         sideways = abs(car.lane.local_coordinates(car.position)[1])
         return {**_on_the_road(env), "distance off the road": max(0, sideways - car.lane.width / 2)}
 
-    return Names(at_start=_traffic, at_end=at_end, actions=_actions(env), ignored=_IGNORED)
+    return Names(NONE, at_start=_traffic, at_end=at_end, actions=_actions(env), ignored=_IGNORED)
 
 
 def _parking(env: Any) -> Names:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.envs.facts.measures import ended, timed_out
-from rollscope.envs.facts.vocabulary import Columns, Kind, Names, Vocabulary
+from rollscope.envs.facts.vocabulary import NONE, Columns, Kind, Names, Vocabulary
 
 _ACTIONS = ("turn left", "turn right", "go forward", "pick up", "drop", "toggle", "done")
 _LANDMARKS = ("goal", "key", "door")
@@ -64,7 +64,7 @@ def _at_the_start(facts: Columns) -> np.ndarray:
 
 
 def _names(env: Any) -> Names:
-    return Names(at_start=_at_start, at_end=_at_end, actions=_ACTIONS[: env.action_space.n])
+    return Names(NONE, at_start=_at_start, at_end=_at_end, actions=_ACTIONS[: env.action_space.n])
 
 
 _ENDINGS = (

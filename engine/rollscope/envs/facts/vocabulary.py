@@ -17,6 +17,8 @@ Reader: TypeAlias = Callable[[Any], Mapping[str, Any]]
 """Reads numbers off the unwrapped environment, by name. It changes nothing, and draws nothing at random."""
 Columns: TypeAlias = Mapping[str, np.ndarray]
 """One entry per episode: its facts, and `return`, `length`, `terminated` and `flagged_steps`."""
+NONE = ("",)
+"""For observations whose entries mean nothing alone, such as the cells of a view."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Names:
     """
 
     observations: Sequence[str] = ()
-    """From the first entry on. Those with an empty name, or past the last, are not followed."""
+    """From the first entry on. Those with an empty name, or past the last, are not followed.
+
+    With no names at all, every entry is followed as `obs[i]`.
+    """
     derived: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
     """More to follow at every step, from flat observations [N, width] to [N]."""
     at_start: Reader | None = None

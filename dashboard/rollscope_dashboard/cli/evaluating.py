@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,20 +50,23 @@ def _with_failures(document: dict[str, Any], videos: Videos) -> dict[str, Any]:
 
 @click.command("eval")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--seeds", metavar="FILE", help="Play exactly these seeds: saved failures, or a list like 3,8.")
 @everywhere
 @as_json
 @run_options
-def evaluate(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_dir: str | None) -> int:
+def evaluate(
+    paths: tuple[str, ...], seeds: str | None, options: RunOptions, as_json: bool, data_dir: str | None
+) -> int:
     """Evaluate one checkpoint.
 
     PATH is a file, a folder, an archive, a file with its companions, baseline:random or baseline:zero.
     """
     from rollscope.analysis.json_output import run_document
     from rollscope.errors import BadInput
-    from rollscope.workspace import Order, load, parse_pairs
+    from rollscope.workspace import Order, load, parse_pairs, read_seeds
     from rollscope_dashboard.cli import output, progress, reports
 
-    request = options.request()
+    request = replace(options.request(), seeds=None if seeds is None else read_seeds(seeds))
     with _open(data_dir, options) as workspace:
         checkpoint = load(paths, parse_pairs(options.answers), data_dir, options.code)
         (run,) = workspace.submit([Order(checkpoint, request)]).runs

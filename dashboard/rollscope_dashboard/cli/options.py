@@ -70,7 +70,6 @@ class RunOptions:
     answers: tuple[str, ...]
     episodes: int | None
     seed: int
-    seeds: str | None
     horizon: int | None
     success: str | None
     stochastic: bool
@@ -86,7 +85,7 @@ class RunOptions:
     code: Code
 
     def request(self) -> Request:
-        from rollscope.workspace import Gate, Request, parse_arguments, read_seeds
+        from rollscope.workspace import Gate, Request, parse_arguments
 
         gate = Gate(self.min_return, self.min_success, self.gate_last, self.gate_on == "lower")
         has_threshold = self.min_return is not None or self.min_success is not None
@@ -103,7 +102,6 @@ class RunOptions:
             device=self.device,
             gate=gate if has_threshold else None,
             ignore_record=self.ignore_record,
-            seeds=None if self.seeds is None else read_seeds(self.seeds),
         )
 
 
@@ -115,7 +113,6 @@ _RUN_OPTIONS = (
     click.option(
         "--seed", type=int, default=0, metavar="S", help="Episode i resets with S + i. [default: 0]"
     ),
-    click.option("--seeds", metavar="FILE|S1,S2,…", help="Play exactly these seeds, such as saved failures."),
     click.option("--horizon", type=int, metavar="H", help="Steps per episode. [default: the environment's]"),
     click.option(
         "--success", metavar="RULE", help="final, any, steps:N, return:X, length:N, 'FACT<X' or none."

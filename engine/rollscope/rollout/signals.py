@@ -36,23 +36,28 @@ def numbers_in(info: Any, prefix: str = "", depth: int = 0) -> dict[str, float]:
     found: dict[str, float] = {}
     for key, value in info.items() if isinstance(info, Mapping) else ():
         name = f"{prefix}{key}"
-        if isinstance(value, Real | np.bool_):
+        if type(value) in _SCALARS:
             found[name] = float(value)
+        elif key in _NO_FACTS or isinstance(value, str):
+            continue
         elif isinstance(value, Mapping):
-            if depth < _DEEPEST and key not in _NO_FACTS:
-                found |= numbers_in(value, f"{name}.", depth + 1)
-        elif key not in _NO_FACTS and len(entries := _entries(value)) == 1:
+            found |= numbers_in(value, f"{name}.", depth + 1) if depth < _DEEPEST else {}
+        elif len(entries := _entries(value)) == 1:
             found[name] = entries[0]
-        elif key not in _NO_FACTS:
+        else:
             found |= {f"{name}[{index}]": entry for index, entry in enumerate(entries)}
     return found
 
 
 def _entries(value: Any) -> list[float]:
+    if isinstance(value, Real):
+        return [float(value)]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return value.ravel().astype(float).tolist() if value.size <= _LONGEST_ARRAY else []
     if isinstance(value, list | tuple):
         is_short = len(value) <= _LONGEST_ARRAY and all(isinstance(one, Real | np.bool_) for one in value)
         return list(map(float, value)) if is_short else []
-    # An array or a tensor.
+    # A tensor.
     if not hasattr(value, "tolist") or np.prod(getattr(value, "shape", np.inf)) > _LONGEST_ARRAY:
         return []
     return _entries(np.ravel(value.tolist()).tolist())
@@ -79,6 +84,8 @@ class Signals:
         self.keys = [*(named or unnamed), *map(key_of, self._derived)]
         self.followed = min(width, MOST_FOLLOWED) if unnamed else len(self.keys)
         """How many of the first keys are followed after the start."""
+        self.has_no_facts = (_NO_FACTS | names.ignored).issuperset
+        """A quick look at an `info`."""
 
     def catch_up(self, rows: Sequence[int], failed: Container[int] = ()) -> None:
         """After these rows were reset or stepped."""

@@ -129,9 +129,10 @@ class OneByOne(Stepper):
                 if info:
                     if not _NO_FLAG(info):
                         self._flagged[row][step] = read_flag(info)
-                    # A copy, since an environment may change its dictionary and its arrays in place.
-                    self._infos.append(dict(info) if is_plain(info) else numbers_in(info))
-                    self._info_rows.append(row)
+                    if not self._signals.has_no_facts(info):
+                        # A copy, since an environment may change its dictionary and its arrays in place.
+                        self._infos.append(dict(info) if is_plain(info) else numbers_in(info))
+                        self._info_rows.append(row)
                 if (terminated or truncated) and any(ending := endings(terminated, truncated)):
                     self.endings[row] = ending
                 self._rewards[row].append(reward)

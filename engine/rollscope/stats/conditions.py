@@ -25,7 +25,7 @@ _BOUNDS = np.array([(low > 0) + (high < _BINS) for low, high in _SPANS])
 _PAIRED_FACTS = 32
 _FINALISTS = 4
 # In units of log-likelihood. A fact costs a further log(number of facts).
-_BOUND_COST = 3.0
+_BOUND_COST = 3.5
 _BOUND_ERROR = 0.05
 
 

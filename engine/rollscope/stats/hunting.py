@@ -4,6 +4,7 @@ Two judges share each round. A forest learns from the returns and the failures, 
 failures. A weighted sample of the regions in which the policy might fail needs neither.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from rollscope.stats.intervals import Floats
 
 _MOST_EPISODES = 2000
 _MOST_CANDIDATES = 30_000
-_FOREST_FACTS = 40
+_FOREST_FACTS = 30
+_PENALTIES = (1.0, 10.0, 100.0, 1000.0)
 _REGIONS = 10_000
-# The prior: how likely a region is to involve 1, 2 or 3 facts, and a range to reach a given end.
-_ORDERS = (0.4, 0.5, 0.1)
-_END = 0.4
+# The prior: how likely a region is to involve 1, 2 or 3 facts.
+_ORDERS = (0.2, 0.7, 0.1)
+# As shares of all starts: the smallest region, and all the regions around failures together, to bound memory.
+_LEAST_VOLUME = 5e-4
+_MOST_VOLUME = 100
 
 
 def likeliest_to_fail(
@@ -46,8 +50,8 @@ def likeliest_to_fail(
     known, fresh = ranks[:, : len(kept)], ranks[:, len(kept) :]
     risk, share = _forest(known, outcomes, np.asarray(returns, dtype=float)[kept], fresh, generator)
     chosen = np.argsort(-risk, kind="stable")[: round(share * count)].tolist()
-    members, weights = _suspects(known, outcomes, fresh, generator)
-    return pool[_covering(members, weights, chosen, count)]
+    regions, weights, fading = _suspects(known, outcomes, generator)
+    return pool[_covering(_members(regions, fresh), weights, fading, chosen, count)]
 
 
 def _forest(
@@ -58,75 +62,80 @@ def _forest(
     from sklearn.ensemble import ExtraTreesRegressor
     from sklearn.linear_model import RidgeCV
 
-    n = len(failed)
+    def curves(ranks: Floats) -> Floats:
+        centred = np.nan_to_num(ranks - 0.5)
+        return np.array([ndtri(centred + 0.5), 12**0.5 * centred, 180**0.5 * centred**2], dtype=float)
+
+    n, no_signal = len(failed), (np.zeros(fresh.shape[1]), 0.0)
     _, lowness = next(distinct_ranks(-returns[:, None], np.ones(n, dtype=bool)), (0, np.full(n, 0.5)))
-    badness = ndtri(np.nan_to_num(lowness, nan=0.5))
-    if n < 10 or np.ptp(badness + 10 * failed) == 0:
-        return np.zeros(fresh.shape[1]), 0.0
-    target = badness + 4 * failed
-    past = ndtri(np.nan_to_num(known, nan=0.5))
-    shapes = np.array([past, np.abs(past)])
-    leads = np.abs(shapes @ (target - target.mean())) / (shapes.std(axis=2) + 1e-6)
-    useful = np.argsort(-leads.max(axis=0), kind="stable")[:_FOREST_FACTS]
-    past, future = past[useful].T.astype(float), ndtri(np.nan_to_num(fresh[useful], nan=0.5)).T
+    target = ndtri(np.nan_to_num(lowness, nan=0.5)) + 4 * failed
+    if n < 10 or np.ptp(target) == 0:
+        return no_signal
+    # Each fact's strongest correlation with the target, in standard errors.
+    past = curves(known)
+    leads = np.abs(past @ (target - target.mean())) / (past.std(axis=2) + 1e-6) / (target.std() * n**0.5)
+    leads = leads.max(axis=0)
+    if leads.max() < math.sqrt(2 * math.log(100 * len(known))):
+        return no_signal
+    useful = np.argsort(-leads, kind="stable")[: min(_FOREST_FACTS, (leads > 1.5).sum())]
+    past, future = past[:, useful], curves(fresh[useful])
     # Trees follow a slope across many facts poorly, so they are given a smooth fit as one more fact.
-    ridge = RidgeCV(np.logspace(0, 4, 5), scoring="neg_mean_squared_error", store_cv_results=True)
-    ridge.fit(np.hstack([past, past**2 / 2]), target)
-    left_out = ridge.cv_results_[:, list(ridge.alphas).index(ridge.alpha_)]
-    forest = ExtraTreesRegressor(
-        60,
-        min_samples_leaf=2,
-        max_features=0.7,
-        bootstrap=True,
-        oob_score=True,
-        random_state=generator.integers(2**31),
-    )
-    forest.fit(np.column_stack([past, left_out]), target)
-    risk = forest.predict(np.column_stack([future, ridge.predict(np.hstack([future, future**2 / 2]))]))
-    return risk, 0.5 if forest.oob_score_ > 4 / n else 0.2 if failed.sum() > 1 else 0.0
+    scales = leads[useful, None] / leads.max()
+    ridge = RidgeCV(_PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)
+    ridge.fit(np.concatenate(past * scales).T, target)
+    left_out = ridge.cv_results_[:, _PENALTIES.index(ridge.alpha_)]
+    smooth = ridge.predict(np.concatenate(future * scales).T)
+    forest = ExtraTreesRegressor(40, min_samples_leaf=2, max_features=0.7, random_state=generator.integers(2**31))
+    forest.fit(np.vstack([past[0], left_out]).T, target)
+    return forest.predict(np.vstack([future[0], smooth]).T) + smooth / 2, 0.5 if failed.any() else 0.7
 
 
-def _suspects(
-    known: Floats, failed: Flags, fresh: Floats, generator: np.random.Generator
-) -> tuple[Any, Floats]:
-    """Which of `fresh` (d, m) each suspect region holds, sparse (h, m), and the regions' chances (h,)."""
+def _suspects(known: Floats, failed: Flags, generator: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+    """Regions (3, h, 3) as fact, low end and width; the chance (h,) of each; and what a try leaves of it (h,)."""
     from scipy.special import betaln, softmax
 
-    facts, widths = _shapes(len(known), _REGIONS, 0.02, generator)
-    lows = np.clip((generator.random(widths.shape) - _END) / (1 - 2 * _END), 0, 1) * (1 - widths)
-    regions = np.array([facts, lows, widths])
-    weights = softmax(-2 * np.log1p(_members(regions, known).sum(axis=1)))
-    if failed.any():
-        around = _around(known[:, failed], generator)
-        inside = _members(around, known)
-        episodes, failures = inside.sum(axis=1), inside @ failed.astype(float)
-        missed = failed.sum() - failures
-        fits = betaln(2 + failures, 0.5 + episodes - failures)
-        fits += betaln(0.2 + missed, 20 + len(failed) - episodes - missed)
-        # Undoes the way they were drawn: small regions, and those that hold many failures, come up too often.
-        fits += np.log(around[2].prod(axis=1) / np.maximum(failures, 1))
-        best = np.argsort(-fits, kind="stable")[: _REGIONS // 10]
-        regions = np.concatenate([regions, around[:, best]], axis=1)
-        weights = np.append(0.1 * weights, softmax(fits[best]))
-    return _members(regions, fresh), weights
+    # Blind search can only hope for tails and corners: there are too many inner regions to try.
+    facts, widths = _shapes(len(known), _REGIONS, 0.01, generator)
+    regions = np.array([facts, generator.integers(2, size=widths.shape) * (1 - widths), widths])
+    weights = softmax(-2 * np.log1p(_members(regions, known).sum(axis=1, dtype=float)))
+    fading = np.full(_REGIONS, 0.25)
+    if not failed.any():
+        return regions, weights, fading
+    around = _around(known[:, failed], generator)
+    failures, successes = (_members(around, known[:, rows]).sum(axis=1, dtype=float) for rows in (failed, ~failed))
+    volumes = around[2].prod(axis=1)
+    fits = betaln(1 + failures, 0.5 + successes)
+    fits += betaln(0.2 + failed.sum() - failures, 20 + (~failed).sum() - successes)
+    # Undoes the way they were drawn: small regions, and those that hold many failures, come up too often.
+    fits += np.log(volumes / np.maximum(failures, 1))
+    chances = softmax(fits) * (1 + failures) / (1.5 + failures + successes)
+    best = np.argsort(-chances, kind="stable")[: _REGIONS // 2]
+    best = best[(chances[best] > chances.max() / 1e4) & (volumes[best].cumsum() < _MOST_VOLUME)]
+    return (
+        np.concatenate([regions, around[:, best]], axis=1),
+        np.append(weights / 10, chances[best]),
+        np.append(fading, 1 - 0.6 / np.maximum(failures[best], 1)),
+    )
 
 
 def _shapes(facts: int, count: int, largest: float, generator: np.random.Generator) -> tuple[Indices, Floats]:
     """The facts (count, 3) of random regions and their ranges' widths (count, 3), which are 1 if unused."""
     used = np.arange(3) <= generator.choice(3, (count, 1), p=_ORDERS)
-    parts = generator.gamma(4, size=(count, 3)) * used
-    volumes = np.exp(generator.uniform(np.log(3e-4), np.log(largest), (count, 1)))
+    parts = (0.5 + generator.random((count, 3))) * used
+    volumes = np.exp(generator.uniform(np.log(_LEAST_VOLUME), np.log(largest), (count, 1)))
     return generator.integers(facts, size=(count, 3)), volumes ** (parts / parts.sum(axis=1, keepdims=True))
 
 
 def _around(failures: Floats, generator: np.random.Generator) -> Floats:
-    """Regions (3, h, 3) as fact, low end and width, each around one of the `failures` (d, k)."""
-    facts, widths = _shapes(len(failures), 20 * _REGIONS, 0.5, generator)
-    places = np.nan_to_num(
-        failures[facts, generator.integers(failures.shape[1], size=(len(facts), 1))], nan=0.5
-    )
-    bottom, top, inner = _END * (places < widths), _END * (places > 1 - widths), (1 - 2 * _END) * widths
-    chances = bottom + top + inner
+    """Regions (3, h, 3), each around one of the `failures` (d, k).
+
+    A range is as likely to lie at the bottom, at the top or anywhere, before it is known to hold the failure.
+    """
+    facts, widths = _shapes(len(failures), 10 * _REGIONS, 0.5, generator)
+    anchors = generator.integers(failures.shape[1], size=(len(facts), 1))
+    places = np.nan_to_num(failures[facts, anchors], nan=0.5)
+    bottom, top = 1.0 * (places < widths), 1.0 * (places > 1 - widths)
+    chances = bottom + top + widths
     draws = generator.random(widths.shape) * chances
     lows = np.clip(places - generator.random(widths.shape) * widths, 0, 1 - widths)
     lows = np.where(draws < bottom, 0, np.where(draws < bottom + top, 1 - widths, lows))
@@ -138,30 +147,30 @@ def _members(regions: Floats, ranks: Floats) -> Any:
     """Which starts of `ranks` (d, m) lie in each of `regions` (3, h, 3), as a sparse matrix (h, m)."""
     from scipy.sparse import csr_array
 
-    orders = np.argsort(ranks, axis=1)
-    ordered = np.take_along_axis(ranks, orders, axis=1)
-    rows = []
-    for facts, lows, widths in zip(regions[0].astype(int).tolist(), *regions[1:].tolist(), strict=True):
-        ends = np.array([lows[0], lows[0] + widths[0]], dtype=ranks.dtype)
-        inside = orders[facts[0], slice(*ordered[facts[0]].searchsorted(ends))]
-        for fact, low, width in zip(facts[1:], lows[1:], widths[1:], strict=True):
-            if width < 1:
-                values = ranks[fact][inside]
-                inside = inside[(low <= values) & (values < low + width)]
-        rows.append(inside)
-    offsets = np.cumsum([0, *map(len, rows)])
-    ones = np.ones(offsets[-1], dtype=np.float32)
-    return csr_array((ones, np.concatenate(rows), offsets), shape=(len(rows), ranks.shape[1]))
+    # In unsigned numbers one comparison tests both ends. A missing value lies beyond every range.
+    places = np.nan_to_num(ranks * 2**15, nan=2**15 + 1).astype(np.uint16, order="C")
+    facts, (lows, widths) = regions[0].astype(int), (regions[1:, ..., None] * 2**15).astype(np.uint16)
+    found, m = [], ranks.shape[1]
+    for first in range(0, len(facts), 32):
+        block = slice(first, first + 32)
+        inside = places[facts[block, 0]] - lows[block, 0] <= widths[block, 0]
+        for side in (1, 2):
+            rows = first + np.flatnonzero(regions[2, block, side] < 1)
+            inside[rows - first] &= places[facts[rows, side]] - lows[rows, side] <= widths[rows, side]
+        found.append(np.flatnonzero(inside) + first * m)
+    cells = np.concatenate(found)
+    offsets = np.searchsorted(cells, np.arange(len(facts) + 1) * m)
+    return csr_array((np.ones(len(cells), dtype=np.int8), cells % max(m, 1), offsets), shape=(len(facts), m))
 
 
-def _covering(members: Any, weights: Floats, chosen: list[int], count: int) -> list[int]:
-    """Extends `chosen` to `count` starts. A pick halves its regions' weights, to try many in a round."""
+def _covering(members: Any, weights: Floats, fading: Floats, chosen: list[int], count: int) -> list[int]:
+    """Extends `chosen` to `count` starts. A pick lowers its regions' weights, to try many in a round."""
     by_start, risk = members.T.tocsr(), members.T @ weights
     for place in range(count):
         if place == len(chosen):
             risk[chosen] = -np.inf
             chosen.append(int(risk.argmax()))
         tried = by_start.indices[by_start.indptr[chosen[place]] : by_start.indptr[chosen[place] + 1]]
-        weights[tried] /= 2
-        risk -= members[tried].T @ weights[tried]
+        risk -= members[tried].T @ (weights[tried] * (1 - fading[tried]))
+        weights[tried] *= fading[tried]
     return chosen

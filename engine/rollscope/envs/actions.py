@@ -19,14 +19,14 @@ def is_composite(space: Space[Any]) -> bool:
     return isinstance(space, spaces.Dict | spaces.Tuple)
 
 
-def _parts(space: Any) -> list[tuple[Any, Space[Any]]]:
+def parts_of(space: Any) -> list[tuple[Any, Space[Any]]]:
     """Of a Dict by key, or of a Tuple by index."""
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 
 def _leaves(space: Space[Any], path: str = "") -> Iterator[tuple[str, Any]]:
     if is_composite(space):
-        for key, part in _parts(space):
+        for key, part in parts_of(space):
             yield from _leaves(part, f"{path}/{key}")
     elif space.shape is None:
         raise BadInput(
@@ -48,7 +48,7 @@ def packed_form(space: Space[Any]) -> tuple[tuple[int, ...], np.dtype]:
 
 def pack(space: Space[Any], action: Any, read: Callable[[Any, Space[Any]], np.ndarray]) -> np.ndarray:
     """One Dict or Tuple action, given as `step` takes it. `read` checks a part and gives its numbers."""
-    parts = _parts(space)
+    parts = parts_of(space)
     try:
         values = [action[key] for key, _ in parts] if len(action) == len(parts) else None
     except (TypeError, LookupError):
@@ -84,7 +84,7 @@ def step_arguments(actions: np.ndarray, space: Space[Any]) -> Any:
 def _nest(space: Space[Any], leaves: Iterator[np.ndarray]) -> Any:
     if not is_composite(space):
         return step_arguments(next(leaves), space)
-    rows = zip(*(_nest(part, leaves) for _, part in _parts(space)), strict=True)
+    rows = zip(*(_nest(part, leaves) for _, part in parts_of(space)), strict=True)
     if isinstance(space, spaces.Dict):
         return [dict(zip(space.spaces, row, strict=True)) for row in rows]
     return list(rows)

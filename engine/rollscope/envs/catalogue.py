@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -11,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 from rollscope.envs.facts.naming import Unprocessed, names_for
 from rollscope.envs.families import MODULES, user_envs
 from rollscope.envs.families.packages import is_catalogued
+from rollscope.envs.perturbations import applying
+from rollscope.envs.perturbations.channels import OF_OBSERVATIONS
+from rollscope.envs.perturbations.kinds import checked, in_effect
 from rollscope.envs.preprocessing.registry import preprocess
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
@@ -108,7 +112,7 @@ def task_label(spec: EnvSpec) -> str:
         key: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, value in task_arguments(spec).items()
     }
-    label = EnvSpec(spec.id, arguments, fingerprint=spec.fingerprint).label
+    label = replace(spec, args=arguments).label
     endings = [
         step.args.get("n_successes", 1) for step in spec.preprocessing if step.name == "end_on_success"
     ]
@@ -117,7 +121,7 @@ def task_label(spec: EnvSpec) -> str:
 
 def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
     """The environment as the policy sees it, without a time limit."""
-    found = match(spec.id)
+    found, levels = match(spec.id), checked(spec.perturbations)
     try:
         env = user_envs.LIVE.get((spec.id, spec.fingerprint), found.task).build(
             {**found.args, **spec.args}, render
@@ -127,6 +131,19 @@ def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
     except Exception as error:
         given = f" with the arguments {dict(spec.args)}. Check them" if spec.args else ""
         raise BadInput(f"{spec.id} could not be built{given}: {error!s:.300}") from error
-    if spec.preprocessing and ((names := names_for(found.task, env)).observations or names.derived):
+    if spec.preprocessing:
+        is_hidden = bool((names := names_for(found.task, env)).observations or names.derived)
+    else:
+        is_hidden = not OF_OBSERVATIONS.isdisjoint(in_effect(levels))
+    if is_hidden:
         env = Unprocessed(env)
-    return preprocess(env, found.task, spec.preprocessing)
+    beneath, above = applying.split(spec.preprocessing)
+    env = preprocess(env, found.task, beneath)
+    return preprocess(applying.perturb(spec.id, env, levels) if levels else env, found.task, above)
+
+
+def obstacles(spec: EnvSpec) -> dict[str, str]:
+    """For each perturbation that cannot apply to this environment, the sentence by which `make` refuses."""
+    beneath, _ = applying.split(spec.preprocessing)
+    with closing(make(replace(spec, preprocessing=tuple(beneath), perturbations={}))) as env:
+        return applying.obstacles(spec.id, env)

@@ -112,6 +112,10 @@ def is_text(space: gym.Space[Any]) -> bool:
     return space.dtype is not None and space.dtype.kind == "U"
 
 
+def is_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) in (2, 3) and sorted(shape)[-2] >= 32
+
+
 def is_unit_box(space: Any) -> bool:
     """Whether all the bounds of a Box are [-1, 1]."""
     return bool((space.low == -1).all() and (space.high == 1).all())

@@ -24,9 +24,17 @@ class EnvSpec:
     """Innermost first."""
     fingerprint: str = ""
     """Of a Python object, which its id does not describe."""
+    perturbations: Mapping[str, float] = field(default_factory=dict)
+    """Levels by the names in `envs/perturbations/kinds.py`. They are part of the task."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "perturbations", dict(sorted(self.perturbations.items())))
 
     @property
     def label(self) -> str:
         arguments = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
         name = f"{self.id} #{self.fingerprint[:6]}" if self.fingerprint else self.id
-        return f"{name} ({arguments})" if arguments else name
+        name = f"{name} ({arguments})" if arguments else name
+        # Every digit, since two levels are two tasks.
+        levels = [f"{key}={level}".removesuffix(".0") for key, level in self.perturbations.items()]
+        return f"{name} with {', '.join(levels)}" if levels else name

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rollscope.envs.spaces import is_image
 from rollscope.errors import BadInput
 
 if TYPE_CHECKING:
@@ -78,10 +79,6 @@ def _extend_floor(model: Any, planes: np.ndarray) -> None:
         if material >= 0 and size.all() and not model.mat_texuniform[material]:
             model.mat_texrepeat[material] /= size
         size[:] = 0
-
-
-def is_image(shape: tuple[int, ...]) -> bool:
-    return len(shape) in (2, 3) and sorted(shape)[-2] >= 32
 
 
 def observation_picture(observation: np.ndarray) -> np.ndarray:

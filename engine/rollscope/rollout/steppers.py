@@ -187,7 +187,11 @@ class Together(Stepper):
             self.errors |= {row: _failed(step, error) for row, error in new.failures.items()}
             rows = [row for row in rows if row not in self.errors]
         stepped = slice(self._count) if len(rows) == self._count else np.array(rows, int)
-        self.observations.batch[stepped] = new.observations[stepped]
+        if new.seen is None:
+            self.observations.batch[stepped] = new.observations[stepped]
+        else:
+            self.observations.batch[stepped] = new.seen[stepped]
+            self._signals.parts[0][stepped] = new.observations[stepped]
         self.last_rewards[stepped] = new.rewards[stepped]
         self._lengths[stepped] = step + 1
         if new.terminated[stepped].any():
@@ -208,6 +212,8 @@ class Together(Stepper):
         flags = np.array([one.flags for one in self._history if one.flags is not None])
         if self._history:
             self._collect(observations)
+            if self._history[0].seen is not None:
+                observations = np.array([one.seen for one in self._history])
         for row, length in enumerate(self._lengths):
             if length:
                 self.observations.absorb(row, observations[:length, row])

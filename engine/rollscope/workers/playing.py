@@ -74,6 +74,11 @@ def has_unit_actions(context: WorkerContext, spec: EnvSpec) -> bool:
     return is_unit_box(_envs(context, spec, 1)[0].action_space)
 
 
+def obstacles(context: WorkerContext, spec: EnvSpec) -> dict[str, str]:
+    """Why each perturbation that cannot apply to this environment cannot. Those of `spec` do not matter."""
+    return catalogue.obstacles(spec)
+
+
 def prepare(context: WorkerContext, job: Job) -> dict[str, str]:
     """Gets this worker ready to play, and returns the versions of what will decide the episodes."""
     task, has_code = catalogue.match(job.spec.env.id).task, needs_code(job.checkpoint.format)

@@ -16,7 +16,7 @@ from rollscope.errors import BadInput
 
 OBSERVATION, MASK = "observation", "allowed_actions"
 # The name that sb3-contrib calls, then those of the methods that people hand to its `ActionMasker`.
-_NAMES = ("action_masks", "action_mask", "valid_action_mask", "get_action_mask", "get_action_masks")
+MASK_NAMES = ("action_masks", "action_mask", "valid_action_mask", "get_action_mask", "get_action_masks")
 
 Source = Callable[[Any, Mapping[str, Any]], Any]
 """From a step's observation and `info` to the mask."""
@@ -44,12 +44,12 @@ class _WithMask(gym.Wrapper[Any, Any, Any, Any]):
         self._id, self._width = task.id, sum(branches(env.action_space))
         mask = spaces.MultiBinary(self._width)
         self.observation_space = spaces.Dict([(OBSERVATION, env.observation_space), (MASK, mask)])
-        self._source = _method(env, _NAMES[0]) or self._other_source()
+        self._source = _method(env, MASK_NAMES[0]) or self._other_source()
 
     def _other_source(self) -> Source:
         """Only a reset shows what `info` holds, and a run without a mask must not start."""
         observation, info = self.env.reset(seed=0)
-        for name in _NAMES:
+        for name in MASK_NAMES:
             if name in info:
                 return lambda _, info: info[name]
             if isinstance(observation, Mapping) and name in observation:

@@ -20,7 +20,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _MAX_SIDE, _MAX_COUNT = 1024, 128
 
 
-class _Stack(gym.Wrapper[Any, Any, Any, Any]):
+class Stack(gym.Wrapper[Any, Any, Any, Any]):
     """The last frames along the channel axis, newest last, padded with zeros or with the first frame."""
 
     def __init__(self, env: Env, depth: int, *, zeros: bool) -> None:
@@ -83,7 +83,7 @@ def _rllib_stack(env: Env, framestack: int | bool | None) -> Env:
     if not framestack:
         return env
     depth = 4 if framestack is True else _whole_number("framestack", framestack, 1, _MAX_COUNT)
-    return _Stack(env, depth, zeros=False)
+    return Stack(env, depth, zeros=False)
 
 
 def sb3_atari(
@@ -164,7 +164,7 @@ def supersuit(env: Env, task: Task, frame_stack: int = 4, color_reduction: str |
     space = gym.spaces.Box(0, 1, (84, 84, 1 if colour else 3), np.float32)
     convert = partial(_supersuit_frame, colour=colour, shrink=Shrinker(84, grey=False))
     frames: Env = gym.wrappers.TransformObservation(env, convert, space)
-    return _Stack(frames, _whole_number("frame_stack", frame_stack, 1, _MAX_COUNT), zeros=True)
+    return Stack(frames, _whole_number("frame_stack", frame_stack, 1, _MAX_COUNT), zeros=True)
 
 
 STEPS = {

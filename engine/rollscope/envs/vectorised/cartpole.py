@@ -14,6 +14,8 @@ class CartPoles:
     def __init__(self, envs: Sequence[Any]) -> None:
         self._env = env = envs[0]
         self._state = np.stack([one.state for one in envs], axis=1)
+        for one, column in zip(envs, self._state.T, strict=True):
+            one.state = column  # so that a shove reaches it
         self._limits = np.array([[env.x_threshold], [env.theta_threshold_radians]])
 
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:

@@ -11,6 +11,7 @@ from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised.cartpole import CartPoles
 from rollscope.envs.vectorised.mujoco_tasks import GAITS, Doors, Runners
+from rollscope.envs.vectorised.perturbed import perturbed
 from rollscope.envs.vectorised.protocol import Vectorise
 
 VECTORISERS: dict[str, Vectorise] = {
@@ -31,10 +32,14 @@ def is_checked(simulator: str) -> bool:
 
 
 def vectoriser_for(spec: EnvSpec, count: int) -> Vectorise | None:
-    """Only for a catalogued task just as Gymnasium defines it: no arguments, wrappers or own facts."""
+    """Only for a catalogued task just as Gymnasium defines it: no arguments, wrappers or own facts.
+
+    It may be perturbed.
+    """
     found = catalogue.match(spec.id)
     is_own = found.task.family == user_envs.NAME or found.task.id in naming.REGISTERED
     stock = not (spec.args or found.args or spec.preprocessing or is_own)
     if stock and count >= _FEWEST and all(map(is_checked, found.task.simulators)):
-        return VECTORISERS.get(found.task.id)
+        start = VECTORISERS.get(found.task.id)
+        return partial(perturbed, start) if start and spec.perturbations else start
     return None

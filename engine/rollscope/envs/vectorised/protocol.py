@@ -20,6 +20,8 @@ class Transitions:
     failures: Mapping[int, Exception] = field(default_factory=dict)
     infos: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The numbers of Gymnasium's `info`, without the success flag."""
+    seen: np.ndarray | None = None
+    """What the policy is given, where noise or delay makes that differ from `observations`."""
 
 
 class Vectorised(Protocol):

@@ -64,7 +64,7 @@ def _read_both(env_id: str, usual: Reader | None, own: Reader, env: Any) -> Mapp
 
 
 class Unprocessed(gym.Wrapper[Any, Any, Any, Any]):
-    """Lies beneath preprocessing, noise and delay, and holds the latest observation as its names describe it."""
+    """Lies beneath preprocessing, noise and delay, and holds the latest observation as the task gave it."""
 
     latest: Any = None
 

@@ -91,7 +91,11 @@ class _Walker(_Box2D):
 
 
 class _Car(_Box2D):
-    _CONSTANTS = (("mass", "WHEEL_MOMENT_OF_INERTIA"), ("friction", "FRICTION_LIMIT"), ("motor", "ENGINE_POWER"))
+    _CONSTANTS = (
+        ("mass", "WHEEL_MOMENT_OF_INERTIA"),
+        ("friction", "FRICTION_LIMIT"),
+        ("motor", "ENGINE_POWER"),
+    )
 
     def lacks(self) -> dict[str, str]:
         return _UNDAMPED | {"gravity": "it is seen from above, and has no gravity"}

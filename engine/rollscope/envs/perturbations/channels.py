@@ -92,12 +92,11 @@ def for_one(
 def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest action, both allowed."""
     if isinstance(space, spaces.Box):
-        low, high = space.low, space.high
-    elif isinstance(space, spaces.MultiBinary):
-        low, high = 0, 1
-    else:
-        low, high = space.start, space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1
-    return np.asarray(low, float), np.asarray(high, float)
+        return space.low.astype(float), space.high.astype(float)
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(space.shape), np.ones(space.shape)
+    low = np.asarray(space.start, float)
+    return low, low + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
 
 
 def _replacing(

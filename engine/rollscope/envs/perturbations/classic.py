@@ -83,7 +83,9 @@ class _Pendulum(_Classic):
 
     def lacks(self) -> dict[str, str]:
         weightless = {} if self.env.g else {"gravity": "its gravity is zero"}
-        return _SMOOTH | weightless | ({} if has_constant(self.env.step, self._GEAR) else {"motor": REWRITTEN})
+        return (
+            _SMOOTH | weightless | ({} if has_constant(self.env.step, self._GEAR) else {"motor": REWRITTEN})
+        )
 
     def scale(self, factors: Mapping[str, float]) -> None:
         if "mass" in factors:

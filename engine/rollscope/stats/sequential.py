@@ -1,0 +1,171 @@
+"""Intervals for a mean that hold at every look together, so that play may stop at any of them.
+
+Each look gets an ordinary interval at a stricter level. The levels trace a boundary that a random walk crosses
+with a chance of 1 − confidence in all (Jennison and Turnbull's repeated confidence intervals).
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rollscope.stats.intervals import Floats, Interval, finite_sample, mean_and_deviation, normal_quantile, tail
+from rollscope.stats.rates import _tango_low
+from rollscope.stats.returns import gap_bounds, known_range, return_interval
+
+# A user gets one planned verdict and any number of further looks. The chances of error add up, so they share
+# the 5%: four points go to the planned verdict, where power matters most, and one to all the other looks.
+FIXED_CONFIDENCE = 0.96
+"""For the one test of complete runs whose length was set beforehand."""
+BUDGET_CONFIDENCE = 0.96
+"""For fresh runs that play until decided, within a budget. It takes the place of the fixed test."""
+ANYTIME_CONFIDENCE = 0.99
+"""For every other look, with no budget."""
+
+FEWEST = 10
+"""Fewer values than this say too little about their spread to stop on."""
+
+# The boundary without a budget is tightest at about ten times this many episodes.
+_PRIOR_EPISODES = 10
+# Within a budget, z² falls by this much for each factor of e in episodes: late looks get more of the error.
+_SLOPE = 1.0
+
+
+def running_interval(
+    values: ArrayLike,
+    confidence: float = 0.95,
+    bounds: Interval | None = None,
+    budget: int | None = None,
+    *,
+    step: int = 1,
+) -> Interval | None:
+    """An interval for the mean of `values` (n,), which can only lie within `bounds`.
+
+    Without a `budget` it holds for all n together. With one, fixed before play, it holds for the multiples of
+    `step` below the budget and for the budget itself. None below `FEWEST` values, and where all are equal and
+    an end of `bounds` is unknown.
+    """
+    sample, error = finite_sample(values), 2 * tail(confidence)
+    n = len(sample)
+    if step < 1:
+        raise ValueError(f"The step between looks must be at least 1, not {step}.")
+    if budget is not None and n > budget:
+        raise ValueError(f"{n} values are more than the budget of {budget}. Leave the budget out.")
+    if n < FEWEST:
+        return None
+    if budget is None:
+        return _look(sample, bounds, _mixture_z(n, [n], error))
+    return _look(sample, bounds, math.sqrt(_last_z(error, budget, step) ** 2 + _SLOPE * math.log(budget / n)))
+
+
+def running_difference(
+    a: ArrayLike, b: ArrayLike, confidence: float = 0.95, bounds: Interval | None = None
+) -> Interval | None:
+    """An interval for the mean of `a` (n,) minus that of an independent `b` (m,), however the two grow.
+
+    `bounds` is the range of the values, not of their difference. None where either has no interval.
+    """
+    first, second, error = finite_sample(a), finite_sample(b), 2 * tail(confidence)
+    sizes = len(first), len(second)
+    if min(sizes) < FEWEST:
+        return None
+    one, other = (_look(sample, bounds, _mixture_z(len(sample), sizes, error)) for sample in (first, second))
+    if one is None or other is None:
+        return None
+    mean_a, mean_b = mean_and_deviation(first)[0], mean_and_deviation(second)[0]
+    return Interval(
+        mean_a - mean_b - math.hypot(mean_a - one.low, other.high - mean_b),
+        mean_a - mean_b + math.hypot(one.high - mean_a, mean_b - other.low),
+    )
+
+
+def cannot_be_best(
+    scores: Sequence[ArrayLike],
+    confidence: float = 0.95,
+    bounds: Interval | None = None,
+    budget: int | None = None,
+    *,
+    step: int = 1,
+) -> list[bool]:
+    """For each checkpoint, whether another beats it for certain on the seeds that both have played.
+
+    `scores[i]` (n_i,) holds checkpoint i's values, within `bounds`, on the first n_i of the shared seeds. Pass
+    every checkpoint in every round, the dropped ones too: their number sets the level of each test.
+    """
+    samples = [finite_sample(one) for one in scores]
+    # The best one has k − 1 rivals, and only one side of each interval can drop it.
+    level = 1 - 4 * tail(confidence) / max(len(samples) - 1, 2)
+    played = [one for one in samples if len(one) >= FEWEST]
+    rivals = sorted(played, key=lambda one: -mean_and_deviation(one)[0])
+
+    def beats(rival: Floats, own: Floats) -> bool:
+        gaps = rival[: len(own)] - own[: len(rival)]
+        if gaps.sum() <= 0:
+            return False
+        interval = running_interval(gaps, level, gap_bounds(bounds), budget, step=step)
+        return interval is not None and interval.low > 0
+
+    return [any(beats(rival, own) for rival in rivals) for own in samples]
+
+
+def _look(sample: Floats, bounds: Interval | None, z: float) -> Interval | None:
+    """The interval for the mean of `sample` (n,) that errs as often as ±`z` does for a normal mean."""
+    from scipy.special import betaincinv
+
+    n, chance = len(sample), max(math.erfc(z / math.sqrt(2)) / 2, 1e-15)
+    floor, cap = known_range(sample, bounds)
+    wins, ties, losses = (int(np.count_nonzero(sample == value)) for value in (1, 0, -1))
+    if (floor, cap) == (0, 1) and wins + ties == n:
+        return Interval(
+            float(betaincinv(wins, ties + 1, chance)) if wins else 0.0,
+            1 - float(betaincinv(ties, wins + 1, chance)) if ties else 1.0,
+        )
+    if (floor, cap) == (-1, 1) and wins + ties + losses == n:
+        return Interval(_tango_low(wins, losses, n, z), -_tango_low(losses, wins, n, z))
+    return return_interval(sample, bounds, 1 - 2 * chance)
+
+
+def _mixture_z(n: int, sizes: Sequence[int], error: float) -> float:
+    """Robbins's normal mixture boundary for a sample of `n`, which is one of independent samples of `sizes`.
+
+    A bet on each sample, averaged over stakes, is a martingale, and so is their product. By Ville's inequality
+    it ever reaches 1 / `error` with a chance of at most `error`.
+    """
+    price = sum(math.log1p(size / _PRIOR_EPISODES) for size in sizes)
+    return math.sqrt((1 + _PRIOR_EPISODES / n) * (price - 2 * math.log(error)))
+
+
+@lru_cache(maxsize=256)
+def _last_z(error: float, budget: int, step: int) -> float:
+    """The boundary at the budget, such that a normal random walk is outside at some look with chance `error`.
+
+    That chance is the first look's, plus the rate of first crossings of the boundary's tangent, less the
+    crossings that fall between looks (Siegmund, Sequential Analysis, 1985).
+    """
+    from scipy.special import ndtr
+
+    first = min(step * math.ceil(FEWEST / step), budget)
+    # A short last shard is a look like any other, so it is counted as a whole one.
+    last = step * math.ceil(budget / step) if first < budget else budget
+    width = math.log(last / first) / 64
+    times = first * np.exp(width * (np.arange(64) + 0.5))
+
+    def crossing(last_z: float) -> float:
+        z = np.sqrt(last_z**2 + _SLOPE * np.log(np.maximum(budget / times, 1)))
+        drift = z + _SLOPE / z
+        half = drift * np.sqrt(step / times) / 2
+        seen = (ndtr(half) - 0.5) / (half * (half * ndtr(half) + _density(half)))
+        at_first = 2 * ndtr(-math.sqrt(last_z**2 + _SLOPE * math.log(budget / first)))
+        return float(at_first + width * (drift * _density(z) * seen).sum())
+
+    low, high = normal_quantile(1 - error), 12.0
+    while high - low > 1e-6:
+        middle = (low + high) / 2
+        low, high = (middle, high) if crossing(middle) > error else (low, middle)
+    return high
+
+
+def _density(z: Floats) -> Floats:
+    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)

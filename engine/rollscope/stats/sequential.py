@@ -139,33 +139,43 @@ def _mixture_z(n: int, sizes: Sequence[int], error: float) -> float:
 
 @lru_cache(maxsize=256)
 def _last_z(error: float, budget: int, step: int) -> float:
-    """The boundary at the budget, such that a normal random walk is outside at some look with chance `error`.
-
-    That chance is the first look's, plus the rate of first crossings of the boundary's tangent, less the
-    crossings that fall between looks (Siegmund, Sequential Analysis, 1985).
-    """
-    from scipy.special import ndtr
-
-    first = min(step * math.ceil(FEWEST / step), budget)
-    # A short last shard is a look like any other, so it is counted as a whole one.
-    last = step * math.ceil(budget / step) if first < budget else budget
-    width = math.log(last / first) / 64
-    times = first * np.exp(width * (np.arange(64) + 0.5))
-
-    def crossing(last_z: float) -> float:
-        z = np.sqrt(last_z**2 + _SLOPE * np.log(np.maximum(budget / times, 1)))
-        drift = z + _SLOPE / z
-        half = drift * np.sqrt(step / times) / 2
-        seen = (ndtr(half) - 0.5) / (half * (half * ndtr(half) + _density(half)))
-        at_first = 2 * ndtr(-math.sqrt(last_z**2 + _SLOPE * math.log(budget / first)))
-        return float(at_first + width * (drift * _density(z) * seen).sum())
-
-    low, high = normal_quantile(1 - error), 12.0
-    while high - low > 1e-6:
-        middle = (low + high) / 2
-        low, high = (middle, high) if crossing(middle) > error else (low, middle)
+    """The boundary at the budget, such that a normal random walk is outside at some look with chance `error`."""
+    first, last = math.ceil(FEWEST / step), (budget - 1) // step
+    low = normal_quantile(1 - error)
+    if last < first:
+        return low
+    # Looks that lie closer than about a tenth are skipped, and the boundary is lowered for those that stand in
+    # for them (Siegmund's continuity correction).
+    shards = np.unique(np.geomspace(first, last, 2 + int(10 * math.log(last / first))).round())
+    looks = np.append(step * shards, max(budget, 1.05 * step * last))
+    lowered = np.zeros(len(looks))
+    lowered[1:-1] = 0.5826 * (np.sqrt(np.diff(shards)) - 1) / np.sqrt(shards[1:])
+    rise = _SLOPE * np.log(np.maximum(budget / looks, 1))
+    high = low + 2
+    while high - low > 1e-3:
+        z = (low + high) / 2
+        low, high = (z, high) if _crossing(looks, np.sqrt(z * z + rise) - lowered) > error else (low, z)
     return high
 
 
-def _density(z: Floats) -> Floats:
-    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+def _crossing(looks: Floats, limits: Floats) -> float:
+    """The chance that the z score of a normal random walk is beyond ±`limits` (k,) at one of `looks` (k,).
+
+    The density of the walks still inside is carried from look to look (Armitage, McPherson and Rowe, 1969).
+    """
+    from scipy.special import ndtr
+
+    nodes, weights = _quadrature()
+    crossed, scores, mass = 0.0, np.zeros(1), np.ones(1)
+    for before, look, limit in zip([0, *looks[:-1]], looks, limits, strict=True):
+        centres, spread = scores * math.sqrt(before / look), math.sqrt(1 - before / look)
+        crossed += 2 * float(mass @ ndtr((centres - limit) / spread))
+        scores = limit * nodes
+        density = np.exp(-np.square((scores[:, None] - centres) / spread) / 2) @ mass
+        mass = density * weights * (limit / (spread * math.sqrt(2 * math.pi)))
+    return crossed
+
+
+@lru_cache
+def _quadrature() -> tuple[Floats, Floats]:
+    return np.polynomial.legendre.leggauss(56)

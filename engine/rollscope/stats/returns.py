@@ -5,14 +5,14 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rollscope.stats.intervals import Floats, Interval, finite_sample, mean_and_deviation, t_quantile, tail
+from rollscope.stats.intervals import Floats, Interval, finite_sample, mean_and_deviation, normal_quantile, t_quantile, tail
 
 # Values this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-11
 # With this many values off a pile, they show the spread themselves and the range is no longer needed.
 _ENOUGH_OFF_PILE = 20
 # A small sample understates its skew, most of all when it missed the long tail. Chosen by simulation.
-_SKEW_GAIN = 2.0
+_SKEW_GAIN = 2.4
 
 
 def return_interval(
@@ -37,14 +37,13 @@ def return_interval(
     mean, deviation = mean_and_deviation(sample)
     low = high = mean
     if off_pile:
-        scores = (sample - mean) / deviation
-        skew = float((scores * scores * scores).sum()) * n / ((n - 1) * (n - 2)) if n > 2 else 0.0
-        t, error = t_quantile(confidence, n - 1), deviation / math.sqrt(n)
-        # The first term of the Cornish-Fisher expansion of the t statistic (Johnson, 1978).
-        shift = _SKEW_GAIN * skew * (2 * t * t + 1) / (6 * math.sqrt(n))
-        low, high = mean - (t - min(shift, 0)) * error, mean + (t + max(shift, 0)) * error
+        margin = t_quantile(confidence, n - 1) * deviation / math.sqrt(n)
+        stretch = _stretch((sample - mean) / deviation, normal_quantile(confidence))
+        low, high = mean - margin * (1 - min(stretch, 0)), mean + margin * (1 + max(stretch, 0))
 
-    weight = 1 - (off_pile / min(n / 2, _ENOUGH_OFF_PILE)) ** 2
+    # Below a cap, many near misses do not rule out a rare early failure, so the range always counts there.
+    enough = n / 2 if math.isclose(middle, cap, rel_tol=_ROUNDING) else min(n / 2, _ENOUGH_OFF_PILE)
+    weight = 1 - (off_pile / enough) ** 2
     if weight > 0:
         low = min(low, _lowest_mean(sample, floor, weight, chance))
         high = max(high, -_lowest_mean(-sample, -cap, weight, chance))
@@ -71,6 +70,17 @@ def known_range(sample: Floats, bounds: Interval | None) -> Interval:
         min(float(floor), least) if least >= floor - _ROUNDING * abs(floor) else -math.inf,
         max(float(cap), most) if most <= cap + _ROUNDING * abs(cap) else math.inf,
     )
+
+
+def _stretch(scores: Floats, z: float) -> float:
+    """The share by which to lengthen the side of the long tail of standard `scores` (n,); negative for the left.
+
+    This is the first term of the t statistic's Cornish-Fisher expansion. A skew below 1 is shrunk, since samples
+    of symmetric returns show one by chance.
+    """
+    n = len(scores)
+    skew = float((scores * scores) @ scores) * n / ((n - 1) * (n - 2)) if n > 2 else 0.0
+    return _SKEW_GAIN * skew * min(abs(skew), 1) * (2 * z * z + 1) / (6 * z * math.sqrt(n))
 
 
 def _lowest_mean(sample: Floats, floor: float, weight: float, chance: float) -> float:

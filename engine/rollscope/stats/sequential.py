@@ -31,6 +31,8 @@ FEWEST = 10
 _PRIOR_EPISODES = 10
 # Within a budget, z² falls by this much for each factor of e in episodes: late looks get more of the error.
 _SLOPE = 1.0
+# The boundary within a budget spends this share of the error, and keeps the rest for values that are not normal.
+_SPENT = 0.9
 
 
 def running_interval(
@@ -139,11 +141,11 @@ def _mixture_z(n: int, sizes: Sequence[int], error: float) -> float:
 
 @lru_cache(maxsize=256)
 def _last_z(error: float, budget: int, step: int) -> float:
-    """The boundary at the budget, such that a normal random walk is outside at some look with chance `error`."""
+    """The boundary at the budget, such that a normal random walk crosses it with a chance just under `error`."""
     first, last = math.ceil(FEWEST / step), (budget - 1) // step
-    low = normal_quantile(1 - error)
+    fixed = normal_quantile(1 - error)
     if last < first:
-        return low
+        return fixed
     # Looks that lie closer than about a tenth are skipped, and the boundary is lowered for those that stand in
     # for them (Siegmund's continuity correction).
     shards = np.unique(np.geomspace(first, last, 2 + int(10 * math.log(last / first))).round())
@@ -151,11 +153,16 @@ def _last_z(error: float, budget: int, step: int) -> float:
     lowered = np.zeros(len(looks))
     lowered[1:-1] = 0.5826 * (np.sqrt(np.diff(shards)) - 1) / np.sqrt(shards[1:])
     rise = _SLOPE * np.log(np.maximum(budget / looks, 1))
-    high = low + 2
-    while high - low > 1e-3:
-        z = (low + high) / 2
-        low, high = (z, high) if _crossing(looks, np.sqrt(z * z + rise) - lowered) > error else (low, z)
-    return high
+
+    def excess(z: float) -> float:
+        return math.log(_crossing(looks, np.sqrt(z * z + rise) - lowered) / (_SPENT * error))
+
+    # The secant method needs about four evaluations, and spares the import of `scipy.optimize`.
+    z, move, before = fixed + 0.5, -0.5, excess(fixed + 1)
+    while abs(now := excess(z)) > 1e-3:
+        move *= now / (before - now)
+        z, before = z + move, now
+    return z
 
 
 def _crossing(looks: Floats, limits: Floats) -> float:

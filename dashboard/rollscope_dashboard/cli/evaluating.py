@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _LOOK_EVERY_S = 1.0
 
 
-def _open(data_dir: str | None, options: RunOptions) -> Workspace:
+def opened(data_dir: str | None, options: RunOptions) -> Workspace:
     from rollscope.workspace import Workspace
     from rollscope_dashboard.cli import output
 
@@ -67,7 +67,7 @@ def evaluate(
     from rollscope_dashboard.cli import output, progress, reports
 
     request = replace(options.request(), seeds=None if seeds is None else read_seeds(seeds))
-    with _open(data_dir, options) as workspace:
+    with opened(data_dir, options) as workspace:
         checkpoint = load(paths, parse_pairs(options.answers), data_dir, options.code)
         (run,) = workspace.submit([Order(checkpoint, request)]).runs
         try:
@@ -106,7 +106,7 @@ def sweep(
     from rollscope.analysis.json_output import sweep_document
     from rollscope_dashboard.cli import output, reports
 
-    with _open(data_dir, options) as workspace:
+    with opened(data_dir, options) as workspace:
         batch, videos = (_watch if watch else _sweep_once)(workspace, folder, every, options)
         swept = workspace.results.sweep(batch)
     has_gate = options.request().gate is not None

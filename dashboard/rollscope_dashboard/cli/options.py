@@ -67,6 +67,7 @@ def everywhere(command: Command) -> Command:
 class RunOptions:
     env: str | None
     env_args: tuple[str, ...]
+    perturb: tuple[str, ...]
     answers: tuple[str, ...]
     episodes: int | None
     seed: int
@@ -85,7 +86,7 @@ class RunOptions:
     code: Code
 
     def request(self) -> Request:
-        from rollscope.workspace import Gate, Request, parse_arguments
+        from rollscope.workspace import Gate, Request, parse_arguments, single_levels
 
         gate = Gate(self.min_return, self.min_success, self.gate_last, self.gate_on == "lower")
         has_threshold = self.min_return is not None or self.min_success is not None
@@ -94,6 +95,7 @@ class RunOptions:
         return Request(
             env=self.env,
             env_args=parse_arguments(self.env_args),
+            perturb=single_levels(self.perturb),
             episodes=self.episodes,
             seed=self.seed,
             horizon=self.horizon,
@@ -108,6 +110,13 @@ class RunOptions:
 _RUN_OPTIONS = (
     click.option("--env", metavar="ID", help="The environment, or MODULE:ID. [default: the checkpoint's]"),
     click.option("--env-arg", "env_args", multiple=True, metavar="KEY=VALUE", help="An argument for it."),
+    click.option(
+        "--perturb",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Change the world: obs-noise, action-noise, random-action, action-delay, obs-delay, mass, "
+        "friction, gravity, motor, damping, push or arg:KEY.",
+    ),
     settings,
     click.option("--episodes", type=int, metavar="N", help="[default: 100; 10 for planners and Atari]"),
     click.option(

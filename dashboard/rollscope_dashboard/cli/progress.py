@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from rollscope.analysis.numbers import counted
+from rollscope.analysis.stress import Stress
 from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.workspace import Run, Workspace
 from rollscope_dashboard.cli.output import printable, remark
@@ -39,6 +42,30 @@ def play(workspace: Workspace, run: Run) -> None:
         except RunFailed:
             if workspace.results.run(run.id).status != "failed":
                 raise
+
+
+def play_stress(workspace: Workspace, id: str) -> Stress:
+    """In a terminal, with a bar for each run under way. Elsewhere each gets a line as it starts."""
+    console, runs = Console(stderr=True), workspace.results.runs(id)
+    if done := sum(run.status == "done" for run in runs):
+        remark(f"Going on with the stress test {id}, which has played {counted(done, 'run')}.")
+    columns = TextColumn("{task.description}", markup=False), BarColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        whole = bars.add_task("Stress test", total=None)
+
+        def listener_of(run_id: str) -> Callable[[int, float, str], None]:
+            spec, found = workspace.results.run(run_id).spec, workspace.stresses.get(id)
+            played, expected = found.progress
+            label = spec.env.label if spec.perturbed else workspace.results.run(run_id).name
+            bars.update(whole, completed=played, total=expected)
+            if not console.is_terminal:
+                remark(f"{played} of about {expected} runs are played. Now: {label}")
+            bar = bars.add_task(printable(label), total=spec.episodes)
+            return lambda stored, progress, activity: bars.update(
+                bar, completed=progress, visible=stored < spec.episodes
+            )
+
+        return workspace.stresses.play(id, listener_of)
 
 
 @dataclass

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from rollscope.analysis.comparison import compare
 from rollscope.analysis.json_output import command
 from rollscope.analysis.result import Result
+from rollscope.analysis.stress import Stress
 from rollscope.analysis.sweep import headline
 from rollscope.errors import RollscopeError
 from rollscope.version import VERSION
@@ -24,6 +25,7 @@ from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views.batch import result_sections
 from rollscope_dashboard.views.comparison import comparison_of, shown_seed
 from rollscope_dashboard.views.run import run_sections
+from rollscope_dashboard.views.stress import shown_point, stress_of, stress_sections
 
 # Up to this many runs each get their charts, videos and episodes; more get only their commands.
 _MOST_IN_FULL = 4
@@ -39,18 +41,24 @@ def write_report(workspace: Workspace, ids: Sequence[str], target: Path, videos:
 
 def report(visit: Visit, ids: Sequence[str], *, compared: bool = False, videos: str = "recorded") -> str:
     """Several ids, or one batch with `compared`, make a comparison."""
-    if videos == "showcase":
+    tests = [test for id in ids if (test := stress_of(visit, id))]
+    is_of_stress = len(tests) == len(ids)
+    if videos == "showcase" and is_of_stress:
+        _record_breaks(visit, tests)
+    elif videos == "showcase":
         _record_showcase(visit, _results(visit, ids))
     attachments = Attachments(videos != "none")
-    place = {key: visit.place[key] for key in ("seed", "metric") if key in visit.place}
+    place = {key: visit.place[key] for key in ("seed", "metric", "level") if key in visit.place}
     visit = replace(visit, place={**place, "seeds": "all", "curves": "1"}, embed=attachments.data_uri)
     results = _results(visit, ids)
-    if len(results) > 1 and (compared or len(ids) > 1):
+    if len(results) > 1 and ((compared and not is_of_stress) or len(ids) > 1):
         title, sections = "Comparison", comparison_of(visit, ids)
     else:
         batch = visit.batch(ids[0])
         title, sections = batch.name if batch else results[0].run.name, result_sections(visit, ids[0])
-    if len(results) != 1 or any(section.name == "verdict" for section in sections):
+    if is_of_stress:
+        sections += [one for test in tests if len(tests) > 1 for one in stress_sections(visit, test)]
+    elif len(results) != 1 or any(section.name == "verdict" for section in sections):
         sections += _appendix(replace(visit, place={}), results)
     else:
         sections.insert(1, Section("verdict", render("report.verdict", results[0].run, headline(results[0]))))
@@ -88,3 +96,11 @@ def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
             # The report stands without a video that cannot be made here.
             with contextlib.suppress(RollscopeError):
                 visit.workspace_of(result.run.id).recorder.video(result.run, seed)
+
+
+def _record_breaks(visit: Visit, tests: Sequence[Stress]) -> None:
+    for test in tests:
+        if (point := shown_point(visit, test)) and (seed := test.telling_seed(point)) is not None:
+            for result in (test.clean, point.result):
+                with contextlib.suppress(RollscopeError):
+                    visit.workspace_of(result.run.id).recorder.video(result.run, seed)

@@ -1,4 +1,4 @@
-"""The API: six named endpoints for `gradio_client`. Their names and parameters are a promise."""
+"""The API: the named endpoints for `gradio_client`. Their names and parameters are a promise."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ from rollscope.analysis.json_output import (
     overview_document,
     run_document,
 )
+from rollscope.analysis.stress_json import stress_document
 from rollscope.errors import BadInput, RollscopeError
-from rollscope.workspace import Order, Request
+from rollscope.workspace import Order, Request, single_levels, wanted_levels
 from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.access.transit import gradio_cache
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.server.uploads import by_name
+from rollscope_dashboard.tabs import stressing
 
 _GRACE_S = 10
 
@@ -92,12 +94,14 @@ def add_endpoints(site: Site) -> None:
         device: str = "auto",
         ignore_record: bool = False,
         seeds: list[int] | None = None,
+        perturb: dict | None = None,
     ) -> str:
         """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
         with explained():
             asked = Request(
                 env or None, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device
             )
+            asked = replace(asked, perturb=single_levels(perturb))
             order = Order(checkpoint, replace(asked, ignore_record=ignore_record, seeds=seeds))
             return Visit.of(site, request).workspace.submit([order]).runs[0].id
 
@@ -111,11 +115,12 @@ def add_endpoints(site: Site) -> None:
             return _visible(site, overview_document(result), visit.owns(run)) | waiting
 
     def cancel_run(request: gr.Request, run: str) -> dict:
-        """Asks a run to stop, and returns its status. The episodes that are complete are kept."""
+        """Asks a run or a stress test to stop, and returns its status. Complete episodes are kept."""
         with explained():
             visit = Visit.of(site, request, writes=False)
             visit.workspace.cancel(visit.own_runs(run))
-        return poll_run(request, run)
+            batch = visit.batch(run)
+        return fetch_stress(request, run) if batch and batch.kind == "stress" else poll_run(request, run)
 
     def fetch_run(request: gr.Request, run: str) -> dict:
         """A run with its episodes, as `rollscope eval --json` prints it."""
@@ -136,7 +141,30 @@ def add_endpoints(site: Site) -> None:
             hunted = None if hunt is None else explainer.hunt_of(stored)
             return _visible(site, explanation_document(found, hunted, notices), True)
 
-    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run, explain_run):
+    def stress_run(
+        request: gr.Request, run: str, perturb: dict | None = None, episodes: int | None = None
+    ) -> str:
+        """Queues a stress test of a run's policy under that run's settings, and returns the test's id."""
+        with explained():
+            visit = Visit.of(site, request)
+            return stressing.start_for(visit, run, wanted_levels(perturb), episodes)
+
+    def fetch_stress(request: gr.Request, stress: str) -> dict:
+        """A stress test so far, as `rollscope stress --json` prints it."""
+        with explained():
+            found = Visit.of(site, request, writes=False).workspace_of(stress).stresses.get(stress)
+            return _visible(site, stress_document(found), True)
+
+    for endpoint in (
+        add_checkpoint,
+        start_run,
+        poll_run,
+        cancel_run,
+        fetch_run,
+        explain_run,
+        stress_run,
+        fetch_stress,
+    ):
         gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=4)
 
 

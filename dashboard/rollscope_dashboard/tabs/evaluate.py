@@ -18,6 +18,7 @@ from rollscope.workspace import (
     environments,
     parse_argument_line,
     parse_seeds,
+    single_levels,
     sweep_entries,
 )
 from rollscope_dashboard.access.visit import Visit, link
@@ -39,6 +40,7 @@ _previews: dict[str, _Previewed] = {}
 def _request(fields: Fields) -> Request:
     return Request(
         env_args=parse_argument_line(fields.text("arguments")),
+        perturb=single_levels(fields.text("perturb")),
         episodes=fields.whole("episodes", "The number of episodes"),
         seed=fields.whole("first", "The seed") or 0,
         horizon=fields.whole("horizon", "The horizon"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rollscope.errors import BadInput
 from rollscope.workspace import EnvSpec, SuccessRule, alike, following_lead, on_seeds
 from rollscope_dashboard.access.visit import Visit, link
-from rollscope_dashboard.tabs import downloads
+from rollscope_dashboard.tabs import downloads, stressing
 from rollscope_dashboard.tabs.checkpoints import try_examples
 from rollscope_dashboard.ui.fields import Fields
 from rollscope_dashboard.ui.panel import Reply, Tab
@@ -145,6 +145,7 @@ TAB = Tab(
         "hunt": hunt,
         "regression": run_failing_seeds,
         **facts.ACTIONS,
+        **stressing.ACTIONS,
         "examples": try_examples,
         **episode.ACTIONS,
         **downloads.ACTIONS,

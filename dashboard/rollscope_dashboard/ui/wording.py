@@ -12,6 +12,7 @@ from rollscope.analysis.fact_means import fact_differences, fact_means, leading_
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.record import spread
 from rollscope.analysis.result import Result
+from rollscope.analysis.stress import Point
 from rollscope.errors import USE_OWN_CODE
 from rollscope.stats.differences import Difference
 from rollscope.stats.intervals import Interval
@@ -105,6 +106,7 @@ def arguments(run: Run) -> str:
     )
     values = {**seeds, "horizon": spec.horizon, "device": spec.device}
     optional = {"success": run.success, "stochastic": spec.stochastic, "env_args": dict(spec.env.args)}
+    optional["perturb"] = spec.perturbed
     given = values | {key: value for key, value in optional.items() if value}
     return ", ".join(f"{key}={value!r}" for key, value in given.items())
 
@@ -133,6 +135,15 @@ def success_with_interval(result: Result) -> str:
 
 def _passed(result: Result) -> str:
     return f"{result.summary.successes:,} of {result.summary.played:,}"
+
+
+def kept(point: Point) -> str:
+    """How much of its clean result the policy keeps at a level."""
+    whats = {"success": "its success", "return": "its lead"}
+    return (
+        " and ".join(f"{number(round(100 * one.share))}% of {whats[key]}" for key, one in point.kept.items())
+        or NONE
+    )
 
 
 def recorded(result: Result) -> str:

@@ -19,6 +19,7 @@ from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.run import Titled, rule_form, run_sections, timeline_of
+from rollscope_dashboard.views.stress import stress_of, stress_sections
 
 _MOST_CHARTED = 40
 _MOST_TIMELINES = 4
@@ -66,6 +67,8 @@ def result_sections(visit: Visit, id: str) -> list[Section]:
     batch = visit.batch(id)
     if batch is None:
         return run_sections(visit, visit.result(id))
+    if test := stress_of(visit, id):
+        return stress_sections(visit, test)
     results = visit.results(id)
     if len(results) == 1 and batch.kind == "batch":
         return run_sections(visit, results[0])

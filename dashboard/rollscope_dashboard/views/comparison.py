@@ -18,6 +18,7 @@ from rollscope_dashboard.views import episode
 from rollscope_dashboard.views.batch import task_board, task_charts
 from rollscope_dashboard.views.experiment import experiment_sections, transfer_section
 from rollscope_dashboard.views.progress import progress
+from rollscope_dashboard.views.stress import overlay_sections, stress_of
 
 # Beyond this many runs on a task, a table of every pair is too long to read.
 _MOST_PAIRED = 8
@@ -28,6 +29,11 @@ def comparison_of(visit: Visit, ids: Sequence[str]) -> list[Section]:
     """`ids` are of runs or of batches."""
     found = [id for id in ids if visit.exists(id)]
     gone = [Section("gone", render("parts.problem", GONE))] if len(found) < len(ids) else []
+    tests = [test for id in found if (test := stress_of(visit, id))]
+    if len(tests) == len(found) > 1:
+        return [*gone, *overlay_sections(visit, tests)]
+    if len(tests) == len(found) == 1:
+        return [*gone, Section("empty", render("stress.one_more"))]
     results = {
         result.run.id: result
         for id in found

@@ -51,6 +51,9 @@ def listed_batches(
                 [run for run in members if _matches(words, batch, run, labels.get(run.checkpoint, ""))],
             )
             is_open = words or len(members) <= max(unfold, 1) or not {batch.id, *ids}.isdisjoint(chosen)
+            if batch.kind == "stress" and not words:
+                # Its page lists its many runs.
+                matching = [run for run in matching if run.id in chosen]
             if matching or not words:
                 found.append((workspace, batch, ids, matching[:_MOST_RUNS] if is_open else []))
     shown = [

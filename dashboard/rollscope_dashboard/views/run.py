@@ -10,6 +10,7 @@ from rollscope.analysis.gates import checks
 from rollscope.analysis.json_output import command
 from rollscope.analysis.result import Result
 from rollscope.analysis.timeline import Timeline
+from rollscope.workspace import PERTURBATIONS, USUAL_EPISODES
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.charts.style import Figure
@@ -103,6 +104,9 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
         parts["table"] = episode_table(visit, result, explained)
     if explained:
         parts["facts"] = facts.means(visit, result)
+    if visit.can_play(run) and not run.active and result.scored:
+        episodes = min(run.spec.episodes, USUAL_EPISODES)
+        parts["stress"] = render("stress.offer", result, episodes, PERTURBATIONS)
     if mine and not run.active and not run.spec.hunts:
         others = [entry for entry in visit.workspace.library.entries() if not entry.card.blockers]
         parts["further"] = render("results.further", visit, result, others)

@@ -19,6 +19,7 @@ from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.checkpoints.permission import flags_for
 from rollscope.envs.arguments import argument_text
+from rollscope.envs.perturbations.asking import level_text
 from rollscope.errors import Notice
 from rollscope.jobs.choosing import suitable_tasks
 from rollscope.jobs.own_code import is_from_script
@@ -76,7 +77,9 @@ def command(run: Run) -> str:
         return shlex.join(["rollscope", "explain", spec.hunts, *hunt])
     words = ["rollscope", "eval", *(source.given or _uploaded_paths(source)), "--env", spec.env.id]
     for key, value in spec.env.args.items():
-        words += ["--env-arg", f"{key}={argument_text(value)}"]
+        words += ["--env-arg", f"{key}={argument_text(value)}"] * (key not in spec.shifted)
+    for name, level in spec.perturbed.items():
+        words += ["--perturb", f"{name}={level_text(level)}"]
     for key, value in source.answers.items() if source.files else ():
         words += ["--set", f"{key}={value}"]
     if spec.chosen is None:
@@ -141,6 +144,7 @@ def overview_document(result: Result) -> Document:
         },
         "env": spec.env.id,
         "env_args": dict(spec.env.args),
+        "perturbations": spec.perturbed,
         "seed": spec.seed,
         "episodes_requested": spec.episodes,
         "chosen_seeds": None if spec.chosen is None else list(spec.chosen),

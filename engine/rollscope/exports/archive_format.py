@@ -22,6 +22,8 @@ from pydantic import Field, ValidationError
 
 from rollscope.checkpoints.permission import as_imported
 from rollscope.envs.facts.keys import LONGEST_NAME, PHRASES
+from rollscope.envs.perturbations.asking import wanted_levels
+from rollscope.envs.perturbations.kinds import PERTURBATIONS, checked
 from rollscope.envs.spaces import Layout
 from rollscope.envs.success import SuccessRule
 from rollscope.files.archives import clean_name
@@ -110,6 +112,10 @@ def checked_manifest(data: bytes) -> Manifest:
     require(manifest.runs, "it holds no run")
     require(all(map(_ID.fullmatch, ids)) and len(set(ids)) == len(ids), "an id is malformed or repeated")
     require(all(0 <= batch.created < _YEAR_3000 for batch in manifest.batches), "a date is impossible")
+    for ladder in (one for batch in manifest.batches for one in batch.ladders):
+        levels = wanted_levels({ladder.name: ladder.levels})
+        is_sound = levels == {ladder.name: ladder.levels} and ladder.name in PERTURBATIONS
+        require(is_sound and 0 <= ladder.first < len(ladder.levels), "a stress test's levels are malformed")
     return manifest
 
 
@@ -119,6 +125,10 @@ def checked_run(data: bytes) -> Run:
     whole_number("The number of episodes", spec.episodes, 1, MOST_EPISODES)
     whole_number("The seed", spec.seed, 0, MOST_SEED - (spec.episodes if spec.chosen is None else 0))
     _check_chosen(spec)
+    levels = spec.env.perturbations
+    require(
+        checked(levels) == levels and set(spec.shifted) <= set(spec.env.args), "a perturbation is malformed"
+    )
     whole_number("The horizon", spec.horizon, 1, 10_000_000)
     whole_number("The shard width", spec.width, 1, 4096)
     require(re.fullmatch(r"cpu|cuda(:[0-9]{1,3})?", spec.device), "a device is unknown")

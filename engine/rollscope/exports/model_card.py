@@ -33,6 +33,11 @@ def model_card(result: Result) -> str:
         raise BadInput(f"{run.name} cannot have a model card. {result.withheld.message}")
     if not result.is_sample:
         raise BadInput(f"{run.name} played chosen seeds, which give no score. Export an ordinary run.")
+    if run.spec.perturbed:
+        raise BadInput(
+            f"{run.name} was perturbed, and a leaderboard would take its score for the task's. "
+            "Export a clean run."
+        )
     if summary.mean_return is None:
         raise BadInput(f"{run.name} has no played episodes, so there is no result for a model card.")
     # Divisor n, as in Stable-Baselines3's `evaluate_policy`, whose figures fill the Hub's other cards.

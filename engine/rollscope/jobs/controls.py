@@ -69,6 +69,8 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
 
     def control(subject: Job, **changes: Any) -> Sample | None:
         spec = replace(subject.spec, episodes=count, **changes)
+        # Controls are about how the policy was trained, which was without perturbations.
+        spec = replace(spec, env=replace(spec.env, perturbations={}))
         try:
             episodes = [one for shard in spec.shards() for one in play(replace(subject, spec=spec), shard)]
         except RollscopeError:
@@ -80,6 +82,8 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
         return replace(run, audit=replace(run.audit, **findings))
 
     at_random, measured = replace(job, checkpoint=baseline("baseline:random")), Sample.of(outcomes.returns)
+    if run.spec.env.perturbations and _other_answers(run):
+        measured = control(job)
     for answer in _other_answers(run):
         other = control(replace(job, checkpoint=job.checkpoint.answering(parse_pairs([answer]))))
         if not (other and measured and is_below(measured, other, _OUTDONE / 2)):
@@ -109,6 +113,8 @@ def _without_departure(run: Run) -> Iterator[EnvSpec]:
     env = run.spec.env
     plain = {key: value for key, value in env.args.items() if key not in run.audit.varied}
     yield replace(env, args=plain)
+    if env.perturbations and plain != env.args:
+        yield env
     for start, args in _USUAL_ARGUMENTS.items():
         if env.id.startswith(start) and args.keys() <= set(run.audit.varied):
             yield replace(env, args={**plain, **args})

@@ -39,7 +39,7 @@ from rollscope.workers.executor import Executor, Inline, Watch, WorkerHandle
 from rollscope.workers.executors import Executors, must_draw
 from rollscope.workers.gpus import on_device
 from rollscope.workers.placement import cluster_device, local_device
-from rollscope.workers.playing import Job, has_unit_actions, seconds_per_step, spaces_of, versions
+from rollscope.workers.playing import Job, has_unit_actions, obstacles, seconds_per_step, spaces_of, versions
 
 if TYPE_CHECKING:
     from rollscope.workers.cluster.actors import Cluster
@@ -103,6 +103,15 @@ class Jobs:
             check_spaces(card, env, *self._spaces_of(env))
         else:
             self._spaces_of(replace(env, preprocessing=()))
+
+    def obstacles(self, env: EnvSpec) -> dict[str, str]:
+        """For each perturbation that cannot apply to the environment, the reason."""
+        with self.executor_for(env).worker() as worker:
+            return worker.call(Watch(), obstacles, env)
+
+    def runs_at_once(self, spec: RunSpec) -> int:
+        """How many such runs it takes to keep the workers busy."""
+        return max(self._player_of(spec).workers // len(spec.shards()), 1)
 
     def queue(self, planned: Run, checkpoint: Checkpoint) -> Run:
         """Stores a run and its checkpoint's files, for this process to play."""
@@ -236,7 +245,11 @@ class Jobs:
     def _spaces_of(self, env: EnvSpec) -> tuple[Layout, Layout]:
         self.admission.check_env(env)
         task = catalogue.match(env.id).task
-        if task.variants and not env.args and not env.preprocessing and _installed(task.simulators):
+        if (
+            task.variants
+            and env == EnvSpec(env.id, fingerprint=env.fingerprint)
+            and _installed(task.simulators)
+        ):
             # The catalogue's test holds these equal to the built ones, and a busy server is spared a worker.
             return task.variants[0].observations, task.variants[0].actions
         known = self._executors.known_spaces

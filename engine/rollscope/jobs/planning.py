@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ import numpy as np
 
 from rollscope.checkpoints.card import Card, Workload
 from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.envs.perturbations.asking import ARGUMENT, level_text, parted
+from rollscope.envs.perturbations.kinds import in_effect
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
@@ -21,7 +23,7 @@ from rollscope.envs.truth import truth_of
 from rollscope.errors import BadInput, Notice
 from rollscope.jobs.choosing import choose_env, offer
 from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_CHOSEN, MOST_EPISODES, MOST_SEED, RunSpec
-from rollscope.store.audit import Audit
+from rollscope.store.audit import PERTURBED, Audit
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
 from rollscope.store.runs import Gate, Run
@@ -51,6 +53,13 @@ class Request:
     """Give the result even if the training record contradicts it."""
     seeds: Sequence[int] | None = None
     """Play exactly these, in place of `episodes` from `seed` on."""
+    perturb: Mapping[str, Any] = field(default_factory=dict)
+    """Levels by name, where `arg:KEY` is that argument of the environment."""
+
+
+def perturbed_by(levels: Mapping[str, Any]) -> str:
+    """As a departure from training."""
+    return "It was played with " + " ".join(f"{name}={level_text(one)}" for name, one in levels.items())
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
@@ -87,8 +96,11 @@ def plan(
     """
     checkpoint.require_ready()
     card = checkpoint.card
-    check_arguments(request.env_args)
-    choice = choose_env(card, checkpoint.hint, request.env, request.env_args)
+    levels, shifted = parted(request.perturb)
+    check_arguments({**request.env_args, **shifted})
+    choice = choose_env(card, checkpoint.hint, request.env, {**request.env_args, **shifted})
+    if unused := [key for key in shifted if key not in choice.spec.args]:
+        raise BadInput(f"{ARGUMENT}{unused[0]} cannot apply: Rollscope sets that argument itself.")
     task, warnings = choice.task, [*card.warnings, *choice.notices]
 
     usual = choice.horizon or FALLBACK_HORIZON
@@ -110,13 +122,15 @@ def plan(
     check_gate(request.gate, success, episodes)
     device = device_for(request.device, card.workload)
     check_arguments(choice.spec.args)
-    observations, actions = spaces_of(choice.spec)
+    observations, actions = spaces_of(replace(choice.spec, perturbations=levels))
     check_spaces(card, choice.spec, observations, actions)
     card.require_answers(stochastic, actions, lambda: has_unit_actions(choice.spec))
 
     width = 1 if task.single else shard_width(card.workload, device)
     needs_flag = SuccessRule.parse(success or "final").needs_flag
     spec = RunSpec(choice.spec, episodes, seed, horizon, stochastic, device, width, needs_flag, chosen)
+    env = replace(choice.spec, perturbations=in_effect(levels))
+    spec = replace(spec, env=env, shifted=tuple(shifted))
     # The likeliest first: one that is known not to hold, then the network's, then the environment's.
     doubts = sorted(filter(None, (*card.doubts, choice.doubt)), key=lambda doubt: not doubt.serious)
     accepted = _switch("ignore_record", request.ignore_record)
@@ -129,6 +143,10 @@ def plan(
     elif card.records or any(doubt.instead for doubt in doubts):
         varied = () if card.departure else choice.varied
         audit = Audit(tuple(doubts), card.departure or choice.departure, usual, accepted, varied=varied)
+        if env.perturbations and (varied or not audit.departure):
+            # The perturbation explains a gap to the record only if the policy has none without it.
+            departure = audit.departure or perturbed_by(env.perturbations)
+            audit = replace(audit, departure=departure, varied=(*varied, PERTURBED))
     return Run(new_id(), "", "", source, card, spec, success, tuple(warnings), gate=request.gate, audit=audit)
 
 

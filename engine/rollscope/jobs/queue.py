@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rollscope.errors import RollscopeError
 from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.together import play_together
 from rollscope.store.runs import Run
 
 _LOOK_EVERY_S = 2
@@ -27,6 +28,8 @@ class Turn:
     after: Callable[[], None]
     seconds: float = math.inf
     """When the run is to wind down."""
+    together: Sequence[str] = ()
+    """The ids of runs to play side by side in its place."""
 
 
 class Queue:
@@ -65,7 +68,10 @@ class Queue:
                 raise _Closing
 
         try:
-            turn.jobs.play(turn.run.id, check, seconds=turn.seconds)
+            if turn.together:
+                play_together(turn.jobs, turn.together, lambda id: check)
+            else:
+                turn.jobs.play(turn.run.id, check, seconds=turn.seconds)
         except RollscopeError as error:
             _log.warning("%s: %s", turn.run.name, error)
             if any(run.id == turn.run.id for run in turn.jobs.waiting()):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from rollscope.envs.perturbations.asking import ARGUMENT
 from rollscope.envs.spec import EnvSpec
 
 MOST_EPISODES = 1_000_000
@@ -30,6 +32,13 @@ class RunSpec:
     """Seeds that were picked, and so are no sample of the task. A hunt picks more until it has `episodes`."""
     hunts: str = ""
     """The id of the run whose failures this one hunts for, among the seeds from `seed` on."""
+    shifted: tuple[str, ...] = ()
+    """The keys of the environment's arguments that were given as perturbations."""
+
+    @property
+    def perturbed(self) -> dict[str, Any]:
+        """The levels, under the names that `--perturb` takes."""
+        return {**self.env.perturbations, **{ARGUMENT + key: self.env.args[key] for key in self.shifted}}
 
     @property
     def seeds(self) -> Sequence[int]:

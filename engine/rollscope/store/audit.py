@@ -15,6 +15,8 @@ _SUSPICIOUS = 0.25
 _LOST = 0.5
 _LOST_UNDER_SERIOUS_DOUBT = 0.25
 _FEWEST_WITHOUT_SPREAD = 3
+PERTURBED = "(perturbations)"
+"""Stands for them among the arguments that a run varied."""
 
 
 @dataclass(frozen=True)

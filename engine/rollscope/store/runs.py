@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from rollscope.checkpoints.card import Card
+from rollscope.envs.perturbations.ladders import Ladder
 from rollscope.errors import BadInput, Notice
 from rollscope.rollout.spec import RunSpec
 from rollscope.store.audit import Audit
@@ -100,7 +101,7 @@ class Skipped:
 @dataclass(frozen=True)
 class Batch:
     name: str
-    kind: Literal["batch", "sweep"] = "batch"
+    kind: Literal["batch", "sweep", "stress"] = "batch"
     notes: str = ""
     skipped: tuple[Skipped, ...] = ()
     watch_key: str | None = None
@@ -108,6 +109,8 @@ class Batch:
     id: str = field(default_factory=new_id)
     created: float = field(default_factory=time.time)
     edited: Mapping[str, float] = field(default_factory=dict)
+    ladders: tuple[Ladder, ...] = ()
+    """The levels among which a stress test searches."""
 
     @property
     def training_run(self) -> str:
@@ -126,6 +129,7 @@ _CODED: dict[str, Any] = {
     "plugins": tuple[str, ...],
     "edited": dict[str, float],
     "skipped": tuple[Skipped, ...],
+    "ladders": tuple[Ladder, ...],
 }
 
 

@@ -118,5 +118,6 @@ MIGRATIONS = (
     );
     CREATE INDEX runs_by_quarry ON runs (json_extract(spec, '$.hunts'));
     """,
+    "ALTER TABLE batches ADD COLUMN ladders TEXT NOT NULL DEFAULT '[]'",
 )
 VERSION = len(MIGRATIONS)

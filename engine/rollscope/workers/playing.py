@@ -173,7 +173,9 @@ def policy_for(context: WorkerContext, job: Job) -> Policy:
         with _watching_memory(spec.device):
             return job.checkpoint.build(setup)
 
-    return context.keep("policy", (job.checkpoint, spec.env, spec.device, spec.stochastic), build)
+    # A perturbation leaves the spaces as they are, so one policy serves all levels.
+    env = replace(spec.env, perturbations={})
+    return context.keep("policy", (job.checkpoint, env, spec.device, spec.stochastic), build)
 
 
 def _envs(context: WorkerContext, spec: EnvSpec, count: int) -> list[gym.Env[Any, Any]]:

@@ -13,6 +13,8 @@ from rollscope.checkpoints.registry import formats
 from rollscope.envs.arguments import argument_line, parse_argument_line, parse_arguments, parse_pairs
 from rollscope.envs.catalogue import environments, is_listed
 from rollscope.envs.facts import keys as fact_keys
+from rollscope.envs.perturbations.asking import Wanted, is_argument, single_levels, wanted_levels
+from rollscope.envs.perturbations.kinds import PERTURBATIONS
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
 from rollscope.exports.privacy import for_report
@@ -47,12 +49,13 @@ from rollscope.workspace.examples import (
 from rollscope.workspace.exporting import SUFFIXES, export
 from rollscope.workspace.importing import import_runs, is_run_archive
 from rollscope.workspace.library import Added, Library
-from rollscope.workspace.orders import Order, alike, crossing, following_lead, on_seeds
+from rollscope.workspace.orders import Order, alike, crossing, following_lead, on_seeds, unperturbed
 from rollscope.workspace.own_code import allow_code
 from rollscope.workspace.paths import load
 from rollscope.workspace.readiness import Readiness, choose_environment, timed_presets, try_readings
 from rollscope.workspace.recorder import Video, sees_images
 from rollscope.workspace.shared import SharedWorkers
+from rollscope.workspace.stressing import USUAL_EPISODES
 from rollscope.workspace.sweeps import sweep_entries, sweep_folder
 from rollscope.workspace.watching import Watcher
 from rollscope.workspace.workspace import Workspace

@@ -57,9 +57,17 @@ def alike(model: Run, subject: Run | str, usual_env: EnvSpec | None) -> Order:
     request = Request(
         spec.env.id, arguments, spec.episodes, spec.seed, spec.horizon, model.success, spec.stochastic
     )
+    request = replace(request, perturb=spec.perturbed)
     if spec.chosen is not None:
         request = replace(request, episodes=None, seed=0, seeds=spec.chosen)
     return Order(subject, replace(request, gate=model.gate_in_effect), exact=True)
+
+
+def unperturbed(model: Run, subject: Run | str, usual_env: EnvSpec | None) -> Order:
+    """Like a run, but in the world as it is and on seeds in a row. A shifted argument takes its default."""
+    order = alike(model, subject, usual_env)
+    arguments = {key: value for key, value in order.request.env_args.items() if key not in model.spec.shifted}
+    return replace(order, request=replace(order.request, env_args=arguments, perturb={}, seeds=None))
 
 
 def on_seeds(order: Order, seeds: Sequence[int], rule: str) -> Order:
@@ -125,7 +133,7 @@ def subject_of(order: Order, jobs: Jobs, library: Library) -> tuple[Checkpoint, 
 def planned(order: Order, jobs: Jobs, library: Library, settle: Settle) -> tuple[Run, Checkpoint]:
     """The run as it would be stored, and what it would play."""
     checkpoint, request, entry = subject_of(order, jobs, library)
-    if not order.confirms and (answers := settle(checkpoint, request)):
+    if not order.confirms and (answers := settle(checkpoint, replace(request, perturb={}))):
         checkpoint = checkpoint.answering(answers)
     if best := order.confirms:
         spec = replace(best.spec, seed=request.seed)

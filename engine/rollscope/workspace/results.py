@@ -96,7 +96,7 @@ class Results:
         return stopped or (not run.active and bool(self._store.episodes.lost_seeds(run.id)))
 
     def rejudge(self, ids: Sequence[str], rule: str) -> None:
-        """Changes the runs' success rule, all or none. A sweep has one rule, so all its runs follow."""
+        """Changes the runs' success rule, all or none. A sweep or a stress test has one rule for all."""
         parsed = SuccessRule.parse(rule)
         with self._store.database.transaction():
             results = [self._judged(self.run(id)) for id in ids]
@@ -108,9 +108,14 @@ class Results:
                 if parsed.fact and (reason := result.missing_fact(parsed.fact)):
                     raise BadInput(reason)
                 parsed.require_reachable(result.run.spec.horizon)
-            for changed in {result.run.batch if result.sweep else result.run.id for result in results}:
+            for changed in {self._sharing_its_rule(result.run) for result in results}:
                 for id in self.ids(changed):
                     self._runs.edit(id, success=str(parsed))
+
+    def _sharing_its_rule(self, run: Run) -> str:
+        batch = self.batch(run.batch)
+        is_shared = batch and (batch.kind == "stress" or (batch.kind == "sweep" and run.source.files))
+        return run.batch if is_shared else run.id
 
     def accept(self, id: str) -> None:
         """Gives a run's result although its training record contradicts it."""

@@ -91,7 +91,7 @@ class SharedWorkers:
             return None
         workspace, owner, run = ranked[0]
         self._served[owner] = time.monotonic()
-        return replace(workspace.turn(run), seconds=self._run_seconds)
+        return replace(workspace.turn(run, alone=True), seconds=self._run_seconds)
 
     def _ids(self) -> list[str]:
         if (order := self._order) is None:

@@ -27,6 +27,7 @@ from rollscope.workspace.orders import Order, Settle, baseline_requests, name_of
 from rollscope.workspace.readings import Trials
 from rollscope.workspace.recorder import Recorder
 from rollscope.workspace.results import Results
+from rollscope.workspace.stressing import Stresses
 
 if TYPE_CHECKING:
     from rollscope.workers.cluster.actors import Cluster
@@ -78,6 +79,9 @@ class Workspace:
         self.trials = Trials(self.jobs)
         self._wake = on_queued
         self.explainer = Explainer(self.jobs, self.results, lambda: self._wake())
+        self.stresses = Stresses(
+            self.jobs, self.library, self.results, self.trials.answers, lambda: self._wake()
+        )
         self._queue: Queue | None = None
 
     def warm(self, most: int | None = None) -> None:
@@ -96,7 +100,11 @@ class Workspace:
         self._queue, self.trials.are_on_cards = Queue(oldest), True
         self._wake = self._queue.wake
 
-    def turn(self, run: Run) -> Turn:
+    def turn(self, run: Run, alone: bool = False) -> Turn:
+        """Unless it is to play `alone`, a stress test's run takes the others of its round along."""
+        if (batch := self.results.batch(run.batch)) and batch.kind == "stress":
+            ids = [] if alone else self.stresses.due(batch.id)
+            return Turn(self.jobs, run, partial(self.stresses.go_on, batch.id, ids or [run.id]), together=ids)
         return Turn(self.jobs, run, partial(self._confirm_when_done, run))
 
     def plan(self, order: Order) -> Run:
@@ -118,6 +126,7 @@ class Workspace:
             if any(order.request.seeds is not None for order in orders):
                 raise BadInput("A sweep confirms its best on fresh seeds, so it cannot play a set of seeds.")
             subjects = [subject_of(order, self.jobs, self.library)[:2] for order in orders]
+            subjects = [(checkpoint, replace(request, perturb={})) for checkpoint, request in subjects]
             settle = self.trials.for_sweep(subjects, self.store.runs.of_batch(batch.id))
         for order in orders:
             try:

@@ -21,6 +21,7 @@ from rollscope.analysis.json_output import (
     comparison_document,
     episode_rows,
     explanation_document,
+    overview_document,
     run_document,
 )
 from rollscope.analysis.numbers import number
@@ -33,7 +34,7 @@ from rollscope.errors import BadInput, Notice
 from rollscope.files.seed_lists import read_seeds
 from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.own_code import is_from_script
-from rollscope.jobs.planning import Request
+from rollscope.jobs.planning import Request, check_until, gate_of
 from rollscope.plugins import live_envs, registration
 from rollscope.plugins.env_modules import load_env_module
 from rollscope.plugins.loading import load_plugins
@@ -100,6 +101,16 @@ class Evaluation:
     def warnings(self) -> tuple[Notice, ...]:
         return self._result.warnings
 
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """One for each minimum, with whether it was `passed`."""
+        return overview_document(self._result)["gates"]
+
+    @property
+    def stopped(self) -> dict[str, Any] | None:
+        """With `until="decided"`: whether the gate was `decided`, and after how many `episodes`."""
+        return overview_document(self._result)["stopped"]
+
     def video(self, seed: int) -> Path:
         """Records the episode with this seed, or finds its recording."""
         return self._workspace.recorder.video(self._result.run, seed).path
@@ -121,6 +132,7 @@ class Evaluation:
 @dataclass(frozen=True, repr=False)
 class ComparedRuns:
     _comparison: comparing.Comparison
+    _until_decided: bool = False
 
     @property
     def verdict(self) -> str:
@@ -132,7 +144,7 @@ class ComparedRuns:
 
     def to_dict(self) -> dict[str, Any]:
         """What `rollscope compare --json` prints."""
-        return comparison_document(self._comparison)
+        return comparison_document(self._comparison, self._until_decided)
 
     def __repr__(self) -> str:
         return self.verdict
@@ -209,6 +221,10 @@ def evaluate(
     name: str | None = None,
     data_dir: _Path | None = None,
     ignore_record: bool = False,
+    min_return: float | None = None,
+    min_success: float | None = None,
+    gate_on: str = "estimate",
+    until: str | None = None,
 ) -> Evaluation:
     """Plays seeded episodes, and stores the run.
 
@@ -217,6 +233,7 @@ def evaluate(
     for `load`. `env` is an id, an environment, or a function that makes one. `ray` is the
     address of a Ray cluster to play on. A result that the checkpoint's training record contradicts raises
     `BadInput`, unless `ignore_record` is set. `seeds` is a list or a file of exactly the seeds to play.
+    With `until="decided"` it stops once the minimums are met or missed for certain, or at `episodes`.
     """
     load_plugins()
     load_env_module(env if isinstance(env, str) else None)
@@ -232,6 +249,7 @@ def evaluate(
         request = Request(
             env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
         )
+        request = replace(request, gate=gate_of(min_return, min_success, gate_on), until=until)
         order = Order(subject, replace(request, seeds=_seeds(seeds)), name or "")
         (run,) = workspace.submit([order]).runs
         workspace.play(run.id)
@@ -264,14 +282,46 @@ def explain(run: Evaluation | str, *, hunt: int | None = None, data_dir: _Path |
     return ExplainedRun(explained, None if hunt is None else explainer.hunt_of(stored), notices)
 
 
-def compare(*runs: Evaluation | str, data_dir: _Path | None = None) -> ComparedRuns:
-    """Compares two or more evaluations, or stored runs by their ids."""
+def compare(
+    *runs: Evaluation | str,
+    until: str | None = None,
+    episodes: int | None = None,
+    data_dir: _Path | None = None,
+) -> ComparedRuns:
+    """Compares two or more evaluations, or stored runs by their ids.
+
+    With `until="decided"`, two runs play on until one is better for certain, or each has `episodes`.
+    """
     if not all(isinstance(run, Evaluation | str) for run in runs):
         raise BadInput("compare takes the results of rollscope.evaluate, or the ids of stored runs.")
+    if check_until(until):
+        return ComparedRuns(comparing.compare(_played_until_decided(runs, episodes, data_dir)), True)
+    if episodes is not None:
+        raise BadInput('episodes is the most to play until decided. Give until="decided" with it.')
     results = [
         run._result if isinstance(run, Evaluation) else _workspace(data_dir).results.get(run) for run in runs
     ]
     return ComparedRuns(comparing.compare(results))
+
+
+def _played_until_decided(
+    runs: Sequence[Evaluation | str], budget: int | None, data_dir: _Path | None
+) -> list[Result]:
+    if len(runs) != 2:
+        raise BadInput("Only two runs can play until decided. Give the two that you want told apart.")
+    load_plugins()
+    homes = [run._workspace if isinstance(run, Evaluation) else _workspace(data_dir) for run in runs]
+    if homes[0].folder != homes[1].folder:
+        raise BadInput("These runs are stored in two data folders. Evaluate both with the same data_dir.")
+    workspace = homes[0]
+    stored = [workspace.results.run(run.id if isinstance(run, Evaluation) else run) for run in runs]
+    inline = any(map(is_from_script, stored)) or registration.extends_checkpoints()
+    workspace = _workspace(workspace.folder, inline=True) if inline else workspace
+    live = {run.id: run._live for run in runs if isinstance(run, Evaluation) and run._live}
+    with _in_this_process if inline else nullcontext():
+        for run in workspace.stopping.decide([run.id for run in stored], budget, live):
+            workspace.play(run.id)
+    return [workspace.results.get(run.id) for run in stored]
 
 
 def _subject(given: Any, policy: Any, trust: bool, data_dir: _Path | None) -> checkpoints.Checkpoint:

@@ -27,7 +27,7 @@ class User:
 
     def play(self):
         for run in self.workspace.store.runs.active():
-            self.workspace.jobs.play(run.id)
+            self.workspace.play(run.id)
 
     def run(self, example, name=None, **request):
         path = example if ":" in example else EXAMPLES / example

@@ -50,7 +50,12 @@ def gaps_of(first, second):
 
 
 def print_row(*cells):
-    print("|", " | ".join(f"{cell:.1%}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+    print(
+        "|",
+        " | ".join(f"{cell:.1%}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )
 
 
 def looks_until(last, step):
@@ -76,7 +81,9 @@ def play(values, step, bounds, confidence=0.95, within_budget=True, threshold=0.
     """The verdict (−1, 0 or 1) on each row of `values` (trials, episodes), and the episodes that it took."""
     trials, last = values.shape
     looks = looks_until(last, step)
-    interval = partial(running_interval, confidence=confidence, budget=last if within_budget else None, step=step)
+    interval = partial(
+        running_interval, confidence=confidence, budget=last if within_budget else None, step=step
+    )
     # No interval is much narrower than that of a symmetric sample at its best look. Skipping the looks that are
     # clearly inside that one only saves time.
     z = min(interval(np.resize([-1.0, 1.0], n)).high * np.sqrt(n - 1) for n in looks[:: len(looks) // 20 + 1])
@@ -104,7 +111,11 @@ def coverage(trials=4000):
     }
     for rate in (0.01, 0.05, 0.2, 0.5):
         cases[f"cap, {rate:.0%} fail"] = (partial(piled, rate=rate), 500 - 246 * rate, CARTPOLE)
-        cases[f"cap, {rate:.0%} fail early"] = (partial(piled, rate=rate, others=(8, 12)), 500 - 490 * rate, CARTPOLE)
+        cases[f"cap, {rate:.0%} fail early"] = (
+            partial(piled, rate=rate, others=(8, 12)),
+            500 - 490 * rate,
+            CARTPOLE,
+        )
     cases["cap, 5% fail late"] = (partial(piled, rate=0.05, others=(450, 500)), 498.75, CARTPOLE)
     cases["cap, 30% late and 2% early"] = (
         lambda generator, shape: np.minimum(
@@ -113,7 +124,11 @@ def coverage(trials=4000):
         0.98 * 497 + 0.2,
         CARTPOLE,
     )
-    cases["floor, 5% escape"] = (partial(piled, rate=0.05, pile=-200, others=(-200, -90)), -197.25, Interval(-200, -1))
+    cases["floor, 5% escape"] = (
+        partial(piled, rate=0.05, pile=-200, others=(-200, -90)),
+        -197.25,
+        Interval(-200, -1),
+    )
     cases["gaps, 5% and 1% fail"] = (
         gaps_of(partial(piled, rate=0.05), partial(piled, rate=0.01)),
         -246 * 0.04,
@@ -125,7 +140,13 @@ def coverage(trials=4000):
             ends = np.array([[*mean_interval(one), *return_interval(one, bounds)] for one in samples]).T
             covered = (ends[::2] <= truth) & (truth <= ends[1::2])
             widths = (ends[1::2] - ends[::2]).mean(axis=1)
-            print_row(name, "known" if bounds else "unknown", n, *covered.mean(axis=1), f"{widths[1] / widths[0]:.2f}")
+            print_row(
+                name,
+                "known" if bounds else "unknown",
+                n,
+                *covered.mean(axis=1),
+                f"{widths[1] / widths[0]:.2f}",
+            )
 
 
 IDENTICAL = {
@@ -139,8 +160,13 @@ IDENTICAL = {
 
 
 def errors(trials=4000):
-    print_row("Question", "Values", "Budget 200, every 25", "every 10", "every 1", "No budget, every 10 to 2,000")
-    cases = [("pair", name, gaps_of(one, one), 0.0, gap_bounds(bounds)) for name, (one, _, bounds) in IDENTICAL.items()]
+    print_row(
+        "Question", "Values", "Budget 200, every 25", "every 10", "every 1", "No budget, every 10 to 2,000"
+    )
+    cases = [
+        ("pair", name, gaps_of(one, one), 0.0, gap_bounds(bounds))
+        for name, (one, _, bounds) in IDENTICAL.items()
+    ]
     cases += [("pair", "skewed against normal", gaps_of(skewed, partial(normal, mean=1.0)), 0.0, None)]
     cases += [("gate", name, *case) for name, case in IDENTICAL.items()]
     cases += [("gate", "5% fail, no pile", partial(failing, rate=0.05), 0.95, None)]
@@ -166,11 +192,23 @@ def smallest(enough, low, high):
 
 # The two policies at `times` the smallest difference, and the range of their values.
 DIFFERENT = {
-    "success 50% + 10 points": lambda times: (partial(flags, rate=0.5 + 0.1 * times), partial(flags, rate=0.5), RATE),
-    "success 95% − 10 points": lambda times: (partial(flags, rate=0.95), partial(flags, rate=0.95 - 0.1 * times), RATE),
+    "success 50% + 10 points": lambda times: (
+        partial(flags, rate=0.5 + 0.1 * times),
+        partial(flags, rate=0.5),
+        RATE,
+    ),
+    "success 95% − 10 points": lambda times: (
+        partial(flags, rate=0.95),
+        partial(flags, rate=0.95 - 0.1 * times),
+        RATE,
+    ),
     "normal + 0.25 deviations": lambda times: (partial(normal, mean=0.25 * times), normal, WIDE),
     "skewed + 30%": lambda times: (partial(skewed, mean=1 + 0.3 * times), skewed, POSITIVE),
-    "cap, 5% fail + 10 points": lambda times: (partial(piled, rate=0.05), partial(piled, rate=0.05 + 0.1 * times), CARTPOLE),
+    "cap, 5% fail + 10 points": lambda times: (
+        partial(piled, rate=0.05),
+        partial(piled, rate=0.05 + 0.1 * times),
+        CARTPOLE,
+    ),
 }
 
 
@@ -184,8 +222,15 @@ def saving(name, step, power=0.8, trials=2000):
 
     bounds, sizing = DIFFERENT[name](1)[2], draw(1, 0)
     fixed = smallest(lambda n: fixed_power(sizing, n) >= power, 20, 600)
-    budget = smallest(lambda n: (play(sizing[:, :n], step, gap_bounds(bounds))[0] > 0).mean() >= power, fixed - 20, 2 * fixed if fixed < 500 else 1000)
-    runs = {times: play(draw(times, 1)[:, :budget], step, gap_bounds(bounds)) for times in (0, 1, 1.5, 2, 2.5, 3, 4)}
+    budget = smallest(
+        lambda n: (play(sizing[:, :n], step, gap_bounds(bounds))[0] > 0).mean() >= power,
+        fixed - 20,
+        2 * fixed if fixed < 500 else 1000,
+    )
+    runs = {
+        times: play(draw(times, 1)[:, :budget], step, gap_bounds(bounds))
+        for times in (0, 1, 1.5, 2, 2.5, 3, 4)
+    }
     saved = {times: 1 - played.mean() / fixed for times, (_, played) in runs.items()}
     spread = np.mean([saved[times] for times in (1, 1.5, 2, 2.5, 3)])
     print_row(
@@ -199,7 +244,19 @@ def saving(name, step, power=0.8, trials=2000):
 
 
 def savings():
-    print_row("Smallest difference", "Step", "Fixed / budget", "Error", "Power", "0×", "1×", "2×", "3×", "4×", "Spread")
+    print_row(
+        "Smallest difference",
+        "Step",
+        "Fixed / budget",
+        "Error",
+        "Power",
+        "0×",
+        "1×",
+        "2×",
+        "3×",
+        "4×",
+        "Spread",
+    )
     for name in DIFFERENT:
         for step in (25, 10):
             saving(name, step)
@@ -225,14 +282,20 @@ def sweeps(trials=200):
     progress = np.linspace(0, 1, 20)
     curve = 1 / (1 + np.exp(-10 * (progress - 0.4))) - 0.05 * np.sin(25 * progress) ** 2
     cases = {
-        "returns on a curve": (lambda generator, shape: curve[:, None] + 0.2 * normal(generator, shape), curve.argmax(), None),
+        "returns on a curve": (
+            lambda generator, shape: curve[:, None] + 0.2 * normal(generator, shape),
+            curve.argmax(),
+            None,
+        ),
         "success on a curve": (partial(flags, rate=0.05 + 0.85 * curve[:, None]), curve.argmax(), RATE),
         "all equal": (normal, 0, None),
     }
     for name, (draw, best, bounds) in cases.items():
         for budget, step in ((100, 25), (100, 10), (500, 25))[: 1 if name == "all equal" else 3]:
             outcomes = []
-            for scores in draw(np.random.default_rng(SEED), (trials * (5 if name == "all equal" else 1), 20, budget)):
+            for scores in draw(
+                np.random.default_rng(SEED), (trials * (5 if name == "all equal" else 1), 20, budget)
+            ):
                 played, dropped = np.zeros(20, int), np.zeros(20, bool)
                 for n in looks_until(budget, step):
                     played[~dropped] = n

@@ -60,14 +60,25 @@ def evaluate(
     """Evaluate one checkpoint.
 
     PATH is a file, a folder, an archive, a file with its companions, baseline:random or baseline:zero.
+    With --until decided and no gate, two paths are two checkpoints, which play until one is better.
     """
     from rollscope.analysis.json_output import run_document
     from rollscope.errors import BadInput
     from rollscope.workspace import Order, load, parse_pairs, read_seeds
-    from rollscope_dashboard.cli import output, progress, reports
+    from rollscope_dashboard.cli import deciding, output, progress, reports
 
     request = replace(options.request(), seeds=None if seeds is None else read_seeds(seeds))
     with _open(data_dir, options) as workspace:
+        if request.until and not request.gate:
+            both = deciding.two_checkpoints(paths, parse_pairs(options.answers), data_dir, options.code)
+            runs = deciding.start_pair(workspace, both, request)
+            ended = deciding.play_and_show(workspace, [run.id for run in runs], runs, as_json)
+            videos = progress.Videos()
+            for run in runs:
+                videos.record(workspace, run, options.videos)
+            for video in videos.paths:
+                output.remark(f"Video: {video}")
+            return ended
         checkpoint = load(paths, parse_pairs(options.answers), data_dir, options.code)
         (run,) = workspace.submit([Order(checkpoint, request)]).runs
         try:
@@ -102,6 +113,7 @@ def sweep(
     """Evaluate every checkpoint of a training run.
 
     All play the same seeds. The best is then confirmed on fresh ones, and gates judge that confirmation.
+    With --until decided, a checkpoint stops playing once another is better for certain.
     """
     from rollscope.analysis.json_output import sweep_document
     from rollscope_dashboard.cli import output, reports
@@ -145,7 +157,7 @@ def _sweep_once(
     videos, runs = progress.Videos(), workspace.results.runs(batch)
     try:
         for run in runs:
-            progress.play(workspace, run)
+            progress.play(workspace, run, stored.name if stored and options.until else "")
             videos.record(workspace, run, options.videos)
     except BaseException:
         workspace.cancel([run.id for run in runs])

@@ -23,6 +23,11 @@ settings = click.option(
     help="Answer what the files leave open; see inspect.",
 )
 workers = click.option("--workers", type=int, metavar="W", help="Worker processes. [default: one per core]")
+until = click.option(
+    "--until",
+    type=click.Choice(["decided"]),
+    help="Stop as soon as the answer is certain. --episodes is then the most to play.",
+)
 ray = click.option("--ray", metavar="ADDRESS", help="Play on this Ray cluster: HOST:PORT or auto.")
 
 
@@ -82,6 +87,7 @@ class RunOptions:
     gate_last: int | None
     gate_on: str
     ignore_record: bool
+    until: str | None
     code: Code
 
     def request(self) -> Request:
@@ -102,6 +108,7 @@ class RunOptions:
             device=self.device,
             gate=gate if has_threshold else None,
             ignore_record=self.ignore_record,
+            until=self.until,
         )
 
 
@@ -135,6 +142,7 @@ _RUN_OPTIONS = (
         default="estimate",
         help="Judge the estimate, or the lower end of its 95% interval.",
     ),
+    until,
     click.option("--ignore-record", is_flag=True, help="Give a result that the training record contradicts."),
 )
 

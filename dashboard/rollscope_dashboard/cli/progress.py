@@ -13,9 +13,9 @@ from rollscope.workspace import Run, Workspace
 from rollscope_dashboard.cli.output import printable, remark
 
 
-def play(workspace: Workspace, run: Run) -> None:
-    """A failure is stored with the run, and reported with its result."""
-    console = Console(stderr=True)
+def play(workspace: Workspace, run: Run, name: str = "") -> None:
+    """A failure is stored with the run, and reported with its result. `name` is for runs that play as one."""
+    console, name = Console(stderr=True), name or run.name
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -25,19 +25,19 @@ def play(workspace: Workspace, run: Run) -> None:
     )
     last = ""
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(printable(run.name), total=run.spec.episodes, stored=0, activity="")
+        task = bar.add_task(printable(name), total=run.spec.episodes, stored=0, activity="")
 
         def show(stored: int, progress: float, activity: str) -> None:
             nonlocal last
             bar.update(task, completed=progress, stored=stored, activity=activity)
             if not console.is_terminal and activity not in ("", last):
-                remark(f"{run.name}: {activity}")
-            last = activity
+                remark(f"{name}: {activity}")
+            last = activity or last
 
         try:
             workspace.play(run.id, show)
         except RunFailed:
-            if workspace.results.run(run.id).status != "failed":
+            if all(one.status != "failed" for one in workspace.stopping.playing_with(run.id)):
                 raise
 
 

@@ -1,4 +1,4 @@
-"""The commands that play nothing: `inspect`, `runs` and `compare`."""
+"""The commands that start no run: `inspect`, `runs` and `compare`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollscope_dashboard.cli import status
-from rollscope_dashboard.cli.options import as_json, everywhere, own_code, settings
+from rollscope_dashboard.cli.options import as_json, everywhere, own_code, ray, settings, until, workers
 
 if TYPE_CHECKING:
     from rollscope.workspace import Code
@@ -64,15 +64,41 @@ def runs(as_json: bool, data_dir: str | None) -> int:
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True, metavar="RUN RUN...")
+@until
+@click.option("--episodes", type=int, metavar="MAX", help="[default: ten times the usual]")
+@workers
+@ray
 @everywhere
+@own_code
 @as_json
-def compare(ids: tuple[str, ...], as_json: bool, data_dir: str | None) -> int:
-    """Say which run is better, and by how much."""
+def compare(
+    ids: tuple[str, ...],
+    until: str | None,
+    episodes: int | None,
+    workers: int | None,
+    ray: str | None,
+    code: Code,
+    as_json: bool,
+    data_dir: str | None,
+) -> int:
+    """Say which run is better, and by how much.
+
+    With --until decided, two runs play on until one is better for certain.
+    """
     from rollscope.analysis import comparison
     from rollscope.analysis.json_output import comparison_document
     from rollscope.workspace import Workspace
     from rollscope_dashboard.cli import output, reports
 
+    if until:
+        from rollscope_dashboard.cli import deciding
+
+        if len(ids) != 2:
+            raise click.UsageError("Only two runs can play until decided. Give the two to tell apart.")
+        with Workspace(data_dir, workers, ray=ray) as workspace:
+            return deciding.play_and_show(workspace, ids, workspace.stopping.decide(ids, episodes), as_json)
+    if episodes is not None:
+        raise click.UsageError("--episodes is the most to play until decided. Give --until decided with it.")
     with Workspace(data_dir) as workspace:
         compared = comparison.compare([workspace.results.get(id) for id in ids])
     if as_json:

@@ -11,6 +11,7 @@ from rollscope.analysis.explanation import Explanation, hunt_sentence, hunted_fa
 from rollscope.analysis.gates import checks
 from rollscope.analysis.numbers import duration
 from rollscope.analysis.result import Result
+from rollscope.analysis.stopping import stopped_pair, stopped_run
 from rollscope.analysis.sweep import Sweep, headline
 from rollscope.errors import Notice
 from rollscope.workspace import Checkpoint, offer
@@ -92,6 +93,8 @@ def show_explanation(explained: Explanation, hunt: Result | None, notices: Seque
 def show_gates(result: Result) -> None:
     for check in checks(result):
         say(f"{'Passed' if check.passed else 'Failed'}: {check.message}", "green" if check.passed else "red")
+    if stopped := stopped_run(result):
+        say(stopped.sentence)
 
 
 def _scores(result: Result) -> tuple[str, str]:
@@ -130,15 +133,18 @@ def show_sweep(sweep: Sweep) -> None:
     if sweep.points:
         say(sweep.points[0].protocol, "dim")
     print_table(
-        (("best" if point is sweep.best else "", *sweep_row(point)) for point in sweep.points),
+        ((wording.sweep_badge(sweep, point), *sweep_row(point)) for point in sweep.points),
         ("", "Checkpoint", "Step", "Return", "Success", "In training", "Run"),
     )
     say(sweep.verdict, "bold")
     warn(notice for point in sweep.points for notice in point.warnings)
 
 
-def show_comparison(comparison: Comparison) -> None:
+def show_comparison(comparison: Comparison, until_decided: bool = False) -> None:
     say(comparison.verdict, "bold")
+    first = comparison.pairs[0]
+    if len(comparison.pairs) == 1 and (stopped := stopped_pair(first, until_decided)):
+        say(stopped.sentence)
     print_table(
         (
             (name, wording.state(one), *_scores(one))
@@ -163,4 +169,6 @@ def show_comparison(comparison: Comparison) -> None:
                 f"Seeds that differ most: {', '.join(str(one.seed) for one in pair.disagreements[:12])}",
                 "dim",
             )
+    if len(comparison.pairs) == 1 and first.episodes_needed and first.a.is_sample and not until_decided:
+        say(f"To play on: rollscope compare {first.a.run.id} {first.b.run.id} --until decided", "dim")
     warn(notice for result in comparison.results for notice in result.warnings)

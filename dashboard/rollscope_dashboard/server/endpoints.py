@@ -1,4 +1,4 @@
-"""The API: six named endpoints for `gradio_client`. Their names and parameters are a promise."""
+"""The API: named endpoints for `gradio_client`. Their names and parameters are a promise."""
 
 from __future__ import annotations
 
@@ -14,14 +14,16 @@ from typing import Any
 
 import gradio as gr
 
+from rollscope.analysis.comparison import compare
 from rollscope.analysis.json_output import (
     checkpoint_document,
+    comparison_document,
     explanation_document,
     overview_document,
     run_document,
 )
 from rollscope.errors import BadInput, RollscopeError
-from rollscope.workspace import Order, Request
+from rollscope.workspace import Order, Request, check_until, gate_of
 from rollscope_dashboard.access.site import Site
 from rollscope_dashboard.access.transit import gradio_cache
 from rollscope_dashboard.access.visit import Visit
@@ -92,12 +94,17 @@ def add_endpoints(site: Site) -> None:
         device: str = "auto",
         ignore_record: bool = False,
         seeds: list[int] | None = None,
+        min_return: float | None = None,
+        min_success: float | None = None,
+        gate_on: str = "estimate",
+        until: str | None = None,
     ) -> str:
         """Queues a run of a checkpoint's id, or of baseline:random or baseline:zero, and returns its id."""
         with explained():
             asked = Request(
                 env or None, dict(env_args or {}), episodes, seed, horizon, success, stochastic, device
             )
+            asked = replace(asked, gate=gate_of(min_return, min_success, gate_on), until=until or None)
             order = Order(checkpoint, replace(asked, ignore_record=ignore_record, seeds=seeds))
             return Visit.of(site, request).workspace.submit([order]).runs[0].id
 
@@ -136,7 +143,25 @@ def add_endpoints(site: Site) -> None:
             hunted = None if hunt is None else explainer.hunt_of(stored)
             return _visible(site, explanation_document(found, hunted, notices), True)
 
-    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run, explain_run):
+    def compare_runs(
+        request: gr.Request, runs: list[str], until: str | None = None, episodes: int | None = None
+    ) -> dict:
+        """What `rollscope compare --json` prints. With `until`, two runs are queued to play until decided."""
+        with explained():
+            visit = Visit.of(site, request, writes=(is_open := check_until(until or None)))
+            if is_open:
+                if len(runs) != 2:
+                    raise BadInput("Only two runs can play until decided. Give the two to tell apart.")
+                for run in runs:
+                    visit.own_runs(run)
+                visit.workspace.stopping.decide(runs, episodes)
+            elif episodes is not None:
+                raise BadInput('episodes is the most to play until decided. Give until="decided" with it.')
+            document = comparison_document(compare([visit.result(run) for run in runs]), is_open)
+            document["runs"] = [_visible(site, one, visit.owns(one["run"])) for one in document["runs"]]
+            return _visible(site, document, True)
+
+    for endpoint in (add_checkpoint, start_run, poll_run, cancel_run, fetch_run, compare_runs, explain_run):
         gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=4)
 
 

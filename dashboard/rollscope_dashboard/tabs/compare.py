@@ -33,5 +33,7 @@ def regroup(visit: Visit, fields: Fields) -> Reply:
     return Reply("Regrouped.")
 
 
-_SHARED = {name: results_tab.TAB.actions[name] for name in ("cancel", "extend", "alike", "download")}
+_SHARED = {
+    name: results_tab.TAB.actions[name] for name in ("cancel", "extend", "decide", "alike", "download")
+}
 TAB = Tab("compare", show, {"regroup": regroup, **_SHARED, **episode.ACTIONS})

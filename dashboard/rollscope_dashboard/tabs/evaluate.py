@@ -46,6 +46,7 @@ def _request(fields: Fields) -> Request:
         stochastic=fields.text("actions") == "sampled",
         device=fields.text("device") or "auto",
         gate=fields.gate(),
+        until=fields.text("until") or None,
         seeds=parse_seeds(fields.text("chosen"), "The list of seeds") if fields.text("chosen") else None,
     )
 
@@ -96,7 +97,8 @@ def show(visit: Visit, fields: Fields) -> list[Section]:
         rows = [
             _preview(workspace, entry, replace(request, env=env)) for entry, env in pairs[:_MOST_PREVIEWED]
         ]
-        preview = render("evaluate.preview", rows, len(pairs) - len(rows), form.texts("baselines"), envs)
+        more, baselines = len(pairs) - len(rows), form.texts("baselines")
+        preview = render("evaluate.preview", rows, more, baselines, envs, request.until)
     except BadInput as error:
         preview = render("parts.problem", str(error))
     matching, gone = listed_entries(entries, fields.text("search")), set(picked) - {one.id for one in entries}
@@ -120,6 +122,8 @@ def start(visit: Visit, fields: Fields) -> Reply:
     if not ids and envs:
         ids, baselines, request = baselines, [], replace(request, gate=None)
     submitted = visit.workspace.submit(crossing(ids, request, envs), baselines=baselines)
+    if request.until and not request.gate:
+        return Reply(go=link("compare", ids=",".join(run.id for run in submitted.runs[:2])))
     return Reply(go=link("results", id=submitted.batch))
 
 

@@ -88,6 +88,14 @@ def extend(visit: Visit, fields: Fields) -> Reply:
     return Reply()
 
 
+def decide(visit: Visit, fields: Fields) -> Reply:
+    """Plays a run until its gate is decided, or two until one is better."""
+    budget = fields.whole("episodes", "The most episodes")
+    if visit.workspace.stopping.decide(_named_runs(visit, fields), budget):
+        return Reply()
+    raise BadInput("There is nothing to play: it is decided, or has that many episodes. Allow more of them.")
+
+
 def run_alike(visit: Visit, fields: Fields) -> Reply:
     """Another checkpoint under a run's settings, which opens as a comparison with it."""
     model, id, library = visit.run(fields.text("id")), fields.text("checkpoint"), visit.workspace.library
@@ -140,6 +148,7 @@ TAB = Tab(
         "lead": follow_lead,
         "gate": set_gate,
         "extend": extend,
+        "decide": decide,
         "alike": run_alike,
         "confirm": confirm,
         "hunt": hunt,

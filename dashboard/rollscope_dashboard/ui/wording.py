@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from rollscope.analysis.comparison import Pair, labels
 from rollscope.analysis.explanation import hunted_failures
 from rollscope.analysis.fact_means import fact_differences, fact_means, leading_facts
+from rollscope.analysis.looks import explained
 from rollscope.analysis.numbers import counted, number, percent, percent_span, points, span
 from rollscope.analysis.record import spread
 from rollscope.analysis.result import Result
+from rollscope.analysis.sweep import Sweep, could_differ
 from rollscope.errors import USE_OWN_CODE
 from rollscope.stats.differences import Difference
 from rollscope.stats.intervals import Interval
+from rollscope.stats.returns import share_unseen
 from rollscope.workspace import Card, EnvSpec, Run, SuccessRule
 
 NONE = "–"
@@ -121,6 +124,8 @@ def return_with_interval(result: Result) -> str:
     mean, interval = result.summary.mean_return, result.summary.return_ci
     if result.withheld:
         return WITHHELD
+    if mean is not None and (share := result.summary.could_differ):
+        return f"{number(mean)} ({100 * share:.2g}% could differ)"
     return NONE if mean is None else number(mean, interval) + (f" ({span(interval)})" if interval else "")
 
 
@@ -214,7 +219,11 @@ def tiles(result: Result) -> list[Tile]:
 def _interval(result: Result, interval: Interval | None) -> str:
     if not result.is_sample:
         return "on the chosen seeds"
-    return f"95% interval {span(interval)}" if interval else "one episode gives no interval"
+    if interval and interval.low < interval.high:
+        return f"95% interval {span(interval)}"
+    if (played := result.summary.played) < 2 or not (interval or result.summary.could_differ):
+        return "one episode gives no interval"
+    return f"the same in all {played:,} · {could_differ(result.summary.could_differ or share_unseen(played))}"
 
 
 def capital(text: str) -> str:
@@ -246,12 +255,14 @@ def _difference_tile(label: str, difference: Difference, as_points: bool) -> Til
     estimate, interval = difference.estimate, difference.interval
     value = f"{points(estimate)} points" if as_points else number(estimate, interval)
     parts = []
-    if interval:
+    if interval and interval.low < interval.high:
         between = f"{points(interval.low)} to {points(interval.high)}" if as_points else span(interval)
         parts.append(f"{100 * difference.confidence:.4g}% interval {between}")
     if difference.p_value is not None:
         p = "p < 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
         parts.append(f"{p}, {difference.method}")
+    elif difference.method.startswith("sequential"):
+        parts.append(difference.method)
     return Tile(label, signed(value, estimate), " · ".join(parts))
 
 
@@ -267,4 +278,8 @@ def pair_tiles(pair: Pair) -> list[Tile]:
 
 def pair_remarks(pair: Pair) -> list[str]:
     caveats = [one.caveat for one in (pair.success, pair.returns) if one and one.caveat]
-    return list(dict.fromkeys([*pair.remarks, *caveats]))
+    return list(dict.fromkeys([*pair.remarks, *caveats, *([explained(pair.look)] if pair.look else [])]))
+
+
+def sweep_badge(sweep: Sweep, point: Result) -> str:
+    return "best" if point is sweep.best else "stopped early" if point.dropped else ""

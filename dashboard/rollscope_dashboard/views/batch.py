@@ -16,6 +16,7 @@ from rollscope.workspace import Batch
 from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.charts import outcomes, training
 from rollscope_dashboard.ui.rendering import Section, render
+from rollscope_dashboard.ui.wording import sweep_badge
 from rollscope_dashboard.views import episode, logs
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.run import Titled, rule_form, run_sections, timeline_of
@@ -127,7 +128,7 @@ def _sweep(visit: Visit, batch: Batch, sweep: Sweep) -> list[Section]:
                 chart,
             )
         )
-    rows = [(one.run.name, one, checks(one), "best" if one is sweep.best else "") for one in sweep.points]
+    rows = [(one.run.name, one, checks(one), sweep_badge(sweep, one)) for one in sweep.points]
     if sweep.confirmation:
         rows.append(
             (sweep.confirmation.run.name, sweep.confirmation, checks(sweep.confirmation), "confirmation")

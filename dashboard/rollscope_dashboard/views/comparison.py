@@ -9,12 +9,13 @@ from rollscope.analysis.comparison import Comparison, Pair, compare, labels
 from rollscope.analysis.experiment import by_task, has_groups, method_of
 from rollscope.analysis.fact_means import fact_differences
 from rollscope.analysis.result import Result
+from rollscope.analysis.stopping import stopped_pair
 from rollscope.errors import BadInput
 from rollscope.workspace import Skipped
 from rollscope_dashboard.access.visit import GONE, Visit
 from rollscope_dashboard.charts import outcomes
 from rollscope_dashboard.ui.rendering import Section, render
-from rollscope_dashboard.views import episode
+from rollscope_dashboard.views import deciding, episode
 from rollscope_dashboard.views.batch import task_board, task_charts
 from rollscope_dashboard.views.experiment import experiment_sections, transfer_section
 from rollscope_dashboard.views.progress import progress
@@ -64,14 +65,15 @@ def shown_seed(pair: Pair) -> int | None:
 
 def _two(visit: Visit, pair: Pair) -> list[Section]:
     results = [pair.a, pair.b]
+    verdict = render("compare.verdict", visit, pair, stopped_pair(pair), deciding.for_pair(visit, pair))
     if pair.obstacles:
         boards = [task_board(visit, task, members) for task, members in by_task(results).items()]
-        return [Section("verdict", render("compare.verdict", visit, pair)), *boards]
+        return [Section("verdict", verdict), *boards]
     draw = outcomes.success_rates if pair.by_success else outcomes.return_strips
     chart = draw(results, pair.names)
     chart["layout"]["height"] = 200
     sections = [
-        Section("verdict", render("compare.verdict", visit, pair)),
+        Section("verdict", verdict),
         Section(
             "chart", render("parts.charts", [("Success rate" if pair.by_success else "Returns", "", chart)])
         ),

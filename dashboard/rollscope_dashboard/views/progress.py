@@ -25,6 +25,10 @@ def _status(visit: Visit, result: Result) -> str:
     if run.activity:
         return run.activity
     # Only those that a stop would keep. The bar also moves with those under way.
+    if run.schedule.until:
+        return (
+            f"Playing until decided: {len(result.outcomes.seeds):,} of at most {run.spec.episodes:,} episodes"
+        )
     done = f"{len(result.outcomes.seeds):,} of {run.spec.episodes:,} episodes"
     if run.progress >= len(result.outcomes.seeds) + 0.01:
         done += f" stored, {percent(run.progress / run.spec.episodes)} played"

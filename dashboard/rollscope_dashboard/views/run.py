@@ -16,7 +16,7 @@ from rollscope_dashboard.charts.style import Figure
 from rollscope_dashboard.ui import wording
 from rollscope_dashboard.ui.rendering import Section, render
 from rollscope_dashboard.ui.wording import Tile
-from rollscope_dashboard.views import episode, facts, failures, logs
+from rollscope_dashboard.views import deciding, episode, facts, failures, logs
 from rollscope_dashboard.views.progress import progress
 from rollscope_dashboard.views.table import episode_table
 
@@ -81,6 +81,7 @@ def run_sections(visit: Visit, result: Result) -> list[Section]:
         "heading": render("results.run_heading", visit, run, batch if len(siblings) > 1 else None),
         "progress": progress(visit, [result]),
         "headline": render("results.headline", visit, result, leading, checks(result), alone),
+        "deciding": deciding.for_gate(visit, result),
     }
     if explained:
         parts["failures"] = failures.lead(visit, explained)

@@ -8,21 +8,17 @@ from itertools import combinations
 
 import numpy as np
 
+from rollscope.analysis.looks import look_at_pair
 from rollscope.analysis.numbers import counted, number, points, span
 from rollscope.analysis.result import Result
 from rollscope.checkpoints.naming import distinct_labels
 from rollscope.envs.catalogue import task_label
 from rollscope.errors import BadInput
-from rollscope.stats.differences import (
-    Difference,
-    Tally,
-    paired_return_difference,
-    tally,
-    unpaired_return_difference,
-)
+from rollscope.stats.differences import Difference, Tally, tally
 from rollscope.stats.intervals import Interval
-from rollscope.stats.multiplicity import adjusted_p_values, corrected_confidence
-from rollscope.stats.rates import paired_success_difference, unpaired_success_difference
+from rollscope.stats.multiplicity import adjusted_p_values
+from rollscope.stats.sequential import FEWEST
+from rollscope.stats.verdicts import Look, return_difference, success_difference
 
 # Pairing drops the seeds that only one run has, so it must keep this share of the shorter run.
 _ENOUGH_SHARED = 0.5
@@ -62,6 +58,8 @@ class Pair:
     """Seeds where only one succeeds or, where success is alike, where the returns differ; largest first."""
     by_success: bool = False
     """Whether success is the lead metric. Only that one decides, so there is one chance of a false alarm."""
+    look: Look | None = None
+    """Which kind of test it has."""
 
     @property
     def lead(self) -> Difference | None:
@@ -101,7 +99,9 @@ class Pair:
         size = f"success rate is {points(gap)} points" if self.by_success else ""
         size = size or f"mean return is {number(gap, lead.interval)}"
         if lead.interval is None:
-            return f"{size} {direction}, with too few episodes for an interval"
+            is_few = min(self.episodes) < (2 if self.look and self.look.is_planned else FEWEST)
+            reason = ", with too few episodes for an interval" if is_few else " in every episode"
+            return f"{size} {direction}{reason}"
         ends = sorted((sign * lead.interval.low, sign * lead.interval.high))
         between = f"{points(ends[0])} to {points(ends[1])}" if self.by_success else span(Interval(*ends))
         return f"{size} {direction} ({100 * lead.confidence:.4g}% interval {between})"
@@ -159,9 +159,8 @@ def compare(results: Sequence[Result]) -> Comparison:
             )
     names = labels(results)
     indices = list(combinations(range(len(results)), 2))
-    ranked = sum(not _protocol_differences(results[i], results[j])[0] for i, j in indices)
-    confidence = corrected_confidence(max(ranked, 1))
-    pairs = (compare_pair(results[i], results[j], (names[i], names[j]), confidence) for i, j in indices)
+    ranked = sum(not protocol_differences(results[i], results[j])[0] for i, j in indices)
+    pairs = (compare_pair(results[i], results[j], (names[i], names[j]), max(ranked, 1)) for i, j in indices)
     return Comparison(tuple(results), tuple(names), tuple(pairs))
 
 
@@ -181,8 +180,9 @@ def labels(results: Sequence[Result]) -> list[str]:
     )
 
 
-def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float = 0.95) -> Pair:
-    obstacles, mismatches = _protocol_differences(a, b)
+def compare_pair(a: Result, b: Result, names: tuple[str, str], comparisons: int = 1) -> Pair:
+    """`comparisons` is the number of pairs that share the chance of a false verdict."""
+    obstacles, mismatches = protocol_differences(a, b)
     if obstacles:
         return Pair(a, b, names, False, (len(a.seeds), len(b.seeds)), None, None, tuple(obstacles), ())
     shared, in_a, in_b = np.intersect1d(a.seeds, b.seeds, return_indices=True)
@@ -193,20 +193,24 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
     flags = None
     if a.rule == b.rule and a.successes is not None and b.successes is not None:
         flags = a.successes, b.successes
+    stored = len(a.outcomes.seeds), len(b.outcomes.seeds)
+    look = look_at_pair(a.run, b.run, stored, not mismatches, comparisons)
+    bounds = a.bounds if a.bounds == b.bounds else None
 
     if mismatches:
-        success = flags and unpaired_success_difference(*flags, confidence)
+        success = flags and success_difference(*flags, look, paired=False)
         return Pair(
             a,
             b,
             names,
             paired=False,
             episodes=(len(a.seeds), len(b.seeds)),
-            returns=unpaired_return_difference(a.returns, b.returns, confidence),
+            returns=return_difference(a.returns, b.returns, look, bounds, paired=False),
             success=success,
             obstacles=(),
             remarks=(f"The episodes are not paired, because {' and '.join(mismatches)}.",),
             by_success=flags is not None and len(np.unique(np.concatenate(flags))) > 1,
+            look=look,
         )
 
     returns = a.returns[in_a], b.returns[in_b]
@@ -224,8 +228,8 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
         names,
         paired=True,
         episodes=(len(shared), len(shared)),
-        returns=paired_return_difference(*returns, confidence),
-        success=flags and paired_success_difference(*flags, confidence),
+        returns=return_difference(*returns, look, bounds, paired=True),
+        success=flags and success_difference(*flags, look, paired=True),
         obstacles=(),
         remarks=tuple(remarks),
         tally=tally(*lead),
@@ -238,10 +242,11 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], confidence: float
             for i in differing
         ),
         by_success=by_success,
+        look=look,
     )
 
 
-def _protocol_differences(a: Result, b: Result) -> tuple[list[str], list[str]]:
+def protocol_differences(a: Result, b: Result) -> tuple[list[str], list[str]]:
     """What forbids a ranking, and what forbids pairing."""
 
     def differ(what: str, value: Callable[[Result], object]) -> list[str]:

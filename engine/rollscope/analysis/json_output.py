@@ -14,6 +14,7 @@ from rollscope.analysis.explanation import Explanation
 from rollscope.analysis.fact_json import Document, episode_facts, findings, means_document, pair_facts
 from rollscope.analysis.gates import checks
 from rollscope.analysis.result import Result
+from rollscope.analysis.stopping import Stopped, stopped_pair, stopped_run
 from rollscope.analysis.sweep import Sweep
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
@@ -24,6 +25,7 @@ from rollscope.jobs.choosing import suitable_tasks
 from rollscope.jobs.own_code import is_from_script
 from rollscope.stats.differences import Difference
 from rollscope.stats.intervals import Interval
+from rollscope.stats.verdicts import Look
 from rollscope.store.blobs import Source
 from rollscope.store.runs import Gate, Run
 
@@ -34,6 +36,16 @@ _INSIDE_ARCHIVE = re.compile(r"(?:(?<=\.zip)|(?<=\.tar)|(?<=\.tgz)|(?<=\.tar\.gz
 
 def _ends(interval: Interval | None) -> list[float] | None:
     return None if interval is None else list(interval)
+
+
+def _stopped(stopped: Stopped | None) -> Document | None:
+    return None if stopped is None else {"decided": stopped.decided, "episodes": stopped.episodes}
+
+
+def _look(look: Look | None) -> str | None:
+    if look is None:
+        return None
+    return "planned" if look.is_planned else "budget" if look.budget else "anytime"
 
 
 def _records(card: Card) -> list[Document]:
@@ -79,7 +91,10 @@ def command(run: Run) -> str:
         words += ["--env-arg", f"{key}={argument_text(value)}"]
     for key, value in source.answers.items() if source.files else ():
         words += ["--set", f"{key}={value}"]
-    if spec.chosen is None:
+    until = run.schedule.until
+    if until and until.question == "gate" and run.gate_in_effect and not until.kept:
+        words += ["--until", "decided", "--episodes", str(until.budget), "--seed", str(spec.seed)]
+    elif spec.chosen is None:
         words += ["--episodes", str(spec.episodes), "--seed", str(spec.seed)]
     else:
         words += ["--seeds", ",".join(map(str, spec.chosen))]
@@ -142,7 +157,10 @@ def overview_document(result: Result) -> Document:
         "env": spec.env.id,
         "env_args": dict(spec.env.args),
         "seed": spec.seed,
-        "episodes_requested": spec.episodes,
+        "episodes_requested": run.schedule.until.budget if run.schedule.until else spec.episodes,
+        "stopped": _stopped(stopped_run(result)),
+        "dropped": result.dropped,
+        "look": _look(result.look),
         "chosen_seeds": None if spec.chosen is None else list(spec.chosen),
         "hunts": spec.hunts or None,
         "horizon": spec.horizon,
@@ -206,7 +224,7 @@ def _difference(name: str, difference: Difference | None) -> Document:
     }
 
 
-def comparison_document(comparison: Comparison) -> Document:
+def comparison_document(comparison: Comparison, until_decided: bool = False) -> Document:
     return {
         "format_version": FORMAT_VERSION,
         "verdict": comparison.verdict,
@@ -227,6 +245,8 @@ def comparison_document(comparison: Comparison) -> Document:
                 "tally": pair.tally and asdict(pair.tally),
                 "differing_seeds": [one.seed for one in pair.disagreements],
                 "episodes_needed": pair.episodes_needed,
+                "look": _look(pair.look),
+                "stopped": _stopped(stopped_pair(pair, until_decided)),
                 "verdict": pair.verdict,
                 "remarks": list(pair.remarks),
                 **(pair_facts(pair) if len(comparison.pairs) == 1 else {}),

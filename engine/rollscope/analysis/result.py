@@ -9,19 +9,24 @@ from functools import cached_property
 
 import numpy as np
 
+from rollscope.analysis.looks import PLANNED, look_at_run, mean_return_interval, rate_interval
 from rollscope.analysis.numbers import counted
 from rollscope.analysis.record import outdone, withholding
 from rollscope.checkpoints.checkpoint import BASELINE
 from rollscope.envs import catalogue
 from rollscope.envs.facts.naming import vocabulary_for
 from rollscope.envs.facts.vocabulary import Vocabulary
+from rollscope.envs.return_ranges import return_range
 from rollscope.envs.success import FLAG_KEYS, SuccessRule
 from rollscope.errors import BadInput, Notice, did_you_mean
 from rollscope.formats.own_code import sources
 from rollscope.jobs.controls import disputed, is_cut_otherwise
 from rollscope.rollout.spec import FALLBACK_HORIZON
 from rollscope.stats.agreement import Sample
-from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval, wilson_interval
+from rollscope.stats.intervals import Interval, mean_and_deviation
+from rollscope.stats.returns import share_unseen
+from rollscope.stats.sequential import FEWEST
+from rollscope.stats.verdicts import Look
 from rollscope.store.episodes import Outcomes
 from rollscope.store.facts import FactTable
 from rollscope.store.runs import Run
@@ -53,6 +58,9 @@ class Summary:
     successes: int | None = None
     success_rate: float | None = None
     success_ci: Interval | None = None
+    could_differ: float | None = None
+    """In place of `return_ci`, where all returns are equal and the task's range is unknown: the share of
+    episodes that could still give another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +75,32 @@ class Result:
     """It is a sweep's confirmation, and no longer counts."""
     read_facts: Callable[[np.ndarray], FactTable] = FactTable.lacking
     """For some seeds. Most readers need no facts, so they are read when first asked for."""
+
+    @staticmethod
+    def unplayed(run: Run) -> Result:
+        return Result(run, Outcomes.of([]))
+
+    def first(self, count: int) -> Result:
+        """As if the run had been this long."""
+        spec = replace(self.run.spec, episodes=min(count, self.run.spec.episodes))
+        outcomes = self.outcomes.before(spec.seed + count)
+        return replace(self, run=replace(self.run, spec=spec), outcomes=outcomes)
+
+    @cached_property
+    def bounds(self) -> Interval | None:
+        """The range within which its returns must lie, if that is known."""
+        spec = self.run.spec
+        return None if self.run.own_code == "plugin" else return_range(spec.env, spec.horizon)
+
+    @property
+    def look(self) -> Look:
+        return look_at_run(self.run, len(self.outcomes.seeds))
+
+    @property
+    def dropped(self) -> bool:
+        """Whether a sweep stopped playing it, since it cannot be the best under the rule that it has now."""
+        until = self.run.schedule.until
+        return until is not None and until.dropped_under == str(self.rule)
 
     @cached_property
     def withheld(self) -> Notice | None:
@@ -152,11 +186,19 @@ class Result:
             return Summary(played, len(outcomes.seeds) - played)
         mean, deviation = mean_and_deviation(self.returns)
         successes = None if self.successes is None else int(self.successes.sum())
+        # A run that may stop on what it has seen gets intervals that allow for that.
+        look = self.look if self.run.schedule.until and played >= FEWEST else PLANNED
+        interval = mean_return_interval(self.returns, self.bounds, look) if self.is_sample else None
+        flags = self.successes if self.is_sample else None
+        could_differ = None
+        if interval is None and self.is_sample and played > 1:
+            unseen = None if look.is_planned else rate_interval(np.zeros(played), look)
+            could_differ = unseen.high if unseen else share_unseen(played)
         return Summary(
             played=played,
             errors=len(outcomes.seeds) - played,
             mean_return=mean,
-            return_ci=mean_interval(self.returns) if self.is_sample else None,
+            return_ci=interval,
             median_return=float(np.median(self.returns)),
             std_return=deviation if played > 1 else None,
             min_return=float(self.returns.min()),
@@ -166,9 +208,8 @@ class Result:
             truncated=int((outcomes.truncated & ~outcomes.terminated)[ok].sum()),
             successes=successes,
             success_rate=None if successes is None else successes / played,
-            success_ci=None
-            if successes is None or not self.is_sample
-            else wilson_interval(successes, played),
+            success_ci=None if flags is None else rate_interval(flags, look),
+            could_differ=could_differ,
         )
 
     @cached_property

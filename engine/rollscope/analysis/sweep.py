@@ -24,7 +24,14 @@ def headline(result: Result) -> str:
     if summary.mean_return is None:
         return "no result that can be trusted" if result.withheld else "no played episodes"
     interval = f" (95% interval {span(summary.return_ci)})" if summary.return_ci else ""
+    if summary.could_differ:
+        interval = f" ({could_differ(summary.could_differ)})"
     return f"a mean return of {number(summary.mean_return, summary.return_ci)}{interval}"
+
+
+def could_differ(share: float) -> str:
+    """What stands in for an interval where every return was the same."""
+    return f"up to {100 * share:.2g}% of episodes could still differ"
 
 
 def _ranked(points: Sequence[Result]) -> list[Result]:
@@ -38,7 +45,7 @@ def _ranked(points: Sequence[Result]) -> list[Result]:
 class Sweep:
     points: tuple[Result, ...]
     best: Result | None
-    """Among those that played all their episodes. Of equals, the latest."""
+    """Among those that played all their episodes, and were not dropped. Of equals, the latest."""
     confirmation: Result | None
     """Only on seeds that had no part in choosing the best."""
     baselines: tuple[Result, ...] = ()
@@ -59,7 +66,7 @@ class Sweep:
         ranked = _ranked(points)[::-1]
         # Success rates under different rules are not comparable, but returns still are.
         first = 0 if len({one.rule for one in ranked}) == 1 else 1
-        best = max(ranked, key=lambda one: one.score[first:], default=None)
+        best = max(ranked, key=lambda one: (not one.dropped, one.score[first:]), default=None)
         unused = max((one.run.spec.seeds[-1] + 1 for one in points), default=0)
         confirming = [
             one for one in results if best and one.run.confirms == best.run.id and one.run.spec.seed >= unused
@@ -68,6 +75,18 @@ class Sweep:
         current = next(reversed(confirming), None)
         superseded = tuple(one for one in results if points and one.run.confirms and one is not current)
         return Sweep(tuple(points), best, current, baselines, superseded)
+
+    @property
+    def _savings(self) -> str:
+        if not (dropped := sum(one.dropped for one in self.points)):
+            return ""
+        rules = [(one.run.schedule.until, one.run.spec.episodes) for one in self.points]
+        most = sum(until.budget if until else episodes for until, episodes in rules)
+        saved = most - sum(episodes for _, episodes in rules)
+        return (
+            f" {counted(dropped, 'checkpoint')} stopped early, since another was certainly better. "
+            f"That saved {saved:,} of {counted(most, 'episode')}."
+        )
 
     @property
     def verdict(self) -> str:
@@ -84,6 +103,7 @@ class Sweep:
             return f"No checkpoint has played all its episodes{'' if left_out else ' yet'}.{note}"
         if len({one.rule for one in ranked}) > 1:
             note += " Their success rules differ, so they are ranked by return."
+        note += self._savings
         lead = f"The best of {len(ranked)} is {self.best.run.name}, with {headline(self.best)}."
         if self.confirmation is None or self.confirmation.run.active:
             return f"{lead} Picking the maximum flatters it; it is not yet confirmed on other seeds.{note}"

@@ -119,6 +119,7 @@ def checked_run(data: bytes) -> Run:
     whole_number("The number of episodes", spec.episodes, 1, MOST_EPISODES)
     whole_number("The seed", spec.seed, 0, MOST_SEED - (spec.episodes if spec.chosen is None else 0))
     _check_chosen(spec)
+    _check_schedule(run)
     whole_number("The horizon", spec.horizon, 1, 10_000_000)
     whole_number("The shard width", spec.width, 1, 4096)
     require(re.fullmatch(r"cpu|cuda(:[0-9]{1,3})?", spec.device), "a device is unknown")
@@ -149,6 +150,19 @@ def _check_chosen(spec: RunSpec) -> None:
         distinct = {whole_number("A seed", seed, 0, MOST_SEED) for seed in spec.chosen}
         is_whole = len(distinct) <= spec.episodes if spec.hunts else len(distinct) == spec.episodes
         require(is_whole and len(distinct) == len(spec.chosen), "a run's seeds do not match its episodes")
+
+
+def _check_schedule(run: Run) -> None:
+    schedule, until = run.schedule, run.schedule.until
+    require(
+        all(0 <= time < _YEAR_3000 for time in (schedule.first_seen, schedule.changed)),
+        "a date is impossible",
+    )
+    if until:
+        require(_ID.fullmatch(until.group) and run.spec.chosen is None, "a stopping rule is malformed")
+        whole_number("The budget", until.budget, 1, MOST_EPISODES)
+        whole_number("The step between looks", until.step, 1, 4096)
+        whole_number("The number of earlier episodes", until.kept, 0, run.spec.episodes)
 
 
 def _is_plausible(layout: Layout) -> bool:

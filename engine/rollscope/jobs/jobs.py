@@ -30,11 +30,13 @@ from rollscope.jobs.planning import (
     whole_number,
 )
 from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
+from rollscope.jobs.schedules import inherited
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.recording.replay import ReplayMismatch
 from rollscope.rollout.spec import MOST_EPISODES, RunSpec
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
+from rollscope.store.schedule import Until
 from rollscope.workers.executor import Executor, Inline, Watch, WorkerHandle
 from rollscope.workers.executors import Executors, must_draw
 from rollscope.workers.gpus import on_device
@@ -114,7 +116,8 @@ class Jobs:
                 own_code=own_code_of(checkpoint.format, planned.spec.env, self._inline is not None),
                 holder=self.liveness.id,
             )
-            self.store.runs.add(run)
+            schedule = inherited(run, self.store.runs.of_policy(run.source, run.spec.env.id))
+            self.store.runs.add(run := replace(run, schedule=schedule))
         if not self.store.blobs.has(run.source):
             self.lend(run.id, checkpoint)
         return run
@@ -125,22 +128,39 @@ class Jobs:
 
     def play(self, id: str, listener: Listener | None = None, seconds: float = math.inf) -> None:
         """Plays a queued run to its end, in the calling thread."""
+        if runner := self.begin(id, listener, seconds):
+            run = self.store.runs.get(id)
+            runner.play()
+            self.tidy_after([run])
+
+    def begin(self, id: str, listener: Listener | None, seconds: float) -> Runner | None:
+        """None unless the run is queued, and this process's to play."""
         if not self.store.runs.begin(id, self.liveness.id):
-            return
+            return None
         run = self.store.runs.get(id)
         try:
-            runner = Runner(
+            return Runner(
                 self.store, run, self._job_as_stored(run), self._player_of(run.spec), listener, seconds
             )
         except BadInput as error:
             self.store.runs.update(id, status="failed", error=str(error))
             raise
-        runner.play()
-        if run.card.records and (batch := self.store.runs.batch(run.batch)) and batch.kind == "sweep":
-            vouch_for_siblings(self.store, batch.id)
-        if run.checkpoint and not self.store.library.has(run.checkpoint):
+
+    def tidy_after(self, runs: Sequence[Run]) -> None:
+        for id in {run.batch for run in runs if run.card.records}:
+            if (batch := self.store.runs.batch(id)) and batch.kind == "sweep":
+                vouch_for_siblings(self.store, batch.id)
+        if any(run.checkpoint and not self.store.library.has(run.checkpoint) for run in runs):
             # It was deleted meanwhile, and its files were kept only for this run.
             self.store.free_space()
+
+    def cut(self, id: str, episodes: int) -> None:
+        """Makes a run that plays until decided this long, and forgets what was played beyond."""
+        with self.store.database.transaction():
+            if self.store.runs.has(id) and episodes < (spec := self.store.runs.get(id).spec).episodes:
+                beyond = range(episodes, self.store.episodes.reach(id, spec.seed))
+                self.store.forget_episodes(id, [spec.seed + index for index in beyond])
+                self.store.runs.update(id, spec=replace(spec, episodes=episodes))
 
     @contextmanager
     def errand(self, run: Run, executor: Executor | None = None) -> Iterator[WorkerHandle]:
@@ -175,25 +195,40 @@ class Jobs:
                 if self.store.runs.has(id) and self.is_interrupted(self.store.runs.get(id)):
                     self.store.runs.update(id, status="cancelled")
 
-    def extend(self, id: str, episodes: int | None = None) -> None:
+    def extend(
+        self, id: str, episodes: int | None = None, until: Until | None = None, live: Checkpoint | None = None
+    ) -> None:
         """Queues a run again, to finish it or to reach `episodes` in all.
 
-        Played episodes are kept, and those that were lost with their worker are played again.
+        Played episodes are kept, and those that were lost with their worker are played again. With `until`,
+        `episodes` is the most that it plays. `live` is its policy, if that is an object of the script.
         """
         run = self.store.runs.get(id)
         if run.active:
             raise BadInput(f"{run.name} is still running. Wait for it, or cancel it first.")
-        self._job_as_stored(run)
+        if live:
+            require_environment(run)
+            self.lend(run.id, live)
+        else:
+            self._job_as_stored(run)
         most = MOST_HUNTED if run.spec.hunts else MOST_EPISODES
         total = whole_number("The number of episodes", episodes or run.spec.episodes, 1, most)
         if run.spec.chosen is not None and not run.spec.hunts and total > run.spec.episodes:
             raise BadInput(f"{run.name} plays a set of seeds, and has no others. Start a new run.")
-        spec = replace(run.spec, episodes=max(total, run.spec.episodes))
+        schedule = replace(run.schedule, first_seen=run.first_seen, changed=run.length_changed)
+        least = run.spec.episodes
+        if until or (episodes and schedule.until and episodes != least):
+            # A budget was never a number of episodes to finish.
+            least = self.store.episodes.reach(run.id, run.spec.seed)
+        spec = replace(run.spec, episodes=max(total, least))
+        if until or spec != run.spec:
+            schedule = replace(schedule, changed=time.time(), until=until)
         self.admission.check_run(spec)
         self.admission.check_room(1)
         with self.store.database.transaction():
             if self.store.runs.requeue(run, self.liveness.id):
                 self.store.runs.edit(run.id, spec=spec)
+                self.store.runs.update(run.id, schedule=schedule)
                 self.store.episodes.remove(run.id, self.store.episodes.lost_seeds(run.id))
 
     def is_interrupted(self, run: Run) -> bool:

@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from rollscope.checkpoints.card import Card, Workload
 from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.envs import catalogue
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.success import SuccessRule
@@ -21,6 +23,7 @@ from rollscope.envs.truth import truth_of
 from rollscope.errors import BadInput, Notice
 from rollscope.jobs.choosing import choose_env, offer
 from rollscope.rollout.spec import FALLBACK_HORIZON, MOST_CHOSEN, MOST_EPISODES, MOST_SEED, RunSpec
+from rollscope.stats.sequential import FEWEST
 from rollscope.store.audit import Audit
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
@@ -31,6 +34,7 @@ from rollscope.workers.pool import default_workers
 _MOST_WORKERS = 256
 _MOST_STEPS = 10_000_000
 _PLANNER_EPISODES = 10
+BUDGET_OVER_USUAL = 10
 ON_CHOSEN_SEEDS = "Its seeds were chosen"
 
 
@@ -51,6 +55,8 @@ class Request:
     """Give the result even if the training record contradicts it."""
     seeds: Sequence[int] | None = None
     """Play exactly these, in place of `episodes` from `seed` on."""
+    until: str | None = None
+    """With "decided" it stops once a gate, a pair or a sweep's best is decided, or else at `episodes`."""
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
@@ -71,6 +77,10 @@ def worker_count(asked: int | None) -> int:
 
 def usual_episodes(card: Card, task: Task, most: int) -> int:
     return max(min(_PLANNER_EPISODES if card.workload == "planner" else task.episodes, most), 1)
+
+
+def usual_episodes_of(run: Run) -> int:
+    return usual_episodes(run.card, catalogue.match(run.spec.env.id).task, MOST_EPISODES)
 
 
 def plan(
@@ -98,6 +108,13 @@ def plan(
     episodes = usual_episodes(card, task, most_episodes(horizon))
     if request.episodes is not None:
         episodes = whole_number("The number of episodes", request.episodes, 1, MOST_EPISODES)
+    if check_until(request.until):
+        if request.seeds is not None:
+            raise BadInput(
+                "A set of seeds is no sample, so it cannot be played until decided. Leave one out."
+            )
+        usual_budget = min(BUDGET_OVER_USUAL * episodes, most_episodes(horizon))
+        episodes = check_budget(usual_budget if request.episodes is None else episodes)
     if horizon != usual and choice.horizon not in (None, task.horizon):
         message = f"Training cut episodes at {usual:,} steps, and this run does so at {horizon:,}."
         warnings.append(Notice("training-horizon", message))
@@ -187,6 +204,17 @@ def _checked_rule(text: str, task: Task) -> str:
     return str(rule)
 
 
+def gate_of(min_return: Any, min_success: Any, judged: Any) -> Gate | None:
+    """From the keywords of the Python API and the endpoints."""
+    if judged not in ("estimate", "lower"):
+        raise BadInput(f"gate_on cannot be {judged!r:.40}. Give estimate or lower.")
+    minimums = min_return, min_success
+    if not all(isinstance(one, Real | None) and not isinstance(one, bool) for one in minimums):
+        raise BadInput("A minimum return or success rate must be a number.")
+    least_return, least_rate = (None if one is None else float(one) for one in minimums)
+    return None if minimums == (None, None) else Gate(least_return, least_rate, None, judged == "lower")
+
+
 def check_gate(gate: Gate | None, success: str | None, episodes: int) -> None:
     if gate is None:
         return
@@ -201,6 +229,26 @@ def check_gate(gate: Gate | None, success: str | None, episodes: int) -> None:
         )
     if gate.last is not None:
         whole_number("The number of last episodes to judge", gate.last, 1, episodes)
+
+
+def check_until(until: Any) -> bool:
+    if until not in (None, "decided"):
+        raise BadInput(f"until cannot be {until!r:.40}. Give decided, or leave it out.")
+    return until is not None
+
+
+def check_budget(episodes: Any) -> int:
+    return whole_number("The most episodes to play until decided", episodes, FEWEST, MOST_EPISODES)
+
+
+def check_until_gate(gate: Gate | None) -> None:
+    if gate is None:
+        raise BadInput("There is no gate to decide. Set a minimum return or success rate first.")
+    if gate.last:
+        raise BadInput(
+            "Playing until decided judges all episodes from the first, so it cannot judge only the last "
+            f"{gate.last:,}. Leave one of the two out."
+        )
 
 
 def check_spaces(card: Card, env: EnvSpec, observations: Layout, actions: Layout) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from rollscope.errors import RollscopeError
 from rollscope.jobs.jobs import Jobs
+from rollscope.jobs.runner import Listener
 from rollscope.store.runs import Run
 
 _LOOK_EVERY_S = 2
@@ -24,6 +25,7 @@ class _Closing(BaseException):
 class Turn:
     jobs: Jobs
     run: Run
+    play: Callable[[str, Listener, float], None]
     after: Callable[[], None]
     seconds: float = math.inf
     """When the run is to wind down."""
@@ -65,7 +67,7 @@ class Queue:
                 raise _Closing
 
         try:
-            turn.jobs.play(turn.run.id, check, seconds=turn.seconds)
+            turn.play(turn.run.id, check, turn.seconds)
         except RollscopeError as error:
             _log.warning("%s: %s", turn.run.name, error)
             if any(run.id == turn.run.id for run in turn.jobs.waiting()):

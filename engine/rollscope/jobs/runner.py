@@ -60,6 +60,9 @@ class Runner:
         self._lock = threading.RLock()
         self._stop = threading.Event()
         self._saved = 0.0
+        self._last_seed: int | None = None
+        """Of the round that is being played, if the run goes on after it."""
+        self.workers = executor.workers
         self._begin()
 
     def _begin(self) -> None:
@@ -67,7 +70,7 @@ class Runner:
         self._stored = set(self._store.episodes.outcomes(run.id).seeds.tolist())
         self._waiting = self._unplayed()
         self._under_way: dict[int, float] = {}
-        self._activity = "Loading the policy"
+        self._activity = "" if self._has_played else "Loading the policy"
         self._losses: Counter[Sequence[int]] = Counter()
         self._turned_away: NoWorkerFree | None = None
         self._versions: dict[str, str] = {}
@@ -75,15 +78,41 @@ class Runner:
         self._first_reset: float | None = None
 
     def _unplayed(self) -> deque[Sequence[int]]:
-        return deque(shard for shard in self._run.spec.shards() if not self._stored.issuperset(shard))
+        spec = self._run.spec
+        if self._last_seed is not None:
+            shards = (self._last_seed - spec.seed) // spec.width + 1
+            spec = replace(spec, episodes=min(shards * spec.width, spec.episodes))
+        return deque(shard for shard in spec.shards() if not self._stored.issuperset(shard))
 
     def stop(self) -> None:
         self._stop.set()
 
-    def play(self) -> None:
-        """Leaves the run done, cancelled or failed. A failure or an interrupt is also raised."""
+    def abandon(self) -> None:
+        """Between two rounds."""
+        self._finish("cancelled")
+
+    def play_first(self, count: int | None) -> bool:
+        """A round: the shards that hold the first `count` seeds, or with None all that is left to do.
+
+        Returns whether the run is still under way.
+        """
+        if self._store.runs.should_stop(self._run.id):
+            self.abandon()
+            return False
+        self._run = self._store.runs.get(self._run.id)
+        self._last_seed = None if count is None else self._run.spec.seed + count - 1
+        self._begin()
+        return self.play()
+
+    def play(self) -> bool:
+        """Leaves the run done, cancelled or failed. A failure or an interrupt is also raised.
+
+        Returns True after a round, which leaves it running.
+        """
         try:
             self._play_at_a_width_that_fits()
+            if self._last_seed is not None:
+                return True
             self._hunt()
             self._play_controls()
         except Cancelled:
@@ -98,6 +127,7 @@ class Runner:
             raise
         else:
             self._finish("done")
+        return False
 
     def _play_at_a_width_that_fits(self) -> None:
         while True:
@@ -113,7 +143,7 @@ class Runner:
                 self._narrow()
         if self._waiting and self._turned_away:
             raise self._turned_away
-        if len(self._stored) < len(self._run.spec.seeds):
+        if self._unplayed():
             raise self._out_of_time()
 
     def _hunt(self) -> None:

@@ -30,10 +30,12 @@ class Difference:
     """About how many episodes of each policy, in all, would decide it if the observed difference is the
     true one. None when it is decided, or when there is no observed difference or spread to plan from."""
     caveat: str | None = None
+    is_certain: bool = False
+    """It is decided by a sequential test, which gives no p-value."""
 
     @property
     def decided(self) -> bool:
-        return is_significant(self.p_value, self.confidence)
+        return self.is_certain or is_significant(self.p_value, self.confidence)
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,14 @@ def is_significant(p_value: float | None, confidence: float) -> bool:
 
 def tally(a: ArrayLike, b: ArrayLike) -> Tally:
     """`a` (n,) and `b` (n,) are returns or success flags, in the same order of seeds."""
-    gaps = _gaps(*paired_samples(a, b))
+    gaps = gaps_between(*paired_samples(a, b))
     return Tally(int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum()))
 
 
 def paired_return_difference(a: ArrayLike, b: ArrayLike, confidence: float = 0.95) -> Difference:
     """The paired t test on returns `a` (n,) and `b` (n,), in the same order of seeds; n ≥ 1."""
     first, second = paired_samples(a, b)
-    gaps = _gaps(first, second)
+    gaps = gaps_between(first, second)
     n = len(gaps)
     mean, deviation = mean_and_deviation(gaps)
     if n == 1:
@@ -75,7 +77,7 @@ def unpaired_return_difference(a: ArrayLike, b: ArrayLike, confidence: float = 0
     first, second = independent_samples(a, b)
     n, m = len(first), len(second)
     (mean_a, deviation_a), (mean_b, deviation_b) = mean_and_deviation(first), mean_and_deviation(second)
-    mean = float(_gaps(np.array([mean_a]), np.array([mean_b]))[0])
+    mean = float(gaps_between(np.array([mean_a]), np.array([mean_b]))[0])
     if min(n, m) == 1:
         return Difference(mean, None, None, confidence, "Welch's t test", caveat=_ONE_EPISODE)
     deviation = math.hypot(deviation_a, deviation_b)
@@ -105,7 +107,8 @@ def paired_samples(a: ArrayLike, b: ArrayLike) -> tuple[Floats, Floats]:
     return first, second
 
 
-def _gaps(a: Floats, b: Floats) -> Floats:
+def gaps_between(a: Floats, b: Floats) -> Floats:
+    """`a` (n,) minus `b` (n,), and exactly zero where they differ only by rounding."""
     return np.where(np.abs(a - b) <= _ROUNDING * np.maximum(np.abs(a), np.abs(b)), 0.0, a - b)
 
 

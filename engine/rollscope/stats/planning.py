@@ -19,7 +19,7 @@ def episodes_for_means(
         return None
     z = normal_quantile(confidence)
     # The last term pays for estimating the spread (Guenther, The American Statistician 35, 1981).
-    return _rounded(((z + _z_power()) * (deviation / gap)) ** 2 + z**2 / (2 if paired else 4), played)
+    return rounded(((z + _z_power()) * (deviation / gap)) ** 2 + z**2 / (2 if paired else 4), played)
 
 
 def episodes_for_rates(
@@ -30,14 +30,14 @@ def episodes_for_rates(
         return None
     reach = normal_quantile(confidence) * math.sqrt(variance_if_equal) + _z_power() * math.sqrt(variance)
     # Solves n·|gap| − 1 = reach·√n. The 1 is the continuity correction, which an exact test behaves like.
-    return _rounded(((reach + math.sqrt(reach**2 + 4 * abs(gap))) / (2 * gap)) ** 2, played)
+    return rounded(((reach + math.sqrt(reach**2 + 4 * abs(gap))) / (2 * gap)) ** 2, played)
 
 
 def _z_power() -> float:
     return normal_quantile(2 * POWER - 1)
 
 
-def _rounded(episodes: float, played: int) -> int:
+def rounded(episodes: float, played: int) -> int:
     """More than were played, and up to two significant digits, since it is a rough figure."""
     count = max(math.ceil(episodes), played + 1)
     unit = 10 ** max(0, len(str(count)) - 2)

@@ -21,7 +21,7 @@ def paired_success_difference(a: ArrayLike, b: ArrayLike, confidence: float = 0.
     n, wins, losses = len(first), int((first > second).sum()), int((first < second).sum())
     p_value = min(1.0, float(2 * bdtr(min(wins, losses), wins + losses, 0.5)))
     z = normal_quantile(confidence)
-    interval = Interval(_tango_low(wins, losses, n, z), -_tango_low(losses, wins, n, z))
+    interval = Interval(tango_low(wins, losses, n, z), -tango_low(losses, wins, n, z))
     gap, discordant = (wins - losses) / n, (wins + losses) / n
     needed = planning.episodes_for_rates(gap, discordant, discordant - gap**2, confidence, played=n)
     return _reconciled(gap, interval, p_value, confidence, "exact McNemar test", needed)
@@ -56,7 +56,7 @@ def _flags(sample: Floats) -> Floats:
     return sample
 
 
-def _tango_low(wins: int, losses: int, n: int, z: float) -> float:
+def tango_low(wins: int, losses: int, n: int, z: float) -> float:
     """The smallest difference that Tango's score test (Statistics in Medicine 17, 1998) accepts."""
 
     def rejects(gap: float) -> bool:

@@ -5,7 +5,18 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rollscope.stats.intervals import Floats, Interval, finite_sample, mean_and_deviation, normal_quantile, t_quantile, tail
+from rollscope.stats.intervals import (
+    Floats,
+    Interval,
+    finite_sample,
+    mean_and_deviation,
+    normal_quantile,
+    t_quantile,
+    tail,
+)
+
+RATE = Interval(0, 1)
+"""The range of a success flag."""
 
 # Values this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-11
@@ -29,8 +40,7 @@ def return_interval(
     if n < 2:
         return None
     floor, cap = known_range(sample, bounds)
-    middle = np.partition(sample, n // 2)[n // 2]
-    off_pile = int(np.count_nonzero(np.abs(sample - middle) > _ROUNDING * abs(middle)))
+    middle, off_pile = _pile(sample)
     if not off_pile and math.isinf(cap - floor):
         return None
 
@@ -55,6 +65,11 @@ def share_unseen(n: int, confidence: float = 0.95) -> float:
     return -math.expm1(math.log(tail(confidence)) / n) if n else 1.0
 
 
+def is_constant(sample: Floats) -> bool:
+    """Whether the values of a non-empty `sample` (n,) differ only by rounding."""
+    return not _pile(sample)[1]
+
+
 def gap_bounds(bounds: Interval | None) -> Interval | None:
     """The range of the difference between two values that lie within `bounds`."""
     return bounds and Interval(bounds.low - bounds.high, bounds.high - bounds.low)
@@ -72,11 +87,17 @@ def known_range(sample: Floats, bounds: Interval | None) -> Interval:
     )
 
 
-def _stretch(scores: Floats, z: float) -> float:
-    """The share by which to lengthen the side of the long tail of standard `scores` (n,); negative for the left.
+def _pile(sample: Floats) -> tuple[float, int]:
+    """The middle value of `sample` (n,), and how many values differ from it."""
+    middle = float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
+    return middle, int(np.count_nonzero(np.abs(sample - middle) > _ROUNDING * abs(middle)))
 
-    This is the first term of the t statistic's Cornish-Fisher expansion. A skew below 1 is shrunk, since samples
-    of symmetric returns show one by chance.
+
+def _stretch(scores: Floats, z: float) -> float:
+    """The share by which to lengthen the long-tailed side of standard `scores` (n,); negative for left.
+
+    This is the first term of the t statistic's Cornish-Fisher expansion. A skew below 1 is shrunk, since
+    samples of symmetric returns show one by chance.
     """
     n = len(scores)
     skew = float((scores * scores) @ scores) * n / ((n - 1) * (n - 2)) if n > 2 else 0.0

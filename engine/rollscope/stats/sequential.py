@@ -1,7 +1,7 @@
 """Intervals for a mean that hold at every look together, so that play may stop at any of them.
 
-Each look gets an ordinary interval at a stricter level. The levels trace a boundary that a random walk crosses
-with a chance of 1 − confidence in all (Jennison and Turnbull's repeated confidence intervals).
+Each look gets an ordinary interval at a stricter level. The levels trace a boundary that a random walk
+crosses with a chance of 1 − confidence in all (Jennison and Turnbull's repeated confidence intervals).
 """
 
 import math
@@ -11,9 +11,16 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rollscope.stats.intervals import Floats, Interval, finite_sample, mean_and_deviation, normal_quantile, tail
-from rollscope.stats.rates import _tango_low
-from rollscope.stats.returns import gap_bounds, known_range, return_interval
+from rollscope.stats.intervals import (
+    Floats,
+    Interval,
+    finite_sample,
+    mean_and_deviation,
+    normal_quantile,
+    tail,
+)
+from rollscope.stats.rates import tango_low
+from rollscope.stats.returns import RATE, gap_bounds, known_range, return_interval
 
 # A user gets one planned verdict and any number of further looks. The chances of error add up, so they share
 # the 5%: four points go to the planned verdict, where power matters most, and one to all the other looks.
@@ -22,7 +29,7 @@ FIXED_CONFIDENCE = 0.96
 BUDGET_CONFIDENCE = 0.96
 """For fresh runs that play until decided, within a budget. It takes the place of the fixed test."""
 ANYTIME_CONFIDENCE = 0.99
-"""For every other look, with no budget."""
+"""For every other look at a pair, with no budget."""
 
 FEWEST = 10
 """Fewer values than this say too little about their spread to stop on."""
@@ -31,7 +38,7 @@ FEWEST = 10
 _PRIOR_EPISODES = 10
 # Within a budget, z² falls by this much for each factor of e in episodes: late looks get more of the error.
 _SLOPE = 1.0
-# The boundary within a budget spends this share of the error, and keeps the rest for values that are not normal.
+# The boundary within a budget spends this share of the error. The rest is for values that are not normal.
 _SPENT = 0.9
 
 
@@ -67,16 +74,17 @@ def running_difference(
 ) -> Interval | None:
     """An interval for the mean of `a` (n,) minus that of an independent `b` (m,), however the two grow.
 
-    `bounds` is the range of the values, not of their difference. None where either has no interval.
+    `bounds` is the range of the values, not of their difference. None where neither has an interval.
     """
     first, second, error = finite_sample(a), finite_sample(b), 2 * tail(confidence)
     sizes = len(first), len(second)
     if min(sizes) < FEWEST:
         return None
     one, other = (_look(sample, bounds, _mixture_z(len(sample), sizes, error)) for sample in (first, second))
-    if one is None or other is None:
+    if one is None and other is None:
         return None
     mean_a, mean_b = mean_and_deviation(first)[0], mean_and_deviation(second)[0]
+    one, other = one or Interval(mean_a, mean_a), other or Interval(mean_b, mean_b)
     return Interval(
         mean_a - mean_b - math.hypot(mean_a - one.low, other.high - mean_b),
         mean_a - mean_b + math.hypot(one.high - mean_a, mean_b - other.low),
@@ -93,8 +101,8 @@ def cannot_be_best(
 ) -> list[bool]:
     """For each checkpoint, whether another beats it for certain on the seeds that both have played.
 
-    `scores[i]` (n_i,) holds checkpoint i's values, within `bounds`, on the first n_i of the shared seeds. Pass
-    every checkpoint in every round, the dropped ones too: their number sets the level of each test.
+    `scores[i]` (n_i,) holds checkpoint i's values, within `bounds`, on the first n_i of the shared seeds.
+    Pass every checkpoint in every round, the dropped ones too: their number sets the level of each test.
     """
     samples = [finite_sample(one) for one in scores]
     # The best one has k − 1 rivals, and only one side of each interval can drop it.
@@ -107,9 +115,17 @@ def cannot_be_best(
         if gaps.sum() <= 0:
             return False
         interval = running_interval(gaps, level, gap_bounds(bounds), budget, step=step)
-        return interval is not None and interval.low > 0
+        if interval is None:
+            # Every gap is the same, so all that can be tested is whether the rival wins on most seeds.
+            return (running_interval(gaps > 0, level, RATE, budget, step=step) or RATE).low > 0.5
+        return interval.low > 0
 
     return [any(beats(rival, own) for rival in rivals) for own in samples]
+
+
+def level_of_look(n: int, confidence: float = ANYTIME_CONFIDENCE) -> float:
+    """The confidence of an ordinary interval that is as wide as `running_interval`'s on `n` values."""
+    return math.erf(_mixture_z(n, [n], 2 * tail(confidence)) / math.sqrt(2))
 
 
 def _look(sample: Floats, bounds: Interval | None, z: float) -> Interval | None:
@@ -125,15 +141,15 @@ def _look(sample: Floats, bounds: Interval | None, z: float) -> Interval | None:
             1 - float(betaincinv(ties, wins + 1, chance)) if ties else 1.0,
         )
     if (floor, cap) == (-1, 1) and wins + ties + losses == n:
-        return Interval(_tango_low(wins, losses, n, z), -_tango_low(losses, wins, n, z))
+        return Interval(tango_low(wins, losses, n, z), -tango_low(losses, wins, n, z))
     return return_interval(sample, bounds, 1 - 2 * chance)
 
 
 def _mixture_z(n: int, sizes: Sequence[int], error: float) -> float:
     """Robbins's normal mixture boundary for a sample of `n`, which is one of independent samples of `sizes`.
 
-    A bet on each sample, averaged over stakes, is a martingale, and so is their product. By Ville's inequality
-    it ever reaches 1 / `error` with a chance of at most `error`.
+    A bet on each sample, averaged over stakes, is a martingale, and so is their product. By Ville's
+    inequality it ever reaches 1 / `error` with a chance of at most `error`.
     """
     price = sum(math.log1p(size / _PRIOR_EPISODES) for size in sizes)
     return math.sqrt((1 + _PRIOR_EPISODES / n) * (price - 2 * math.log(error)))
@@ -141,13 +157,13 @@ def _mixture_z(n: int, sizes: Sequence[int], error: float) -> float:
 
 @lru_cache(maxsize=256)
 def _last_z(error: float, budget: int, step: int) -> float:
-    """The boundary at the budget, such that a normal random walk crosses it with a chance just under `error`."""
+    """The boundary at the budget, which a normal random walk crosses with a chance just under `error`."""
     first, last = math.ceil(FEWEST / step), (budget - 1) // step
     fixed = normal_quantile(1 - error)
     if last < first:
         return fixed
-    # Looks that lie closer than about a tenth are skipped, and the boundary is lowered for those that stand in
-    # for them (Siegmund's continuity correction).
+    # Looks that lie closer than about a tenth are skipped, and the boundary is lowered for those that stand
+    # in for them (Siegmund's continuity correction).
     shards = np.unique(np.geomspace(first, last, 2 + int(10 * math.log(last / first))).round())
     looks = np.append(step * shards, max(budget, 1.05 * step * last))
     lowered = np.zeros(len(looks))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,30 @@ class Outcomes:
     has_flag: bool
     """Whether the environment mentioned success in any episode."""
 
+    @staticmethod
+    def of(rows: Sequence[Sequence[Any]]) -> Outcomes:
+        """Each row has the fields in their order, and whether that episode had a flag."""
+        columns = list(zip(*rows, strict=True)) or [()] * 9
+        return Outcomes(
+            seeds=np.array(columns[0], int),
+            returns=np.array(columns[1], float),
+            lengths=np.array(columns[2], int),
+            terminated=np.array(columns[3], bool),
+            truncated=np.array(columns[4], bool),
+            final_flags=np.array(columns[5], bool),
+            flagged_steps=np.array(columns[6], int),
+            errors=columns[7],
+            has_flag=any(columns[8]),
+        )
+
     @property
     def ok(self) -> np.ndarray:
         return ~np.isnan(self.returns)
+
+    def before(self, seed: int) -> Outcomes:
+        count = int(np.searchsorted(self.seeds, seed))
+        columns: dict[str, Any] = {key: one[:count] for key, one in vars(self).items() if key != "has_flag"}
+        return Outcomes(**columns, has_flag=self.has_flag)
 
     def column(self, key: str, facts: Callable[[], Mapping[str, np.ndarray]]) -> np.ndarray:
         """For the played episodes, one of these outcomes by the name that rules have for it, or a fact."""
@@ -85,18 +107,7 @@ class Episodes:
             "FROM episodes WHERE run = ? ORDER BY seed",
             run,
         )
-        columns = list(zip(*rows, strict=True)) or [()] * 9
-        return Outcomes(
-            seeds=np.array(columns[0], int),
-            returns=np.array(columns[1], float),
-            lengths=np.array(columns[2], int),
-            terminated=np.array(columns[3], bool),
-            truncated=np.array(columns[4], bool),
-            final_flags=np.array(columns[5], bool),
-            flagged_steps=np.array(columns[6], int),
-            errors=columns[7],
-            has_flag=any(columns[8]),
-        )
+        return Outcomes.of(rows)
 
     def get(self, run: str, seed: int) -> Episode:
         rows = self._database.rows(
@@ -119,6 +130,11 @@ class Episodes:
             lost=bool(row["lost"]),
             facts=self.facts.get(run, seed),
         )
+
+    def reach(self, run: str, first_seed: int) -> int:
+        """How many seeds there are from the first to the last one that is stored."""
+        last = self._database.rows("SELECT max(seed) FROM episodes WHERE run = ?", run)[0][0]
+        return 0 if last is None else last - first_seed + 1
 
     def lost_seeds(self, run: str) -> list[int]:
         return [

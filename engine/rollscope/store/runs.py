@@ -13,6 +13,7 @@ from rollscope.rollout.spec import RunSpec
 from rollscope.store.audit import Audit
 from rollscope.store.blobs import Source
 from rollscope.store.database import Database, new_id
+from rollscope.store.schedule import Schedule
 from rollscope.store.serialise import from_json, to_json
 
 Status = Literal["queued", "running", "done", "cancelled", "failed"]
@@ -70,6 +71,17 @@ class Run:
     """Whether a plugin supplied its environment, or the running script anything that it played with."""
     edited: Mapping[str, float] = field(default_factory=dict)
     """When each field was last changed. That tells a corrected copy of the run from a stale one."""
+    schedule: Schedule = field(default_factory=Schedule)
+
+    @property
+    def first_seen(self) -> float:
+        """When its episodes were first played, by it or by a run that it repeats."""
+        return self.schedule.first_seen or self.created
+
+    @property
+    def length_changed(self) -> float:
+        """When its length was chosen after a look, or 0. Earlier releases noted only a continuation."""
+        return self.schedule.changed if self.schedule.first_seen else self.edited.get("spec", 0)
 
     @property
     def renewed(self) -> float:
@@ -121,6 +133,7 @@ _CODED: dict[str, Any] = {
     "spec": RunSpec,
     "gate": Gate,
     "audit": Audit,
+    "schedule": Schedule,
     "warnings": tuple[Notice, ...],
     "versions": dict[str, str],
     "plugins": tuple[str, ...],
@@ -202,6 +215,16 @@ class Runs:
 
     def hunt_of(self, id: str) -> Run | None:
         return next(iter(self._where("json_extract(spec, '$.hunts') = ?", id)), None)
+
+    def of_group(self, group: str) -> list[Run]:
+        """Those that play until one question is decided."""
+        return self._where("json_extract(schedule, '$.until.group') = ?", group)
+
+    def of_policy(self, source: Source, env: str) -> list[Run]:
+        """Every run of these files on this environment, and perhaps a few more."""
+        mark = max(source.files.values(), default=None)
+        same = "instr(source, ?)" if mark else "json_extract(source, '$.path') = ?"
+        return self._where(f"{same} AND json_extract(spec, '$.env.id') = ?", mark or source.path, env)
 
     def with_controls(self, batch: str) -> list[Run]:
         return self._where("batch = ? AND json_extract(audit, '$.random') IS NOT NULL", batch)

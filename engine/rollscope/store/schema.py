@@ -116,6 +116,7 @@ MIGRATIONS = (
         numbers BLOB NOT NULL,
         PRIMARY KEY (run, seed)
     );
+    ALTER TABLE runs ADD COLUMN schedule TEXT NOT NULL DEFAULT '{}';
     CREATE INDEX runs_by_quarry ON runs (json_extract(spec, '$.hunts'));
     """,
 )

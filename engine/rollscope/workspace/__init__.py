@@ -6,7 +6,7 @@ Beside this they import only `rollscope.errors`, `rollscope.version` and the pur
 
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
-from rollscope.checkpoints.naming import distinct_labels, step_in, suggest_method
+from rollscope.checkpoints.naming import distinct_labels, distinguishing_names, step_in, suggest_method
 from rollscope.checkpoints.permission import NO_CODE, Code
 from rollscope.checkpoints.questions import READING, as_reading
 from rollscope.checkpoints.registry import formats
@@ -25,7 +25,7 @@ from rollscope.files.seed_lists import parse_seeds, read_seeds
 from rollscope.jobs.admission import Admission
 from rollscope.jobs.choosing import offer, suitable_tasks
 from rollscope.jobs.hunting import MOST_HUNTED
-from rollscope.jobs.planning import Request
+from rollscope.jobs.planning import Request, check_until, gate_of
 from rollscope.jobs.trial import Trial
 from rollscope.plugins.env_modules import load_env_module
 from rollscope.plugins.loading import load_plugins

@@ -16,6 +16,7 @@ from rollscope.exports.archive_reading import Arrival
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Batch, Gate, Run, notes_version
+from rollscope.store.schedule import Schedule
 
 _LABELS = {"success": "success rule"}
 
@@ -117,6 +118,7 @@ def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
     store.runs.update(
         twin.id,
         spec=spec,
+        schedule=_schedule(twin, theirs),
         progress=len(stored),
         status="done" if is_whole else "cancelled",
         error=None,
@@ -127,6 +129,15 @@ def _add_episodes(store: Store, twin: Run, arrival: Arrival) -> int:
         audit=replace(theirs.audit, accepted=twin.audit.accepted) if theirs.audit.doubts else twin.audit,
     )
     return gained
+
+
+def _schedule(ours: Run, theirs: Run) -> Schedule:
+    """That of the one whose length the two now have, and a look on either side counts."""
+    longer = max(ours, theirs, key=lambda run: (run.spec.episodes, run.length_changed))
+    changed = max(ours.length_changed, theirs.length_changed)
+    if not changed and ours.spec.episodes != theirs.spec.episodes and not longer.schedule.until:
+        changed = time.time()
+    return replace(longer.schedule, first_seen=min(ours.first_seen, theirs.first_seen), changed=changed)
 
 
 def _shown(value: Any) -> str:

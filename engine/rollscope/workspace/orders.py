@@ -90,11 +90,13 @@ def baseline_requests(orders: Sequence[Order], runs: Sequence[Run]) -> list[Requ
     requests: dict[str, Request] = {}
     for order, spec in zip(orders, (run.spec for run in runs), strict=True):
         env = spec.env
-        episodes = None if spec.chosen else spec.episodes
+        episodes = None if spec.chosen or order.request.until else spec.episodes
         request = replace(
             order.request, env=env.id, env_args=env.args, episodes=episodes, horizon=spec.horizon
         )
-        requests.setdefault(repr((env.id, task_arguments(env), spec.horizon)), replace(request, gate=None))
+        requests.setdefault(
+            repr((env.id, task_arguments(env), spec.horizon)), replace(request, gate=None, until=None)
+        )
     return list(requests.values())
 
 
@@ -128,7 +130,8 @@ def planned(order: Order, jobs: Jobs, library: Library, settle: Settle) -> tuple
     if not order.confirms and (answers := settle(checkpoint, request)):
         checkpoint = checkpoint.answering(answers)
     if best := order.confirms:
-        spec = replace(best.spec, seed=request.seed)
+        until = best.schedule.until
+        spec = replace(best.spec, seed=request.seed, episodes=until.budget if until else best.spec.episodes)
         run = Run(new_id(), "", "", best.source, checkpoint.card, spec, best.success, best.warnings)
         run = replace(run, gate=best.gate, audit=best.audit, confirms=best.id)
     else:

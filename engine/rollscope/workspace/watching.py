@@ -57,6 +57,11 @@ class Watcher:
         if not folder.is_dir():
             raise BadInput(f"{folder} is not a folder. Give the folder that training saves checkpoints in.")
         # Waiting would never mend these.
+        if request.until:
+            raise BadInput(
+                "A watch plays each checkpoint as it arrives, so it cannot play them side by side until "
+                "decided. Leave out --until, or sweep the folder when training has ended."
+            )
         if request.env is not None:
             catalogue.match(request.env)
         if request.success is not None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from types import TracebackType
@@ -27,6 +28,7 @@ from rollscope.workspace.orders import Order, Settle, baseline_requests, name_of
 from rollscope.workspace.readings import Trials
 from rollscope.workspace.recorder import Recorder
 from rollscope.workspace.results import Results
+from rollscope.workspace.stopping import Stopping, with_questions
 
 if TYPE_CHECKING:
     from rollscope.workers.cluster.actors import Cluster
@@ -73,7 +75,9 @@ class Workspace:
         self.jobs = Jobs(
             self.store, self.executors, Inline() if inline else None, self.admission, self._cluster
         )
-        self.library, self.results, self.play = Library(self.store), Results(self.jobs), self.jobs.play
+        self.library, self.results = Library(self.store), Results(self.jobs)
+        self.stopping = Stopping(self.jobs, self.results, lambda: self._wake())
+        self.play = self.stopping.play
         self.recorder = Recorder(self.store, self.jobs, self.executors, Inline() if inline else None)
         self.trials = Trials(self.jobs)
         self._wake = on_queued
@@ -97,7 +101,7 @@ class Workspace:
         self._wake = self._queue.wake
 
     def turn(self, run: Run) -> Turn:
-        return Turn(self.jobs, run, partial(self._confirm_when_done, run))
+        return Turn(self.jobs, run, self.play, partial(self._confirm_when_done, run))
 
     def plan(self, order: Order) -> Run:
         """The run that `submit` would store. Raises with the reason if there can be none."""
@@ -127,6 +131,13 @@ class Workspace:
                 skipped.append(Skipped(name_of(order, self.library), order.request.env or "", str(error)))
         if not (batch and self.results.has(batch.id)):
             _require_one_batch(batch, [run for run, _ in plans], skipped)
+        is_open = any(order.request.until for order in taken)
+        if is_open:
+            if skipped and len(orders) == 2 and not (batch or orders[0].request.gate):
+                raise BadInput(f"{skipped[0].name}: {skipped[0].reason}")
+            is_sweep, has_budget = bool(batch and batch.kind == "sweep"), bool(taken[0].request.episodes)
+            asked = with_questions([run for run, _ in plans], is_sweep, has_budget)
+            plans = [(run, checkpoint) for run, (_, checkpoint) in zip(asked, plans, strict=True)]
         for request in baseline_requests(taken, [run for run, _ in plans]):
             plans += [planned(Order(id, request), self.jobs, self.library, settle) for id in baselines]
         self.admission.check_room(len(plans))
@@ -136,10 +147,12 @@ class Workspace:
         batch = batch or Batch(_title([run.name for run, _ in plans]))
         if not self.results.has(batch.id):
             self.store.runs.add_batch(replace(batch, skipped=(*batch.skipped, *skipped)))
-        runs = [
-            self.jobs.queue(replace(run, batch=batch.id, checkpoint=entry, created=time.time()), checkpoint)
-            for (run, checkpoint), entry in zip(plans, entries, strict=True)
-        ]
+        runs, now = [], time.time()
+        # The queue must not find some of the runs that decide a question without the others.
+        with self.store.blobs.lock, self.store.database.transaction() if is_open else nullcontext():
+            for (run, checkpoint), entry in zip(plans, entries, strict=True):
+                run = replace(run, batch=batch.id, schedule=replace(run.schedule, first_seen=now))
+                runs.append(self.jobs.queue(replace(run, checkpoint=entry, created=time.time()), checkpoint))
         self._wake()
         return Submitted(batch.id, runs, skipped)
 
@@ -167,13 +180,13 @@ class Workspace:
             self.confirm_best(batch.id)
 
     def cancel(self, ids: Sequence[str]) -> None:
-        self.jobs.cancel(ids)
+        self.jobs.cancel(self.stopping.with_rivals(ids))
         self._wake()
 
     def extend(self, ids: Sequence[str], episodes: int | None = None) -> None:
         """Plays runs on to `episodes`, or to their end. All or none, so that a pair keeps the same seeds."""
         with self.store.database.transaction():
-            for id in ids:
+            for id in ids if episodes else self.stopping.with_rivals(ids):
                 self.jobs.extend(id, episodes)
         self._wake()
 

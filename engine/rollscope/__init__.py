@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rollscope.api import compare, evaluate, explain, load
+    from rollscope.api import compare, evaluate, explain, load, stress
     from rollscope.errors import BadInput, RollscopeError, RunFailed
     from rollscope.plugins.registration import register_env, register_facts, register_format, register_wrapper
 
@@ -30,9 +30,10 @@ __all__ = [
     "register_facts",
     "register_format",
     "register_wrapper",
+    "stress",
 ]
 _HOMES = {
-    **dict.fromkeys(("compare", "evaluate", "explain", "load"), "api"),
+    **dict.fromkeys(("compare", "evaluate", "explain", "load", "stress"), "api"),
     **dict.fromkeys(("BadInput", "RollscopeError", "RunFailed"), "errors"),
     **dict.fromkeys(
         ("register_env", "register_facts", "register_format", "register_wrapper"), "plugins.registration"

@@ -6,8 +6,8 @@ import atexit
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.analysis import comparison as comparing
+from rollscope.analysis import stress_words
 from rollscope.analysis.explanation import Explanation, hunt_sentence, hunted_failures
 from rollscope.analysis.json_output import (
     checkpoint_document,
@@ -26,11 +27,14 @@ from rollscope.analysis.json_output import (
 )
 from rollscope.analysis.numbers import number
 from rollscope.analysis.result import Result, Summary
+from rollscope.analysis.stress import Stress
+from rollscope.analysis.stress_json import stress_document
 from rollscope.analysis.sweep import headline
 from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
-from rollscope.errors import BadInput, Notice
+from rollscope.envs.perturbations.asking import single_levels, wanted_levels
+from rollscope.errors import BadInput, Notice, RunFailed
 from rollscope.files.seed_lists import read_seeds
 from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.own_code import is_from_script
@@ -187,6 +191,41 @@ class ExplainedRun:
         return "\n".join([*lines, *(f"Warning: {one['message']}" for one in document["warnings"])])
 
 
+@dataclass(frozen=True, repr=False)
+class StressTest:
+    """A finished stress test. Each of its levels is a stored run."""
+
+    _stress: Stress
+    clean: Evaluation
+
+    @property
+    def id(self) -> str:
+        return self._stress.batch.id
+
+    @property
+    def verdict(self) -> str:
+        return stress_words.verdict(self._stress)
+
+    @property
+    def perturbations(self) -> list[dict[str, Any]]:
+        return self.to_dict()["perturbations"]
+
+    @property
+    def breaks_at(self) -> dict[str, Any]:
+        """By name, the level nearest to the clean world that breaks the policy, or None."""
+        return {one["name"]: one["breaks_at"] for one in self.perturbations}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `rollscope stress --json` prints."""
+        return stress_document(self._stress)
+
+    def __repr__(self) -> str:
+        sides = self._stress.sides if self._stress.metrics else ()
+        return "\n".join(
+            [self.verdict, *(f"{stress_words.title(one)}: {stress_words.finding(one)}" for one in sides)]
+        )
+
+
 def load(*paths: _Path, trust: bool = False, **settings: Any) -> LoadedCheckpoint:
     """One checkpoint: a file, a folder, an archive, a file with its companions, or `baseline:random`.
 
@@ -225,6 +264,7 @@ def evaluate(
     min_success: float | None = None,
     gate_on: str = "estimate",
     until: str | None = None,
+    perturb: Mapping[str, Any] | None = None,
 ) -> Evaluation:
     """Plays seeded episodes, and stores the run.
 
@@ -234,26 +274,97 @@ def evaluate(
     address of a Ray cluster to play on. A result that the checkpoint's training record contradicts raises
     `BadInput`, unless `ignore_record` is set. `seeds` is a list or a file of exactly the seeds to play.
     With `until="decided"` it stops once the minimums are met or missed for certain, or at `episodes`.
+    `perturb` gives levels by name, such as `{"mass": 1.5, "action-delay": 1}`.
     """
+    gate, rule = gate_of(min_return, min_success, gate_on), None if success is None else str(success)
+    request = Request(
+        None, dict(env_args or {}), episodes, seed, horizon, rule, stochastic, str(device), gate
+    )
+    request = replace(
+        request, ignore_record=ignore_record, seeds=_seeds(seeds), until=until, perturb=single_levels(perturb)
+    )
+    with _ready(checkpoint, env, policy, trust, request, data_dir, workers, ray) as (
+        workspace,
+        subject,
+        whole,
+    ):
+        (run,) = workspace.submit([Order(subject, whole, name or "")]).runs
+        workspace.play(run.id)
+    return _evaluation(workspace.results.get(run.id), workspace, subject)
+
+
+def stress(
+    checkpoint: Any = None,
+    env: Any = None,
+    *,
+    perturb: Mapping[str, Any] | Iterable[str] | str | None = None,
+    policy: Any = None,
+    trust: bool = False,
+    episodes: int | None = None,
+    seed: int = 0,
+    horizon: int | None = None,
+    success: str | None = None,
+    stochastic: bool = False,
+    env_args: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    ray: str | None = None,
+    name: str | None = None,
+    data_dir: _Path | None = None,
+    ignore_record: bool = False,
+    min_return: float | None = None,
+    min_success: float | None = None,
+    gate_on: str = "estimate",
+) -> StressTest:
+    """Searches every perturbation that applies for the level that breaks the policy.
+
+    `perturb` narrows that to some names, or gives the levels to play: `{"mass": [0.5, 2], "push": None}`.
+    The other arguments are those of `evaluate`.
+    """
+    wanted = wanted_levels(perturb)
+    gate, rule = gate_of(min_return, min_success, gate_on), None if success is None else str(success)
+    request = Request(
+        None, dict(env_args or {}), episodes, seed, horizon, rule, stochastic, str(device), gate
+    )
+    request = replace(request, ignore_record=ignore_record)
+    with _ready(checkpoint, env, policy, trust, request, data_dir, workers, ray) as (
+        workspace,
+        subject,
+        whole,
+    ):
+        id = workspace.stresses.start(Order(subject, whole, name or ""), wanted, resumes=True)
+        found = workspace.stresses.play(id, live=subject if subject.format == checkpoints.LIVE else None)
+    if found.clean.run.status == "failed":
+        raise RunFailed(found.clean.run.error)
+    return StressTest(found, _evaluation(found.clean, workspace, subject))
+
+
+@contextmanager
+def _ready(
+    checkpoint: Any,
+    env: Any,
+    policy: Any,
+    trust: bool,
+    request: Request,
+    data_dir: _Path | None,
+    workers: int | None,
+    ray: str | None,
+) -> Iterator[tuple[Workspace, checkpoints.Checkpoint, Request]]:
+    """Where to play, what, and the request with its environment."""
     load_plugins()
     load_env_module(env if isinstance(env, str) else None)
     if checkpoint is None:
         checkpoint, policy = policy, None
     subject = _subject(checkpoint, policy, trust, data_dir)
-    arguments = dict(env_args or {})
     is_named = env is None or isinstance(env, str)
     inline = not is_named or _needs_this_process(subject, env)
-    workspace, rule = _workspace(data_dir, workers, inline, ray), None if success is None else str(success)
+    workspace = _workspace(data_dir, workers, inline, ray)
     with _in_this_process if inline else nullcontext():
-        env_id = env if is_named else live_envs.register(env, arguments)
-        request = Request(
-            env_id, arguments, episodes, seed, horizon, rule, stochastic, str(device), None, ignore_record
-        )
-        request = replace(request, gate=gate_of(min_return, min_success, gate_on), until=until)
-        order = Order(subject, replace(request, seeds=_seeds(seeds)), name or "")
-        (run,) = workspace.submit([order]).runs
-        workspace.play(run.id)
-    result = workspace.results.get(run.id)
+        env_id = env if is_named else live_envs.register(env, request.env_args)
+        yield workspace, subject, replace(request, env=env_id)
+
+
+def _evaluation(result: Result, workspace: Workspace, subject: checkpoints.Checkpoint) -> Evaluation:
     if result.withheld:
         raise BadInput(result.withheld.message.replace("--ignore-record", "ignore_record=True"))
     return Evaluation(result, workspace, subject if result.run.source.is_live else None)

@@ -75,6 +75,7 @@ def test_returned_objects(toys):
     try:
         a, b = (rollscope.evaluate("baseline:zero", "Counter", episodes=3, success="any") for _ in "ab")
         explained = rollscope.explain(a)
+        stressed = rollscope.stress("baseline:zero", "Counter", episodes=1, perturb="action-delay=1")
     finally:
         api._workspaces.popitem()[1].close()
     returned = {
@@ -85,6 +86,7 @@ def test_returned_objects(toys):
         "evaluate().warnings[]": a.warnings[0],
         "compare()": rollscope.compare(a, b),
         "explain()": explained,
+        "stress()": stressed,
     }
     check("objects", {name: attributes(value) for name, value in returned.items()})
 

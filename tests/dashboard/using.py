@@ -27,6 +27,8 @@ class User:
 
     def play(self):
         for run in self.workspace.store.runs.active():
+            if self.workspace.results.batch(run.batch).kind == "stress":
+                self.workspace.stresses.play(run.batch)
             self.workspace.play(run.id)
 
     def run(self, example, name=None, **request):

@@ -89,6 +89,16 @@ def test_a_policy_trained_with_other_arguments_gets_no_result_and_the_fix(comman
         assert shown.status == 0 and shown.json["summary"]["mean_return"] < 0.2
 
 
+def test_a_perturbation_excuses_a_gap_to_the_record_only_if_there_is_none_without_it(command, lake):
+    words = lake, "--env", "FrozenLake-v1", "--episodes", 30, "--perturb", "random-action=0.9", "--json"
+    for kind in ("eval", "stress"):
+        ended = command(kind, *words)
+        assert ended.status == 2 and "--env-arg is_slippery=false" in ended.err
+    assert ended.json["perturbations"][0]["points"][0]["summary"]["played"] == 0
+    fixed = command("eval", *words, "--env-arg", "is_slippery=false")
+    assert fixed.status == 0 and fixed.json["summary"]["mean_return"] < 0.2
+
+
 def test_python_raises_in_place_of_a_result(lake, registries):
     try:
         with pytest.raises(rollscope.BadInput, match=r"is_slippery=false.*ignore_record=True"):

@@ -169,4 +169,8 @@ def curve(tests: Sequence[Stress], names: Sequence[str], name: str, metric: Metr
         clean, random = (one and _estimate(one, metric)[0] for one in (tests[0].clean, tests[0].random))
         half = (clean or 0) / 2 + ((random or 0) / 2 if metric == "return" else 0)
         style.add_reference(chart, "y", half, "half")
+    if metric == "return":
+        # So that all curves have one scale, and a small loss looks small.
+        means = (one and one.summary.mean_return for test in tests for one in (test.clean, test.random))
+        upwards["autorangeoptions"] = {"include": [mean for mean in means if mean is not None]}
     return add_references(chart, "y", metric, [one.clean for one in tests], [])

@@ -83,7 +83,8 @@ def compare(
 ) -> int:
     """Say which run is better, and by how much.
 
-    With --until decided, two runs play on until one is better for certain.
+    With --until decided, two runs play on until one is better for certain. The ids of stress tests give what
+    each policy survives, side by side.
     """
     from rollscope.analysis import comparison
     from rollscope.analysis.json_output import comparison_document
@@ -100,6 +101,11 @@ def compare(
     if episodes is not None:
         raise click.UsageError("--episodes is the most to play until decided. Give --until decided with it.")
     with Workspace(data_dir) as workspace:
+        if any((batch := workspace.results.batch(id)) and batch.kind == "stress" for id in ids):
+            from rollscope_dashboard.cli import stress_reports
+
+            stress_reports.show_overlay([workspace.stresses.get(id) for id in ids], as_json)
+            return status.DONE
         compared = comparison.compare([workspace.results.get(id) for id in ids])
     if as_json:
         output.print_json(comparison_document(compared))

@@ -153,9 +153,9 @@ def show_comparison(comparison: Comparison, until_decided: bool = False) -> None
         ("Run", "Episodes", "Return", "Success"),
     )
     for pair in comparison.pairs:
-        if len(comparison.pairs) > 1 or not pair.obstacles:
+        if len(comparison.pairs) > 1 or pair.lead:
             say("\n" + (pair.verdict if len(comparison.pairs) > 1 else " minus ".join(pair.names)))
-        if pair.obstacles:
+        if pair.lead is None:
             continue
         print_table((tile.label, f"{tile.value}  {tile.detail}") for tile in wording.pair_tiles(pair))
         if len(comparison.pairs) == 1:

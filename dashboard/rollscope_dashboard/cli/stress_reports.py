@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from rollscope.analysis import stress_words as words
 from rollscope.analysis.gates import checks
 from rollscope.analysis.stress import Stress
+from rollscope.analysis.stress_json import overlay_document
 from rollscope.analysis.stress_overlay import overlay
 from rollscope.analysis.sweep import headline
-from rollscope_dashboard.cli.output import print_table, say, warn
+from rollscope_dashboard.cli.output import print_json, print_table, say, warn
 from rollscope_dashboard.ui import wording
 
 
@@ -60,7 +61,10 @@ def _show_gates(found: Stress) -> None:
         say("Passed: the clean run and every level meet the gate.", "green")
 
 
-def show_overlay(tests: Sequence[Stress]) -> None:
+def show_overlay(tests: Sequence[Stress], as_json: bool) -> None:
+    if as_json:
+        print_json(overlay_document(tests))
+        return
     both = overlay(tests)
     say(both.verdict, "bold")
     print_table(

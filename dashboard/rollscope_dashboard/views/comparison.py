@@ -72,7 +72,7 @@ def shown_seed(pair: Pair) -> int | None:
 def _two(visit: Visit, pair: Pair) -> list[Section]:
     results = [pair.a, pair.b]
     verdict = render("compare.verdict", visit, pair, stopped_pair(pair), deciding.for_pair(visit, pair))
-    if pair.obstacles:
+    if pair.lead is None:
         boards = [task_board(visit, task, members) for task, members in by_task(results).items()]
         return [Section("verdict", verdict), *boards]
     draw = outcomes.success_rates if pair.by_success else outcomes.return_strips
@@ -85,7 +85,7 @@ def _two(visit: Visit, pair: Pair) -> list[Section]:
         ),
     ]
     is_idle = not any(result.run.active for result in results)
-    if is_idle:
+    if is_idle and not pair.obstacles:
         sections.append(Section("starts", render("failures.advantages", advantages(pair).sentences)))
     seed = visit.whole("seed")
     if seed is None or not all(seed in result.seeds for result in results):

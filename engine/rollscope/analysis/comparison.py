@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from rollscope.analysis.effects import perturbation_between
 from rollscope.analysis.looks import look_at_pair
 from rollscope.analysis.numbers import counted, number, points, span
 from rollscope.analysis.result import Result
@@ -47,7 +48,7 @@ class Pair:
     paired: bool
     episodes: tuple[int, int]
     returns: Difference | None
-    """None where there are obstacles: a difference between two tasks measures nothing."""
+    """None where there are obstacles, since a difference between two tasks measures nothing, or an effect."""
     success: Difference | None
     obstacles: tuple[str, ...]
     """Differences of protocol that forbid a ranking."""
@@ -60,6 +61,8 @@ class Pair:
     """Whether success is the lead metric. Only that one decides, so there is one chance of a false alarm."""
     look: Look | None = None
     """Which kind of test it has."""
+    perturbation: str = ""
+    """If it is all in which they differ, their difference measures its effect, and ranks nothing."""
 
     @property
     def lead(self) -> Difference | None:
@@ -68,17 +71,19 @@ class Pair:
     @property
     def winner(self) -> int | None:
         """0 for a and 1 for b."""
-        return int(self.lead.estimate < 0) if self.lead and self.lead.decided else None
+        return int(self.lead.estimate < 0) if self.lead and self.lead.decided and not self.obstacles else None
 
     @property
     def episodes_needed(self) -> int | None:
-        return self.lead.episodes_needed if self.lead else None
+        return self.lead.episodes_needed if self.lead and not self.obstacles else None
 
     @property
     def verdict(self) -> str:
         a, b = self.names
         if (lead := self.lead) is None:
             return f"{a} and {b} are not ranked, because {' and '.join(self.obstacles)}."
+        if self.perturbation:
+            return f"{self._effect(lead)} The two are different tasks, so they are not ranked."
         if self.tally and not self.disagreements:
             return f"{a} and {b} scored the same on {'all ' * (self.episodes[0] > 1)}{self._seeds}."
         if self.winner is not None:
@@ -88,6 +93,13 @@ class Pair:
         if lead.episodes_needed:
             sentence += f" About {lead.episodes_needed:,} episodes each would, if that gap is real."
         return sentence
+
+    def _effect(self, lead: Difference) -> str:
+        name, sign = self.a.run.name, 1 if self.a.run.spec.perturbed else -1
+        if self.tally and not self.disagreements:
+            return f"With {self.perturbation}, {name} scored as it does without on {self._seeds}."
+        finding = "changes" if lead.decided else "may or may not change"
+        return f"{self.perturbation} {finding} how {name} does: with it, its {self._gap(lead, sign)}."
 
     @property
     def _seeds(self) -> str:
@@ -116,8 +128,9 @@ class Comparison:
     @property
     def adjusted_p_values(self) -> tuple[float | None, ...]:
         """Of each pair's lead metric."""
-        adjusted = iter(adjusted_p_values([pair.lead.p_value for pair in self.pairs if pair.lead]))
-        return tuple(next(adjusted) if pair.lead else None for pair in self.pairs)
+        leads = [None if pair.obstacles else pair.lead for pair in self.pairs]
+        adjusted = iter(adjusted_p_values([lead.p_value for lead in leads if lead]))
+        return tuple(next(adjusted) if lead else None for lead in leads)
 
     @property
     def verdict(self) -> str:
@@ -183,10 +196,13 @@ def labels(results: Sequence[Result]) -> list[str]:
 def compare_pair(a: Result, b: Result, names: tuple[str, str], comparisons: int = 1) -> Pair:
     """`comparisons` is the number of pairs that share the chance of a false verdict."""
     obstacles, mismatches = protocol_differences(a, b)
-    if obstacles:
-        return Pair(a, b, names, False, (len(a.seeds), len(b.seeds)), None, None, tuple(obstacles), ())
     shared, in_a, in_b = np.intersect1d(a.seeds, b.seeds, return_indices=True)
-    if len(shared) < _ENOUGH_SHARED * min(len(a.seeds), len(b.seeds)):
+    shares_seeds = len(shared) >= _ENOUGH_SHARED * min(len(a.seeds), len(b.seeds))
+    if perturbation := perturbation_between(a, b) if obstacles and shares_seeds else "":
+        mismatches = []
+    elif obstacles:
+        return Pair(a, b, names, False, (len(a.seeds), len(b.seeds)), None, None, tuple(obstacles), ())
+    if not shares_seeds:
         mismatches.append(
             f"they share only {counted(len(shared), 'seed')}" if len(shared) else "their seeds differ"
         )
@@ -230,7 +246,8 @@ def compare_pair(a: Result, b: Result, names: tuple[str, str], comparisons: int 
         episodes=(len(shared), len(shared)),
         returns=return_difference(*returns, look, bounds, paired=True),
         success=flags and success_difference(*flags, look, paired=True),
-        obstacles=(),
+        obstacles=tuple(obstacles),
+        perturbation=perturbation,
         remarks=tuple(remarks),
         tally=tally(*lead),
         disagreements=tuple(

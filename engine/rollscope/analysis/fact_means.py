@@ -65,7 +65,7 @@ def fact_means(result: Result, keys: Sequence[str] | None = None) -> list[FactMe
 
 def fact_differences(pair: Pair) -> list[FactDifference]:
     """In what happened, the leading facts first. Each interval is a 95% one, with no correction."""
-    if pair.obstacles:
+    if pair.lead is None:
         return []
     ours, theirs = pair.a.facts, pair.b.facts
     every = dict.fromkeys([*leading_facts(pair.a), *ours.of_parts("info", "end", "min", "max")])

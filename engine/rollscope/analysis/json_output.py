@@ -245,6 +245,7 @@ def comparison_document(comparison: Comparison, until_decided: bool = False) -> 
                 "decided_by": None if pair.obstacles else "success" if pair.by_success else "return",
                 "adjusted_p_value": adjusted,
                 "ranked": not pair.obstacles,
+                "perturbation": pair.perturbation or None,
                 "better": None if pair.winner is None else (pair.a, pair.b)[pair.winner].run.id,
                 "tally": pair.tally and asdict(pair.tally),
                 "differing_seeds": [one.seed for one in pair.disagreements],

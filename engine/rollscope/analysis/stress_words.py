@@ -109,10 +109,7 @@ def verdict(stress: Stress) -> str:
     if not stress.metrics:
         return _without_judgement(stress)
     broken = [(side, side.broken) for side in stress.sides if side.broken]
-    survived = [one for side in stress.sides[::-1] for one in _survived(side)]
-    # Where the search only went as far as the ladder does, that says less than a limit that it found.
-    limits = {side.survived for side, _ in broken}
-    survived.sort(key=lambda one: one not in limits)
+    survived = [one for side in stress.sides for one in _survived(side)]
     clauses = [f"survives {listed([phrase(one) for one in survived[:_NAMED]])}"] * bool(survived)
     if broken:
         clauses.append(f"breaks at {listed([_breaks(one) for _, one in broken[:_NAMED]])}")

@@ -56,6 +56,8 @@ class Stresses:
         request = replace(subject_of(order, self._jobs, self._library)[1], perturb={})
         if request.seeds is not None:
             raise BadInput("A stress test needs a sample of the task, so it cannot play a set of seeds.")
+        if request.until:
+            raise BadInput("A stress test plays every level on the same seeds, so leave out until (--until).")
         clean, checkpoint = planned(replace(order, request=request), self._jobs, self._library, self._settle)
         if request.episodes is None:
             fewest = (request.gate and request.gate.last) or 1

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rollscope.envs.arguments import argument_text, argument_value
-from rollscope.envs.perturbations.kinds import checked, named
+from rollscope.envs.perturbations.kinds import PERTURBATIONS, checked, named
 from rollscope.errors import BadInput
 
 ARGUMENT = "arg:"
@@ -20,7 +20,7 @@ Wanted: TypeAlias = Mapping[str, tuple[Any, ...]]
 
 # A comma parts two levels, unless it lies in quotes or in a list.
 _LEVEL = re.compile(r"""(?:"[^"]*"|\[(?:[^][]|\[[^][]*\])*\]|\([^()]*\)|[^,])+""")
-_NEXT_NAME = re.compile(r"(?:^|[\s;]+|,\s*(?=[A-Za-z][\w:-]*\s*=))(?=[A-Za-z])")
+_NEXT_NAME = re.compile(rf"(?:^|[\s;]+|,(?=[\w:-]+=|(?:{'|'.join(PERTURBATIONS)})\b))(?=[A-Za-z])", re.I)
 
 
 def canonical(name: str) -> str:

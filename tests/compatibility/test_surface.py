@@ -122,6 +122,13 @@ def test_json(command, planted, data_dir, tmp_path):
     )
     compared.append(printed("compare", weak, strong))
     explained = [printed("explain", weak, "--hunt", 5), printed("explain", ERRORS)]
+    stresses = [
+        printed(
+            *("stress", tmp_path / "training" / "policy_2.toy", "--env-arg", "steps=8", "--episodes", 12),
+            *("--success", "return:14", "--min-return", 1, "--videos", 1, "--perturb", "action-delay"),
+        ),
+        printed("stress", "baseline:zero", "--env", "Counter", "--episodes", 1, "--env-arg", "fault=nan"),
+    ]
     runs = printed("runs")
     like = {"eval": played, "run": runs["runs"][0]}
     check(
@@ -133,6 +140,7 @@ def test_json(command, planted, data_dir, tmp_path):
             "sweep": json_fields(sweep, like=like),
             "compare": json_fields(*compared, unpaired, like=like),
             "explain": json_fields(*explained),
+            "stress": json_fields(*stresses),
             "inspect": json_fields(*(printed("inspect", *paths) for paths in checkpoints)),
             "export of several runs": json_fields(exported(JUDGED, ERRORS), like=like),
         },

@@ -65,6 +65,10 @@ def _mujoco_camera(env: gym.Env[Any, Any], simulator: Any, fine: bool) -> Callab
     def draw() -> Any:
         # Drawing a Fetch task runs `mj_forward`, which would change the next step.
         mujoco.mj_copyData(saved, model, data)
+        if not np.isclose(model.body_subtreemass[0], mass := model.body_mass.sum()):
+            # Under the perturbation `mass`, the centre of mass that cameras follow may be left scaled.
+            data.subtree_com[:] *= model.body_subtreemass[0] / mass
+            mujoco.mj_camlight(model, data)
         picture = env.render()
         mujoco.mj_copyData(data, model, saved)
         return picture

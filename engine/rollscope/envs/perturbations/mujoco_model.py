@@ -38,11 +38,22 @@ def pushed_dofs(model: Any) -> list[int]:
     starts, kinds = model.jnt_dofadr[joints], model.jnt_type[joints]
     if len(free := starts[kinds == mujoco.mjtJoint.mjJNT_FREE]):
         return [int(free[0]), int(free[0]) + 1]
+    # Fetch's first joint turns its head, which touches nothing.
+    on_the_limb = np.isin(starts, _longest_limb(model))
+    joints, starts, kinds = joints[on_the_limb], starts[on_the_limb], kinds[on_the_limb]
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     bodies, is_level = model.jnt_bodyid[joints], np.abs(data.xaxis[joints, 2]) < 0.5
     slides = starts[(kinds == mujoco.mjtJoint.mjJNT_SLIDE) & is_level & (bodies == bodies[:1])]
     return slides[:2].tolist() or starts[:1].tolist()
+
+
+def _longest_limb(model: Any) -> list[int]:
+    """The longest chain of degrees of freedom that starts from the first."""
+    chains: dict[int, list[int]] = {-1: []}
+    for dof, parent in enumerate(model.dof_parentid.tolist()):
+        chains[dof] = [*chains[parent], dof]
+    return max((chain for chain in chains.values() if chain[:1] == [0]), key=len, default=[])
 
 
 def _has_friction(model: Any) -> bool:

@@ -288,7 +288,8 @@ def test_a_multiplier_equals_an_edited_box2d_world(env_id, name, change, monkeyp
     actions = driven(env_id)
     played = trace(env, actions)
     # While the perturbed one is open, so that a change to a module that they share would show.
-    assert differ(played, before := trace(make(env_id), actions))
+    before = trace(make(env_id), actions)
+    assert differ(played, before)
     expected = trace(plain, actions, after_reset=lambda: change(plain, monkeypatch))
     # The walker's constant also sets the cost of an action, which the perturbation leaves.
     columns = slice(-1 if (env_id, name) == ("BipedalWalker-v3", "motor") else None)

@@ -20,7 +20,8 @@ from rollscope.store.blobs import Source
 from rollscope.store.episodes import Outcomes
 from rollscope.store.runs import Gate, Run
 
-DRAWS = np.random.default_rng(0).normal(size=(3, 40))
+# Without skew, so that the intervals are SciPy's.
+DRAWS = np.random.default_rng(0).normal(size=(3, 20)).repeat(2, axis=1) * np.resize([1, -1], 40)
 
 
 def result(name, returns, flags=None, *, seed=0, horizon=100, env="Pendulum-v1", rule=None, **fields):
@@ -76,20 +77,20 @@ def test_the_showcase_ranks_success_above_return():
 
 def test_shared_seeds_are_paired_by_seed():
     a, b = 10 * DRAWS[0], 10 * DRAWS[0] + 1 + DRAWS[1] / 4
-    (pair,) = compare([result("a", [np.nan, *a[1:35]]), result("b", b[5:], seed=5)]).pairs
-    reference = stats.ttest_rel(a[5:35], b[5:35])
+    (pair,) = compare([result("a", [np.nan, *a[1:36]]), result("b", b[6:], seed=6)]).pairs
+    reference = stats.ttest_rel(a[6:36], b[6:36])
     assert (pair.paired, pair.episodes, pair.winner) == (True, (30, 30), 1)
-    assert list(reference.confidence_interval()) == ends(pair.returns.interval)
+    assert list(reference.confidence_interval(0.96)) == ends(pair.returns.interval)
     assert (
-        pair.verdict.startswith("b is better than a: its mean return is 1.") and "30 seeds" in pair.remarks[0]
+        pair.verdict.startswith("b is better than a: its mean return is 1") and "30 seeds" in pair.remarks[0]
     )
 
 
 def test_other_seeds_are_unpaired_with_the_reason():
-    (pair,) = compare([result("a", DRAWS[0]), result("b", DRAWS[1], seed=100)]).pairs
-    reference = stats.ttest_ind(DRAWS[0], DRAWS[1], equal_var=False)
+    (pair,) = compare([result("a", DRAWS[0]), result("b", DRAWS[1] + 0.2, seed=100)]).pairs
+    reference = stats.ttest_ind(DRAWS[0], DRAWS[1] + 0.2, equal_var=False)
     assert not pair.paired and "their seeds differ" in pair.remarks[0]
-    assert list(reference.confidence_interval()) == ends(pair.returns.interval)
+    assert list(reference.confidence_interval(0.96)) == ends(pair.returns.interval)
     assert "cannot tell" in pair.verdict and pair.episodes_needed > 40
 
 
@@ -117,7 +118,7 @@ def test_runs_under_other_rules_are_not_ranked(other, reason):
 def test_three_runs_get_wider_intervals():
     runs = [result(name, draws + shift) for name, draws, shift in zip("abc", DRAWS, (0, 0, 5), strict=True)]
     compared = compare(runs)
-    reference = stats.ttest_rel(DRAWS[0], DRAWS[1]).confidence_interval(1 - 0.05 / 3)
+    reference = stats.ttest_rel(DRAWS[0], DRAWS[1]).confidence_interval(1 - 0.04 / 3)
     assert list(reference) == ends(compared.pairs[0].returns.interval)
     assert compared.verdict.startswith("c is better than each of the other 2")
 

@@ -118,7 +118,9 @@ def test_json(command, planted, data_dir, tmp_path):
         printed("eval", policy, "--env", "Planted", "--env-arg", "cause=corner", "--episodes", 200)["run"]
         for policy in ("baseline:zero", tmp_path / "training" / "policy_2.toy")
     )
-    compared.append(printed("compare", weak, strong))
+    compared += [printed("compare", weak, strong, *words) for words in ((), ("--until", "decided"))]
+    steady = ("--env-arg", "steps=1", "--min-return", 0, "--episodes", 10, "--until", "decided")
+    printed("eval", "baseline:zero", "--env", "Counter", *steady)
     explained = [printed("explain", weak, "--hunt", 5), printed("explain", ERRORS)]
     runs = printed("runs")
     like = {"eval": played, "run": runs["runs"][0]}
@@ -176,6 +178,7 @@ def test_endpoints(client, tmp_path):
             "eval": keys("eval") - {"like run"} | keys("run"),
             "run": keys("run"),
             "inspect": keys("inspect"),
+            "compare": keys("compare"),
             "explain": keys("explain"),
         }
         return json_fields(client.predict(*arguments, api_name=name), like=like)
@@ -190,6 +193,7 @@ def test_endpoints(client, tmp_path):
     calls = {
         "/add_checkpoint": [[handle_file(archive)]],
         "/start_run": ["baseline:zero", "CartPole-v1"],
+        "/compare_runs": [[JUDGED, UNFINISHED]],
         **{name: [JUDGED] for name in ("/poll_run", "/cancel_run", "/fetch_run", "/explain_run")},
     }
     check("endpoints", found | {f"{name} returns": returned(name, *calls[name]) for name in calls})

@@ -1,24 +1,24 @@
-"""Prints the tables of docs/stopping.md. Name some (coverage errors savings peeking sweeps speed) to get only those."""
+"""Prints the tables of docs/stopping.md. Name some (coverage peeking gates savings sweeps) for only those."""
 
 import os
 import sys
-import timeit
 from functools import partial
 
 import numpy as np
 from scipy import stats
 
-from rollscope.stats.intervals import Interval, mean_interval
+from rollscope.analysis.stopping import looks as looks_of_rule
+from rollscope.stats.intervals import Interval, mean_interval, wilson_band
 from rollscope.stats.returns import gap_bounds, return_interval
 from rollscope.stats.sequential import (
     ANYTIME_CONFIDENCE,
     BUDGET_CONFIDENCE,
-    FEWEST,
     FIXED_CONFIDENCE,
     cannot_be_best,
     running_difference,
     running_interval,
 )
+from rollscope.stats.verdicts import Look, return_difference, success_difference
 
 # The constants of the methods were chosen on seeds below 10.
 SEED = int(os.environ.get("SEED", "2026"))
@@ -59,7 +59,7 @@ def print_row(*cells):
 
 
 def looks_until(last, step):
-    return np.array([n for n in [*range(step, last, step), last] if n >= FEWEST])
+    return np.array([*looks_of_rule(last, step)])
 
 
 def t_scores(values, looks, deviation=np.inf):
@@ -77,18 +77,19 @@ def fixed_p_values(gaps, looks, bounds):
     return 2 * stats.binom.cdf(np.minimum(wins, losses), wins + losses, 0.5)
 
 
-def play(values, step, bounds, confidence=0.95, within_budget=True, threshold=0.0):
+def play(values, step, bounds, confidence=0.95, within_budget=True, threshold=0.0, sides=(-1, 1)):
     """The verdict (−1, 0 or 1) on each row of `values` (trials, episodes), and the episodes that it took."""
     trials, last = values.shape
-    looks = looks_until(last, step)
+    looks = looks_until(last, step) if within_budget else np.arange(step, last + 1, step)
     interval = partial(
         running_interval, confidence=confidence, budget=last if within_budget else None, step=step
     )
-    # No interval is much narrower than that of a symmetric sample at its best look. Skipping the looks that are
-    # clearly inside that one only saves time.
+    # No interval is much narrower than that of a symmetric sample at its best look. Skipping the looks
+    # that are clearly inside that one only saves time.
     z = min(interval(np.resize([-1.0, 1.0], n)).high * np.sqrt(n - 1) for n in looks[:: len(looks) // 20 + 1])
     deviation = np.sqrt(threshold * (1 - threshold)) if bounds == RATE else np.inf
-    near = np.abs(t_scores(values - threshold, looks, deviation)) > min(0.9 * z, z - 0.4)
+    scores = t_scores(values - threshold, looks, deviation)
+    near = (np.abs(scores) > min(0.9 * z, z - 0.4)) & np.isin(np.sign(scores), sides)
     verdicts, played = np.zeros(trials), np.full(trials, last)
     for trial in np.flatnonzero(near.any(axis=1)):
         for n in looks[near[trial]]:
@@ -159,28 +160,71 @@ IDENTICAL = {
 }
 
 
-def errors(trials=4000):
-    print_row(
-        "Question", "Values", "Budget 200, every 25", "every 10", "every 1", "No budget, every 10 to 2,000"
-    )
-    cases = [
-        ("pair", name, gaps_of(one, one), 0.0, gap_bounds(bounds))
-        for name, (one, _, bounds) in IDENTICAL.items()
-    ]
-    cases += [("pair", "skewed against normal", gaps_of(skewed, partial(normal, mean=1.0)), 0.0, None)]
-    cases += [("gate", name, *case) for name, case in IDENTICAL.items()]
-    cases += [("gate", "5% fail, no pile", partial(failing, rate=0.05), 0.95, None)]
-    for index, (question, name, draw, truth, bounds) in enumerate(cases):
-        values = draw(np.random.default_rng([SEED, index]), (trials, 2000))
-        verdicts = [play(values[:, :200], step, bounds, threshold=truth)[0] for step in (25, 10, 1)]
-        verdicts.append(play(values[: trials // 2], 10, bounds, within_budget=False, threshold=truth)[0])
-        print_row(question, name, *(np.abs(one).mean() for one in verdicts))
-    for name, (draw, _, bounds) in IDENTICAL.items():
-        wrong = [
-            any(0 not in running_difference(a[:n], b[: 2 * n], bounds=bounds) for n in range(25, 501, 25))
-            for a, b in draw(np.random.default_rng(SEED), (trials // 10, 2, 1000))
-        ]
-        print_row("unpaired, every 25 and 50 to 500 and 1,000", name, np.mean(wrong))
+def peeking(trials=4000, batch=500, step=10, last=5000):
+    """Identical policies. The user takes the planned verdict, and then looks after every `step` episodes."""
+    print_row("Outcomes", "Plain test", "100, then more", "Until decided, then more", "Only more", "Unpaired")
+    planned = Look(FIXED_CONFIDENCE, is_planned=True)
+    for index, (name, (draw, _, bounds)) in enumerate(IDENTICAL.items()):
+        generator, wrong = np.random.default_rng([SEED, index]), []
+        test = success_difference if bounds == RATE else partial(return_difference, bounds=bounds)
+        for _ in range(trials // batch):
+            a, b = draw(generator, (2, batch, last))
+            gaps, looks = a - b, np.arange(step, last + 1, step)
+            p_values = fixed_p_values(gaps, looks, bounds)
+            later = play(gaps, step, gap_bounds(bounds), ANYTIME_CONFIDENCE, within_budget=False)[0] != 0
+            # The planned test decides nothing that the plain one is far from deciding.
+            near = p_values[:, 100 // step - 1] < 0.15
+            fixed, unpaired = (
+                np.array([is_near and test(one[:100], other[:100], planned, paired=paired).decided for is_near, one, other in zip(near, a, b, strict=True)])
+                for paired in (True, False)
+            )
+            for trial in np.flatnonzero((p_values < 0.005).any(axis=1)):
+                close = looks[p_values[trial] < 0.005]
+                found = (running_difference(a[trial, :n], b[trial, :n], ANYTIME_CONFIDENCE, bounds) for n in close)
+                unpaired[trial] |= any(0 not in interval for interval in found)
+            budget = play(gaps[:, :1000], 25, gap_bounds(bounds), BUDGET_CONFIDENCE)[0] != 0
+            verdicts = (p_values < 0.05).any(axis=1), fixed | later, budget | later, later, unpaired
+            wrong.append(np.mean(verdicts, axis=1))
+        print_row(name, *np.mean(wrong, axis=0))
+    print_row("return, until a success differs", "", "", *switching(trials, step, last), "")
+
+
+def switching(trials, step, last, rate=0.99):
+    """A verdict rests on the return until the two first differ in success."""
+    generator, wrong = np.random.default_rng(SEED), []
+    for _ in range(trials // 500):
+        returns, successes = (gaps_of(one, one)(generator, (500, last)) for one in (normal, partial(flags, rate=rate)))
+        first = np.abs(successes).argmax(axis=1)
+
+        def decided(episodes, *rule, returns=returns, successes=successes, first=first):
+            by_return, played = play(returns[:, :episodes], rule[0], None, *rule[1:])
+            by_success = play(successes[:, :episodes], rule[0], gap_bounds(RATE), *rule[1:])[0]
+            return ((by_return != 0) & (played <= first)) | (by_success != 0)
+
+        later = decided(last, step, ANYTIME_CONFIDENCE, False)
+        wrong.append([(decided(1000, 25, BUDGET_CONFIDENCE) | later).mean(), later.mean()])
+    return np.mean(wrong, axis=0)
+
+
+def gates(trials=4000, batch=500, step=10, last=5000):
+    """The true mean is a hair below the minimum, so every pass is a false one."""
+    print_row("Outcomes", "Plain bound", "100, then more", "Until decided, then more", "Only more")
+    cases = {**IDENTICAL, "5% fail, no cap": (partial(failing, rate=0.05), 0.95, None)}
+    looks = np.arange(step, last + 1, step)
+    for index, (name, (draw, truth, bounds)) in enumerate(cases.items()):
+        generator, wrong = np.random.default_rng([SEED, index]), []
+        for _ in range(trials // batch):
+            values = draw(generator, (batch, last))
+            if bounds == RATE:
+                plain = wilson_band(values.cumsum(axis=1)[:, looks - 1], looks)[0] >= truth
+                fixed = plain[:, 100 // step - 1]
+            else:
+                plain = t_scores(values - truth, looks) >= stats.t.ppf(0.975, looks - 1)
+                fixed = np.array([return_interval(one[:100], bounds).low >= truth for one in values])
+            later = play(values, step, bounds, within_budget=False, threshold=truth, sides=[1])[0] > 0
+            budget = play(values[:, :1000], 25, bounds, threshold=truth)[0] > 0
+            wrong.append(np.mean([plain.any(axis=1), fixed | later, budget | later, later], axis=1))
+        print_row(name, *np.mean(wrong, axis=0))
 
 
 def smallest(enough, low, high):
@@ -212,30 +256,31 @@ DIFFERENT = {
 }
 
 
-def saving(name, step, power=0.8, trials=2000):
+def saving(name, is_fresh, step=25, power=0.8, trials=1500, longest=1500):
+    """Against the plain test at 5%. Each has the episodes that find the smallest difference 4 times in 5."""
+
     def draw(times, stream):
         first, second, _ = DIFFERENT[name](times)
-        return gaps_of(first, second)(np.random.default_rng([SEED, stream]), (trials, 1000))
+        return gaps_of(first, second)(np.random.default_rng([SEED, stream]), (trials, longest))
 
     def fixed_power(gaps, n):
         return (fixed_p_values(gaps[:, :n], np.array([n]), bounds) < 0.05).mean()
 
+    def until(gaps):
+        confidence = BUDGET_CONFIDENCE if is_fresh else ANYTIME_CONFIDENCE
+        return play(gaps, step, gap_bounds(bounds), confidence, is_fresh)
+
     bounds, sizing = DIFFERENT[name](1)[2], draw(1, 0)
     fixed = smallest(lambda n: fixed_power(sizing, n) >= power, 20, 600)
-    budget = smallest(
-        lambda n: (play(sizing[:, :n], step, gap_bounds(bounds))[0] > 0).mean() >= power,
-        fixed - 20,
-        2 * fixed if fixed < 500 else 1000,
-    )
-    runs = {
-        times: play(draw(times, 1)[:, :budget], step, gap_bounds(bounds))
-        for times in (0, 1, 1.5, 2, 2.5, 3, 4)
-    }
+    if is_fresh:
+        budget = smallest(lambda n: (until(sizing[:, :n])[0] > 0).mean() >= power, fixed, 3 * fixed // 2)
+    else:
+        budget = int(np.quantile(until(sizing)[1], power, method="higher"))
+    runs = {times: until(draw(times, 1)[:, :budget]) for times in (0, 1, 1.5, 2, 2.5, 3, 4)}
     saved = {times: 1 - played.mean() / fixed for times, (_, played) in runs.items()}
     spread = np.mean([saved[times] for times in (1, 1.5, 2, 2.5, 3)])
     print_row(
         name,
-        step,
         f"{fixed} / {budget}",
         f"{fixed_power(draw(0, 1), fixed):.1%} / {np.abs(runs[0][0]).mean():.1%}",
         f"{fixed_power(draw(1, 1), fixed):.0%} / {(runs[1][0] > 0).mean():.0%}",
@@ -244,37 +289,11 @@ def saving(name, step, power=0.8, trials=2000):
 
 
 def savings():
-    print_row(
-        "Smallest difference",
-        "Step",
-        "Fixed / budget",
-        "Error",
-        "Power",
-        "0×",
-        "1×",
-        "2×",
-        "3×",
-        "4×",
-        "Spread",
-    )
-    for name in DIFFERENT:
-        for step in (25, 10):
-            saving(name, step)
-
-
-def peeking(trials=10_000, batch=500, step=10):
-    print_row("Values", "Before", "Fixed test at 100, then more", "Budget of 500, then more", "Only more")
-    looks = looks_until(10_000, step)
-    for index, (name, (draw, _, bounds)) in enumerate(IDENTICAL.items()):
-        generator, wrong = np.random.default_rng([SEED, index]), []
-        for _ in range(trials // batch):
-            gaps = gaps_of(draw, draw)(generator, (batch, 10_000))
-            later = play(gaps, step, gap_bounds(bounds), ANYTIME_CONFIDENCE, within_budget=False)[0] != 0
-            fixed = fixed_p_values(gaps[:, :100], np.array([100]), bounds)[:, 0] <= 1 - FIXED_CONFIDENCE
-            planned = play(gaps[:, :500], step, gap_bounds(bounds), BUDGET_CONFIDENCE)[0] != 0
-            wrong.append([(fixed | later).mean(), (planned | later).mean(), later.mean()])
-        before = (fixed_p_values(gaps, looks, bounds) < 0.05).any(axis=1).mean()
-        print_row(name, f"{before:.0%}", *np.mean(wrong, axis=0))
+    for is_fresh in (True, False):
+        kind = "Fresh" if is_fresh else "Stored"
+        print_row(kind, "Fixed / budget", "Error", "Power", "0×", "1×", "2×", "3×", "4×", "1× to 3×")
+        for name in DIFFERENT:
+            saving(name, is_fresh)
 
 
 def sweeps(trials=200):
@@ -291,7 +310,7 @@ def sweeps(trials=200):
         "all equal": (normal, 0, None),
     }
     for name, (draw, best, bounds) in cases.items():
-        for budget, step in ((100, 25), (100, 10), (500, 25))[: 1 if name == "all equal" else 3]:
+        for budget, step in ((100, 25), (500, 25))[: 1 if name == "all equal" else 2]:
             outcomes = []
             for scores in draw(
                 np.random.default_rng(SEED), (trials * (5 if name == "all equal" else 1), 20, budget)
@@ -299,26 +318,18 @@ def sweeps(trials=200):
                 played, dropped = np.zeros(20, int), np.zeros(20, bool)
                 for n in looks_until(budget, step):
                     played[~dropped] = n
+                    if n == budget:
+                        break
                     so_far = [row[:count] for row, count in zip(scores, played, strict=True)]
                     dropped |= cannot_be_best(so_far, bounds=bounds, budget=budget, step=step)
+                    if dropped.sum() == len(dropped) - 1:
+                        break
                 outcomes.append((1 - played.mean() / budget, dropped[best]))
             saved, lost = np.mean(outcomes, axis=0)
             print_row(name, budget, step, f"{saved:.0%}", lost)
 
 
-def speed():
-    print_row("Values", "return_interval", "running_interval", "running_interval, new budget")
-    for n in (1000, 10**6):
-        values, budgets = piled(np.random.default_rng(SEED), n, 5 / n), iter(range(n, 2 * n))
-        calls = (
-            partial(return_interval, values, CARTPOLE),
-            partial(running_interval, values, 0.95, CARTPOLE),
-            lambda values=values, budgets=budgets: running_interval(values, 0.95, CARTPOLE, next(budgets)),
-        )
-        print_row(n, *(f"{1000 * min(timeit.repeat(call, number=1, repeat=7)):.2g} ms" for call in calls))
-
-
 if __name__ == "__main__":
-    for table in (coverage, errors, savings, peeking, sweeps, speed):
+    for table in (coverage, peeking, gates, savings, sweeps):
         if table.__name__ in sys.argv[1:] or not sys.argv[1:]:
             table()

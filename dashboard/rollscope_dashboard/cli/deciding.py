@@ -31,14 +31,15 @@ def two_checkpoints(
 
 def start_pair(workspace: Workspace, checkpoints: Sequence[Checkpoint], request: Request) -> list[Run]:
     """A baseline plays the other's environment, if none is named."""
-    names = distinguishing_names([one.hint for one in checkpoints])
+    are_files = [bool(one.bundle) for one in checkpoints]
+    names = distinguishing_names([one.hint for one in checkpoints]) if all(are_files) else ["", ""]
     orders = [
-        Order(one, request, name if one.bundle else "") for one, name in zip(checkpoints, names, strict=True)
+        Order(one, request, name) for one, name in zip(checkpoints, names, strict=True)
     ]
-    if request.env is None and len(policies := [one for one in orders if one.name]) == 1:
-        spec = workspace.plan(policies[0]).spec
+    if request.env is None and sum(are_files) == 1:
+        spec = workspace.plan(orders[are_files.index(True)]).spec
         alike = replace(request, env=spec.env.id, env_args=spec.env.args, horizon=spec.horizon)
-        orders = [one if one.name else replace(one, request=alike) for one in orders]
+        orders[are_files.index(False)] = Order(checkpoints[are_files.index(False)], alike)
     return workspace.submit(orders).runs
 
 

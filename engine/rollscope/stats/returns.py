@@ -44,17 +44,19 @@ def return_interval(
     if not off_pile and math.isinf(cap - floor):
         return None
 
+    # Below a cap, many near misses do not rule out a rare early failure, so the range always counts there.
+    enough = n / 2 if math.isclose(middle, cap, rel_tol=_ROUNDING) else min(n / 2, _ENOUGH_OFF_PILE)
+    weight = max(1 - (off_pile / enough) ** 2, 0)
     mean, deviation = mean_and_deviation(sample)
     low = high = mean
     if off_pile:
         margin = t_quantile(confidence, n - 1) * deviation / math.sqrt(n)
         stretch = _stretch((sample - mean) / deviation, normal_quantile(confidence))
+        if math.isfinite(floor if stretch < 0 else cap):
+            # The bound from a known end allows for the skew already.
+            stretch *= 1 - weight
         low, high = mean - margin * (1 - min(stretch, 0)), mean + margin * (1 + max(stretch, 0))
-
-    # Below a cap, many near misses do not rule out a rare early failure, so the range always counts there.
-    enough = n / 2 if math.isclose(middle, cap, rel_tol=_ROUNDING) else min(n / 2, _ENOUGH_OFF_PILE)
-    weight = 1 - (off_pile / enough) ** 2
-    if weight > 0:
+    if weight:
         low = min(low, _lowest_mean(sample, floor, weight, chance))
         high = max(high, -_lowest_mean(-sample, -cap, weight, chance))
     return Interval(max(low, floor), min(high, cap))

@@ -57,13 +57,14 @@ def start_slow(client):
     return client.predict("baseline:zero", "HalfCheetah-v5", episodes=1000, api_name="/start_run")
 
 
-def test_only_six_endpoints_are_exposed(connect):
+def test_only_the_named_endpoints_are_exposed(connect):
     listed = connect().view_api(return_format="dict")
     assert set(listed["named_endpoints"]) == {
         "/add_checkpoint",
         "/start_run",
         "/poll_run",
         "/cancel_run",
+        "/compare_runs",
         "/explain_run",
         "/fetch_run",
     }

@@ -113,7 +113,8 @@ def test_rules_gates_notes_and_warnings(either):
     assert judged["notes"] == "Stopped early, on purpose.\n=1+1 & <b>é</b>"
     assert judged["versions"].items() >= {"rollscope": "0.1.0", "gymnasium": "1.4.0"}.items()
     assert either.store.runs.get(JUDGED).gate == Gate(50, 0.9, last=4, lower_bound=True)
-    assert [gate["passed"] for gate in judged["gates"]] == [True, False]
+    # The last four returns are skewed, which takes their lower bound from t's 84 to below the minimum.
+    assert [(gate["passed"], gate["value"] < 50) for gate in judged["gates"]] == [(False, True)] * 2
 
     assert (errors["env_args"], errors["stochastic"]) == (
         {"flag": "success", "fault": "raise", "at": 3},

@@ -1,37 +1,21 @@
-"""Prints the tables of docs/statistics.md: how often 95% intervals hold a known truth."""
+"""Prints the table of docs/statistics.md: how often 95% intervals hold a known truth."""
 
 import numpy as np
 from scipy import stats
 
 from rollscope.stats.aggregates import aggregate, performance_profile, probability_of_improvement
 from rollscope.stats.bootstrap import Bootstrap
-from rollscope.stats.differences import paired_return_difference, unpaired_return_difference
-from rollscope.stats.intervals import mean_interval
 
 generator = np.random.default_rng(0)
 DRAWS = {
     "normal": lambda shape: generator.normal(size=shape),
     "skewed": lambda shape: generator.exponential(size=shape),
     "30% fail": lambda shape: generator.normal(1, 0.1, shape) - (generator.random(shape) < 0.3),
-    "5% fail": lambda shape: generator.normal(1, 0.1, shape) - (generator.random(shape) < 0.05),
 }
 
 
 def print_row(labels, outcomes):
     print("|", " | ".join([*map(str, labels), *(f"{share:.0%}" for share in np.mean(outcomes, axis=0))]), "|")
-
-
-def episodes(name, count, trials=2000):
-    truth = DRAWS[name](10**6).mean()
-    outcomes = [
-        (
-            truth in mean_interval(a),
-            paired_return_difference(a, b).decided,
-            unpaired_return_difference(a, b).decided,
-        )
-        for a, b in DRAWS[name]((trials, 2, count))
-    ]
-    print_row((name, count), outcomes)
 
 
 def methods(name, runs, tasks, trials=500):
@@ -60,8 +44,5 @@ def methods(name, runs, tasks, trials=500):
 
 if __name__ == "__main__":
     for name in DRAWS:
-        for count in (10, 100):
-            episodes(name, count)
-    for name in ("normal", "skewed", "30% fail"):
         for runs, tasks in ((3, 1), (5, 1), (10, 1), (3, 5), (10, 10)):
             methods(name, runs, tasks)

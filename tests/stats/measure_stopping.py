@@ -17,6 +17,7 @@ from rollscope.stats.sequential import (
     cannot_be_best,
     running_difference,
     running_interval,
+    running_return_interval,
 )
 from rollscope.stats.verdicts import Look, return_difference, success_difference
 
@@ -81,8 +82,12 @@ def play(values, step, bounds, confidence=0.95, within_budget=True, threshold=0.
     """The verdict (−1, 0 or 1) on each row of `values` (trials, episodes), and the episodes that it took."""
     trials, last = values.shape
     looks = looks_until(last, step) if within_budget else np.arange(step, last + 1, step)
+    of_gate = threshold and bounds != RATE
     interval = partial(
-        running_interval, confidence=confidence, budget=last if within_budget else None, step=step
+        running_return_interval if of_gate else running_interval,
+        confidence=confidence,
+        budget=last if within_budget else None,
+        step=step,
     )
     # No interval is much narrower than that of a symmetric sample at its best look. Skipping the looks
     # that are clearly inside that one only saves time.
@@ -175,17 +180,32 @@ def peeking(trials=4000, batch=500, step=10, last=5000):
             # The planned test decides nothing that the plain one is far from deciding.
             near = p_values[:, 100 // step - 1] < 0.15
             fixed, unpaired = (
-                np.array([is_near and test(one[:100], other[:100], planned, paired=paired).decided for is_near, one, other in zip(near, a, b, strict=True)])
+                np.array(
+                    [
+                        is_near and test(one[:100], other[:100], planned, paired=paired).decided
+                        for is_near, one, other in zip(near, a, b, strict=True)
+                    ]
+                )
                 for paired in (True, False)
             )
             for trial in np.flatnonzero((p_values < 0.005).any(axis=1)):
                 close = looks[p_values[trial] < 0.005]
-                found = (running_difference(a[trial, :n], b[trial, :n], ANYTIME_CONFIDENCE, bounds) for n in close)
+                found = (
+                    running_difference(a[trial, :n], b[trial, :n], ANYTIME_CONFIDENCE, bounds) for n in close
+                )
                 unpaired[trial] |= any(0 not in interval for interval in found)
             budget = play(gaps[:, :1000], 25, gap_bounds(bounds), BUDGET_CONFIDENCE)[0] != 0
             verdicts = (p_values < 0.05).any(axis=1), fixed | later, budget | later, later, unpaired
             wrong.append(np.mean(verdicts, axis=1))
         print_row(name, *np.mean(wrong, axis=0))
+    generator, wrong = np.random.default_rng(SEED), []
+    for _ in range(trials // batch):
+        gaps = failing(generator, (batch, last), 0.05) - generator.normal(0.95, 0.1, (batch, last))
+        later = play(gaps, step, None, ANYTIME_CONFIDENCE, within_budget=False)[0] != 0
+        fixed = np.array([0 not in return_interval(one[:100], None, FIXED_CONFIDENCE) for one in gaps])
+        budget = play(gaps[:, :1000], 25, None, BUDGET_CONFIDENCE)[0] != 0
+        wrong.append(np.mean([fixed | later, budget | later, later], axis=1))
+    print_row("equal means, and only one fails 5%", "", *np.mean(wrong, axis=0), "")
     print_row("return, until a success differs", "", "", *switching(trials, step, last), "")
 
 
@@ -193,7 +213,9 @@ def switching(trials, step, last, rate=0.99):
     """A verdict rests on the return until the two first differ in success."""
     generator, wrong = np.random.default_rng(SEED), []
     for _ in range(trials // 500):
-        returns, successes = (gaps_of(one, one)(generator, (500, last)) for one in (normal, partial(flags, rate=rate)))
+        returns, successes = (
+            gaps_of(one, one)(generator, (500, last)) for one in (normal, partial(flags, rate=rate))
+        )
         first = np.abs(successes).argmax(axis=1)
 
         def decided(episodes, *rule, returns=returns, successes=successes, first=first):

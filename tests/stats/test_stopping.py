@@ -6,7 +6,13 @@ from scipy import stats
 
 from rollscope.stats.intervals import Interval
 from rollscope.stats.returns import RATE, return_interval, share_unseen
-from rollscope.stats.sequential import _crossing, cannot_be_best, running_difference, running_interval
+from rollscope.stats.sequential import (
+    _crossing,
+    cannot_be_best,
+    running_difference,
+    running_interval,
+    running_return_interval,
+)
 from rollscope.stats.verdicts import Look, return_difference, success_difference
 
 CARTPOLE, PLANNED, ANYTIME = Interval(1, 500), Look(0.96, is_planned=True), Look(0.99)
@@ -58,7 +64,10 @@ def test_the_crossing_chance_is_pococks():
 def test_an_interval_holds_at_all_looks_together(budget, least):
     samples, looks = np.random.default_rng(3).normal(size=(1000, 200)), range(25, 201, 25)
     plain = np.array([stats.ttest_1samp(samples[:, :n], 0, axis=1).pvalue < 0.05 for n in looks]).any(axis=0)
-    wrong = [any(0 not in running_interval(one[:n], budget=budget, step=25) for n in looks) for one in samples[plain]]
+    wrong = [
+        any(0 not in running_interval(one[:n], budget=budget, step=25) for n in looks)
+        for one in samples[plain]
+    ]
     assert plain.mean() > 0.15 and least <= sum(wrong) / len(samples) <= 0.05
 
 
@@ -96,6 +105,13 @@ def test_a_difference_that_never_varies_has_no_interval_of_zero_width(look, pair
     known = return_difference([500] * 30, [499] * 30, look, CARTPOLE, paired=paired)
     assert not known.decided and known.interval.low < -10 and known.episodes_needed > 1000
     assert not return_difference([5] * 30, [5] * 30, look, paired=paired).decided
+
+
+def test_an_early_gate_allows_for_a_fall_that_has_not_happened():
+    steady = 3000 + 100 * symmetric(9, 100)
+    # One fall in twenty would bring the mean to 2,850, and 30 episodes miss it one time in five.
+    assert running_return_interval(steady[35:65]).low < 2850 < running_interval(steady[35:65]).low
+    assert running_return_interval(steady) == running_interval(steady)
 
 
 def test_a_steady_policy_can_be_told_from_one_that_varies():

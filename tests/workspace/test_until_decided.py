@@ -97,7 +97,12 @@ def test_a_cancelled_pair_goes_on_to_the_same_end(inline, slightly_better, tmp_p
 
 def test_a_run_whose_rival_was_deleted_ends_where_it_stands(inline, slightly_better):
     first, second = start_pair(inline, slightly_better)
-    inline.play(first.id, lambda stored, *rest: stored >= 30 and inline.results.has(second.id) and inline.results.delete(second.id))
+    inline.play(
+        first.id,
+        lambda stored, *rest: (
+            stored >= 30 and inline.results.has(second.id) and inline.results.delete(second.id)
+        ),
+    )
     assert inline.results.run(first.id).status == "cancelled"
     inline.extend([first.id])
     play_all(inline)

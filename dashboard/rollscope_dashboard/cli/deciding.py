@@ -33,9 +33,7 @@ def start_pair(workspace: Workspace, checkpoints: Sequence[Checkpoint], request:
     """A baseline plays the other's environment, if none is named."""
     are_files = [bool(one.bundle) for one in checkpoints]
     names = distinguishing_names([one.hint for one in checkpoints]) if all(are_files) else ["", ""]
-    orders = [
-        Order(one, request, name) for one, name in zip(checkpoints, names, strict=True)
-    ]
+    orders = [Order(one, request, name) for one, name in zip(checkpoints, names, strict=True)]
     if request.env is None and sum(are_files) == 1:
         spec = workspace.plan(orders[are_files.index(True)]).spec
         alike = replace(request, env=spec.env.id, env_args=spec.env.args, horizon=spec.horizon)

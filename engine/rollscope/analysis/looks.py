@@ -14,6 +14,7 @@ from rollscope.stats.sequential import (
     BUDGET_CONFIDENCE,
     FIXED_CONFIDENCE,
     running_interval,
+    running_return_interval,
 )
 from rollscope.stats.verdicts import Look
 from rollscope.store.runs import Run
@@ -54,7 +55,7 @@ def are_rivals(a: Run, b: Run) -> bool:
 def mean_return_interval(returns: ArrayLike, bounds: Interval | None, look: Look) -> Interval | None:
     if look.is_planned:
         return return_interval(returns, bounds, look.confidence)
-    return running_interval(returns, look.confidence, bounds, look.budget, step=look.step)
+    return running_return_interval(returns, look.confidence, bounds, look.budget, step=look.step)
 
 
 def rate_interval(flags: ArrayLike, look: Look) -> Interval | None:

@@ -57,8 +57,8 @@ def return_interval(
             stretch *= 1 - weight
         low, high = mean - margin * (1 - min(stretch, 0)), mean + margin * (1 + max(stretch, 0))
     if weight:
-        low = min(low, _lowest_mean(sample, floor, weight, chance))
-        high = max(high, -_lowest_mean(-sample, -cap, weight, chance))
+        low = min(low, lowest_mean(sample, floor, weight, chance))
+        high = max(high, -lowest_mean(-sample, -cap, weight, chance))
     return Interval(max(low, floor), min(high, cap))
 
 
@@ -106,7 +106,7 @@ def _stretch(scores: Floats, z: float) -> float:
     return _SKEW_GAIN * skew * min(abs(skew), 1) * (2 * z * z + 1) / (6 * z * math.sqrt(n))
 
 
-def _lowest_mean(sample: Floats, floor: float, weight: float, chance: float) -> float:
+def lowest_mean(sample: Floats, floor: float, weight: float, chance: float) -> float:
     """The `chance` quantile of the mean of `sample` (n,) and `weight` of one more value at `floor`.
 
     The values get Dirichlet weights, and a beta distribution with the same two moments stands in for their

@@ -20,7 +20,7 @@ from rollscope.stats.intervals import (
     tail,
 )
 from rollscope.stats.rates import tango_low
-from rollscope.stats.returns import RATE, gap_bounds, known_range, return_interval
+from rollscope.stats.returns import RATE, gap_bounds, known_range, lowest_mean, return_interval
 
 # A user gets one planned verdict and any number of further looks. The chances of error add up, so they share
 # the 5%: four points go to the planned verdict, where power matters most, and one to all the other looks.
@@ -34,6 +34,8 @@ ANYTIME_CONFIDENCE = 0.99
 FEWEST = 10
 """Fewer values than this say too little about their spread to stop on."""
 
+# From the usual length of a run on, a gate trusts the spread that it has seen.
+_WARY_UNTIL = 100
 # The boundary without a budget is tightest at about ten times this many episodes.
 _PRIOR_EPISODES = 10
 # Within a budget, z² falls by this much for each factor of e in episodes: late looks get more of the error.
@@ -64,9 +66,33 @@ def running_interval(
         raise ValueError(f"{n} values are more than the budget of {budget}. Leave the budget out.")
     if n < FEWEST:
         return None
-    if budget is None:
-        return _look(sample, bounds, _mixture_z(n, [n], error))
-    return _look(sample, bounds, math.sqrt(_last_z(error, budget, step) ** 2 + _SLOPE * math.log(budget / n)))
+    return _look(sample, bounds, _boundary(n, error, budget, step))
+
+
+def running_return_interval(
+    returns: ArrayLike,
+    confidence: float = 0.95,
+    bounds: Interval | None = None,
+    budget: int | None = None,
+    *,
+    step: int = 1,
+) -> Interval | None:
+    """`running_interval` for one policy's `returns` (n,), lowered at first for a failure not yet seen.
+
+    A rule that stops at its first chance would else pass a policy just because it has not fallen yet. The
+    failure is an episode that earns nothing, or loses twice the usual, if `bounds` allows that.
+    """
+    interval = running_interval(returns, confidence, bounds, budget, step=step)
+    sample = finite_sample(returns)
+    if interval is None or len(sample) >= _WARY_UNTIL:
+        return interval
+    mean = mean_and_deviation(sample)[0]
+    failure = max(mean - abs(mean), known_range(sample, bounds).low)
+    if failure >= sample.min():
+        return interval
+    chance = _tail_beyond(_boundary(len(sample), 2 * tail(confidence), budget, step))
+    low = lowest_mean(sample, failure, 1 - (len(sample) / _WARY_UNTIL) ** 2, chance)
+    return Interval(min(interval.low, low), interval.high)
 
 
 def running_difference(
@@ -128,11 +154,21 @@ def level_of_look(n: int, confidence: float = ANYTIME_CONFIDENCE) -> float:
     return math.erf(_mixture_z(n, [n], 2 * tail(confidence)) / math.sqrt(2))
 
 
+def _boundary(n: int, error: float, budget: int | None, step: int) -> float:
+    if budget is None:
+        return _mixture_z(n, [n], error)
+    return math.sqrt(_last_z(error, budget, step) ** 2 + _SLOPE * math.log(budget / n))
+
+
+def _tail_beyond(z: float) -> float:
+    return max(math.erfc(z / math.sqrt(2)) / 2, 1e-15)
+
+
 def _look(sample: Floats, bounds: Interval | None, z: float) -> Interval | None:
     """The interval for the mean of `sample` (n,) that errs as often as ±`z` does for a normal mean."""
     from scipy.special import betaincinv
 
-    n, chance = len(sample), max(math.erfc(z / math.sqrt(2)) / 2, 1e-15)
+    n, chance = len(sample), _tail_beyond(z)
     floor, cap = known_range(sample, bounds)
     wins, ties, losses = (int(np.count_nonzero(sample == value)) for value in (1, 0, -1))
     if (floor, cap) == (0, 1) and wins + ties == n:

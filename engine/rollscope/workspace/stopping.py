@@ -21,6 +21,8 @@ from rollscope.store.runs import Run
 from rollscope.store.schedule import Question, Until
 from rollscope.workspace.results import Results
 
+# Of a round's time for playing.
+_MOST_LOADING = 0.25
 _NO_QUESTION = (
     "Playing until decided needs a question. Give a gate (--min-return or --min-success), or exactly two "
     "checkpoints on one task."
@@ -151,6 +153,15 @@ class Stopping:
             _Rounds(self._jobs, self._results, until, listener).play(seconds)
 
 
+def _loaded_too_long(before: Sequence[Result], after: Sequence[Result]) -> bool:
+    """Whether a round spent so long on getting its workers ready that longer rounds would be cheaper."""
+
+    def excess(results: Sequence[Result]) -> float:
+        return sum(one.run.load_s - _MOST_LOADING * one.run.rollout_s for one in results)
+
+    return excess(after) > excess(before)
+
+
 class _Rounds:
     """Workers may play ahead of a look. The rule still takes the looks in order, and the rest is dropped."""
 
@@ -159,6 +170,8 @@ class _Rounds:
         self._listener, self._furthest = listener, (0, 0.0)
         self._playing: dict[str, Runner] = {}
         self._errors: list[RollscopeError] = []
+        self._stride = 0
+        """The fewest episodes that make a round worth its start."""
 
     def play(self, seconds: float) -> None:
         """The first failure is raised, once the runs that can go on without that one have ended."""
@@ -201,8 +214,10 @@ class _Rounds:
         results: list[Result] = []
         for count in looks(last, until.step, min(kept.values())):
             if count > played and (len(self._playing) == len(members) or not needs_all):
-                played = self._play_round(count, played)
-                results = [self._results.get(run) for run in self._runs.of_group(until.group)]
+                before, played = played, self._play_round(count, played)
+                earlier, results = results, list(map(self._results.get, self._runs.of_group(until.group)))
+                if earlier and _loaded_too_long(earlier, results):
+                    self._stride = min(2 * (played - before), played)
             if not self._playing or (needs_all and len(self._playing) < len(members)):
                 return
             so_far = [result.first(max(count, kept[result.run.id])) for result in results]
@@ -229,7 +244,7 @@ class _Rounds:
     def _play_round(self, count: int, played: int) -> int:
         """Plays to `count`, and on for as far as keeps every worker busy. Returns how far that is."""
         workers = min(runner.workers for runner in self._playing.values())
-        count = max(count, played + self._until.step * (workers // len(self._playing)))
+        count = max(count, played + self._until.step * (workers // len(self._playing)), played + self._stride)
 
         def play(id: str) -> None:
             self._step(id, count)

@@ -133,7 +133,7 @@ def test_runs_and_compare(command, tmp_path):
     assert low in command("runs").out
     (pair,) = command("compare", low, high[:8], "--json").json["pairs"]
     assert (pair["a"], pair["b"], pair["paired"], pair["return_difference"]) == (low, high, True, -3)
-    assert pair["return_difference_ci"] == pytest.approx([-4.9632, -1.0368], abs=1e-4)
+    assert pair["return_difference_ci"] == pytest.approx([-5.1203, -0.8797], abs=1e-4)  # 3 ± 2.9985 · 0.7071
     assert command("compare", low, high).out.startswith("eager.toy is better than baseline:zero")
 
 

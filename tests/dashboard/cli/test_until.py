@@ -8,7 +8,9 @@ UNTIL = ("--until", "decided")
 
 def test_a_gate_sets_the_exit_status(command):
     def gate(least, seed, *words):
-        return command("eval", "baseline:zero", "--env", "Counter", "--seed", seed, "--min-return", least, *words)
+        return command(
+            "eval", "baseline:zero", "--env", "Counter", "--seed", seed, "--min-return", least, *words
+        )
 
     passed = gate(1, 0, *UNTIL, "--json")
     assert (passed.status, passed.json["stopped"]) == (0, {"decided": True, "episodes": 25})
@@ -29,7 +31,9 @@ def test_two_checkpoints_or_two_runs_play_until_one_is_better(command, tmp_path)
     assert "--until decided" in command("compare", *ids).out
     (pair,) = command("compare", *ids, *UNTIL, "--episodes", 500, "--json").json["pairs"]
     assert pair["better"] == ids[0] and pair["stopped"]["decided"] and pair["stopped"]["episodes"] < 500
-    assert f"Decided after {pair['stopped']['episodes']} of at most 500" in command("compare", *ids, *UNTIL).out
+    assert (
+        f"Decided after {pair['stopped']['episodes']} of at most 500" in command("compare", *ids, *UNTIL).out
+    )
 
     for words, reason in (
         (("compare", *ids, "--episodes", 50), "Give --until decided"),

@@ -30,7 +30,10 @@ def test_an_undecided_gate_is_played_until_decided(inline):
 
 def test_two_checkpoints_start_until_decided(inline, tmp_path):
     user = User(inline)
-    picked = [played(inline, toy_file(tmp_path / f"{name}.toy", action), episodes=1, seed=9000).run.checkpoint for name, action in (("good", 1), ("poor", 0))]
+    picked = [
+        played(inline, toy_file(tmp_path / f"{name}.toy", action), episodes=1, seed=9000).run.checkpoint
+        for name, action in (("good", 1), ("poor", 0))
+    ]
     place = {"pick": ",".join(picked), "until": "decided"}
     assert "until decided, at most 1,000 episodes" in user.see(evaluate, **place)["preview"]
     reply = evaluate.TAB.respond(user.site, None, {"action": "start", "place": place})

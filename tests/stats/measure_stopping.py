@@ -14,6 +14,7 @@ from rollscope.stats.sequential import (
     ANYTIME_CONFIDENCE,
     BUDGET_CONFIDENCE,
     FIXED_CONFIDENCE,
+    SEQUEL_CONFIDENCE,
     cannot_be_best,
     running_difference,
     running_interval,
@@ -195,6 +196,7 @@ def peeking(trials=4000, batch=500, step=10, last=5000):
                 )
                 unpaired[trial] |= any(0 not in interval for interval in found)
             budget = play(gaps[:, :1000], 25, gap_bounds(bounds), BUDGET_CONFIDENCE)[0] != 0
+            fixed |= play(gaps[:, :1000], 25, gap_bounds(bounds), SEQUEL_CONFIDENCE)[0] != 0
             verdicts = (p_values < 0.05).any(axis=1), fixed | later, budget | later, later, unpaired
             wrong.append(np.mean(verdicts, axis=1))
         print_row(name, *np.mean(wrong, axis=0))
@@ -203,6 +205,7 @@ def peeking(trials=4000, batch=500, step=10, last=5000):
         gaps = failing(generator, (batch, last), 0.05) - generator.normal(0.95, 0.1, (batch, last))
         later = play(gaps, step, None, ANYTIME_CONFIDENCE, within_budget=False)[0] != 0
         fixed = np.array([0 not in return_interval(one[:100], None, FIXED_CONFIDENCE) for one in gaps])
+        fixed |= play(gaps[:, :1000], 25, None, SEQUEL_CONFIDENCE)[0] != 0
         budget = play(gaps[:, :1000], 25, None, BUDGET_CONFIDENCE)[0] != 0
         wrong.append(np.mean([fixed | later, budget | later, later], axis=1))
     print_row("equal means, and only one fails 5%", "", *np.mean(wrong, axis=0), "")
@@ -289,15 +292,13 @@ def saving(name, is_fresh, step=25, power=0.8, trials=1500, longest=1500):
         return (fixed_p_values(gaps[:, :n], np.array([n]), bounds) < 0.05).mean()
 
     def until(gaps):
-        confidence = BUDGET_CONFIDENCE if is_fresh else ANYTIME_CONFIDENCE
-        return play(gaps, step, gap_bounds(bounds), confidence, is_fresh)
+        confidence = BUDGET_CONFIDENCE if is_fresh else SEQUEL_CONFIDENCE
+        return play(gaps, step, gap_bounds(bounds), confidence)
 
     bounds, sizing = DIFFERENT[name](1)[2], draw(1, 0)
     fixed = smallest(lambda n: fixed_power(sizing, n) >= power, 20, 600)
-    if is_fresh:
-        budget = smallest(lambda n: (until(sizing[:, :n])[0] > 0).mean() >= power, fixed, 3 * fixed // 2)
-    else:
-        budget = int(np.quantile(until(sizing)[1], power, method="higher"))
+    low, high = (fixed, 3 * fixed // 2) if is_fresh else (3 * fixed // 2, 5 * fixed // 2)
+    budget = smallest(lambda n: (until(sizing[:, :n])[0] > 0).mean() >= power, low, high)
     runs = {times: until(draw(times, 1)[:, :budget]) for times in (0, 1, 1.5, 2, 2.5, 3, 4)}
     saved = {times: 1 - played.mean() / fixed for times, (_, played) in runs.items()}
     spread = np.mean([saved[times] for times in (1, 1.5, 2, 2.5, 3)])

@@ -15,7 +15,7 @@ from rollscope.stats.sequential import (
 )
 from rollscope.stats.verdicts import Look, return_difference, success_difference
 
-CARTPOLE, PLANNED, ANYTIME = Interval(1, 500), Look(0.96, is_planned=True), Look(0.99)
+CARTPOLE, PLANNED, ANYTIME = Interval(1, 500), Look(0.96, is_planned=True), Look(0.995)
 
 
 def symmetric(seed, size):
@@ -85,7 +85,7 @@ def test_a_planned_test_of_symmetric_returns_is_scipys(paired):
 def test_a_verdict_agrees_with_its_interval(look, paired):
     generator, verdicts = np.random.default_rng(6), set()
     for shift in np.linspace(0, 3, 12):
-        a, b = generator.exponential(size=(2, 30)) + [[shift], [0]]
+        a, b = shift + generator.exponential(size=30), generator.exponential(size=30)
         for found in (
             return_difference(a, b, look, paired=paired),
             success_difference(a > 2, b > 2, look, paired=paired),

@@ -1,4 +1,4 @@
-"""Playing until decided, and which test a look gets. On Counter, the action a returns 3 (1 + a) on average."""
+"""Playing until decided, and which test a look gets. On Counter, action a returns 3 (1 + a) on average."""
 
 from dataclasses import replace
 
@@ -117,7 +117,7 @@ def test_stored_runs_play_on_under_the_stricter_test_and_lose_nothing(inline, tm
     inline.stopping.decide([short.run.id, long.run.id], 800)
     play_all(inline)
     pair = pair_of(inline, short, long)
-    assert (pair["better"], pair["look"], pair["confidence"]) == (short.run.id, "anytime", 0.99)
+    assert (pair["better"], pair["look"], pair["confidence"]) == (short.run.id, "budget", 0.995)
     assert pair["stopped"]["episodes"] < 800 and inline.results.get(long.run.id).summary.played == 900
     assert inline.stopping.decide([short.run.id, long.run.id], 5000) == []
 
@@ -132,6 +132,9 @@ def test_only_the_first_length_on_some_seeds_gets_the_planned_test(inline, sligh
     assert pair_of(inline, longer[0], played(inline, "baseline:zero", episodes=30))["look"] == "planned"
     again = start_pair(inline, slightly_better, replace(UNTIL, episodes=25))
     inline.extend([a.run.id], 40)
+    play_all(inline)
+    assert pair_of(inline, a, b)["look"] == "anytime"
+    inline.stopping.decide([a.run.id, b.run.id], 45)
     play_all(inline)
     assert pair_of(inline, a, b)["look"] == pair_of(inline, *again)["look"] == "anytime"
 

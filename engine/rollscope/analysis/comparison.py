@@ -85,7 +85,7 @@ class Pair:
             better, worse = (b, a) if self.winner else (a, b)
             return f"{better} is better than {worse}: its {self._gap(lead, -1 if self.winner else 1)}."
         sentence = f"The data cannot tell {a} from {b}: the first one's {self._gap(lead, 1)}."
-        if lead.episodes_needed:
+        if lead.episodes_needed and not (self.a.run.active or self.b.run.active):
             sentence += f" About {lead.episodes_needed:,} episodes each would, if that gap is real."
         return sentence
 

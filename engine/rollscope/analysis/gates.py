@@ -99,9 +99,8 @@ def _check(result: Result, gate: Gate, measure: _Measure) -> Check:
 
     def shown(value: float) -> str:
         # Rounding must not make the sentence contradict its verdict.
-        return (
-            exactly(value, metric) if abs(value - threshold) < 0.01 * max(abs(threshold), 1) else show(value)
-        )
+        rounding = 0.001 * max(abs(threshold), 1) if metric == "return" else 0.01
+        return exactly(value, metric) if abs(value - threshold) < rounding else show(value)
 
     passed, least = value >= threshold, exactly(threshold, metric)
     message = f"{subject} is {shown(value)}, which {'meets' if passed else 'misses'} the minimum of {least}."

@@ -13,6 +13,7 @@ from rollscope.stats.sequential import (
     ANYTIME_CONFIDENCE,
     BUDGET_CONFIDENCE,
     FIXED_CONFIDENCE,
+    SEQUEL_CONFIDENCE,
     running_interval,
     running_return_interval,
 )
@@ -38,11 +39,14 @@ def look_at_pair(a: Run, b: Run, stored: tuple[int, int], paired: bool, comparis
     """A length that was changed before the other run existed was not chosen by looking at this pair."""
     look, first, second = Look(ANYTIME_CONFIDENCE), a.schedule.until, b.schedule.until
     is_whole = stored == (a.spec.episodes, b.spec.episodes)
-    if is_whole and a.length_changed <= b.first_seen and b.length_changed <= a.first_seen:
-        if first is None and second is None:
-            look = Look(FIXED_CONFIDENCE, is_planned=True)
-        elif first and paired and are_rivals(a, b) and not first.kept and max(stored) <= first.budget:
+    is_unseen = a.length_changed <= b.first_seen and b.length_changed <= a.first_seen
+    if is_whole and is_unseen and first is None and second is None:
+        look = Look(FIXED_CONFIDENCE, is_planned=True)
+    elif is_whole and paired and first and are_rivals(a, b) and min(stored) <= first.budget:
+        if is_unseen:
             look = Look(BUDGET_CONFIDENCE, budget=first.budget, step=first.step)
+        elif first.is_sequel:
+            look = Look(SEQUEL_CONFIDENCE, budget=first.budget, step=first.step)
     return replace(look, confidence=corrected_confidence(comparisons, look.confidence))
 
 
@@ -70,7 +74,8 @@ def explained(look: Look) -> str:
     if look.is_planned:
         return "The number of episodes was set beforehand, so this is the one planned test."
     if look.budget:
-        return f"The test allows for stopping as soon as it is decided, within {look.budget:,} episodes."
+        earlier = "the earlier look, and for " * (look.confidence >= SEQUEL_CONFIDENCE)
+        return f"The test allows for {earlier}stopping once it is decided, within {look.budget:,} episodes."
     return (
         "This number of episodes was not set beforehand, so the test is a stricter one that holds however "
         "often you look."

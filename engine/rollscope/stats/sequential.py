@@ -22,13 +22,15 @@ from rollscope.stats.intervals import (
 from rollscope.stats.rates import tango_low
 from rollscope.stats.returns import RATE, gap_bounds, known_range, lowest_mean, return_interval
 
-# A user gets one planned verdict and any number of further looks. The chances of error add up, so they share
-# the 5%: four points go to the planned verdict, where power matters most, and one to all the other looks.
+# A pair gets one planned verdict, one play until decided after it, and any number of further looks. The
+# chances of error add up, so they share the 5%. Most goes to the planned verdict, which most pairs end with.
 FIXED_CONFIDENCE = 0.96
 """For the one test of complete runs whose length was set beforehand."""
 BUDGET_CONFIDENCE = 0.96
 """For fresh runs that play until decided, within a budget. It takes the place of the fixed test."""
-ANYTIME_CONFIDENCE = 0.99
+SEQUEL_CONFIDENCE = 0.995
+"""For playing until decided, within a budget, straight after the fixed test."""
+ANYTIME_CONFIDENCE = 0.995
 """For every other look at a pair, with no budget."""
 
 FEWEST = 10

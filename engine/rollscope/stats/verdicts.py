@@ -143,7 +143,7 @@ def _all_alike(share: float) -> str:
 
 
 def _with_plan(found: Difference, a: Floats, b: Floats, bounds: Interval | None, paired: bool) -> Difference:
-    """Whatever this look was, the episodes that follow it are judged by the boundary without a budget."""
+    """The episodes that follow a look are judged at the stricter levels. This plans for the strictest."""
     played = min(len(a), len(b))
     if found.decided or not found.estimate or played < 2:
         return replace(found, episodes_needed=None)

@@ -20,6 +20,8 @@ class Until:
     """The rule looks only at multiples of this many episodes, and at the budget."""
     kept: int = 0
     """It had played this far before the question was put, and is never cut shorter."""
+    is_sequel: bool = False
+    """The pair had had its planned test, and no other, when the question was put."""
     dropped_under: str = ""
     """The success rule under which it turned out not to be a sweep's best."""
 

@@ -87,6 +87,8 @@ class Stopping:
             resumed = self._interrupted(runs)
             question: Question = "gate" if len(runs) == 1 else "pair"
             until = Until(question, new_id(), budget, max(run.spec.width for run in runs))
+            if question == "pair" and (look := compare(results).pairs[0].look):
+                until = replace(until, is_sequel=look.is_planned)
             for run in runs:
                 kept, policy = self._reach(run), (live or {}).get(run.id)
                 if resumed and resumed.budget == budget:

@@ -14,7 +14,7 @@ def test_an_undecided_pair_is_played_until_decided(inline, tmp_path):
     user.do(compare, "decide", id=ids, episodes=500)
     after = user.see(compare, ids=ids)["verdict"]
     assert "good.toy is better" in after and "of at most 500 episodes" in after
-    assert "however often you look" in after and "Play until decided" not in after
+    assert "allows for the earlier look" in after and "Play until decided" not in after
 
 
 def test_an_undecided_gate_is_played_until_decided(inline):

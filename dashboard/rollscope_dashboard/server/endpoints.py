@@ -30,6 +30,7 @@ from rollscope_dashboard.access.visit import Visit
 from rollscope_dashboard.server.uploads import by_name
 
 _GRACE_S = 10
+_MOST_COMPARED = 20
 
 
 @contextmanager
@@ -148,7 +149,10 @@ def add_endpoints(site: Site) -> None:
     ) -> dict:
         """What `rollscope compare --json` prints. With `until`, two runs are queued to play until decided."""
         with explained():
-            visit = Visit.of(site, request, writes=(is_open := check_until(until or None)))
+            is_open = check_until(until or None)
+            visit = Visit.of(site, request, writes=is_open)
+            if not isinstance(runs, list) or len(runs) > _MOST_COMPARED:
+                raise BadInput(f"Give the runs as a list of at most {_MOST_COMPARED} ids.")
             if is_open:
                 if len(runs) != 2:
                     raise BadInput("Only two runs can play until decided. Give the two to tell apart.")

@@ -79,6 +79,23 @@ def test_a_run_through_the_api_equals_a_local_one(connect, archive):
     assert client.predict(run, api_name="/fetch_run")["episodes"] == local.episodes
 
 
+def test_a_gate_and_a_pair_play_until_decided(connect, archive):
+    client, stranger = connect(), connect()
+    weak = client.predict(add(client, archive), min_return=475, until="decided", api_name="/start_run")
+    assert wait(client, weak)["stopped"] == {"decided": True, "episodes": 25}
+    runs = [weak, client.predict("baseline:random", "CartPole-v1", episodes=2, api_name="/start_run")]
+    wait(client, runs[1])
+    with pytest.raises(AppError, match="not yours"):
+        stranger.predict(runs, "decided", api_name="/compare_runs")
+    with pytest.raises(AppError, match="at most 1,000 episodes"):
+        client.predict(runs, "decided", 5000, api_name="/compare_runs")
+    client.predict(runs, "decided", api_name="/compare_runs")
+    assert [wait(client, run)["status"] for run in runs] == ["done"] * 2
+    compared = stranger.predict(runs, api_name="/compare_runs")
+    assert compared["pairs"][0]["better"] == weak and compared["pairs"][0]["stopped"]["decided"]
+    assert [run["batch"] for run in compared["runs"]] == [None] * 2
+
+
 def test_clients_are_apart_unless_they_hold_one_key(connect, archive):
     key = {"X-Rollscope-Key": "a long secret that both of them know"}
     owner, same, stranger = connect(headers=key), connect(headers=key), connect()

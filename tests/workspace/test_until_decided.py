@@ -211,3 +211,13 @@ def test_what_cannot_be_decided_is_refused(inline, changes, reason):
     with pytest.raises(BadInput, match=reason):
         start(inline, load(["baseline:zero"]), replace(UNTIL, **changes))
     assert not inline.results.all()
+
+
+def test_a_pair_is_still_decided_in_another_data_folder(inline, tmp_path):
+    runs = start_pair(inline, toy_file(tmp_path / "good.toy", 0.5))
+    play_all(inline)
+    export([(inline, inline.results.run(run.id)) for run in runs], tmp_path / "runs.zip")
+    with Workspace(tmp_path / "other", inline=True) as other:
+        arrived = import_runs(other, tmp_path / "runs.zip").runs
+        assert [run.status for run in arrived] == ["done"] * 2
+        assert pair_of(other, *arrived) == pair_of(inline, *runs)

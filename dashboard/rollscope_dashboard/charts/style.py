@@ -147,11 +147,12 @@ def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, shade: str, alpha: float
 
 
 def whiskers(estimates: Sequence[float], intervals: Sequence[Interval | None], shade: str) -> dict[str, Any]:
+    """An estimate without an interval gets no whiskers, rather than ones of no length."""
     pairs = list(zip(estimates, intervals, strict=True))
     return {
         "type": "data",
-        "array": values([one.high - value if one else 0 for value, one in pairs]),
-        "arrayminus": values([value - one.low if one else 0 for value, one in pairs]),
+        "array": [values([one.high - value])[0] if one else None for value, one in pairs],
+        "arrayminus": [values([value - one.low])[0] if one else None for value, one in pairs],
         "color": shade,
         "thickness": 1.6,
         "width": 5,

@@ -198,7 +198,8 @@ def tiles(result: Result) -> list[Tile]:
         found.append(Tile("Failures found", f"{len(hunted_failures(result)):,}", detail))
     if summary.mean_return is not None:
         interval = summary.return_ci
-        found.append(Tile("Mean return", number(summary.mean_return, interval), _interval(result, interval)))
+        detail = _interval(result, interval, summary.could_differ)
+        found.append(Tile("Mean return", number(summary.mean_return, interval), detail))
         values = (summary.median_return, summary.min_return, summary.max_return, summary.std_return)
         median, low, high, deviation = (NONE if one is None else number(one, interval) for one in values)
         found.append(Tile("Median return", median, f"range {low} to {high} · std {deviation}", is_minor=True))
@@ -216,14 +217,15 @@ def tiles(result: Result) -> list[Tile]:
     return found
 
 
-def _interval(result: Result, interval: Interval | None) -> str:
+def _interval(result: Result, interval: Interval | None, unseen: float | None = None) -> str:
     if not result.is_sample:
         return "on the chosen seeds"
     if interval and interval.low < interval.high:
         return f"95% interval {span(interval)}"
-    if (played := result.summary.played) < 2 or not (interval or result.summary.could_differ):
+    if not (interval or unseen):
         return "one episode gives no interval"
-    return f"the same in all {played:,} · {could_differ(result.summary.could_differ or share_unseen(played))}"
+    played = result.summary.played
+    return f"the same in all {played:,} · {could_differ(unseen or share_unseen(played))}"
 
 
 def capital(text: str) -> str:

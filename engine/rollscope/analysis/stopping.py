@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rollscope.analysis.comparison import Pair, compare_pair
-from rollscope.analysis.gates import is_decided
+from rollscope.analysis.gates import checks, is_decided
 from rollscope.analysis.looks import are_rivals
 from rollscope.analysis.numbers import counted
 from rollscope.analysis.result import Result
@@ -69,7 +69,7 @@ def stopped_run(result: Result) -> Stopped | None:
     until = result.run.schedule.until
     if until is None or until.question != "gate":
         return None
-    decided = result.complete and not result.withheld and is_decided(result)
+    decided = is_decided(result) and any(check.decided for check in checks(result))
     return Stopped(decided, len(result.outcomes.seeds), until.budget)
 
 

@@ -1,5 +1,5 @@
 from rollscope_dashboard.tabs import compare, evaluate, results
-from tests.dashboard.using import User
+from tests.dashboard.using import User, figure
 from tests.working import played, toy_file
 
 pytest_plugins = ["tests.working"]
@@ -26,6 +26,13 @@ def test_an_undecided_gate_is_played_until_decided(inline):
     shown = user.see(results, id=id)
     assert "Decided after" in shown["deciding"] and "Play until" not in shown["deciding"]
     assert "<b>Pass.</b> The lower 95% bound" in shown["headline"]
+
+
+def test_equal_returns_get_no_interval_of_zero_width(inline):
+    runs = [played(inline, episodes=10, seed=seed, env_args={"steps": 2}).run.id for seed in (0, 10)]
+    assert "up to 31% of episodes could still differ" in User(inline).see(results, id=runs[0])["headline"]
+    chart = figure(User(inline).see(compare, ids=",".join(runs))["chart"], "Returns")
+    assert [trace["error_x"]["array"] for trace in chart["data"] if "error_x" in trace] == [[None]] * 2
 
 
 def test_two_checkpoints_start_until_decided(inline, tmp_path):

@@ -151,8 +151,8 @@ def whiskers(estimates: Sequence[float], intervals: Sequence[Interval | None], s
     pairs = list(zip(estimates, intervals, strict=True))
     return {
         "type": "data",
-        "array": [values([one.high - value])[0] if one else None for value, one in pairs],
-        "arrayminus": [values([value - one.low])[0] if one else None for value, one in pairs],
+        "array": values([one.high - value if one else np.nan for value, one in pairs]),
+        "arrayminus": values([value - one.low if one else np.nan for value, one in pairs]),
         "color": shade,
         "thickness": 1.6,
         "width": 5,

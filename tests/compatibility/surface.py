@@ -26,7 +26,7 @@ from tests.serving import CHECKOUT
 _JSON_TYPES = {bool: "bool", int: "number", float: "number", str: "text"}
 # Their keys come from the checkpoint or the machine.
 _BY_FACT = ("facts", "pairs[].facts")
-_OPEN_MAPS = ("env_args", "versions", "details", "checkpoint.settings", "episodes[].facts")
+_OPEN_MAPS = ("env_args", "perturbations", "versions", "details", "checkpoint.settings", "episodes[].facts")
 
 
 def parameters(function):

@@ -20,7 +20,7 @@ from tests.compatibility import surface
 from tests.compatibility.released import ERRORS, JUDGED, UNFINISHED, unpack_store
 from tests.compatibility.surface import attributes, json_fields
 from tests.serving import EXAMPLES, Server
-from tests.working import toy_file
+from tests.working import toy_file, wait_until
 
 pytest_plugins = ["tests.working"]
 LISTED = tomllib.loads(Path(__file__).with_name("surface.toml").read_text())
@@ -131,6 +131,8 @@ def test_json(command, planted, data_dir, tmp_path):
         ),
         printed("stress", "baseline:zero", "--env", "Counter", "--episodes", 1, "--env-arg", "fault=nan"),
     ]
+    like_clean = printed("eval", "baseline:zero", "--env", "Counter", *flagged, "--perturb", "action-delay=1")
+    compared.append(printed("compare", played["run"], like_clean["run"]))
     runs = printed("runs")
     like = {"eval": played, "run": runs["runs"][0]}
     check(
@@ -190,6 +192,7 @@ def test_endpoints(client, tmp_path):
             "inspect": keys("inspect"),
             "compare": keys("compare"),
             "explain": keys("explain"),
+            "stress": keys("stress") - {"videos"},
         }
         return json_fields(client.predict(*arguments, api_name=name), like=like)
 
@@ -206,6 +209,13 @@ def test_endpoints(client, tmp_path):
         "/compare_runs": [[JUDGED, UNFINISHED]],
         **{name: [JUDGED] for name in ("/poll_run", "/cancel_run", "/fetch_run", "/explain_run")},
     }
+    stress = client.predict(
+        client.predict(*calls["/start_run"], episodes=1, api_name="/start_run"),
+        {"mass": [2]},
+        api_name="/stress_run",
+    )
+    wait_until(lambda: client.predict(stress, api_name="/fetch_stress")["finished"])
+    calls["/fetch_stress"] = [stress]
     check("endpoints", found | {f"{name} returns": returned(name, *calls[name]) for name in calls})
 
 

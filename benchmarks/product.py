@@ -16,7 +16,7 @@ from rollscope.envs.actions import step_arguments
 from rollscope.store.folder import Store
 
 if TYPE_CHECKING:
-    from rollscope.api import Evaluation
+    from rollscope.api.returned import Evaluation
 
 
 class Product:

@@ -1,4 +1,4 @@
-"""The Python API. What it returns wraps the engine's own objects, so that those stay free to change."""
+"""The functions of `import rollscope`."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ from rollscope.analysis.result import Result, Summary
 from rollscope.analysis.stress import Stress
 from rollscope.analysis.stress_json import stress_document
 from rollscope.analysis.sweep import headline
+from rollscope.api.returned import ComparedRuns, Evaluation, ExplainedRun, LoadedCheckpoint, StressTest
 from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
@@ -52,178 +53,6 @@ _workspaces: dict[tuple[Path, int | None, bool, str | None], Workspace] = {}
 _opening = threading.Lock()
 # Runs in this process share its environments and its global random generators, so threads take turns.
 _in_this_process = threading.RLock()
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class LoadedCheckpoint:
-    """A checkpoint that has been read, for `evaluate`."""
-
-    _checkpoint: checkpoints.Checkpoint
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `rollscope inspect --json` prints."""
-        return checkpoint_document(self._checkpoint)
-
-    def __repr__(self) -> str:
-        card = self._checkpoint.card
-        lead = f"{self._checkpoint.path}: {card.framework} {card.algorithm}"
-        lead += f" for {card.env.id}" if card.env else ""
-        return "\n".join([lead, *(f"Needed: {blocker}" for blocker in card.blockers)])
-
-
-@dataclass(frozen=True, repr=False)
-class Evaluation:
-    """A finished run. It is also stored, so the dashboard shows it."""
-
-    _result: Result
-    _workspace: Workspace = field(compare=False)
-    _live: checkpoints.Checkpoint | None = field(default=None, compare=False)
-
-    @property
-    def id(self) -> str:
-        return self._result.run.id
-
-    @property
-    def summary(self) -> Summary:
-        return self._result.summary
-
-    @property
-    def returns(self) -> np.ndarray:
-        """Of the played episodes, in order of seed."""
-        return self._result.returns.copy()
-
-    @property
-    def facts(self) -> dict[str, np.ndarray]:
-        """By key, a value for each of `returns`. It is NaN where an episode lacks that fact."""
-        return {key: values.copy() for key, values in self._result.facts.items()}
-
-    @property
-    def episodes(self) -> list[dict[str, Any]]:
-        return episode_rows(self._result)
-
-    @property
-    def warnings(self) -> tuple[Notice, ...]:
-        return self._result.warnings
-
-    @property
-    def gates(self) -> list[dict[str, Any]]:
-        """One for each minimum, with whether it was `passed`."""
-        return overview_document(self._result)["gates"]
-
-    @property
-    def stopped(self) -> dict[str, Any] | None:
-        """With `until="decided"`: whether the gate was `decided`, and after how many `episodes`."""
-        return overview_document(self._result)["stopped"]
-
-    def video(self, seed: int) -> Path:
-        """Records the episode with this seed, or finds its recording."""
-        return self._workspace.recorder.video(self._result.run, seed).path
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `rollscope eval --json` prints."""
-        return run_document(self._result)
-
-    def __repr__(self) -> str:
-        result = self._result
-        subject = f"{result.run.name} on {result.run.spec.env.label}"
-        lead = f"{subject}: {headline(result)}, {self.summary.played} played"
-        lines = [
-            f"Training recorded {number(one.returns.mean)} ({one.origin})." for one in result.run.card.records
-        ]
-        return "\n".join([lead, *lines, *(f"Warning: {notice.message}" for notice in self.warnings)])
-
-
-@dataclass(frozen=True, repr=False)
-class ComparedRuns:
-    _comparison: comparing.Comparison
-    _until_decided: bool = False
-
-    @property
-    def verdict(self) -> str:
-        return self._comparison.verdict
-
-    @property
-    def pairs(self) -> list[dict[str, Any]]:
-        return self.to_dict()["pairs"]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `rollscope compare --json` prints."""
-        return comparison_document(self._comparison, self._until_decided)
-
-    def __repr__(self) -> str:
-        return self.verdict
-
-
-@dataclass(frozen=True, repr=False)
-class ExplainedRun:
-    _explained: Explanation
-    _hunt: Result | None
-    _notices: Sequence[Notice]
-
-    @property
-    def conditions(self) -> list[dict[str, Any]]:
-        return self.to_dict()["conditions"]
-
-    @property
-    def kinds(self) -> list[dict[str, Any]]:
-        return self.to_dict()["kinds"]
-
-    @property
-    def hunt(self) -> dict[str, Any] | None:
-        return self.to_dict()["hunt"]
-
-    @property
-    def failing_seeds(self) -> list[int]:
-        """The run's and the hunt's, for `evaluate(..., seeds=...)`."""
-        return sorted([*self._explained.failing_seeds, *(hunted_failures(self._hunt) if self._hunt else ())])
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `rollscope explain --json` prints."""
-        return explanation_document(self._explained, self._hunt, self._notices)
-
-    def __repr__(self) -> str:
-        document = self.to_dict()
-        lines = [
-            document["text"],
-            *self._explained.shares,
-            *([hunt_sentence(self._hunt)] if self._hunt else []),
-        ]
-        return "\n".join([*lines, *(f"Warning: {one['message']}" for one in document["warnings"])])
-
-
-@dataclass(frozen=True, repr=False)
-class StressTest:
-    """A finished stress test. Each of its levels is a stored run."""
-
-    _stress: Stress
-    clean: Evaluation
-
-    @property
-    def id(self) -> str:
-        return self._stress.batch.id
-
-    @property
-    def verdict(self) -> str:
-        return stress_words.verdict(self._stress)
-
-    @property
-    def perturbations(self) -> list[dict[str, Any]]:
-        return self.to_dict()["perturbations"]
-
-    @property
-    def breaks_at(self) -> dict[str, Any]:
-        """By name, the level nearest to the clean world that breaks the policy, or None."""
-        return {one["name"]: one["breaks_at"] for one in self.perturbations}
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `rollscope stress --json` prints."""
-        return stress_document(self._stress)
-
-    def __repr__(self) -> str:
-        sides = self._stress.sides if self._stress.metrics else ()
-        return "\n".join(
-            [self.verdict, *(f"{stress_words.title(one)}: {stress_words.finding(one)}" for one in sides)]
-        )
 
 
 def load(*paths: _Path, trust: bool = False, **settings: Any) -> LoadedCheckpoint:

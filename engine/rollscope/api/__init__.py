@@ -8,34 +8,18 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rollscope.analysis import comparison as comparing
-from rollscope.analysis import stress_words
-from rollscope.analysis.explanation import Explanation, hunt_sentence, hunted_failures
-from rollscope.analysis.json_output import (
-    checkpoint_document,
-    comparison_document,
-    episode_rows,
-    explanation_document,
-    overview_document,
-    run_document,
-)
-from rollscope.analysis.numbers import number
-from rollscope.analysis.result import Result, Summary
-from rollscope.analysis.stress import Stress
-from rollscope.analysis.stress_json import stress_document
-from rollscope.analysis.sweep import headline
+from rollscope.analysis.result import Result
 from rollscope.api.returned import ComparedRuns, Evaluation, ExplainedRun, LoadedCheckpoint, StressTest
 from rollscope.checkpoints import checkpoint as checkpoints
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
 from rollscope.envs.perturbations.asking import single_levels, wanted_levels
-from rollscope.errors import BadInput, Notice, RunFailed
+from rollscope.errors import BadInput, RunFailed
 from rollscope.files.seed_lists import read_seeds
 from rollscope.formats.live import live_checkpoint
 from rollscope.jobs.own_code import is_from_script

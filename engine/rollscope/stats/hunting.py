@@ -85,7 +85,9 @@ def _forest(
     ridge.fit(np.concatenate(past * scales).T, target)
     left_out = ridge.cv_results_[:, _PENALTIES.index(ridge.alpha_)]
     smooth = ridge.predict(np.concatenate(future * scales).T)
-    forest = ExtraTreesRegressor(40, min_samples_leaf=2, max_features=0.7, random_state=generator.integers(2**31))
+    forest = ExtraTreesRegressor(
+        40, min_samples_leaf=2, max_features=0.7, random_state=generator.integers(2**31)
+    )
     forest.fit(np.vstack([past[0], left_out]).T, target)
     return forest.predict(np.vstack([future[0], smooth]).T) + smooth / 2, 0.5 if failed.any() else 0.7
 
@@ -102,7 +104,9 @@ def _suspects(known: Floats, failed: Flags, generator: np.random.Generator) -> t
     if not failed.any():
         return regions, weights, fading
     around = _around(known[:, failed], generator)
-    failures, successes = (_members(around, known[:, rows]).sum(axis=1, dtype=float) for rows in (failed, ~failed))
+    failures, successes = (
+        _members(around, known[:, rows]).sum(axis=1, dtype=float) for rows in (failed, ~failed)
+    )
     volumes = around[2].prod(axis=1)
     fits = betaln(1 + failures, 0.5 + successes)
     fits += betaln(0.2 + failed.sum() - failures, 20 + (~failed).sum() - successes)

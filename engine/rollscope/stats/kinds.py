@@ -16,7 +16,7 @@ from rollscope.stats.conditions import (
 )
 from rollscope.stats.intervals import Floats
 
-_ERROR = 0.04
+_ERROR = 0.03
 _NEAR_TIE = 0.9
 # A term may be true of this share of the successes, if its group is ten times as large.
 _STRAYS = 0.02
@@ -77,10 +77,19 @@ def nearest(row: ArrayLike, rows: ArrayLike) -> int:
 
 
 def _errors(table: Floats) -> Floats:
-    """Each column's share (d,) of the error rate. Half is kept for the columns that have clusters."""
+    """Each column's share (d,) of the error rate. Half goes by wide gaps, which are blind to the outcomes."""
     varied = np.fmax.reduce(table) > np.fmin.reduce(table)
-    clustered = np.array([_clear_gap(column, table.shape[1])[0] > 0 for column in table.T])
-    return _ERROR / 2 * (1 / max(1, varied.sum()) + clustered / max(1, clustered.sum()))
+    gaps = np.array([_clustering(column) for column in table.T]) ** 4
+    return _ERROR / 2 * (1 / max(1, varied.sum()) + gaps / (gaps.sum() or 1))
+
+
+def _clustering(column: Floats) -> float:
+    """From 0 to 1: high if `column` (n,) has a wide gap with a tight cluster beyond it, and not just a tail."""
+    width, cut, values = _widest_gap(column, 0.01)
+    if not width:
+        return 0.0
+    inner, border, outer = values[[cut, cut - 1, 0] if 2 * cut < len(values) else [cut - 1, cut, -1]] / 2
+    return width * (border - inner) / (outer - inner)
 
 
 def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term | None:
@@ -100,6 +109,7 @@ def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term
                 if size >= max(2, 10 * strays):
                     options.append((size - stray_cost * strays, fact, sign, edge, size, strays))
     best = max((option[0] for option in options), default=0)
+    # The near-ties by column, and then the others by merit.
     options.sort(key=lambda option: (-min(option[0], _NEAR_TIE * best), option[1], -option[0]))
     for _, fact, sign, edge, size, strays in options:
         rest = Count(failures + successes - size - strays, failures - size)
@@ -127,9 +137,14 @@ def _clusters(table: Floats, left: Flags, succeeded: Flags) -> list[Group]:
     """The two sides of the clearest gap among the failures `left` (n,), less a side that has a success."""
     options = []
     for fact, column in enumerate(table.T):
-        width, below, above = _clear_gap(column[left], table.shape[1])
-        terms = []
-        for sign, far, near in ((-1, -above, -below), (1, below, above)) if width else ():
+        width, cut, values = _widest_gap(column[left], 0.09)
+        # Of n uniform values, the chance of such a gap is n (1 − width)^(n − 1). A long tail leaves one more
+        # often, so the smaller side limits the exponent.
+        n = len(values)
+        if width < 0.3 or table.shape[1] * n * (1 - width) ** (min(n, 3 * cut, 3 * (n - cut)) - 1) > _ERROR:
+            continue
+        terms, (below, above) = [], values[cut - 1 : cut + 1]
+        for sign, far, near in ((-1, -above, -below), (1, below, above)):
             edge = np.fmax.reduce(sign * column[succeeded], initial=far)
             if edge < near:
                 terms.append(term_beyond(fact, sign, edge, near, column))
@@ -141,18 +156,13 @@ def _clusters(table: Floats, left: Flags, succeeded: Flags) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group.members))
 
 
-def _clear_gap(column: Floats, columns: int) -> tuple[float, float, float]:
-    """The widest gap in `column` (n,) as a share of its range (0 if it is not clear), and its two ends."""
+def _widest_gap(column: Floats, least_share: float) -> tuple[float, int, Floats]:
+    """The widest gap with so much of `column` (n,) on each side: its share of the range, place and values."""
     values = np.sort(column[np.isfinite(column)])
-    n, fewest = len(values), max(3, len(values) // 10)
+    n, fewest = len(values), max(3, int(least_share * len(values)) + 1)
     if n < 2 * fewest:
-        return 0.0, 0.0, 0.0
+        return 0.0, 0, values
     halves = values / 2
     cut = fewest + int(np.diff(halves[fewest - 1 : n - fewest + 1]).argmax())
-    gap = halves[cut] - halves[cut - 1]
-    width = gap / (halves[-1 - n // 50] - halves[n // 50]) if gap else 0.0
-    # Uniform values leave such a gap with a chance of n (1 − width)^(n − 1). A long tail does so more
-    # often, so the smaller side limits the exponent.
-    chance = n * (1 - width) ** min(n - 1, 3 * min(cut, n - cut) - 1)
-    clear = width >= 0.3 and chance * columns <= _ERROR
-    return float(width) if clear else 0.0, values[cut - 1], values[cut]
+    gap, trimmed = halves[cut] - halves[cut - 1], min(n // 50, fewest - 1)
+    return float(gap / (halves[-1 - trimmed] - halves[trimmed])) if gap else 0.0, cut, values

@@ -14,7 +14,7 @@ _ERROR = 0.003
 def low_return_limit(returns: ArrayLike) -> float | None:
     """The return below which episodes of `returns` (n,) are clearly low, or None if none are."""
     values = np.asarray(returns, dtype=float)
-    values = np.sort(values[np.isfinite(values)])
+    values = np.sort(values[np.isfinite(values)]).clip(-1e300, 1e300)
     if len(values) < 3 or values[0] == values[-1]:
         return None
     scale = np.abs(values).max()
@@ -51,13 +51,15 @@ def _clusters(values: Floats) -> list[tuple[float, float]]:
     low_mean, low_spread = _running(values[:-1])
     high_mean, high_spread = (part[::-1] for part in _running(values[:0:-1]))
     # A gap: the next return down is far outside the spread of all those above it.
-    reach = _reach(np.maximum(highs - 1, 1), n) * high_spread
+    reach = _reach(np.maximum(highs - 1, 1), 10 * n) * high_spread
     parts = (high_mean - values[:-1] > reach) & (highs >= max(2, n / 4)) & (np.diff(values) > 0)
     # Two humps, perhaps with a few returns between. A uniform spread's halves are 3.5 deviations apart.
     best = np.argmax(lows * highs * (high_mean - low_mean) ** 2)
     pooled = np.sqrt((lows * low_spread**2 + highs * high_spread**2) / n)
-    apart = (4 + 40 / n + (12 / n) ** 4) * max(pooled[best], (low_spread[best] + high_spread[best]) / 2)
-    parts[best] |= highs[best] >= max(2, n / 25) and high_mean[best] - low_mean[best] > apart
+    # The constants allow for small samples, and were set by simulation.
+    spread = max(pooled[best], (low_spread[best] + high_spread[best] * (1 + 10 / highs[best])) / 2)
+    apart = (4 + 40 / n + (12 / n) ** 4) * spread
+    parts[best] |= highs[best] >= max(2, n / 100) and high_mean[best] - low_mean[best] > apart
     return [(values[cut] / 2 + values[cut + 1] / 2, values[(cut + n) // 2]) for cut in np.flatnonzero(parts)]
 
 

@@ -114,7 +114,9 @@ _RUN_OPTIONS = (
         "--seed", type=int, default=0, metavar="S", help="Episode i resets with S + i. [default: 0]"
     ),
     click.option("--horizon", type=int, metavar="H", help="Steps per episode. [default: the environment's]"),
-    click.option("--success", metavar="RULE", help="final, any, steps:N, return:X or none."),
+    click.option(
+        "--success", metavar="RULE", help="final, any, steps:N, return:X, length:N, 'FACT<X' or none."
+    ),
     click.option("--stochastic", is_flag=True, help="Sample actions instead of taking the likeliest."),
     workers,
     ray,

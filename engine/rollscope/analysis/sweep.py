@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollscope.analysis.numbers import number, percent, percent_span, span
+from rollscope.analysis.numbers import counted, number, percent, percent_span, span
 from rollscope.analysis.result import Result
 from rollscope.jobs.controls import shares_doubts
 
@@ -15,6 +15,12 @@ def headline(result: Result) -> str:
     summary = result.summary
     if summary.success_rate is not None and summary.success_ci is not None:
         return f"{percent(summary.success_rate)} success (95% interval {percent_span(summary.success_ci)})"
+    if summary.success_rate is not None:
+        return f"success on {summary.successes:,} of {counted(summary.played, 'chosen seed')}"
+    if result.run.spec.hunts and result.successes is not None:
+        return (
+            f"a failure in {int((~result.successes).sum()):,} of {counted(summary.played, 'hunted episode')}"
+        )
     if summary.mean_return is None:
         return "no result that can be trusted" if result.withheld else "no played episodes"
     interval = f" (95% interval {span(summary.return_ci)})" if summary.return_ci else ""
@@ -54,7 +60,7 @@ class Sweep:
         # Success rates under different rules are not comparable, but returns still are.
         first = 0 if len({one.rule for one in ranked}) == 1 else 1
         best = max(ranked, key=lambda one: one.score[first:], default=None)
-        unused = max((one.run.spec.seeds.stop for one in points), default=0)
+        unused = max((one.run.spec.seeds[-1] + 1 for one in points), default=0)
         confirming = [
             one for one in results if best and one.run.confirms == best.run.id and one.run.spec.seed >= unused
         ]

@@ -47,7 +47,8 @@ def _write_run(archive: zipfile.ZipFile, store: Store, result: Result, scratch: 
     archive.writestr(f"{folder}/run.json", to_json(replace(run, checkpoint=None, holder=None, activity="")))
     # A run that is being extended may have stored more than this description of it asks for.
     outcomes = zip(result.outcomes.seeds.tolist(), result.outcomes.errors, strict=True)
-    errors = {seed: error for seed, error in outcomes if seed in run.spec.seeds}
+    seeds = set(run.spec.chosen or ()) or run.spec.seeds
+    errors = {seed: error for seed, error in outcomes if seed in seeds}
     with scratch.open("wb") as rows, archive.open(f"{folder}/traces.bin", "w", force_zip64=True) as traces:
         for seed, error in errors.items():
             episode = store.episodes.get(run.id, seed)

@@ -42,6 +42,12 @@ def test_thresholds_are_round(below, above, expected):
     assert roundest(below, above) == expected
 
 
+def test_a_threshold_has_no_more_digits_than_the_episodes_can_tell(starts):
+    failed = starts[:, 0] < np.where(starts[:, 3] < 0.3137, 0.8, 0.1)
+    ((term,),) = terms(starts[:, 1:], failed)
+    assert term.high == round(term.high, 2) == pytest.approx(0.3137, abs=0.03)
+
+
 def test_the_unseen_half_has_half_of_each_outcome():
     failed = np.arange(101) % 4 == 0
     unseen = unseen_half(failed)

@@ -33,6 +33,22 @@ def test_only_so_many_groups_of_only_the_wanted_failures():
     assert not group_failures(course[:, :0], failed, failed, 4)
 
 
+def test_a_marker_of_all_failures_does_not_hide_their_kinds():
+    course, failed = poles(30, 70)
+    course[:, 0] = 2.0 * failed
+    assert [(one.term.fact, len(one.members)) for one in group_failures(course, failed, failed, 4)] == [
+        (2, 20),
+        (2, 10),
+    ]
+
+
+def test_two_blurred_views_of_one_kind_do_not_split_it():
+    failed = np.arange(100) < 40
+    course = np.column_stack([failed, failed, failed]).astype(float)
+    course[:10, 1] = course[30:40, 2] = 0
+    assert [group.term.fact for group in group_failures(course, failed, failed, 4)] == [0]
+
+
 def test_an_earlier_column_wins_a_near_tie():
     course, failed = poles(60, 60)
     course[:, 1] = course[:, 2]
@@ -58,7 +74,7 @@ def test_a_flag_is_cut_at_a_half():
 def test_among_many_columns_planted_groups_are_found_and_no_others(sizes, successes):
     generator = np.random.default_rng(0)
     assert grouped(generator, sizes, successes, planted=True)
-    assert sum(grouped(generator, sizes, successes, planted=False) for _ in range(8)) <= 1
+    assert sum(grouped(generator, sizes, successes, planted=False) for _ in range(40)) <= 3
 
 
 def test_the_typical_row_ignores_an_outlier_and_missing_columns():

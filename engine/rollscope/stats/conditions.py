@@ -4,7 +4,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -130,7 +130,7 @@ def roundest(below: float, above: float) -> float:
 
 
 def term_beyond(fact: int, sign: int, excluded: float, included: float, column: Floats) -> Term:
-    """The one-sided term that parts two values of sign * `column` (n,), where excluded < included."""
+    """The one-sided term that lies between two values of sign * `column` (n,), where excluded < included."""
     below, above = np.nan_to_num(sorted((sign * excluded, sign * included))).tolist()
     known = column[np.isfinite(column)]
     # From 2**24 on, every single-precision number is whole.
@@ -221,16 +221,20 @@ class _Search:
         return box
 
     def terms(self, box: _Box) -> dict[tuple[int, int], Term]:
-        """One term per bound, at the median of its likelihood, which strays less than the peak does."""
+        """One term per bound, at the roundest number in the middle of its likelihood.
+
+        The middle strays less than the peak does.
+        """
         box, terms = dict(box), {}
         for fact, sign in list(box):
             del box[fact, sign]
             levels, gains = self._cuts(box, (fact, sign))
             if len(gains):
                 mass = np.cumsum(np.exp(gains - gains.max()))
-                cut = int(np.searchsorted(mass, mass[-1] / 2))
-                box[fact, sign] = levels[cut + 1]
-                terms[fact, sign] = term_beyond(fact, sign, levels[cut], levels[cut + 1], self.values(fact))
+                first, last = np.searchsorted(mass, mass[-1] * np.array([0.25, 0.75]))
+                term = term_beyond(fact, sign, levels[first], levels[last + 1], self.values(fact))
+                box[fact, sign] = levels[replace(term, fact=0).holds(sign * levels[:, None])][0]
+                terms[fact, sign] = term
         return terms
 
     def _preference(self, box: _Box) -> tuple[float, int]:

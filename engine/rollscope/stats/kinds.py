@@ -1,6 +1,8 @@
 """Groups of failures that one measure of an episode's course sets apart, and their typical members."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +22,8 @@ _ERROR = 0.03
 _NEAR_TIE = 0.9
 # A term may be true of this share of the successes, if its group is ten times as large.
 _STRAYS = 0.02
+# A column that sets this share of the failures apart is a marker: it may only say that they failed.
+_COMMON = 0.9
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Group:
 
     term: Term
     members: Indices
+
+
+class _Cut(NamedTuple):
+    """sign * value > edge is true of `size` failures and of at most `strays` successes."""
+
+    fact: int
+    sign: int
+    edge: float
+    size: int
+    strays: int
 
 
 def group_failures(course: ArrayLike, failed: ArrayLike, wanted: ArrayLike, most: int) -> list[Group]:
@@ -40,13 +54,15 @@ def group_failures(course: ArrayLike, failed: ArrayLike, wanted: ArrayLike, most
     if most < 1 or left.sum() < 2 or not table.size:
         return []
     successes = int((~outcomes).sum())
-    groups = _clusters(table, left, ~outcomes) if successes < np.clip(len(table) / 10, 4, 10) else []
-    if groups or successes < 4:
+    seeks_clusters, seeks_contrasts = successes < np.clip(len(table) / 10, 4, 10), successes >= 4
+    error = _ERROR / 2 if seeks_clusters and seeks_contrasts else _ERROR
+    groups = _clusters(table, left, ~outcomes, error) if seeks_clusters else []
+    if groups or not seeks_contrasts:
         return groups[:most]
-    errors = _errors(table[left | ~outcomes] if len(table) < 2000 else table[:: len(table) // 1000])
-    while len(groups) < most and (term := _apart(table, left, ~outcomes, errors)):
-        groups.append(Group(term, np.flatnonzero(left & term.holds(table))))
-        left[groups[-1].members] = False
+    errors = error * _shares(table[left | ~outcomes] if len(table) < 2000 else table[:: len(table) // 1000])
+    groups = _contrasts(table, left, ~outcomes, errors, most)
+    if most > 1 and groups and len(groups[0].members) >= _COMMON * left.sum():
+        return _beneath_markers(table, left, ~outcomes, errors, most) or groups
     return groups
 
 
@@ -76,11 +92,35 @@ def nearest(row: ArrayLike, rows: ArrayLike) -> int:
     return int(distances.argmin())
 
 
-def _errors(table: Floats) -> Floats:
+def _contrasts(table: Floats, wanted: Flags, succeeded: Flags, errors: Floats, most: int) -> list[Group]:
+    """One group after another, each the largest that the remaining failures offer."""
+    groups: list[Group] = []
+    left = wanted.copy()
+    while len(groups) < most and (term := _apart(table, left, succeeded, errors)):
+        groups.append(Group(term, np.flatnonzero(left & term.holds(table))))
+        left[groups[-1].members] = False
+    return groups
+
+
+def _beneath_markers(
+    table: Floats, wanted: Flags, succeeded: Flags, errors: Floats, most: int
+) -> list[Group]:
+    """The groups that the other columns give, if they are distinct and take nearly all of the failures."""
+    common, rest = _COMMON * wanted.sum(), table.copy()
+    rest[:, [cut.fact for cut in _cuts(table, wanted, succeeded) if cut.size >= common]] = np.nan
+    groups = _contrasts(rest, wanted, succeeded, errors, most)
+    if len(groups) < 2 or sum(len(group.members) for group in groups) < common:
+        return []
+    # Two blurred views of one event also take the failures between them, but they overlap.
+    first, second = groups[:2]
+    return groups if second.term.holds(table[first.members]).mean() <= 1 - _COMMON else []
+
+
+def _shares(table: Floats) -> Floats:
     """Each column's share (d,) of the error rate. Half goes by wide gaps, which are blind to the outcomes."""
     varied = np.fmax.reduce(table) > np.fmin.reduce(table)
     gaps = np.array([_clustering(column) for column in table.T]) ** 4
-    return _ERROR / 2 * (1 / max(1, varied.sum()) + gaps / (gaps.sum() or 1))
+    return (1 / max(1, varied.sum()) + gaps / (gaps.sum() or 1)) / 2
 
 
 def _clustering(column: Floats) -> float:
@@ -92,14 +132,14 @@ def _clustering(column: Floats) -> float:
     return width * (border - inner) / (outer - inner)
 
 
-def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term | None:
-    """The term that takes most of the failures `left` (n,) and hardly a success, if that is not chance."""
-    failures, successes = int(left.sum()), int(succeeded.sum())
-    allowances = sorted(
-        {0, min(1, int(_STRAYS * successes)), int(_STRAYS / 4 * successes), int(_STRAYS * successes)}
-    )
-    stray_cost = max(1, 3 * failures / successes)
-    options = []
+def _allowances(succeeded: Flags) -> list[int]:
+    """The numbers of successes that a term is tried with."""
+    most = _STRAYS * succeeded.sum()
+    return sorted({0, min(1, int(most)), int(most / 4), int(most)})
+
+
+def _cuts(table: Floats, left: Flags, succeeded: Flags) -> Iterator[_Cut]:
+    allowances = _allowances(succeeded)
     for fact, column in enumerate(table.T):
         ours, theirs = column[left], column[succeeded]
         for sign in (1, -1):
@@ -107,13 +147,20 @@ def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term
             for strays, edge in zip(allowances, edges, strict=True):
                 size = int((sign * ours > edge).sum())
                 if size >= max(2, 10 * strays):
-                    options.append((size - stray_cost * strays, fact, sign, edge, size, strays))
-    best = max((option[0] for option in options), default=0)
+                    yield _Cut(fact, sign, edge, size, strays)
+
+
+def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term | None:
+    """The term that takes most of the failures `left` (n,) and hardly a success, if that is not chance."""
+    failures, successes = int(left.sum()), int(succeeded.sum())
+    stray_cost, tries = max(1, 3 * failures / successes), 2 * len(_allowances(succeeded))
+    merits = {cut: cut.size - stray_cost * cut.strays for cut in _cuts(table, left, succeeded)}
+    near_best = _NEAR_TIE * max(merits.values(), default=0)
     # The near-ties by column, and then the others by merit.
-    options.sort(key=lambda option: (-min(option[0], _NEAR_TIE * best), option[1], -option[0]))
-    for _, fact, sign, edge, size, strays in options:
+    ranked = sorted(merits, key=lambda cut: (-min(merits[cut], near_best), cut.fact, -merits[cut]))
+    for fact, sign, edge, size, strays in ranked:
         rest = Count(failures + successes - size - strays, failures - size)
-        if excess_p_value(Count(size + strays, size), rest) * 2 * len(allowances) <= errors[fact]:
+        if excess_p_value(Count(size + strays, size), rest) * tries <= errors[fact]:
             values = sign * table[:, fact]
             levels = np.sort(values[left & (values > edge)])
             # The successes may lack the fact altogether, and then no value of it tells them apart.
@@ -133,7 +180,7 @@ def _border(edge: float, levels: Floats) -> tuple[float, float]:
     return edge, levels[0]
 
 
-def _clusters(table: Floats, left: Flags, succeeded: Flags) -> list[Group]:
+def _clusters(table: Floats, left: Flags, succeeded: Flags, error: float) -> list[Group]:
     """The two sides of the clearest gap among the failures `left` (n,), less a side that has a success."""
     options = []
     for fact, column in enumerate(table.T):
@@ -141,7 +188,7 @@ def _clusters(table: Floats, left: Flags, succeeded: Flags) -> list[Group]:
         # Of n uniform values, the chance of such a gap is n (1 − width)^(n − 1). A long tail leaves one more
         # often, so the smaller side limits the exponent.
         n = len(values)
-        if width < 0.3 or table.shape[1] * n * (1 - width) ** (min(n, 3 * cut, 3 * (n - cut)) - 1) > _ERROR:
+        if width < 0.3 or table.shape[1] * n * (1 - width) ** (min(n, 3 * cut, 3 * (n - cut)) - 1) > error:
             continue
         terms, (below, above) = [], values[cut - 1 : cut + 1]
         for sign, far, near in ((-1, -above, -below), (1, below, above)):

@@ -43,7 +43,7 @@ def act(page, action, **fields):
 
 def test_the_first_screen_shows_a_result_and_a_sample_that_runs(page, server, tmp_path):
     expect(shown(page, ".showroom h2")).to_contain_text("checkpoint")
-    assert figure(page, "Returns of an example")["data"]
+    assert figure(page, "Where the example fails")["data"]
     video = shown(page, ".showroom video")
     expect(video).to_be_in_viewport()
     expect_playing(video)

@@ -391,7 +391,7 @@ FATES = [
     ("CliffWalking-v1", always(3), 2, "never left the start"),
     ("Blackjack-v1", always(1), 20, "went bust"),
     ("Taxi-v4", always(0), 5, "never picked up the passenger"),
-    ("Hopper-v5", always([-1, 0, 0]), 100, "tipped backwards"),
+    ("Hopper-v5", always([-1, 0, 0]), 100, "leaned its torso too far backwards"),
     ("AdroitHandDoor-v1", swing_the_door(0, 0.1), 2, "barely moved the door"),
     ("AdroitHandDoor-v1", swing_the_door(0.5, 1.0), 2, "opened the door too little"),
     ("AdroitHandDoor-v1", swing_the_door(1.5, 1.0), 2, "opened the door and let it fall back"),

@@ -1,4 +1,4 @@
-"""Prints the tables on failures in docs/statistics.md: how often a planted truth is found, and a false one.
+"""Prints the figures in docs/finding-failures.md: how often a planted truth is found, and a false one.
 
 Usage: measure_explaining.py [conditions] [coins] [returns] [kinds] [hunts] [times] [--seed N] [--effort SHARE]
 """
@@ -39,7 +39,8 @@ REGIONS = {
     "either of two facts, 28%": ({1, 12}, lambda u: (u[:, 1] < 0.15) | (u[:, 12] > 0.85)),
     "a corner of three facts, a fifth": ({0, 8, 13}, lambda u: (u[:, [0, 8, 13]] < 0.585).all(axis=1)),
 }
-RATES = [(1, 0), (0.8, 0.1), (0.74, 0.35)]
+# The failure rates inside and outside. The second is the door GP's.
+RATES = [(0.8, 0.1), (0.74, 0.35)]
 
 
 def recovered(generator, name, rates, n=400, d=20, correlation=0.0):
@@ -59,7 +60,7 @@ def conditions(generator, effort):
     for name in ("one fact, a quarter of starts", "a corner of two facts, a fifth"):
         cases += [(name, ", among 100 facts", {"d": 100}), (name, ", correlation 0.5", {"correlation": 0.5})]
     for name, note, options in cases:
-        runs = range(int(300 * effort))
+        runs = range(int(100 * effort))
         shares = [np.mean([recovered(generator, name, rates, **options) for _ in runs]) for rates in RATES]
         print_row(name + note, *(f"{share:.0%}" for share in shares))
 
@@ -69,7 +70,7 @@ def coins(generator, effort):
     for n, d, rate, correlation in [*cases, (400, 100, 0.3, 0.8), (4000, 20, 0.3, 0)]:
         claims = [
             bool(find_conditions(draw_starts(generator, n, d, correlation)[1], generator.random(n) < rate))
-            for _ in range(int(1000 * effort))
+            for _ in range(int(500 * effort))
         ]
         print_row(n, d, f"{rate:.0%}", correlation, f"{np.mean(claims):.1%}")
 
@@ -115,7 +116,7 @@ def returns(generator, effort):
         limit = low_return_limit(values)
         return limit is not None and (values[:lows] < limit).any() and (values[lows:] >= limit).all()
 
-    runs, sizes = range(int(1000 * effort)), (10, 30, 100, 1000)
+    runs, sizes = range(int(200 * effort)), (10, 30, 100, 1000)
     for name, draw in PLAIN_RETURNS.items():
         shares = [np.mean([low_return_limit(draw(generator, n)) is not None for _ in runs]) for n in sizes]
         print_row(name, "no", *(f"{share:.1%}" for share in shares))
@@ -143,7 +144,7 @@ def grouped(generator, sizes, successes, planted):
 def kinds(generator, effort):
     cases = [((5, 5), 0), ((20, 20), 0), ((50, 45), 5), ((3, 3), 94), ((10, 7, 6), 17), ((20, 12, 8), 60)]
     for sizes, successes in [*cases, ((100, 50, 20), 830)]:
-        runs = range(int(500 * effort))
+        runs = range(int(100 * effort))
         right, false = (
             np.mean([grouped(generator, sizes, successes, p) for _ in runs]) for p in (True, False)
         )
@@ -164,8 +165,11 @@ HAZARDS = {
 }
 
 
-def hunt(generator, name, graded, first_failures, budget, first=400):
-    """How many of `budget` hunted episodes fail, after a run that had so many failures."""
+def hunt(generator, name, graded, first_failures, budget=200, first=400):
+    """How many of `budget` hunted episodes fail, after a run that had so many failures.
+
+    It screens as many starts, and plays the same rounds, as a hunt with a small network does.
+    """
     at = generator.uniform(0.2, 0.8, 2)
 
     def play(n):
@@ -176,7 +180,7 @@ def hunt(generator, name, graded, first_failures, budget, first=400):
 
     while (past := play(first))[1].sum() != first_failures:
         pass
-    fresh, count = play(50 * budget), min(50, budget // 4)
+    fresh, count = play(50 * budget), 25
     for seed in range(budget // count):
         picks = likeliest_to_fail(*past, fresh[0], count, seed)
         past = [np.concatenate([old, new[picks]]) for old, new in zip(past, fresh, strict=True)]
@@ -186,33 +190,29 @@ def hunt(generator, name, graded, first_failures, budget, first=400):
 
 def hunts(generator, effort):
     for name in HAZARDS:
+        cells = []
         for graded, first_failures in ((True, 0), (False, 1), (False, 0)):
-            cells = []
-            for budget, runs in ((100, 20), (200, 10), (500, 4)):
-                found = [
-                    hunt(generator, name, graded, first_failures, budget) for _ in range(int(runs * effort))
-                ]
-                gains = np.array(found) / (RARE * budget)
-                cells.append(f"{gains.mean():.0f}× ({(gains >= 10).sum()} of {len(gains)})")
-            print_row(name, "yes" if graded else "no", first_failures, *cells)
+            found = [hunt(generator, name, graded, first_failures) for _ in range(int(10 * effort))]
+            gains = np.array(found) / (RARE * 200)
+            cells.append(f"{gains.mean():.0f}× ({(gains >= 10).sum()})")
+        print_row(name, *cells)
 
 
 def seconds(function, *arguments):
     function(*arguments)
-    began = time.perf_counter()
+    began = time.process_time()
     function(*arguments)
-    return f"{time.perf_counter() - began:.2f} s"
+    return f"{time.process_time() - began:.2f} s"
 
 
 def times(generator, effort):
-    for n, d in ((1000, 100), (1000, 1024), (10_000, 100), (100_000, 100)):
+    for n, d in ((1000, 100), (10_000, 100), (100_000, 100), (1000, 1024)):
         quantiles, starts = draw_starts(generator, n, d)
-        failed, candidates = (quantiles[:, :3] < 0.1).any(axis=1), draw_starts(generator, 10_000, d)[1]
+        failed = (quantiles[:, :3] < 0.1).any(axis=1)
         print_row(
             f"{n:,} × {d:,}",
             seconds(find_conditions, starts, failed),
             seconds(group_failures, starts, failed, failed, 4),
-            seconds(likeliest_to_fail, starts, failed, quantiles[:, 0], candidates, 50, 0),
         )
 
 

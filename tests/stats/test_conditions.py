@@ -48,6 +48,13 @@ def test_a_threshold_has_no_more_digits_than_the_episodes_can_tell(starts):
     assert term.high == round(term.high, 2) == pytest.approx(0.3137, abs=0.03)
 
 
+def test_one_episode_at_a_cliff_does_not_cost_two_digits():
+    heights = np.append(np.linspace(0.38, 0.68, 398), [0.6296, 0.6298])[:, None]
+    failed = heights[:, 0] > 0.6297
+    for shift in range(8):
+        assert terms(np.roll(heights, shift), np.roll(failed, shift)) == [(Term(0, 0.63, None),)]
+
+
 def test_the_unseen_half_has_half_of_each_outcome():
     failed = np.arange(101) % 4 == 0
     unseen = unseen_half(failed)
@@ -96,7 +103,7 @@ def test_the_first_of_two_facts_in_the_same_order_is_named(starts, twin):
     starts[:, 1] = twin(starts[:, 4])
     ((term,),) = terms(starts, failed)
     assert term.fact == 1
-    assert (term.holds(starts) == failed)[~unseen_half(failed)].all()
+    assert (term.holds(starts) != failed)[~unseen_half(failed)].sum() <= 1
 
 
 @pytest.mark.parametrize(("levels", "first"), [(2, 1), (6, 4)])

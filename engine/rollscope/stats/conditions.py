@@ -4,7 +4,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -232,10 +232,19 @@ class _Search:
             if len(gains):
                 mass = np.cumsum(np.exp(gains - gains.max()))
                 first, last = np.searchsorted(mass, mass[-1] * np.array([0.25, 0.75]))
-                term = term_beyond(fact, sign, levels[first], levels[last + 1], self.values(fact))
-                box[fact, sign] = levels[replace(term, fact=0).holds(sign * levels[:, None])][0]
-                terms[fact, sign] = term
+                terms[fact, sign] = self._round_term(fact, sign, levels[first], levels[last + 1])
+                box[fact, sign] = levels[(first + last) // 2 + 1]
         return terms
+
+    def _round_term(self, fact: int, sign: int, excluded: float, included: float) -> Term:
+        """Among a hundred or more episodes, one may change sides if that saves a digit."""
+        column = self.values(fact)
+        values = np.sort(sign * column[~np.isnan(column)])
+        spare = int(len(values) >= 100)
+        lower = values[max(np.searchsorted(values, excluded, "right") - 1 - spare, 0)]
+        upper = values[min(np.searchsorted(values, included) + spare, len(values) - 1)]
+        terms = [term_beyond(fact, sign, *ends, column) for ends in ((excluded, included), (lower, upper))]
+        return min(terms, key=lambda term: len(f"{term.low if sign > 0 else term.high:.15g}"))
 
     def _preference(self, box: _Box) -> tuple[float, int]:
         return round(self.merit(box), 6), -sum(fact for fact, _ in box)

@@ -19,6 +19,12 @@ def test_a_newcomer_sees_where_the_example_fails(visit, server):
     for selector in (".tile", ".lead .finding", ".lead .kinds", ".lead video"):
         expect(shown(page, selector).first).to_be_in_viewport(ratio=1)
     expect_playing(shown(page, ".lead video").first)
+    # One that has fallen behind starts again with the other.
+    shown(page, ".lead video").last.evaluate("(video) => { video.currentTime = 0.5 * video.duration; }")
+    page.wait_for_function("""() => {
+        const [one, other] = [...document.querySelectorAll(".lead video")].map((video) => video.currentTime);
+        return one > 0 && one < 1 && Math.abs(one - other) < 0.2;
+    }""")
 
     # The failure that was just shown has its video already.
     seed = int(shown(page, ".lead figcaption a").first.inner_text().split()[-1])

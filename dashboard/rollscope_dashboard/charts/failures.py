@@ -29,7 +29,7 @@ def failure_map(explained: Explanation, ranges: Sequence[Range]) -> Figure:
     if len(columns) == 1:
         lanes = failed + np.where(failed, 1, -1) * np.random.default_rng(0).uniform(0.04, 0.16, len(failed))
         traces = _rates(columns[0][known], failed[known]) + _points(explained, known, columns[0], lanes)
-        up = style.axis("Failure rate", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1])
+        up = style.axis("Failure rate, 95% band", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1])
     else:
         traces, up = _points(explained, known, *columns), style.axis(titles[1])
     box = {"yref": "paper", "y0": 0, "y1": 1} if len(columns) == 1 else {}
@@ -54,7 +54,7 @@ def _rates(values: np.ndarray, failed: np.ndarray) -> list[Trace]:
         np.searchsorted(edges, values, "right"), return_inverse=True, return_counts=True
     )
     middles, failures = np.bincount(bins, values) / sizes, np.bincount(bins, failed)
-    line = style.line(middles, failures / sizes, "rate, with its 95% band", style.colour(0))
+    line = style.line(middles, failures / sizes, "rate", style.colour(0)) | {"showlegend": False}
     return [style.band(middles, *wilson_band(failures, sizes), style.colour(0)), line | {"hoverinfo": "skip"}]
 
 

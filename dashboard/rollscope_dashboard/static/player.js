@@ -60,6 +60,15 @@ window.rollscope = window.rollscope || {};
     });
   }
 
+  // A failure and its similar success start together, so that one sees where they part.
+  for (const type of ["loadeddata", "ended"]) {
+    document.addEventListener(type, ({ target }) => {
+      const videos = [...(target.closest?.(".films")?.querySelectorAll("video") ?? [])];
+      if (videos.length < 2 || !videos.every((video) => (type === "ended" ? video.ended : video.readyState >= 2))) return;
+      for (const video of videos) Object.assign(video, { loop: false, currentTime: 0 }).play().catch(() => {});
+    }, true);
+  }
+
   // A report holds each video once, however often it is shown.
   rollscope.copyTwins = () => document.querySelectorAll("[data-twin]").forEach((video) => {
     video.src = document.querySelector(`[data-film="${video.dataset.twin}"]`).src;

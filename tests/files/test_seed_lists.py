@@ -33,6 +33,7 @@ def test_a_file_as_people_save_it(content, tmp_path):
         ("3\n-8\n", "line 2: -8 is not a seed"),
         ("3\n8.5\n", "line 2: 8.5 is not a seed"),
         ("3\ntotal\n", "line 2: total is not a seed"),
+        ("seed\nNaN\n8\n", "line 2: NaN is not a seed"),
         ("1,000,412", "line 1: 000 is not a seed"),
         ("# none\n", "holds no seeds"),
     ],

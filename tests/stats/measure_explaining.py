@@ -1,4 +1,4 @@
-"""Prints the figures in docs/finding-failures.md: how often a planted truth is found, and a false one.
+"""Prints the figures in docs/failures.md: how often a planted truth is found, and a false one.
 
 Usage: measure_explaining.py [conditions] [coins] [returns] [kinds] [hunts] [times] [--seed N] [--effort SHARE]
 """

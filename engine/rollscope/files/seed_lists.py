@@ -12,6 +12,8 @@ from rollscope.files.text import read_text
 _BETWEEN = re.compile(r"""[\s,;\[\]()"']+""")
 _SEED = re.compile(r"(0|[1-9][0-9]{0,9})([.]0+)?")
 _TITLE = re.compile(r"\W*[^\W\d]")
+# What follows a column's heading is a cell, so a word there is a spoilt seed and no further title.
+_HEADING = re.compile(r"\W*seed\W*", re.IGNORECASE)
 _COLUMNS = re.compile(r"[,;\t]\W*\w|^\W*seeds?\W*[:=]\W*\d", re.IGNORECASE)
 _WAY_OUT = "Give whole numbers, one on each line."
 
@@ -30,8 +32,10 @@ def parse_seeds(text: str, name: str) -> list[int]:
     """One line of seeds, or one seed on each line. Comments after `#` and titles above are passed over."""
     lines = [line.partition("#")[0].strip() for line in text.splitlines()]
     rows: dict[int, list[str]] = {}
+    has_heading = False
     for number, line in enumerate(lines, 1):
-        if not rows and _TITLE.match(line):
+        if not rows and not has_heading and _TITLE.match(line):
+            has_heading = bool(_HEADING.fullmatch(line))
             if _COLUMNS.search(line):
                 raise BadInput(f"{name}, line {number} holds more than a title. Keep only the seeds.")
         elif words := [word for word in _BETWEEN.split(line) if word]:

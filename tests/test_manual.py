@@ -48,6 +48,7 @@ def test_explaining(tmp_path):
     (code,) = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs" / "failures.md").read_text(), re.S)
     printed = run(tmp_path, "-c", code)
     assert "where the angle from upright starts above" in printed and "success on 0 of" in printed
+    assert "Took long to get the pole up" in printed
 
 
 def test_the_client(tmp_path):

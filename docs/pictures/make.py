@@ -45,13 +45,15 @@ def follow(page: Page, folder: Path) -> None:
     using.run_from_card(page)
     press(page, "Count a return of 475 as success")
     expect(using.tile(page, "Success rate")).to_be_visible()
-    take(page, "result", "[data-section=heading]", ".charts")
+    using.expect_playing(shown(page, ".lead video").first)
+    take(page, "result", "[data-section=heading]", ".lead")
 
-    shown(page, ".gallery figure").filter(has_text="Worst").get_by_role("link").click()
+    shown(page, ".lead figcaption a").first.click()
     video = shown(page, "[data-player] video")
     using.expect_playing(video)
     video.evaluate("(video) => { video.pause(); video.currentTime = 0.95 * video.duration; }")
-    take(page, "failure", "[data-player]")
+    expect(shown(page, ".signals .main-svg").first).to_be_visible()
+    take(page, "failure", "[data-player]", "[data-section=traces]")
 
     shown(page, "[data-action=alike] select").select_option(label="cartpole-strong")
     press(page, "Run and compare")
@@ -73,7 +75,7 @@ def main() -> None:
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        page = browser.new_page(viewport={"width": WIDTH, "height": 2400}, reduced_motion="reduce")
+        page = browser.new_page(viewport={"width": WIDTH, "height": 3200}, reduced_motion="reduce")
         page.goto(server.url)
         follow(page, Path(folder))
 

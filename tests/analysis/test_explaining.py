@@ -143,6 +143,7 @@ def test_a_comparison_says_under_which_starts_one_is_better(inline, planted, tmp
     (condition,) = pair["conditions"]
     assert condition["better"] == strong.run.id and condition["inside"]["losses"] == 0
     assert condition["terms"] == [{"fact": "start.obs[3]", "low": None, "high": pytest.approx(0.3, abs=0.04)}]
+    assert "and loses on none. Elsewhere " in condition["text"]
     share = np.mean([planted.fails("low", seed) for seed in range(200)])
     assert pair["facts"]["info.cost"]["difference"] == pytest.approx(12 * share)
     by_chance = run(inline, "coin", episodes=200), run(inline, "coin", episodes=200, path=tmp_path / "a.toy")

@@ -73,7 +73,8 @@ def test_a_link_opens_exactly_that_episode(page, visit):
 
 
 def test_a_report_works_offline(page, visit, tmp_path):
-    expect(shown(page, "video")).to_have_count(3)
+    expect(shown(page, ".lead video")).to_have_count(1)
+    expect(shown(page, ".gallery video")).to_have_count(3)
     open_share(page)
     path = save(page, "Download the report", tmp_path)
     assert path.stat().st_size < 15e6
@@ -84,7 +85,8 @@ def test_a_report_works_offline(page, visit, tmp_path):
     report.goto(path.as_uri())
     expect(tile(report, "Mean return")).to_have_text(tile(page, "Mean return").inner_text())
     assert sum(figure(report, "Returns")["data"][0]["y"]) == 100
-    expect_playing(report.locator("video").first)
+    expect(report.locator(".lead .kinds")).to_have_text(shown(page, ".lead .kinds").text_content())
+    expect_playing(report.locator(".lead video"))
     expect(report.locator("pre")).to_contain_text("--env CartPole-v1 --episodes 100 --seed 0")
     expect(report.locator("main")).to_contain_text("gymnasium")
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]

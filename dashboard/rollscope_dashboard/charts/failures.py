@@ -28,7 +28,7 @@ def failure_map(explained: Explanation, ranges: Sequence[Range]) -> Figure:
     known = ~np.isnan(sum(columns))
     if len(columns) == 1:
         lanes = failed + np.where(failed, 1, -1) * np.random.default_rng(0).uniform(0.04, 0.16, len(failed))
-        traces = _rates(columns[0][known], failed[known]) + _points(explained, known, columns[0], lanes)
+        traces = _rates(columns[0][known], failed[known], ranges[0]) + _points(explained, known, columns[0], lanes)
         up = style.axis("Failure rate, 95% band", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1])
     else:
         traces, up = _points(explained, known, *columns), style.axis(titles[1])
@@ -45,11 +45,14 @@ def failure_map(explained: Explanation, ranges: Sequence[Range]) -> Figure:
     return style.figure(traces, style.axis(titles[0]), up, _HEIGHT, shapes=[shade | box], hovermode="closest")
 
 
-def _rates(values: np.ndarray, failed: np.ndarray) -> list[Trace]:
-    """In bins of equally many episodes."""
+def _rates(values: np.ndarray, failed: np.ndarray, shaded: Range) -> list[Trace]:
+    """In bins of about equally many episodes. None straddles an end of the range, which would blur it."""
     count = min(max(len(values) // _LEAST_PER_BIN, 2), _MOST_BINS)
     distinct = np.unique(values)
     edges = distinct[1:] if len(distinct) <= _MOST_BINS else np.quantile(values, np.arange(1, count) / count)
+    if len(distinct) > _MOST_BINS:
+        ends = [end for end in (shaded.low, shaded.high) if end is not None]
+        edges = np.union1d(np.delete(edges, [np.abs(edges - end).argmin() for end in ends]), ends)
     _, bins, sizes = np.unique(
         np.searchsorted(edges, values, "right"), return_inverse=True, return_counts=True
     )

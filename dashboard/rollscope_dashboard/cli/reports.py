@@ -84,7 +84,7 @@ def show_explanation(explained: Explanation, hunt: Result | None, notices: Seque
         if seeds := hunted_failures(hunt):
             say(f"Failing seeds, in run {hunt.run.id}: {wording.choices(list(map(str, seeds)), 12)}")
             say(f"To save them: rollscope export {run.id} --output failing.txt", "dim")
-    elif not explained.failures and result.is_sample:
+    elif explained.finding in ("no-failures", "few-failures") and result.is_sample:
         say(f"To look for rare failures: rollscope explain {run.id} --hunt 200", "dim")
     warn([*result.warnings, *(hunt.warnings if hunt else ()), *notices])
 

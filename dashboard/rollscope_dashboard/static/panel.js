@@ -215,12 +215,13 @@ window.rollscope = window.rollscope || {};
       return complete;
     }
 
-    /* On a small screen, what was opened lies below the ways in and the list. */
+    /* On a small screen, what was opened lies below the ways in and the list. A run that was opened from far down another's page lies above. */
     reveal() {
       const main = this.root.querySelector("[data-slot=main]");
+      const { top } = main.getBoundingClientRect();
       if (this.scrollTo !== "main") {
         this.root.querySelector(`[data-section="${this.scrollTo}"]`)?.scrollIntoView({ behavior: "smooth", block: "nearest" });
-      } else if (main.getBoundingClientRect().top > innerHeight - 220) {
+      } else if (top > innerHeight - 220 || (top < 0 && this.name === "results")) {
         main.scrollIntoView({ block: "start" });
       }
       this.scrollTo = null;

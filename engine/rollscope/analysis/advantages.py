@@ -60,9 +60,10 @@ def advantages(pair: Pair) -> Advantages:
             inside, outside = (tally(own[unseen & some], other[unseen & some]) for some in (holds, ~holds))
             if bdtr(inside.losses, inside.wins + inside.losses, 0.5) <= _LEAST_LEAD:
                 ranges = tuple(Range.of(term, keys, starts) for term in condition.terms)
+                elsewhere = f"it does so {_shares(outside)}" if outside.wins + outside.losses else "they tie"
                 sentence = (
                     f"Where {where(ranges)}, {pair.names[side]} beats {pair.names[1 - side]} "
-                    f"{_shares(inside)}. Elsewhere it does so {_shares(outside)}."
+                    f"{_shares(inside)}. Elsewhere {elsewhere}."
                 )
                 found.append(Advantage(side, ranges, inside, outside, sentence))
     seeds = counted(len(in_a), "seed")
@@ -73,4 +74,5 @@ def advantages(pair: Pair) -> Advantages:
 
 def _shares(count: Tally) -> str:
     seeds = count.wins + count.ties + count.losses
-    return f"on {percent(count.wins / seeds)} of seeds, and loses on {percent(count.losses / seeds)}"
+    wins, losses = (percent(some / seeds) if some else "none" for some in (count.wins, count.losses))
+    return f"on {wins} of the seeds, and loses on {losses}"

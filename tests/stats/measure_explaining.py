@@ -1,6 +1,6 @@
 """Prints the figures in docs/failures.md: how often a planted truth is found, and a false one.
 
-Usage: measure_explaining.py [conditions] [coins] [returns] [kinds] [hunts] [times] [--seed N] [--effort SHARE]
+Usage: measure_explaining.py [conditions] [coins] [returns] [kinds] [hunts] [times] [--seed N] [--effort X]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from rollscope.stats.outliers import low_return_limit
 
 
 def draw_starts(generator, n, d=20, correlation=0.0):
-    """Each start's quantiles (n, d), on which truths are planted, and its facts: bell-shaped, flat or skewed."""
+    """The starts' quantiles (n, d), on which truths are planted, and facts: bell-shaped, flat or skewed."""
     normal = np.sqrt(1 - correlation) * generator.normal(size=(n, d))
     normal += np.sqrt(correlation) * generator.normal(size=(n, 1))
     quantiles = ndtr(normal)
@@ -44,7 +44,7 @@ RATES = [(0.8, 0.1), (0.74, 0.35)]
 
 
 def recovered(generator, name, rates, n=400, d=20, correlation=0.0):
-    """Whether the conditions name just the right facts, and share with the truth 60% of what either covers."""
+    """Whether the conditions name just the truth's facts, and overlap it in 60% of what either covers."""
     facts, truth = REGIONS[name]
     quantiles, starts = draw_starts(generator, n, d, correlation)
     found = find_conditions(starts, generator.random(n) < np.where(truth(quantiles), *rates))

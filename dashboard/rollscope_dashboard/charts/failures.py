@@ -28,8 +28,12 @@ def failure_map(explained: Explanation, ranges: Sequence[Range]) -> Figure:
     known = ~np.isnan(sum(columns))
     if len(columns) == 1:
         lanes = failed + np.where(failed, 1, -1) * np.random.default_rng(0).uniform(0.04, 0.16, len(failed))
-        traces = _rates(columns[0][known], failed[known], ranges[0]) + _points(explained, known, columns[0], lanes)
-        up = style.axis("Failure rate, 95% band", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1])
+        traces = _rates(columns[0][known], failed[known], ranges[0]) + _points(
+            explained, known, columns[0], lanes
+        )
+        up = style.axis(
+            "Failure rate, 95% band", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1]
+        )
     else:
         traces, up = _points(explained, known, *columns), style.axis(titles[1])
     box = {"yref": "paper", "y0": 0, "y1": 1} if len(columns) == 1 else {}

@@ -241,9 +241,9 @@ class _Search:
         column = self.values(fact)
         values = np.sort(sign * column[~np.isnan(column)])
         spare = int(len(values) >= 100)
-        lower = values[max(np.searchsorted(values, excluded, "right") - 1 - spare, 0)]
-        upper = values[min(np.searchsorted(values, included) + spare, len(values) - 1)]
-        terms = [term_beyond(fact, sign, *ends, column) for ends in ((excluded, included), (lower, upper))]
+        lower = values[max(int(np.searchsorted(values, excluded, "right")) - 1 - spare, 0)]
+        upper = values[min(int(np.searchsorted(values, included)) + spare, len(values) - 1)]
+        terms = [term_beyond(fact, sign, a, b, column) for a, b in ((excluded, included), (lower, upper))]
         return min(terms, key=lambda term: len(f"{term.low if sign > 0 else term.high:.15g}"))
 
     def _preference(self, box: _Box) -> tuple[float, int]:

@@ -93,7 +93,7 @@ def _forest(
 
 
 def _suspects(known: Floats, failed: Flags, generator: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-    """Regions (3, h, 3) as fact, low end and width; the chance (h,) of each; and what a try leaves of it (h,)."""
+    """Regions (3, h, 3) as fact, low end and width; their chances (h,); and what a try leaves of those."""
     from scipy.special import betaln, softmax
 
     # Blind search can only hope for tails and corners: there are too many inner regions to try.

@@ -124,7 +124,7 @@ def _shares(table: Floats) -> Floats:
 
 
 def _clustering(column: Floats) -> float:
-    """From 0 to 1: high if `column` (n,) has a wide gap with a tight cluster beyond it, and not just a tail."""
+    """From 0 to 1: high if `column` (n,) has a wide gap with a tight cluster beyond it, not just a tail."""
     width, cut, values = _widest_gap(column, 0.01)
     if not width:
         return 0.0

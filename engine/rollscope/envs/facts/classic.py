@@ -42,11 +42,13 @@ SWING_UP = (
         lambda f: (f["min.angle_from_upright"] < 0.3) & (f["end.angle_from_upright"] > 0.8),
     ),
 )
-# A step far from the top costs at most 16, so such a return takes many of them.
+# A step at the bottom costs about 10, so such a return takes many of them.
 _LATE = Kind(
     "took long to get the pole up", lambda f: (f["end.angle_from_upright"] < 0.3) & (f["return"] < -200)
 )
-_PENDULUM = Vocabulary(lambda env: _POLE, (*SWING_UP, _LATE), ("start.angle_from_upright", "end.angle_from_upright"))
+_PENDULUM = Vocabulary(
+    lambda env: _POLE, (*SWING_UP, _LATE), ("start.angle_from_upright", "end.angle_from_upright")
+)
 
 
 def _tip_height(seen: np.ndarray) -> np.ndarray:

@@ -232,7 +232,11 @@ _PUSHER = Vocabulary(
 VOCABULARIES = {
     # The hopper's episode ends at a lean of 11°, long before it would be on the ground.
     r"Hopper-v[45]": _walker(
-        ONE_LEG, ("leaned its torso too far forwards", "leaned its torso too far backwards"), 0.2, 0.7, Kind("fell forwards", _has_toppled)
+        ONE_LEG,
+        ("leaned its torso too far forwards", "leaned its torso too far backwards"),
+        0.2,
+        0.7,
+        Kind("fell forwards", _has_toppled),
     ),
     # Its hips bend only backwards, so the torso can fold back while the legs fall the other way.
     r"Walker2d-v[45]": _walker(TWO_LEGS, ("fell forwards", "leaned too far back"), 1.0, 0.8),

@@ -142,7 +142,8 @@ def test_pairs_of_different_tasks_get_no_test_and_cost_no_confidence(inline, tra
     apart = played(inline, episodes=10, env_args={"steps": 3})
     (alone,) = comparison_document(compare(alike))["pairs"]
     first, *others = comparison_document(compare([*alike, apart]))["pairs"]
-    assert first == alone
+    # Facts and conditions are given only for exactly two runs.
+    assert first == {key: value for key, value in alone.items() if key not in ("facts", "conditions")}
     for pair in others:
         fields = "return_difference", "return_p_value", "adjusted_p_value", "success_difference", "better"
         assert [pair[field] for field in fields] == [None] * 5

@@ -173,4 +173,4 @@ def test_a_report_has_no_path_of_this_machine_and_each_video_once(inline, linear
         assert "--policy mine.py:load" in page
         assert "--plugin toys.py" in page
         assert str(tmp_path) not in page
-        assert page.count('<video class="screen"') == len(ids)
+        assert page.count('<video class="screen" src="data:') == len(ids)

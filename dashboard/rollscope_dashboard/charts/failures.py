@@ -28,8 +28,12 @@ def failure_map(explained: Explanation, ranges: Sequence[Range]) -> Figure:
     known = ~np.isnan(sum(columns))
     if len(columns) == 1:
         lanes = failed + np.where(failed, 1, -1) * np.random.default_rng(0).uniform(0.04, 0.16, len(failed))
-        traces = _rates(columns[0][known], failed[known]) + _points(explained, known, columns[0], lanes)
-        up = style.axis("Failure rate", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1])
+        traces = _rates(columns[0][known], failed[known], ranges[0]) + _points(
+            explained, known, columns[0], lanes
+        )
+        up = style.axis(
+            "Failure rate, 95% band", range=[-0.2, 1.2], tickformat=".0%", tickvals=[0, 0.25, 0.5, 0.75, 1]
+        )
     else:
         traces, up = _points(explained, known, *columns), style.axis(titles[1])
     box = {"yref": "paper", "y0": 0, "y1": 1} if len(columns) == 1 else {}
@@ -45,16 +49,19 @@ def failure_map(explained: Explanation, ranges: Sequence[Range]) -> Figure:
     return style.figure(traces, style.axis(titles[0]), up, _HEIGHT, shapes=[shade | box], hovermode="closest")
 
 
-def _rates(values: np.ndarray, failed: np.ndarray) -> list[Trace]:
-    """In bins of equally many episodes."""
+def _rates(values: np.ndarray, failed: np.ndarray, shaded: Range) -> list[Trace]:
+    """In bins of about equally many episodes. None straddles an end of the range, which would blur it."""
     count = min(max(len(values) // _LEAST_PER_BIN, 2), _MOST_BINS)
     distinct = np.unique(values)
     edges = distinct[1:] if len(distinct) <= _MOST_BINS else np.quantile(values, np.arange(1, count) / count)
+    if len(distinct) > _MOST_BINS:
+        ends = [end for end in (shaded.low, shaded.high) if end is not None]
+        edges = np.union1d(np.delete(edges, [np.abs(edges - end).argmin() for end in ends]), ends)
     _, bins, sizes = np.unique(
         np.searchsorted(edges, values, "right"), return_inverse=True, return_counts=True
     )
     middles, failures = np.bincount(bins, values) / sizes, np.bincount(bins, failed)
-    line = style.line(middles, failures / sizes, "rate, with its 95% band", style.colour(0))
+    line = style.line(middles, failures / sizes, "rate", style.colour(0)) | {"showlegend": False}
     return [style.band(middles, *wilson_band(failures, sizes), style.colour(0)), line | {"hoverinfo": "skip"}]
 
 

@@ -130,7 +130,7 @@ def roundest(below: float, above: float) -> float:
 
 
 def term_beyond(fact: int, sign: int, excluded: float, included: float, column: Floats) -> Term:
-    """The one-sided term that parts two values of sign * `column` (n,), where excluded < included."""
+    """The one-sided term that lies between two values of sign * `column` (n,), where excluded < included."""
     below, above = np.nan_to_num(sorted((sign * excluded, sign * included))).tolist()
     known = column[np.isfinite(column)]
     # From 2**24 on, every single-precision number is whole.
@@ -221,17 +221,30 @@ class _Search:
         return box
 
     def terms(self, box: _Box) -> dict[tuple[int, int], Term]:
-        """One term per bound, at the median of its likelihood, which strays less than the peak does."""
+        """One term per bound, at the roundest number in the middle of its likelihood.
+
+        The middle strays less than the peak does.
+        """
         box, terms = dict(box), {}
         for fact, sign in list(box):
             del box[fact, sign]
             levels, gains = self._cuts(box, (fact, sign))
             if len(gains):
                 mass = np.cumsum(np.exp(gains - gains.max()))
-                cut = int(np.searchsorted(mass, mass[-1] / 2))
-                box[fact, sign] = levels[cut + 1]
-                terms[fact, sign] = term_beyond(fact, sign, levels[cut], levels[cut + 1], self.values(fact))
+                first, last = np.searchsorted(mass, mass[-1] * np.array([0.25, 0.75]))
+                terms[fact, sign] = self._round_term(fact, sign, levels[first], levels[last + 1])
+                box[fact, sign] = levels[(first + last) // 2 + 1]
         return terms
+
+    def _round_term(self, fact: int, sign: int, excluded: float, included: float) -> Term:
+        """Among a hundred or more episodes, one may change sides if that saves a digit."""
+        column = self.values(fact)
+        values = np.sort(sign * column[~np.isnan(column)])
+        spare = int(len(values) >= 100)
+        lower = values[max(int(np.searchsorted(values, excluded, "right")) - 1 - spare, 0)]
+        upper = values[min(int(np.searchsorted(values, included)) + spare, len(values) - 1)]
+        terms = [term_beyond(fact, sign, a, b, column) for a, b in ((excluded, included), (lower, upper))]
+        return min(terms, key=lambda term: len(f"{term.low if sign > 0 else term.high:.15g}"))
 
     def _preference(self, box: _Box) -> tuple[float, int]:
         return round(self.merit(box), 6), -sum(fact for fact, _ in box)

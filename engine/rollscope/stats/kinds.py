@@ -1,6 +1,8 @@
 """Groups of failures that one measure of an episode's course sets apart, and their typical members."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +18,12 @@ from rollscope.stats.conditions import (
 )
 from rollscope.stats.intervals import Floats
 
-_ERROR = 0.04
+_ERROR = 0.03
 _NEAR_TIE = 0.9
 # A term may be true of this share of the successes, if its group is ten times as large.
 _STRAYS = 0.02
+# A column that sets this share of the failures apart is a marker: it may only say that they failed.
+_COMMON = 0.9
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Group:
 
     term: Term
     members: Indices
+
+
+class _Cut(NamedTuple):
+    """sign * value > edge is true of `size` failures and of at most `strays` successes."""
+
+    fact: int
+    sign: int
+    edge: float
+    size: int
+    strays: int
 
 
 def group_failures(course: ArrayLike, failed: ArrayLike, wanted: ArrayLike, most: int) -> list[Group]:
@@ -40,13 +54,15 @@ def group_failures(course: ArrayLike, failed: ArrayLike, wanted: ArrayLike, most
     if most < 1 or left.sum() < 2 or not table.size:
         return []
     successes = int((~outcomes).sum())
-    groups = _clusters(table, left, ~outcomes) if successes < np.clip(len(table) / 10, 4, 10) else []
-    if groups or successes < 4:
+    seeks_clusters, seeks_contrasts = successes < np.clip(len(table) / 10, 4, 10), successes >= 4
+    error = _ERROR / 2 if seeks_clusters and seeks_contrasts else _ERROR
+    groups = _clusters(table, left, ~outcomes, error) if seeks_clusters else []
+    if groups or not seeks_contrasts:
         return groups[:most]
-    errors = _errors(table[left | ~outcomes] if len(table) < 2000 else table[:: len(table) // 1000])
-    while len(groups) < most and (term := _apart(table, left, ~outcomes, errors)):
-        groups.append(Group(term, np.flatnonzero(left & term.holds(table))))
-        left[groups[-1].members] = False
+    errors = error * _shares(table[left | ~outcomes] if len(table) < 2000 else table[:: len(table) // 1000])
+    groups = _contrasts(table, left, ~outcomes, errors, most)
+    if most > 1 and groups and len(groups[0].members) >= _COMMON * left.sum():
+        return _beneath_markers(table, left, ~outcomes, errors, most) or groups
     return groups
 
 
@@ -76,21 +92,54 @@ def nearest(row: ArrayLike, rows: ArrayLike) -> int:
     return int(distances.argmin())
 
 
-def _errors(table: Floats) -> Floats:
-    """Each column's share (d,) of the error rate. Half is kept for the columns that have clusters."""
+def _contrasts(table: Floats, wanted: Flags, succeeded: Flags, errors: Floats, most: int) -> list[Group]:
+    """One group after another, each the largest that the remaining failures offer."""
+    groups: list[Group] = []
+    left = wanted.copy()
+    while len(groups) < most and (term := _apart(table, left, succeeded, errors)):
+        groups.append(Group(term, np.flatnonzero(left & term.holds(table))))
+        left[groups[-1].members] = False
+    return groups
+
+
+def _beneath_markers(
+    table: Floats, wanted: Flags, succeeded: Flags, errors: Floats, most: int
+) -> list[Group]:
+    """The groups that the other columns give, if they are distinct and take nearly all of the failures."""
+    common, rest = _COMMON * wanted.sum(), table.copy()
+    rest[:, [cut.fact for cut in _cuts(table, wanted, succeeded) if cut.size >= common]] = np.nan
+    groups = _contrasts(rest, wanted, succeeded, errors, most)
+    if len(groups) < 2 or sum(len(group.members) for group in groups) < common:
+        return []
+    # Two blurred views of one event also take the failures between them, but they overlap.
+    first, second = groups[:2]
+    return groups if second.term.holds(table[first.members]).mean() <= 1 - _COMMON else []
+
+
+def _shares(table: Floats) -> Floats:
+    """Each column's share (d,) of the error rate. Half goes by wide gaps, which are blind to the outcomes."""
     varied = np.fmax.reduce(table) > np.fmin.reduce(table)
-    clustered = np.array([_clear_gap(column, table.shape[1])[0] > 0 for column in table.T])
-    return _ERROR / 2 * (1 / max(1, varied.sum()) + clustered / max(1, clustered.sum()))
+    gaps = np.array([_clustering(column) for column in table.T]) ** 4
+    return (1 / max(1, varied.sum()) + gaps / (gaps.sum() or 1)) / 2
 
 
-def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term | None:
-    """The term that takes most of the failures `left` (n,) and hardly a success, if that is not chance."""
-    failures, successes = int(left.sum()), int(succeeded.sum())
-    allowances = sorted(
-        {0, min(1, int(_STRAYS * successes)), int(_STRAYS / 4 * successes), int(_STRAYS * successes)}
-    )
-    stray_cost = max(1, 3 * failures / successes)
-    options = []
+def _clustering(column: Floats) -> float:
+    """From 0 to 1: high if `column` (n,) has a wide gap with a tight cluster beyond it, not just a tail."""
+    width, cut, values = _widest_gap(column, 0.01)
+    if not width:
+        return 0.0
+    inner, border, outer = values[[cut, cut - 1, 0] if 2 * cut < len(values) else [cut - 1, cut, -1]] / 2
+    return width * (border - inner) / (outer - inner)
+
+
+def _allowances(succeeded: Flags) -> list[int]:
+    """The numbers of successes that a term is tried with."""
+    most = _STRAYS * succeeded.sum()
+    return sorted({0, min(1, int(most)), int(most / 4), int(most)})
+
+
+def _cuts(table: Floats, left: Flags, succeeded: Flags) -> Iterator[_Cut]:
+    allowances = _allowances(succeeded)
     for fact, column in enumerate(table.T):
         ours, theirs = column[left], column[succeeded]
         for sign in (1, -1):
@@ -98,12 +147,20 @@ def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term
             for strays, edge in zip(allowances, edges, strict=True):
                 size = int((sign * ours > edge).sum())
                 if size >= max(2, 10 * strays):
-                    options.append((size - stray_cost * strays, fact, sign, edge, size, strays))
-    best = max((option[0] for option in options), default=0)
-    options.sort(key=lambda option: (-min(option[0], _NEAR_TIE * best), option[1], -option[0]))
-    for _, fact, sign, edge, size, strays in options:
+                    yield _Cut(fact, sign, edge, size, strays)
+
+
+def _apart(table: Floats, left: Flags, succeeded: Flags, errors: Floats) -> Term | None:
+    """The term that takes most of the failures `left` (n,) and hardly a success, if that is not chance."""
+    failures, successes = int(left.sum()), int(succeeded.sum())
+    stray_cost, tries = max(1, 3 * failures / successes), 2 * len(_allowances(succeeded))
+    merits = {cut: cut.size - stray_cost * cut.strays for cut in _cuts(table, left, succeeded)}
+    near_best = _NEAR_TIE * max(merits.values(), default=0)
+    # The near-ties by column, and then the others by merit.
+    ranked = sorted(merits, key=lambda cut: (-min(merits[cut], near_best), cut.fact, -merits[cut]))
+    for fact, sign, edge, size, strays in ranked:
         rest = Count(failures + successes - size - strays, failures - size)
-        if excess_p_value(Count(size + strays, size), rest) * 2 * len(allowances) <= errors[fact]:
+        if excess_p_value(Count(size + strays, size), rest) * tries <= errors[fact]:
             values = sign * table[:, fact]
             levels = np.sort(values[left & (values > edge)])
             # The successes may lack the fact altogether, and then no value of it tells them apart.
@@ -123,13 +180,18 @@ def _border(edge: float, levels: Floats) -> tuple[float, float]:
     return edge, levels[0]
 
 
-def _clusters(table: Floats, left: Flags, succeeded: Flags) -> list[Group]:
+def _clusters(table: Floats, left: Flags, succeeded: Flags, error: float) -> list[Group]:
     """The two sides of the clearest gap among the failures `left` (n,), less a side that has a success."""
     options = []
     for fact, column in enumerate(table.T):
-        width, below, above = _clear_gap(column[left], table.shape[1])
-        terms = []
-        for sign, far, near in ((-1, -above, -below), (1, below, above)) if width else ():
+        width, cut, values = _widest_gap(column[left], 0.09)
+        # Of n uniform values, the chance of such a gap is n (1 − width)^(n − 1). A long tail leaves one more
+        # often, so the smaller side limits the exponent.
+        n = len(values)
+        if width < 0.3 or table.shape[1] * n * (1 - width) ** (min(n, 3 * cut, 3 * (n - cut)) - 1) > error:
+            continue
+        terms, (below, above) = [], values[cut - 1 : cut + 1]
+        for sign, far, near in ((-1, -above, -below), (1, below, above)):
             edge = np.fmax.reduce(sign * column[succeeded], initial=far)
             if edge < near:
                 terms.append(term_beyond(fact, sign, edge, near, column))
@@ -141,18 +203,13 @@ def _clusters(table: Floats, left: Flags, succeeded: Flags) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group.members))
 
 
-def _clear_gap(column: Floats, columns: int) -> tuple[float, float, float]:
-    """The widest gap in `column` (n,) as a share of its range (0 if it is not clear), and its two ends."""
+def _widest_gap(column: Floats, least_share: float) -> tuple[float, int, Floats]:
+    """The widest gap with so much of `column` (n,) on each side: its share of the range, place and values."""
     values = np.sort(column[np.isfinite(column)])
-    n, fewest = len(values), max(3, len(values) // 10)
+    n, fewest = len(values), max(3, int(least_share * len(values)) + 1)
     if n < 2 * fewest:
-        return 0.0, 0.0, 0.0
+        return 0.0, 0, values
     halves = values / 2
     cut = fewest + int(np.diff(halves[fewest - 1 : n - fewest + 1]).argmax())
-    gap = halves[cut] - halves[cut - 1]
-    width = gap / (halves[-1 - n // 50] - halves[n // 50]) if gap else 0.0
-    # Uniform values leave such a gap with a chance of n (1 − width)^(n − 1). A long tail does so more
-    # often, so the smaller side limits the exponent.
-    chance = n * (1 - width) ** min(n - 1, 3 * min(cut, n - cut) - 1)
-    clear = width >= 0.3 and chance * columns <= _ERROR
-    return float(width) if clear else 0.0, values[cut - 1], values[cut]
+    gap, trimmed = halves[cut] - halves[cut - 1], min(n // 50, fewest - 1)
+    return float(gap / (halves[-1 - trimmed] - halves[trimmed])) if gap else 0.0, cut, values

@@ -65,7 +65,7 @@ $(BIN)/python:
 	$(PIP) --requirement benchmarks/requirements.txt
 	touch $@
 
-.venv-metaworld/test.stamp:
-	$(PYTHON) -m venv .venv-metaworld
-	.venv-metaworld/bin/python -m pip install --quiet metaworld==3.1.2 pytest==9.2.0 pytest-timeout==2.4.0
+.venv-metaworld/test.stamp: | .venv/test.stamp
+	$(BIN)/python -m venv --without-pip .venv-metaworld
+	$(BIN)/uv pip install --quiet --python .venv-metaworld metaworld==3.1.2 pytest==9.2.0 pytest-timeout==2.4.0
 	touch $@

@@ -1,9 +1,25 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 FIXTURES = Path(__file__).resolve().parents[2] / "shared" / "fixtures"
+
+# Before NumPy loads, here and in every process that a test starts. The tests keep all cores busy, and a
+# thread that waits for one spins.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+
+def pytest_collection():
+    """The test modules import millions of objects that live to the end, which the collector need not walk."""
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +34,18 @@ def fixtures():
 def cache(tmp_path_factory):
     """One cache for the whole session, so that a GP is solved once."""
     return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def door_cache(fixtures, tmp_path_factory):
+    """With the door GP solved, which takes so long that all of pytest's processes share it."""
+    from tests import door
+
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "door-cache"
+    folder.mkdir(exist_ok=True)
+    door.solve(fixtures, folder, "mean")
+    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -9,16 +9,31 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from tests.forking import Forked
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 EXAMPLES = CHECKOUT / "checkpoints"
 SERVE = (sys.executable, "-m", "rollscope_dashboard", "serve")
+_left_ports = []
+
+
+def _free_port():
+    """The one that a server last left, if possible, since a browser's caches go by the address."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", _left_ports.pop()))
+        except (IndexError, OSError):
+            probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 class Server:
+    """With a `command` or an `env` it starts in a new interpreter, and otherwise in a fork."""
+
     def __init__(self, folder, *options, command=SERVE, env=None):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        self._port = port = _free_port()
+        self._forks = command == SERVE and env is None
         self.data, self.log = folder / "data", folder / "server.log"
         self.url = f"http://127.0.0.1:{port}/"
         self._command = [*command, "--port", str(port), "--data-dir", str(self.data), *map(str, options)]
@@ -26,9 +41,12 @@ class Server:
 
     def start(self):
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self._command, env=self._env, stdout=log, stderr=log, cwd=self.log.parent
-            )
+            if self._forks:
+                self.process = Forked(self._command[SERVE.index("serve") :], self.log)
+            else:
+                self.process = subprocess.Popen(
+                    self._command, env=self._env, stdout=log, stderr=log, cwd=self.log.parent
+                )
         deadline = time.monotonic() + 180
         while time.monotonic() < deadline and self.process.poll() is None:
             try:
@@ -37,9 +55,9 @@ class Server:
             except urllib.error.HTTPError as refusal:
                 if refusal.code == 401:
                     return self
-                time.sleep(0.2)
+                time.sleep(0.05)
             except OSError:
-                time.sleep(0.2)
+                time.sleep(0.05)
         self.process.kill()
         raise AssertionError(f"The server did not start:\n{self.log.read_text()}")
 
@@ -55,4 +73,5 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+        _left_ports.append(self._port)
         assert "Traceback" not in self.log.read_text(), self.log.read_text()

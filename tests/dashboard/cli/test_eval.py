@@ -159,9 +159,9 @@ def test_a_zoo_folder_with_nothing_typed(command, fixtures, name):
     assert document["summary"]["success_rate"] == (1 if "successes" in reference else None)
 
 
-def test_the_door_gp_with_nothing_typed_and_against_mjrl(command, fixtures, data_dir, cache):
+def test_the_door_gp_with_nothing_typed_and_against_mjrl(command, fixtures, data_dir, door_cache):
     data_dir.mkdir()
-    (data_dir / "cache").symlink_to(cache)
+    (data_dir / "cache").symlink_to(door_cache)
     gp = command("eval", fixtures / "gp" / "door", "--json").json
     assert (gp["env"], gp["success_rule"], gp["summary"]["played"]) == ("door-binary-v0", "final", 100)
     # The reference's 53 moves by a few with the version of mujoco.

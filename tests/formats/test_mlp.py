@@ -183,7 +183,7 @@ def test_what_is_no_network_of_known_layers_is_left_alone(tmp_path, make):
     assert FORMAT.find(gather([save(tmp_path, make())])) == []
 
 
-@pytest.mark.parametrize("layer", [nn.PReLU(), nn.MultiheadAttention(8, 2), nn.Conv1d(1, 8, 3)])
+@pytest.mark.parametrize("layer", [nn.RMSNorm(8), nn.MultiheadAttention(8, 2), nn.Conv1d(1, 8, 3)])
 def test_a_layer_of_another_kind_is_refused_by_its_name(tmp_path, layer):
     with pytest.raises(BadInput, match=r"has odd\.\w*weight, of a kind of layer that is not read.*--policy"):
         load([save(tmp_path, state(first=nn.Linear(5, 8), odd=layer, last=nn.Linear(8, 2)))])

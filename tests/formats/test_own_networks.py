@@ -383,3 +383,18 @@ def test_training_leaves_a_trace_of_the_activation(tmp_path, activation):
             F.mse_loss(net(X), wanted).backward()
             optimiser.step()
     assert ("tanh" in read(tmp_path, net, "trained").card.settings[1].likely) == (activation is nn.Tanh)
+
+
+def test_a_prelu_acts_where_its_sequential_has_it(tmp_path):
+    net = trained(nn.Sequential(L(5, 8), nn.PReLU(8), L(8, 8), nn.PReLU(), L(8, 2)))
+    checkpoint = read(tmp_path, net, head="linear")
+    np.testing.assert_allclose(actions(checkpoint, BOX), net(X).clamp(-2, 2), atol=1e-5)
+
+
+def test_a_prelu_that_layers_share_is_asked_about(tmp_path):
+    net = trained(Net(fc1=L(5, 8), fc2=L(8, 6), act=nn.PReLU(), out=L(6, 2)))
+    checkpoint = read(tmp_path, net, head="linear")
+    answers = {one.key: one.likely[0] for one in checkpoint.card.open_settings()}
+    assert answers == {"after.fc1": "prelu", "after.fc2": "prelu"}
+    expected = net.out(net.act(net.fc2(net.act(net.fc1(X))))).clamp(-2, 2)
+    np.testing.assert_allclose(actions(checkpoint.answering(answers), BOX), expected, atol=1e-5)

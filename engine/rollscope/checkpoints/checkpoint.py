@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from rollscope.checkpoints.card import EDITION, Card, Companion, Recorded
@@ -20,13 +20,14 @@ from rollscope.checkpoints.records import logged_at
 from rollscope.checkpoints.registry import format_named, formats
 from rollscope.checkpoints.settings.applying import with_settings
 from rollscope.checkpoints.settings.reading import read_settings
+from rollscope.checkpoints.sources import sources_of, sources_on_disk
 from rollscope.checkpoints.statistics.choosing import with_statistics
 from rollscope.checkpoints.statistics.files import offers
 from rollscope.checkpoints.unrecognised import damaged_checkpoints, explain_unrecognised
 from rollscope.curves.finding import is_named_as_log
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.errors import BadInput, Notice, did_you_mean
-from rollscope.files.bundle import Bundle, File, Sorting, file_at, gather
+from rollscope.files.bundle import Bundle, File, Sorting, Stated, file_at, gather
 from rollscope.files.damage import reading
 from rollscope.files.links import Allowed, anywhere, is_file
 from rollscope.policies.protocol import Policy, Setup
@@ -111,6 +112,9 @@ def _with_extras(format: Format, bundle: Bundle, path: PurePosixPath, questions:
             inputs = replace(
                 inputs, required=f"{source} says that this policy was trained on normalised observations."
             )
+        elif settings.is_whole and not inputs.required:
+            # RL Zoo's configuration would have said so, and statistics may be left from an earlier run.
+            inputs = replace(inputs, fit=lambda statistics: "ask")
         original, observations = bundle.sorting.original, read.card.observations
         if original and observations and observations.width == original.width and not inputs.required:
             required = f"{original.name}, which lies beside it, was trained on normalised observations."
@@ -190,9 +194,14 @@ def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
     exports = [one.path for _, one in claims] if any(format.extras == "all" for format, _ in claims) else []
     originals = dict(pair for format in formats() for pair in format.originals(bundle, exports).items())
     checkpoints = []
+    sources = sources_of(bundle) if any(format.reads_sources for format, _ in claims) else []
     for (format, one), own in zip(claims, bundles, strict=True):
         original = bundle.sorting.original or originals.get(one.path)
-        own = replace(own, sorting=replace(own.sorting, original=original))
+        stated = (format.stated(one, bundle, sources) if sources else None) or bundle.sorting.stated
+        unused = tuple(name for name in own.sorting.unused if not _is_source(name, stated))
+        own = replace(
+            own, sorting=replace(own.sorting, original=original, stated=stated, unused=unused), sources=tuple
+        )
         checkpoints.append(Checkpoint(format.name, str(one.path), own))
     remaining = remaining.only(set(remaining).difference(*bundles))
     damaged = damaged_checkpoints(remaining)
@@ -202,7 +211,13 @@ def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
         names = (file.name for one in checkpoints for file in one.bundle)
         suffixes = {part.suffix.lower() for name in names for part in (name, name.parent)}
         rivals = tuple(text for file, text in damaged.items() if file.name.suffix.lower() in suffixes)
-        unused = shortened([str(file) for file in remaining if file not in damaged])
+        read = {
+            one.bundle.sorting.stated.file: one.bundle.sorting.stated
+            for one in checkpoints
+            if one.bundle.sorting.stated
+        }
+        left = [str(file) for file in remaining if file not in damaged]
+        unused = shortened([name for name in left if not any(_is_source(name, one) for one in read.values())])
         return Findings(
             tuple(sorted(checkpoints, key=lambda one: one.path)), (), tuple(problems), rivals, unused
         )
@@ -214,6 +229,10 @@ def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
     if problems:
         raise BadInput(problems[0])
     return Findings((), loose)
+
+
+def _is_source(name: str, stated: Stated | None) -> bool:
+    return stated is not None and f"/{name}".endswith(f"/{stated.file}")
 
 
 def companions_of(path: Path, allowed: Allowed = anywhere) -> dict[Path, bool]:
@@ -244,7 +263,8 @@ def gather_with_companions(paths: Sequence[Path], allowed: Allowed = anywhere) -
     contested = tuple(str(file) for file in bundle if str(bundle.full_path(file)) in doubtful)
     originals = (format.original_on_disk(given[0], allowed) for format in formats() if len(given) == 1)
     original = next(filter(None, originals), None)
-    return replace(bundle, sorting=Sorting(contested=contested, original=original))
+    sources = partial(sources_on_disk, given[0], allowed)
+    return replace(bundle, sorting=Sorting(contested=contested, original=original), sources=sources)
 
 
 def baseline(name: str) -> Checkpoint:

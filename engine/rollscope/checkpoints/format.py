@@ -14,7 +14,7 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.statistics.files import Offer
 from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.errors import BadInput
-from rollscope.files.bundle import Bundle, File, Original
+from rollscope.files.bundle import Bundle, File, Original, Stated
 from rollscope.files.links import Allowed
 from rollscope.policies.protocol import Policy, Setup
 
@@ -83,6 +83,9 @@ class Format(ABC):
     With "own" none is, and `read` gets them among its files.
     """
 
+    reads_sources = False
+    """It has a `stated`, for which files are looked for around the checkpoint."""
+
     owns_its_folders = False
     """Nothing else in a checkpoint's folder, such as an exported copy, is offered to later formats."""
 
@@ -101,6 +104,10 @@ class Format(ABC):
     def beside(self, path: Path) -> Iterable[Path]:
         """Where this format keeps the companions of a path on disk. Files that exist are added."""
         return ()
+
+    def stated(self, found: Found, bundle: Bundle, sources: Sequence[File]) -> Stated | None:
+        """What the user's scripts and hyperparameters say about it. `sources` go by their full paths."""
+        return None
 
     def loose(self, bundle: Bundle) -> list[Companion]:
         """The shareable companions among files that hold no checkpoint."""

@@ -12,6 +12,7 @@ from gymnasium import Space
 from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.errors import BadInput
+from rollscope.files.bundle import Stated
 from rollscope.policies.activations import TANH, Activation
 from rollscope.policies.backend import HOST
 from rollscope.policies.decoding import BetaMean, Levels, Logarithm, TwoChoices
@@ -25,8 +26,11 @@ HELP = (
 )
 _WHOLE = ("linear", "tanh", "tanh_unscaled", "rescale", "sigmoid")
 _HALVED = ("gaussian", "tanh_gaussian", "beta")
+_CONTINUOUS = (*_WHOLE, *_HALVED, "bins")
 _BINARY = ("threshold", "threshold_first")
 _OF_RETURNS = ("c51", "quantiles", "quantile_rows")
+# Only a script shows that it passes actions on as they are, so no trial tries that by itself.
+_UNCLIPPED = "unclipped"
 NAMES = ("argmax", *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
 _MOST_ACTIONS, _FEWEST_ATOMS = 18, 5
 
@@ -48,6 +52,8 @@ class Outputs:
     """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
     stated: str | None = None
     """The head that the file itself shows."""
+    written: Stated | None = None
+    """What the network's script shows."""
     close: tuple[str, ...] = ()
     """Heads that are so common for such a network that a trial should be slow to rule them out."""
     branches: tuple[int, ...] = ()
@@ -69,7 +75,7 @@ class Head:
         width, branches = self.outputs.width, self.outputs.branches
         if self.name == "bins":
             return Layout.box(len(branches) or 1)
-        if self.name in (*_WHOLE, *_HALVED):
+        if self.name in (*_WHOLE, *_HALVED, _UNCLIPPED):
             return Layout.box(width // 2 if self.name in _HALVED else width)
         if branches:
             return Layout.multi_discrete(*branches)
@@ -126,7 +132,7 @@ class Head:
         elif name in ("tanh", "tanh_gaussian", "rescale") and not is_unit_box(space):
             low, high = self._finite_bounds(space)
             stages.append(Affine((high - low) / 2, (high + low) / 2))
-        return [*stages, clip]
+        return stages if name == _UNCLIPPED else [*stages, clip]
 
     def _finite_bounds(self, space: Space[Any]) -> tuple[np.ndarray, np.ndarray]:
         low, high = bounds(space)
@@ -147,12 +153,30 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     default = outputs.stated if outputs.stated in choices else None
     if default:
         likely, unlikely = list(dict.fromkeys([default, *likely])), []
+    origin = "the file"
+    if (script := outputs.written) and script.heads and "linear" in choices:
+        choices, written = [*choices, _UNCLIPPED], list(script.heads)
+        others = (
+            []
+            if script.certainty == "settled"
+            else [one for one in (*likely, *unlikely) if one in _CONTINUOUS]
+        )
+        likely = [*(one for one in likely if one not in _CONTINUOUS), *written]
+        unlikely = [one for one in unlikely if one not in _CONTINUOUS] + [
+            one for one in others if one not in written
+        ]
+        close = [one for one in close if one in written or script.certainty == "named"]
+        # Outputs that are left as they are may as well be the scores of discrete actions.
+        if script.certainty == "settled" and len(written) == 1 and "tanh" in written[0]:
+            default, origin = written[0], script.file
+    elif "linear" in choices and questions.given("head") == _UNCLIPPED:
+        choices = [*choices, _UNCLIPPED]
     name = questions.ask(
         "head",
         HELP,
         choices,
         default=default,
-        origin="the file",
+        origin=origin,
         likely=likely,
         unlikely=unlikely,
         close=close,

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.critics import is_no_policy
 from rollscope.checkpoints.extras import (
+    MODEL_SUFFIXES,
     STAGE,
     ZOO_FOLDER,
     extras_among,
@@ -22,10 +24,10 @@ from rollscope.files.bundle import File
 from rollscope.files.links import Allowed, is_file, is_followed
 
 _MOST_NEIGHBOURS = 2000
-_NO_POLICY = re.compile(r"critic|target|optim|buffer|metrics|(?<![a-z])[qv]f(?![a-z])", re.IGNORECASE)
+_NO_NETWORK = re.compile(r"optim|buffer|metrics", re.IGNORECASE)
 _NO_WEIGHTS = re.compile(r"\.(ya?ml|json|toml|csv|txt|py|t?gz|bz2|xz)", re.IGNORECASE)
 # A run often keeps its weights one folder below everything else.
-_FOLDER_OF_WEIGHTS = re.compile(
+FOLDER_OF_WEIGHTS = re.compile(
     r"(saved_|best_|final_)?(models?|checkpoints?|ckpts?|weights|exported|exports?|onnx|policy|policies|best)",
     re.I,
 )
@@ -40,10 +42,17 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         return
     label, folder = label_of(PurePosixPath(path.name)), path.parent
     listed = _listing(folder, allowed)
-    homes = [folder.parent] if _FOLDER_OF_WEIGHTS.fullmatch(folder.name) else []
+    homes = [folder.parent] if FOLDER_OF_WEIGHTS.fullmatch(folder.name) else []
     paths = [one for one in listed if one != path]
     paths += [one for home in homes for one in _listing(home, allowed)]
-    paths += [one for home in filter(_holds_extras, paths) for one in _listing(home, allowed)]
+    # A folder that is named after a file of weights is that one's alone.
+    owners = {one.with_suffix(""): one for one in (*listed, path) if one.suffix.lower() in MODEL_SUFFIXES}
+    below = [
+        one
+        for one in paths
+        if (owners[one] == path if one in owners and ZOO_FOLDER.search(one.name) else _holds_extras(one))
+    ]
+    paths += [one for home in below for one in _listing(home, allowed)]
     # Above a folder of any other name, statistics may be another run's.
     above = [] if homes else [one for one in _listing(folder.parent, allowed) if is_named_so(_file(one))]
     paths += [one for one in above if one not in paths]
@@ -62,7 +71,8 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         label_of(PurePosixPath(one.name))
         for one in listed
         if one != path and one not in found and one.suffix.lower() == path.suffix.lower()
-        if is_file(one) and not _NO_POLICY.search(one.name) and not one.name.startswith(".")
+        if is_file(one) and not one.name.startswith(".")
+        if not _NO_NETWORK.search(one.name) and not is_no_policy(one.name)
     ]
     for extra in found:
         # Stable-Baselines3 itself picks the one of the model's step.

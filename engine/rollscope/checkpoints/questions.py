@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from rollscope.checkpoints.card import Occasion, Setting
 from rollscope.errors import BadInput
+from rollscope.files.bundle import Stated
 
 READING, BEST = "reading", "best"
 """The setting that asks for the winner of a trial. It then holds that reading, as `as_reading` writes it."""
@@ -32,6 +33,7 @@ class Questions:
         self._tried = _of_reading(own.pop(READING, BEST).strip()).items() - own.items()
         self._answers = dict(self._tried) | own
         self._asked: dict[str, Setting] = {}
+        self._stated: Stated | None = None
 
     @property
     def settings(self) -> tuple[Setting, ...]:
@@ -40,6 +42,17 @@ class Questions:
     def answered(self, key: str) -> bool:
         """Whether the user gave the value, and not a default."""
         return key in self._answers
+
+    def given(self, key: str) -> str | None:
+        return self._answers.get(key)
+
+    def heed(self, stated: Stated | None) -> Stated | None:
+        """Takes its answers for the questions that follow, unless the user leaves it out. Then gives None."""
+        if stated:
+            help = "The script or file of hyperparameters that says how this network is played, if it does."
+            is_used = self.choose("source", help, [stated.file, "none"], stated.file, "the files") != "none"
+            self._stated = stated if is_used else None
+        return self._stated
 
     def ask(
         self,
@@ -60,6 +73,15 @@ class Questions:
         With `free`, an answer outside `choices` is returned for the format to judge. The last three
         are for a question that playing can settle, as `Setting` describes.
         """
+        if self._stated and (said := self._stated.answers.get(key)):
+            others = [one for one in (*likely, *unlikely) if one != said]
+            certainty = self._stated.certainty
+            if certainty == "settled" or (certainty == "written" and default is not None):
+                default, origin, likely, unlikely, close = said, self._stated.file, (), (), ()
+            elif default is None:
+                # A file of hyperparameters may be another run's.
+                close = likely if certainty == "named" else ()
+                likely, unlikely = [said], others
         value = self._answers.get(key)
         if value is None:
             value, origin = default, origin if default is not None else "not set"

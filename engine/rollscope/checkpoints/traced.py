@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.critics import is_no_policy
 from rollscope.checkpoints.format import Found, Inputs, Reading
 from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.numbered import COUNTED
@@ -22,9 +23,6 @@ from rollscope.policies.layers import Dense, Reshape
 from rollscope.policies.stages import Stage, walk
 from rollscope.policies.tracing import Shape, Tensor, TooLarge, Tracer, Untranslatable
 
-_NOT_ACTING = re.compile(
-    r"(?i)(?<![a-z])(critic|target|targ|value|[qv]f)s?(?![a-z])|(?-i:Critic|Target|Value)"
-)
 _NOT_ACTIONS = re.compile(r"(?i)critic|std|sigma|var\b|variance|log_?prob|^(state_?)?(v|values?)$")
 _LEAST_SIDE, _MOST_OUTPUTS = 5, 64
 
@@ -87,7 +85,7 @@ def refusal(file: object, cause: Exception) -> BadInput:
 def acting(models: Iterable[File]) -> list[File]:
     """Without the critics and target networks that lie beside an actor."""
     models = list(models)
-    actors = {file for file in models if not _NOT_ACTING.search(file.name.name)}
+    actors = {file for file in models if not is_no_policy(file.name.name)}
     folders = {file.name.parent for file in actors}
     return [file for file in models if file in actors or file.name.parent not in folders]
 

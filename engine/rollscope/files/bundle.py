@@ -6,9 +6,10 @@ import hashlib
 import os
 import tempfile
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from rollscope.errors import BadInput
 from rollscope.files import limits
@@ -57,6 +58,23 @@ class Original:
 
 
 @dataclass(frozen=True)
+class Stated:
+    """What a script or a file of hyperparameters says about a network. That file is not kept."""
+
+    file: str
+    certainty: Literal["named", "written", "settled"]
+    """The answers are only mentioned, or the network's code has them, or nothing around it adds to them."""
+    answers: Mapping[str, str]
+    network: str | None = None
+    """Which of a file's networks is meant."""
+    heads: tuple[str, ...] = ()
+    """The ways in which its outputs may become continuous actions."""
+    factor: float | None = None
+    """The number by which squashed actions are multiplied."""
+    class_name: str = ""
+
+
+@dataclass(frozen=True)
 class Sorting:
     """What became of the files that came with a checkpoint, by name."""
 
@@ -67,6 +85,7 @@ class Sorting:
     unused: tuple[str, ...] = ()
     """Files that have no bearing on it, and are not in its bundle."""
     original: Original | None = None
+    stated: Stated | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,8 @@ class Bundle:
     origin: str = ""
     """The folders above the names, where known. They are only ever a hint, as in `logs/<task>/1`."""
     sorting: Sorting = Sorting()
+    sources: Callable[[], Iterable[File]] = field(default=tuple, compare=False, repr=False)
+    """Lists the scripts and hyperparameters that lie around the files on disk, under their full paths."""
 
     def __iter__(self) -> Iterator[File]:
         return iter(self.files)

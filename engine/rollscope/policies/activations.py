@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+
+import numpy as np
 
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.policies.backend import Backend, Layer, Tensor
@@ -36,21 +39,30 @@ _FUNCTIONS: dict[str, Callable[[Backend, Tensor], Tensor]] = {
     "hardswish": lambda on, x: x * on.xp.clip(x + 3, 0, 6) / 6,
 }
 _ALIASES = {"swish": "silu", "linear": "identity"}
+_SLOPED = re.compile(r"leakyrelu(0\.\d{1,20})")
 NAMES = tuple(_FUNCTIONS)
 
 
 def activation_name(name: str) -> str:
-    """One of `NAMES`, for any spelling such as `LeakyReLU` or `leaky_relu`."""
+    """One of `NAMES`, for any spelling such as `LeakyReLU` or `leaky_relu`, or one like `leakyrelu0.2`."""
     key = name.lower().replace("_", "")
     key = _ALIASES.get(key, key)
-    if key not in _FUNCTIONS:
+    if key not in _FUNCTIONS and not _SLOPED.fullmatch(key):
         raise BadInput(f"The activation {name} is not supported (known: {', '.join(NAMES)}). {USE_OWN_CODE}")
     return key
+
+
+def leaky_relu(slope: float) -> str:
+    """Its name."""
+    return "leakyrelu" if slope == 0.01 else activation_name(f"leakyrelu{slope}")
 
 
 def activation(backend: Backend, name: str) -> Layer:
     # In a small network each further call shows, so the two usual ones are called directly.
     key = activation_name(name)
+    if sloped := _SLOPED.fullmatch(key):
+        slope = float(sloped[1])
+        return lambda x: backend.xp.where(x > 0, x, slope * x)
     return {"relu": backend.relu, "tanh": backend.xp.tanh}.get(key) or partial(_FUNCTIONS[key], backend)
 
 
@@ -67,6 +79,16 @@ class Activation:
 
 
 RELU, TANH = Activation("relu"), Activation("tanh")
+
+
+@dataclass(frozen=True)
+class PReLU:
+    slopes: np.ndarray
+    """One for all units, or one for each."""
+
+    def build(self, on: Backend) -> Forward:
+        slopes = on.put(self.slopes)
+        return lambda x, _: on.xp.where(x > 0, x, slopes * x)
 
 
 @dataclass(frozen=True)

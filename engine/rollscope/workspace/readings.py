@@ -154,7 +154,8 @@ class Trials:
         task, player = catalogue.match(spec.env.id).task, TrialPlayer(self._jobs, checkpoint, likely[0].run)
         answers = sorted(item for item in checkpoint.answers.items() if item[0] != READING)
         files = sorted((str(file), file.sha256()) for file in checkpoint.bundle)
-        key = repr((VERSION, EDITION, files, answers, spec.env, spec.horizon, player.first_seed))
+        stated = checkpoint.bundle.sorting.stated
+        key = repr((VERSION, EDITION, files, stated, answers, spec.env, spec.horizon, player.first_seed))
         kept = store.cache / "trials" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
         if kept.is_file():
             return from_json(kept.read_text(), Trial)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -20,7 +20,7 @@ from rollscope.checkpoints.weights import as_weights, count, list_shapes, requir
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import USE_OWN_CODE, BadInput, Notice
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, Stated
 from rollscope.files.pickles import is_torch_file
 from rollscope.formats.cleanrl.agents import STATISTICS, Agent, recognise
 from rollscope.formats.cleanrl.policy import build_policy
@@ -48,6 +48,8 @@ class CleanRL(Format):
     title = "CleanRL"
     upload = "the run's folder under runs/, or its .cleanrl_model file"
 
+    reads_sources = True
+
     def find(self, bundle: Bundle) -> list[Found]:
         trainings = COUNTED.trainings(file for file in bundle if _is_agent(bundle, file))
         if not trainings:
@@ -62,6 +64,9 @@ class CleanRL(Format):
             found.append(Found(path.parent if whole_run else path, (*files, *logs)))
         return found
 
+    def stated(self, found: Found, bundle: Bundle, sources: Sequence[File]) -> Stated | None:
+        return OwnWeights().stated(found, bundle, sources)
+
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saved = [file for file in bundle if file not in bundle.named(_EVENTS)]
         models = saved if len(saved) == 1 else [file for file in saved if _is_agent(bundle, file)]
@@ -72,6 +77,9 @@ class CleanRL(Format):
             raise BadInput(f"{file} is not a network of CleanRL's. Add the file that the script saved.")
         require_finite(agent.weights, file)
         path, warnings = bundle.full_path(file), []
+        stated = questions.heed(bundle.sorting.stated)
+        if stated and stated.class_name and _departs(agent, stated):
+            return OwnWeights().read(bundle, questions)
         help = "The activation between layers."
         known = (agent.certain and not agent.altered) or _is_marked(path)
         if not known and not agent.certain and not agent.convolutions and _has_another_head(questions):
@@ -83,12 +91,15 @@ class CleanRL(Format):
             )
             message = f"{file.name.name} was taken for CleanRL's {agent.algorithm} by its layers alone."
             warnings.append(Notice("format-guessed", message))
+        # Hyperparameters that name another activation than the script's own make it a question.
+        known = known and (not stated or stated.answers["activation"] == agent.activation)
         default = agent.activation if known else None
         between = questions.ask(
             "activation",
             help,
             NAMES,
             default=default,
+            free=bool(stated),
             origin="CleanRL's script",
             likely=() if known else list(dict.fromkeys([agent.activation, "relu", "tanh"])),
             unlikely=() if known else ("leakyrelu", "elu", "gelu", "silu"),
@@ -127,6 +138,13 @@ class CleanRL(Format):
 
     def beside(self, path: Path) -> Iterable[Path]:
         return path.parent.glob(_EVENTS) if path.is_file() and _RUN.fullmatch(path.parent.name) else ()
+
+
+def _departs(agent: Agent, stated: Stated) -> bool:
+    """Whether the user's class may be another network than CleanRL's, but for its activation."""
+    joints = {value for key, value in stated.answers.items() if key.startswith("after.")}
+    is_squashed = agent.output == "gaussian" and any("tanh" in head for head in stated.heads)
+    return not agent.certain or joints != {"same"} or is_squashed
 
 
 def _has_another_head(questions: Questions) -> bool:

@@ -16,7 +16,7 @@ from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.traces import is_untrained
 from rollscope.formats.mlp.vision import ask_geometry
 from rollscope.formats.mlp.wiring import Candidate, Path
-from rollscope.policies.activations import Activation
+from rollscope.policies.activations import Activation, PReLU
 from rollscope.policies.backend import Backend, Tensor
 from rollscope.policies.decoding import Logarithm
 from rollscope.policies.layers import Divide, Parallel
@@ -47,7 +47,7 @@ def assemble(
 ) -> Assembled:
     network = _without_unused(network, questions)
     every = [*network.paths, *filter(None, [network.spread])]
-    joints = ask_joints(every, contents.norms, contents.saved.entries, questions)
+    joints = ask_joints(every, contents.norms, contents.slopes, contents.saved.entries, questions)
     first = network.paths[0]
 
     def stages(layers: Sequence[Layer]) -> list[Stage]:
@@ -93,7 +93,7 @@ def assemble(
 
 
 def _is_rectifier(stage: Stage) -> bool:
-    return isinstance(stage, Activation) and stage.name in RECTIFIERS
+    return isinstance(stage, PReLU) or (isinstance(stage, Activation) and stage.name.startswith(RECTIFIERS))
 
 
 def _without_unused(network: Candidate, questions: Questions) -> Candidate:

@@ -18,6 +18,7 @@ from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.layers import Layer, sort_tensors
 from rollscope.formats.mlp.names import JUDGING, module_of, tags_of
 from rollscope.formats.mlp.saved import Saved, read_saved
+from rollscope.formats.mlp.slopes import Slope, place_slopes, slopes_among
 from rollscope.formats.mlp.wiring import (
     Candidate,
     Norms,
@@ -67,6 +68,7 @@ class Contents:
     """Placed by the order in which the script made them."""
     numbered_norms: Norms
     loose: Weights
+    slopes: dict[Layer, Slope]
 
     def beside(self, network: Candidate) -> Beside:
         layers = network.layers
@@ -133,20 +135,21 @@ def _contents(stamps: object, file: File, *shards: File) -> Contents | None:
     ):
         return None
     layers, loose = sort_tensors({key: _as_array(key, value) for key, value in entries.items()})
-    unread = [key for key in loose if re.search(r"weight(_\w+)?$", key) and not tags_of(key) & JUDGING]
-    if unread and any(layer.kind == "linear" for layer in layers):
-        raise UnknownLayer(
-            f"{file} has {unread[0]}, of a kind of layer that is not read, such as attention or PReLU. "
-            f"{USE_OWN_CODE}"
-        )
-    if unread:
-        return None
     main = [layer for layer in layers if layer.kind != "norm"]
     ordered = in_working_order(main, saved.is_ordered) if main and len(layers) <= _MOST_LAYERS else None
     paths = paths_through(ordered) if ordered else []
+    slopes = place_slopes(slopes_among(loose), paths)
+    loose = {key: value for key, value in loose.items() if all(key != one.key for one in slopes.values())}
+    unread = [key for key in loose if re.search(r"weight(_\w+)?$", key) and not tags_of(key) & JUDGING]
+    if unread and any(layer.kind == "linear" for layer in layers):
+        raise UnknownLayer(
+            f"{file} has {unread[0]}, of a kind of layer that is not read, such as attention. {USE_OWN_CODE}"
+        )
+    if unread:
+        return None
     found = candidates(paths)
     norms = (place_norms(layers, paths, by_number) for by_number in (False, True))
-    return Contents(saved, inputs, found, next(norms), next(norms), loose) if found else None
+    return Contents(saved, inputs, found, next(norms), next(norms), loose, slopes) if found else None
 
 
 def _as_array(key: str, value: Any) -> Any:

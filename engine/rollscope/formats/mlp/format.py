@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.critics import is_no_policy
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.numbered import COUNTED
 from rollscope.checkpoints.open_ends import Picture, ask_ends
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.weights import Weights, count, require_finite
 from rollscope.errors import USE_OWN_CODE, BadInput
-from rollscope.files.bundle import Bundle, File
+from rollscope.files.bundle import Bundle, File, Stated
 from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.assembling import Assembled, assemble
+from rollscope.formats.mlp.configs import stated_by_config
 from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of
-from rollscope.formats.mlp.names import is_no_policy
+from rollscope.formats.mlp.scripts.stating import stated_by_script
 from rollscope.formats.mlp.wiring import Candidate
 
 _FORWARD_UNKNOWN = Doubt(
@@ -36,6 +38,8 @@ class OwnWeights(Format):
     name = "mlp"
     title = "weights from your own script"
     upload = "the state_dict, pickled agent or arrays that it saved"
+
+    reads_sources = True
 
     def find(self, bundle: Bundle) -> list[Found]:
         networks = [
@@ -59,6 +63,14 @@ class OwnWeights(Format):
             return path.parent.glob("variables/variables.*")
         return path.parent.glob(f"{glob.escape(part[1])}.[id]*") if part else ()
 
+    def stated(self, found: Found, bundle: Bundle, sources: Sequence[File]) -> Stated | None:
+        file = next((one for one in reversed(found.files) if _holds_a_network(one, bundle)), None)
+        contents = file and contents_of(file, bundle)
+        if not file or not contents:
+            return None
+        path = bundle.full_path(file)
+        return stated_by_script(contents, path, sources) or stated_by_config(path, sources)
+
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         saved = (
             list(bundle) if len(bundle) == 1 else [file for file in bundle if _holds_a_network(file, bundle)]
@@ -68,6 +80,8 @@ class OwnWeights(Format):
         if contents is None:
             raise BadInput(f"{file} holds no network of ordinary layers. {USE_OWN_CODE}")
         network = _ask_network(contents, questions)
+        stated = bundle.sorting.stated
+        stated = questions.heed(stated if stated and stated.network in (None, network.name) else None)
         if contents.numbered_norms != contents.norms:
             help = (
                 "Whether a norm follows the layer that the script made before it, or the one of its number."
@@ -86,7 +100,10 @@ class OwnWeights(Format):
         built = assemble(contents, network, beside, file, questions)
         weights = _weights(built.network, contents) | dict(filter(None, [beside.spread]))
         require_finite(weights, file)
-        outputs = replace(built.outputs, close=_usual_heads(built, file))
+        outputs = replace(built.outputs, close=_usual_heads(built, file), written=stated)
+        if stated and stated.factor and not outputs.scale:
+            outputs = replace(outputs, scale=(np.array([stated.factor]), np.zeros(1)))
+        is_followed = stated is not None and stated.certainty == "settled"
         ends = ask_ends(built.takes, outputs, questions)
         card = Card(
             contents.saved.framework,
@@ -95,15 +112,23 @@ class OwnWeights(Format):
             None,
             count(weights),
             normalisation="none in the file",
-            details=(("Layers", _layers(built, contents)),),
+            details=(("Layers", _layers(built, contents)), *_source(stated)),
             snapshots=snapshots,
-            doubts=(_FORWARD_UNKNOWN,) if contents.saved.is_of_a_class else (),
+            doubts=(_FORWARD_UNKNOWN,) if contents.saved.is_of_a_class and not is_followed else (),
         )
         return Reading(
             ends.describe(card, bundle.full_path(file)),
             lambda setup: ends.policy(built.shared, setup, built.last, built.deviation),
             replace(contents.inputs, is_latest=COUNTED.is_latest(file, saved)),
         )
+
+
+def _source(stated: Stated | None) -> list[tuple[str, str]]:
+    if not stated:
+        return []
+    return [
+        ("Read from", f"class {stated.class_name} in {stated.file}" if stated.class_name else stated.file)
+    ]
 
 
 def _usual_heads(built: Assembled, file: File) -> tuple[str, ...]:
@@ -152,7 +177,8 @@ def _weights(network: Candidate, contents: Contents) -> Weights:
         for layer in network.layers
         if layer in side
     ]
-    return {
+    slopes = [contents.slopes[layer] for layer in network.layers if layer in contents.slopes]
+    return {one.key: one.values for one in slopes} | {
         f"{layer.name}.{part}".lstrip("."): array
         for layer in (*network.layers, *norms)
         for part, array in layer.weights.items()

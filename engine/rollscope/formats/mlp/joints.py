@@ -12,9 +12,10 @@ from rollscope.errors import BadInput
 from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.names import module_of, place_of
 from rollscope.formats.mlp.saved import Operation
-from rollscope.formats.mlp.traces import activation_between
+from rollscope.formats.mlp.slopes import Slope
+from rollscope.formats.mlp.traces import Kind, activation_between
 from rollscope.formats.mlp.wiring import Norms, Path
-from rollscope.policies.activations import NAMES, Activation, activation_name
+from rollscope.policies.activations import NAMES, Activation, PReLU, activation_name
 from rollscope.policies.stages import Stage
 
 RECTIFIERS = ("relu", "leakyrelu", "elu", "gelu", "silu", "selu", "mish")
@@ -25,11 +26,16 @@ Joint = tuple[Layer, Layer]
 
 
 def ask_joints(
-    paths: Sequence[Path], norms: Norms, entries: Mapping[str, Any], questions: Questions
+    paths: Sequence[Path],
+    norms: Norms,
+    slopes: Mapping[Layer, Slope],
+    entries: Mapping[str, Any],
+    questions: Questions,
 ) -> dict[Layer, list[Stage]]:
     """The stages after each layer but the last. An open question gives some that are never played."""
     joints = list({first: (first, second) for path in paths for first, second in pairwise(path)}.values())
     stated = {first: name for first, second in joints if (name := _stated(first, second, entries))}
+    stated |= {first: _ask_slope(first, slopes[first], questions) for first, _ in joints if first in slopes}
     unstated = [joint for joint in joints if joint[0] not in stated]
     usual = _ask_activation(unstated, norms, entries, questions) if unstated else "identity"
     # A Sequential that numbers its activations shows where it has none.
@@ -42,7 +48,11 @@ def ask_joints(
             name = _ask_after(
                 (first, second), usual, is_bare, _shows_its_activation(first, second, norms), questions
             )
-        stages[first] = [] if name == "identity" else [Activation(name)]
+        stages[first] = (
+            []
+            if name == "identity"
+            else [PReLU(slopes[first].values) if name == "prelu" else Activation(name)]
+        )
         if norm := norms.after.get(first):
             is_first = not stages[first] or _comes_first(norm, (first, second), questions)
             stages[first] = [*norm.stages, *stages[first]] if is_first else [*stages[first], *norm.stages]
@@ -100,6 +110,26 @@ def _ask_activation(
         "activation", help, NAMES, free=True, likely=named or likely, unlikely=unlikely, close=close
     )
     return activation_name(answer or "identity")
+
+
+def _ask_slope(layer: Layer, slope: Slope, questions: Questions) -> str:
+    if slope.is_placed:
+        return "prelu"
+    help = f"What follows {layer.name}: the PReLU whose slope is {slope.key}, none, or another activation."
+    answer = questions.ask(
+        f"after.{layer.name}", help, ("prelu", "none"), free=True, likely=["prelu"], unlikely=["relu", "none"]
+    )
+    return (
+        "prelu"
+        if answer == "prelu"
+        else activation_name(answer if answer and answer != "none" else "identity")
+    )
+
+
+def shown_between(layer: Layer, following: Layer, norms: Norms) -> Kind:
+    return (
+        activation_between(layer, following) if _shows_its_activation(layer, following, norms) else "unknown"
+    )
 
 
 def _shows_its_activation(layer: Layer, following: Layer, norms: Norms) -> bool:

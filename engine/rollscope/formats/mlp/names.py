@@ -6,32 +6,26 @@ import re
 from functools import lru_cache
 from itertools import takewhile
 
-from rollscope.checkpoints.statistics.moments import words_of
+from rollscope.checkpoints.critics import ROLES, telling_words
 
 _TAGS = {
     word: tag
     for tag, words in {
-        "policy": "actor actors policy pi action actions act logits probs",
+        **ROLES,
         "mean": "mu mean means loc",
         "spread": "std stds stddev logstd logstds sigma logsigma var logvar variance cov",
         "advantage": "a adv advs advantage advantages",
         "alpha": "alpha",
         "beta": "beta",
-        "critic": "critic critics qf vf baseline discriminator",
-        "value": "v val value values",
-        "copy": "target targ tgt old prev previous perturbed",
     }.items()
     for word in words.split()
 }
-# Two words that together say less than either alone.
-_NEUTRAL = re.compile(r"actor (and )?critic|\b(q|action) val(ues?)?\b|\ba \d c\b|\bpolicy value\b")
 JUDGING = frozenset({"critic", "value"})
 
 
 @lru_cache(maxsize=4096)
 def tags_of(name: str) -> frozenset[str]:
-    words = _NEUTRAL.sub("", " ".join(words_of(name))).split()
-    return frozenset(_TAGS[word] for word in words if word in _TAGS)
+    return frozenset(_TAGS[word] for word in telling_words(name) if word in _TAGS)
 
 
 def module_of(name: str) -> str:
@@ -57,10 +51,3 @@ def family_of(name: str) -> str:
 
 def numbers_in(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,9}", name)]
-
-
-def is_no_policy(file_name: str) -> bool:
-    """For a critic or a target network in a file of its own, beside the policy's."""
-    tags = tags_of(re.sub(r"(?i)[-_]v\d+", "", file_name))
-    is_twin = bool(re.search(r"(?i)(?<![a-z])q(net)?_?[12](?!\d)", file_name))
-    return bool(tags & {"copy", "critic"}) or (("value" in tags or is_twin) and "policy" not in tags)

@@ -1,0 +1,206 @@
+"""Searches the code around a network for signs that it changes observations or actions.
+
+A false sign costs only a trial, so the search goes by names and errs on that side.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from rollscope.checkpoints.statistics.moments import words_of
+from rollscope.files.scripts import Script
+from rollscope.formats.mlp.scripts.project import last_name
+
+_OBSERVATION = re.compile(
+    r"(?i)((next|new|curr?|current|prev|last)_?)?(obs?|states?|observations?)(_\w?|\d|_t\w*|_next)?"
+)
+_ACTION = re.compile(
+    r"(?i)(?!max|min|n_|num|log|q_|lr|learning)(\w+_)?(act|actions?|actor|policy|pi)"
+    r"(_\w?|_t\w*|_local|_net\w*|_mean|_idx|_index)?"
+)
+_PREPARING = re.compile(
+    r"normali[sz]|standardi[sz]|scaler|z ?filter|running (mean std|stat)|\brms\b(?! ?prop)|preprocess"
+    r"|(obs|state|observation) (norm|mean|std|filter)|norm (obs|state)|frame ?(stack|skip)"
+    r"|featuri[sz]|(action|act) repeat|repeat action|skip frame"
+)
+_OF_TRAINING = re.compile(r"\b(adv|advantages?|rewards?|rew|returns?|grads?|weights?|probs?|rtgs?|log)\b")
+_CHANGING = re.compile(
+    r"(?i)process|transform|encod|featur|scale|norm(?!al(_|$))|filter|discreti|convert|adapt|round"
+)
+_CONVERTING = re.compile(
+    r"(?i)to|cpu|cuda|float(32|64)?|double|detach|clone|copy|deepcopy|numpy|tolist|item|view|reshape|flatten"
+    r"|(un)?squeeze|(as)?type|\w*tensor|from_numpy|(as)?array|variable|expand_dims|v?stack|cat|int|len"
+    r"|ravel|list|tuple|isinstance|size|dim|sample|reset|step"
+)
+_MOST_NODES, _MOST_PARTS = 100_000, 60
+_CLIPPING = ("clip", "clamp", "clamp_")
+_CHOOSING = (*_CLIPPING, "argmax", "max", "gather", "choice", "index", "Normal", "Categorical")
+_SQUASHING = re.compile(r"(?i)tanh\w*|sigmoid|squash\w*")
+_HARMLESS_WRAPPER = re.compile(r"Record|Monitor|TimeLimit|ClipAction|Reward|Render|FlattenObservation")
+
+
+@dataclass(frozen=True)
+class Signs:
+    changes_observations: bool
+    changes_actions: bool
+    clips_actions: bool
+
+
+def signs_in(scripts: Collection[Script], network: str, followed: Collection[ast.AST]) -> Signs:
+    """Unless all scripts can be read and one steps an environment, anything may happen around the network."""
+    nodes = [node for script in scripts if script.tree for node in _around(script.tree, network, followed)]
+    steps = [
+        one for one in nodes if _is_call(one, "step") and isinstance(one, ast.Call) and len(one.args) == 1
+    ]
+    if not steps or len(nodes) > _MOST_NODES or not all(one.tree for one in scripts):
+        return Signs(changes_observations=True, changes_actions=True, clips_actions=True)
+    # Whatever an environment is given or returns counts too, however it is called.
+    returned = [
+        one.targets[0]
+        for one in nodes
+        if isinstance(one, ast.Assign) and _is_call(one.value, "step", "reset")
+    ]
+    names = _Names(
+        frozenset(
+            last_name(getattr(one, "elts", [one])[0]) for one in returned if getattr(one, "elts", [one])
+        )
+        - {"_", ""},
+        frozenset(_subject(one.args[0]) for one in steps) - {""},
+    )
+    wrappers = [name for node in nodes for name in _wrappers(node) if not _HARMLESS_WRAPPER.search(name)]
+    return Signs(
+        any("Action" not in one for one in wrappers) or any(map(names.changes_observations, nodes)),
+        any(not re.search("Observation|VecNormalize", one) for one in wrappers)
+        or any(map(names.changes_actions, nodes))
+        or any(names.computes(one.args[0]) for one in steps),
+        any(map(names.clips_actions, nodes)),
+    )
+
+
+def _around(tree: ast.AST, network: str, followed: Collection[ast.AST]) -> Iterator[ast.AST]:
+    """Without what was followed, and without the layers of other networks."""
+    waiting = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        if isinstance(node, ast.ClassDef) and node.name != network:
+            names = {last_name(one) for one in ast.walk(node)}
+            if "Linear" in names and network not in names:
+                children = [
+                    one for one in children if getattr(one, "name", "") not in ("__init__", "forward")
+                ]
+        waiting += [one for one in children if one not in followed]
+
+
+def _parts(expression: ast.AST) -> list[ast.AST]:
+    return list(islice(ast.walk(expression), _MOST_PARTS))
+
+
+def _is_call(node: ast.AST, *names: str) -> bool:
+    return isinstance(node, ast.Call) and last_name(node.func) in names
+
+
+def _subject(node: ast.AST) -> str:
+    """The name of which an expression is a conversion, or of the function that it calls."""
+    while True:
+        if _is_call(node, "len", "size", "dim"):
+            return ""
+        if isinstance(node, ast.Call) and _CONVERTING.fullmatch(last_name(node.func)):
+            owner = getattr(node.func, "value", None)
+            is_method = owner is not None and last_name(owner) not in ("np", "numpy", "torch", "T", "th")
+            node = owner if owner and is_method else node.args[0] if node.args else node.func
+        elif (isinstance(node, ast.Attribute) and node.attr == "data") or (
+            isinstance(node, ast.Subscript) and isinstance(node.value, ast.Call)
+        ):
+            node = node.value
+        else:
+            return last_name(node.func if isinstance(node, ast.Call) else node)
+
+
+def _wrappers(node: ast.AST) -> list[str]:
+    """The names of what it puts around an environment, or in the place of one."""
+    if isinstance(node, ast.ClassDef):
+        return [name for name in map(last_name, node.bases) if name.endswith(("Wrapper", "Env"))]
+    if isinstance(node, ast.Call) and node.args and _subject(node.args[0]) in ("env", "envs", "make"):
+        return (
+            [name]
+            if re.search(r"Wrap|Observation|Action|Frame|Vec[NF]", name := last_name(node.func))
+            else []
+        )
+    return []
+
+
+@dataclass(frozen=True)
+class _Names:
+    """Those that a project gives its observations and actions, beside the usual ones."""
+
+    observations: frozenset[str]
+    actions: frozenset[str]
+
+    def is_observation(self, node: ast.AST) -> bool:
+        return (name := _subject(node)) in self.observations or bool(_OBSERVATION.fullmatch(name))
+
+    def is_action(self, node: ast.AST) -> bool:
+        return (name := _subject(node)) in self.actions or bool(_ACTION.fullmatch(name) and name != "pi")
+
+    def changes_observations(self, node: ast.AST) -> bool:
+        words = " ".join(words_of(last_name(node)[:200]))
+        if _PREPARING.search(words) and not _OF_TRAINING.search(words):
+            return True
+        match node:
+            case ast.BinOp():
+                return any(map(self.is_observation, (node.left, node.right)))
+            case ast.Call() if _CHANGING.search(name := last_name(node.func)) or name in _CLIPPING:
+                return not _CONVERTING.fullmatch(name) and any(map(self.is_observation, node.args))
+            case ast.AugAssign(target=target) | ast.Assign(targets=[target]):
+                is_changed = self.is_observation(
+                    target.value if isinstance(target, ast.Subscript) else target
+                )
+                return is_changed and (isinstance(node, ast.AugAssign) or self._reworks(node.value))
+        return False
+
+    def _reworks(self, value: ast.AST) -> bool:
+        """Whether it makes an observation from another by more than a conversion."""
+        nodes = _parts(value)
+        return any(map(self.is_observation, nodes)) and any(
+            isinstance(one, ast.BinOp)
+            or (isinstance(one, ast.Slice) and bool(one.lower or one.upper))
+            or (isinstance(one, ast.Call) and not _CONVERTING.fullmatch(last_name(one.func)))
+            for one in nodes
+        )
+
+    def changes_actions(self, node: ast.AST) -> bool:
+        match node:
+            case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
+                is_noise = isinstance(node.op, ast.Add) and ast.Constant not in (type(left), type(right))
+                return not is_noise and any(map(self.is_action, (left, right)))
+            case ast.Assign(targets=[target]) if last_name(target) in self.actions:
+                return self.computes(node.value)
+            case ast.Call() if _CHANGING.search(last_name(node.func)):
+                return any(map(self.is_action, node.args))
+        return bool(_SQUASHING.fullmatch(last_name(node)))
+
+    def computes(self, value: ast.AST) -> bool:
+        """Whether an action is more than converted, clipped or chosen on its way to the environment."""
+        parts = _parts(value)
+        is_drawn = any(re.search("(?i)noise|rand|shape", last_name(one)) for one in parts)
+        return any(
+            (isinstance(one, ast.BinOp) and not is_drawn)
+            or (isinstance(one, ast.Subscript) and self.is_action(one.slice))
+            or (
+                isinstance(one, ast.Call)
+                and not _CONVERTING.fullmatch(last_name(one.func))
+                and not _is_call(one, *_CHOOSING)
+                and any(_subject(arg) in (*self.actions, "action") for arg in one.args)
+            )
+            for one in parts
+        )
+
+    def clips_actions(self, node: ast.AST) -> bool:
+        if _is_call(node, *_CLIPPING):
+            return any(self.is_action(one) or last_name(one) == "action_space" for one in _parts(node))
+        return last_name(node) == "ClipAction"

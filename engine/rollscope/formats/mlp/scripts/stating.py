@@ -1,0 +1,156 @@
+"""Turns what a script's class does into answers to the questions about its weights."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+from rollscope.checkpoints.weights import as_weights
+from rollscope.files.bundle import File, Stated
+from rollscope.formats.mlp.contents import Contents
+from rollscope.formats.mlp.joints import RECTIFIERS, shown_between
+from rollscope.formats.mlp.layers import Layer
+from rollscope.formats.mlp.names import module_of
+from rollscope.formats.mlp.scripts.classes import UNFOLLOWED, Match, Sizes, Steps, endings_of, matches
+from rollscope.formats.mlp.scripts.guesses import Budget
+from rollscope.formats.mlp.scripts.operations import BOUND, CHOICE, CLIP
+from rollscope.formats.mlp.scripts.project import Project
+from rollscope.formats.mlp.scripts.signs import Signs, signs_in
+from rollscope.formats.mlp.scripts.values import OPAQUE, Fails, NotUnderstood
+
+_MOST_STEPS = 100_000
+
+
+def stated_by_script(contents: Contents, weights: PurePosixPath, files: Iterable[File]) -> Stated | None:
+    """None unless the nearest classes that have the file's layers are understood, and all agree."""
+    network, project, budget = contents.candidates[0], Project(files, weights), Budget(_MOST_STEPS)
+    path = network.paths[0]
+    if not project.files or any(layer.kind != "linear" for layer in network.layers):
+        return None
+    for prefix in _prefixes(network.layers):
+        try:
+            found = matches(project, _sizes(contents, prefix), path[-1].name.removeprefix(prefix), budget)
+            if found:
+                return _stated(found, prefix, contents, project)
+        except (*UNFOLLOWED, Fails):
+            continue
+    return None
+
+
+def _prefixes(layers: Sequence[Layer]) -> Iterator[str]:
+    """A state_dict may lie under a key, and a network within an agent."""
+    parts = layers[0].name.split(".")
+    for count in range(len(parts)):
+        prefix = "".join(f"{part}." for part in parts[:count])
+        if all(layer.name.startswith(prefix) for layer in layers):
+            yield prefix
+
+
+def _sizes(contents: Contents, prefix: str) -> Sizes:
+    linear = {
+        one.name: (one.inputs, one.outputs) for network in contents.candidates for one in network.layers
+    }
+    keys = [
+        key
+        for key in as_weights(contents.saved.entries)
+        if re.search(r"\.(\w*weight\w*|gamma|w_mu|mu_w)$", key)
+    ]
+    return {
+        module_of(key).removeprefix(prefix): linear.get(module_of(key))
+        for key in keys
+        if module_of(key).startswith(prefix)
+    }
+
+
+def _stated(found: Sequence[Match], prefix: str, contents: Contents, project: Project) -> Stated:
+    trunks = {trunk for match in found for trunk in match.trunks}
+    first = found[0]
+    folder = project.shared_folder(first.kind.script)
+    # Weights that have scripts of their own beside them are not those of a neighbour's.
+    branch = folder / project.weights.relative_to(folder).parts[0]
+    if (
+        len(trunks) != 1
+        or not all(match.trunks for match in found)
+        or any(one.text for one in project.under(branch) if "Linear(" in (one.text or ""))
+    ):
+        raise NotUnderstood
+    answers, is_plausible = _answers(trunks.pop(), prefix, contents)
+    signs = signs_in(project.under(folder), first.name, {node for match in found for node in match.followed})
+    endings = {end for match in found for end in endings_of(match) or [(OPAQUE,)]}
+    heads, factor = _heads(endings, signs)
+    is_whole = is_plausible and not signs.changes_observations and not signs.changes_actions
+    return Stated(
+        str(project.files[first.kind.script].name.relative_to(folder)),
+        "settled" if is_whole else "written" if is_plausible else "named",
+        answers,
+        contents.candidates[0].name,
+        heads,
+        factor,
+        first.name,
+    )
+
+
+def _answers(trunk: Steps, prefix: str, contents: Contents) -> tuple[dict[str, str], bool]:
+    """With whether the weights look as if they had been trained so."""
+    path, norms = contents.candidates[0].paths[0], contents.norms
+    steps = [
+        f"@{prefix}{step[1:]}" if str(step).startswith("@") and isinstance(step, str) else step
+        for step in trunk
+    ]
+    called = [layer for layer in path if f"@{layer.name}" in steps]
+    skipped = [layer for layer in path if layer not in called]
+    places = [steps.index(f"@{layer.name}") for layer in called]
+    start = [f"@{norms.before[path[0]].name}"] if path[0] in norms.before else []
+    if (
+        steps[: places[0]] != start
+        or places != sorted(places)
+        or any(one.inputs != one.outputs for one in skipped)
+        or path[0] in skipped
+    ):
+        raise NotUnderstood
+    answers, after, is_plausible = {"skip": ",".join(one.name for one in skipped) or "none"}, {}, True
+    for (layer, begin), (following, end) in pairwise(zip(called, places, strict=True)):
+        between = steps[begin + 1 : end]
+        if norm := norms.after.get(layer):
+            side = "after" if between.index(f"@{norm.name}") else "before"
+            between.remove(f"@{norm.name}")
+            key = f"norm.{norm.name}" if "mean" in norm.weights else "norm"
+            if between and answers.setdefault(key, side) != side:
+                raise NotUnderstood
+        name = between[0] if between else "none"
+        if (
+            len(between) > 1
+            or not isinstance(name, str)
+            or name in (OPAQUE, CHOICE, BOUND, CLIP)
+            or name[0] == "@"
+        ):
+            raise NotUnderstood
+        # The script may have been changed since it saved these weights.
+        shown, rectifies = shown_between(layer, following, norms), name.startswith(RECTIFIERS)
+        is_plausible &= shown != ("symmetric" if rectifies else "rectifier")
+        after[f"after.{layer.name}"] = name
+    usual = next((name for name in after.values() if name != "none"), "identity")
+    answers |= {key: "same" if name == usual else name for key, name in after.items()}
+    return {"activation": usual, "norms_by": "order", **answers}, is_plausible
+
+
+def _heads(endings: set[Steps], signs: Signs) -> tuple[tuple[str, ...], float | None]:
+    """Those of continuous actions, with the factor that follows a tanh if it is a number."""
+    heads: set[str] = set()
+    factors: set[float | None] = set()
+    for ending in (one for one in endings if one[:1] != (CHOICE,)):
+        is_clipped = ending[-1:] == (CLIP,)
+        match ending[:-1] if is_clipped else ending:
+            case () if not signs.changes_actions:
+                heads.add("linear" if is_clipped or signs.clips_actions else "unclipped")
+            case ("tanh",):
+                heads |= {"tanh", "tanh_unscaled"} if signs.changes_actions else {"tanh_unscaled"}
+                factors.add(None)
+            case ("tanh", factor) if factor == BOUND or isinstance(factor, float):
+                heads.add("tanh")
+                factors.add(factor if isinstance(factor, float) else None)
+            case _:
+                return (), None
+    return (tuple(sorted(heads)), next(iter(factors), None)) if len(factors) < 2 else ((), None)

@@ -1,0 +1,183 @@
+"""Weights beside their script, held to that script's own class as torch runs it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from rollscope.checkpoints.checkpoint import find, gather_with_companions, load
+from rollscope.store.serialise import from_json, to_json
+from tests.formats.test_own_networks import BOX, X, actions
+
+IMPORTS = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+LOOP = """
+def play(env, actor):
+    state, _ = env.reset()
+    action = actor(torch.tensor(state)).detach().numpy()
+    state, reward, *_ = env.step(action)
+"""
+BUILT = """
+def mlp(sizes, activation, last=nn.Identity):
+    layers = []
+    for i in range(len(sizes) - 1):
+        layers += [nn.Linear(sizes[i], sizes[i + 1]), (activation if i < len(sizes) - 2 else last)()]
+    return nn.Sequential(*layers)
+
+class Actor(nn.Module):
+    def __init__(self, inputs, hidden, activation=nn.Tanh):
+        super().__init__()
+        self.net = mlp([inputs, *hidden, 2], activation, nn.Tanh)
+    def forward(self, x):
+        return self.net(x)
+
+def make(hidden=(8, 8)):
+    return Actor(5, hidden, activation=nn.SiLU)
+"""
+
+
+def script(forward, name="Actor"):
+    return f"""
+class {name}(nn.Module):
+    def __init__(self, inputs=5):
+        super().__init__()
+        self.fc1, self.fc2, self.fc3 = nn.Linear(inputs, 8), nn.Linear(8, 8), nn.Linear(8, 2)
+        self.max_action = 2
+    def forward(self, x):
+        return {forward}
+
+def make():
+    return {name}()
+"""
+
+
+USUAL = script("torch.tanh(self.fc3(F.silu(self.fc2(F.silu(self.fc1(x))))))")
+
+
+def project(folder, code, loop=LOOP):
+    """Gives the weights' path, and the actions of the script's own network."""
+    names = {}
+    exec(IMPORTS + code, names)
+    torch.manual_seed(0)
+    net = names["make"]()
+    (folder / "models").mkdir(parents=True)
+    (folder / "README.md").touch()
+    (folder / "model.py").write_text(IMPORTS + code)
+    (folder / "train.py").write_text(loop)
+    torch.save(net.state_dict(), folder / "models" / "actor.pt")
+    return folder / "models" / "actor.pt", net(20 * X).detach()
+
+
+def setting(checkpoint, key):
+    return next(one for one in checkpoint.card.settings if one.key == key)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        USUAL,
+        BUILT,
+        script("self.max_action * self.fc3(F.leaky_relu(self.fc2(self.fc1(x).tanh()), 0.2)).tanh()"),
+        script("0.5 * torch.tanh(self.fc3(F.elu(self.fc1(x))))"),
+    ],
+    ids=["unscaled", "built in a loop", "mixed and stretched", "a layer unused"],
+)
+def test_the_script_settles_how_its_weights_are_played(tmp_path, code):
+    path, expected = project(tmp_path, code)
+    checkpoint = load([path])
+    assert not checkpoint.card.blockers
+    assert ("Read from", "class Actor in model.py") in checkpoint.card.details
+    assert setting(checkpoint, "activation").origin == "model.py"
+    np.testing.assert_allclose(actions(checkpoint, BOX, 20 * X), expected, atol=1e-4)
+
+
+def test_actions_stay_unclipped_where_the_script_leaves_them_so(tmp_path):
+    path, expected = project(tmp_path, script("self.fc3(self.fc2(self.fc1(x).relu()).relu())"))
+    assert expected.abs().max() > 2 and setting(load([path]), "head").likely[-1] == "unclipped"
+    np.testing.assert_allclose(actions(load([path], {"head": "unclipped"}), BOX, 20 * X), expected, atol=1e-4)
+
+
+def test_a_zipped_notebook_is_read_but_neither_run_nor_kept(tmp_path):
+    _, expected = project(tmp_path / "repo", USUAL)
+    cells = ["!pip install gym", f"open({str(tmp_path / 'ran')!r}, 'w')", IMPORTS + USUAL]
+    notebook = {"cells": [{"cell_type": "code", "source": [one]} for one in cells]}
+    (tmp_path / "repo" / "model.py").rename(tmp_path / "repo" / "a.ipynb").write_text(json.dumps(notebook))
+    checkpoint = load([shutil.make_archive(tmp_path / "upload", "zip", tmp_path / "repo")])
+    np.testing.assert_allclose(actions(checkpoint, BOX, 20 * X), expected, atol=1e-4)
+    assert [file.name.name for file in checkpoint.bundle] == ["actor.pt"] and not (tmp_path / "ran").exists()
+    assert not any("a.ipynb" in name for name in checkpoint.card.unused)
+    sorting = checkpoint.bundle.sorting
+    assert from_json(to_json(sorting), type(sorting)) == sorting
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "",
+        "print 'Python 2'",
+        LOOP.replace("tensor(state)", "tensor(state / 10)"),
+        LOOP.replace("step(action)", "step(2 * action)"),
+        LOOP + "    env = NormalizeObservation(env)",
+    ],
+    ids=["no loop", "unreadable", "observations", "actions", "a wrapper"],
+)
+def test_a_trial_must_confirm_what_the_code_around_the_class_may_change(tmp_path, loop):
+    activation = setting(load([project(tmp_path, USUAL, loop)[0]]), "activation")
+    assert (activation.value, activation.likely) == (None, ("silu",))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        script("self.fc3(self.fc2(h := self.fc1(x).relu()) + h)"),
+        script("self.fc3(self.fc2(self.fc1(x / 10).relu()).relu())"),
+        script("self.fc3(self.fc2(self.fc1(x).relu()).sin())"),
+        script("self.fc3(self.fc2(self.fc1(x).relu()).relu())", "Other") + USUAL,
+        BUILT + "def other():\n    return Actor(5, [8, 8])",
+        USUAL + "Actor.forward = lambda self, x: self.fc3(self.fc2(self.fc1(x)))",
+    ],
+    ids=["a skip", "scaled inputs", "another function", "two classes", "two uses", "patched"],
+)
+def test_what_is_not_understood_settles_nothing(tmp_path, code):
+    assert load([project(tmp_path, code)[0]]).bundle.sorting.stated is None
+
+
+@pytest.mark.parametrize(
+    "line", ["self.__init__()", "a = [0] * 99\n        a = [[[0 for _ in a] for _ in a] for _ in a]"]
+)
+def test_a_script_without_an_end_is_given_up(tmp_path, line):
+    path, _ = project(tmp_path, USUAL)
+    (tmp_path / "model.py").write_text(IMPORTS + USUAL.replace("self.max_action = 2", line))
+    assert load([path]).bundle.sorting.stated is None
+
+
+def test_a_class_of_other_sizes_is_another_network(tmp_path):
+    path, _ = project(tmp_path, USUAL)
+    (tmp_path / "model.py").write_text(IMPORTS + USUAL.replace("8", "16"))
+    assert load([path]).bundle.sorting.stated is None
+
+
+def test_the_script_can_be_left_out_and_is_not_read_where_that_is_forbidden(tmp_path):
+    path, _ = project(tmp_path, USUAL)
+    assert setting(load([path], {"source": "none"}), "activation").value is None
+    bundle = gather_with_companions([path], lambda one: one.is_relative_to(path.parent))
+    assert find(bundle).checkpoints[0].bundle.sorting.stated is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("config.json", '{"net": {"activation": "ELU", "output_activation": "tanh"}}'),
+        ("config.yaml", "# activation: relu\nactivation_fn:\n  value: elu\n"),
+        ("args.txt", "Namespace(lr=0.001, hidden_activation='nn.ELU')"),
+        ("params.txt", "act_fn = <class 'torch.nn.modules.activation.ELU'>"),
+    ],
+)
+def test_hyperparameters_name_the_likely_activation(tmp_path, name, text):
+    path, _ = project(tmp_path, USUAL)
+    (tmp_path / "model.py").unlink()
+    (tmp_path / name).write_text(text)
+    checkpoint = load([path])
+    assert setting(checkpoint, "activation").likely == ("elu",)
+    assert ("Read from", name) in checkpoint.card.details

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from rollscope.checkpoints.extras import is_named_after
 from rollscope.checkpoints.format import Found
 from rollscope.checkpoints.statistics.files import is_vec_normalize
-from rollscope.errors import USE_OWN_CODE, BadInput
+from rollscope.errors import BadInput
 from rollscope.files.bundle import Bundle, File
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.policy_files import is_policy_file
@@ -204,9 +204,10 @@ def _path(run: Sequence[Zip], extra: Sequence[File], alone: bool) -> PurePosixPa
 def _refuse_fragments(bundle: Bundle) -> None:
     for file in bundle:
         if file.name.name == "data" and bundle.get(file.name.with_name("parameter_list")):
+            if bundle.get(file.name.with_name("parameters")):
+                continue
             raise BadInput(
-                f"{file.name.parent} was saved by Stable-Baselines 2 (TensorFlow), which is not supported. "
-                + USE_OWN_CODE
+                f"{file} is of a Stable-Baselines 2 model whose parameters are missing. Add the whole zip."
             )
         if file.name.name == "data" and _describes_model(file):
             raise BadInput(f"{file} describes a model, but policy.pth is missing. Add the whole zip.")

@@ -152,6 +152,11 @@ def test_a_script_without_an_end_is_given_up(tmp_path, line):
     assert load([path]).bundle.sorting.stated is None
 
 
+def test_a_trial_must_confirm_a_class_that_changes_its_choice(tmp_path):
+    path, _ = project(tmp_path, script("self.fc3(self.fc2(self.fc1(x).relu()).relu()).argmax(1) - 1"))
+    assert setting(load([path]), "activation").value is None
+
+
 def test_a_class_of_other_sizes_is_another_network(tmp_path):
     path, _ = project(tmp_path, USUAL)
     (tmp_path / "model.py").write_text(IMPORTS + USUAL.replace("8", "16"))

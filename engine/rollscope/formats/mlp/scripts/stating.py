@@ -80,7 +80,9 @@ def _stated(found: Sequence[Match], prefix: str, contents: Contents, project: Pr
     signs = signs_in(project.under(folder), first.name, {node for match in found for node in match.followed})
     endings = {end for match in found for end in endings_of(match) or [(OPAQUE,)]}
     heads, factor = _heads(endings, signs)
-    is_whole = is_plausible and not signs.changes_observations and not signs.changes_actions
+    # As in `action.item() - 1`.
+    changes_choice = any(CHOICE in end and OPAQUE in end[end.index(CHOICE) :] for end in endings)
+    is_whole = is_plausible and not (signs.changes_observations or signs.changes_actions or changes_choice)
     return Stated(
         str(project.files[first.kind.script].name.relative_to(folder)),
         "settled" if is_whole else "written" if is_plausible else "named",

@@ -157,6 +157,12 @@ def test_a_trial_must_confirm_a_class_that_changes_its_choice(tmp_path):
     assert setting(load([path]), "activation").value is None
 
 
+def test_statistics_are_clipped_as_in_the_script(tmp_path):
+    path, _ = project(tmp_path, USUAL, LOOP + "    state = np.clip((state - mean) / std, -5, 5)")
+    path.with_name("obs_rms.json").write_text(json.dumps({"mean": [0.0] * 5, "var": [2.0] * 5}))
+    assert setting(load([path]), "clip").value == "5"
+
+
 def test_a_class_of_other_sizes_is_another_network(tmp_path):
     path, _ = project(tmp_path, USUAL)
     (tmp_path / "model.py").write_text(IMPORTS + USUAL.replace("8", "16"))

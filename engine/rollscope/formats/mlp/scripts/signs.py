@@ -48,6 +48,8 @@ class Signs:
     changes_observations: bool
     changes_actions: bool
     clips_actions: bool
+    observation_clip: float | None = None
+    """The one size at which observations are clipped."""
 
 
 def signs_in(scripts: Collection[Script], network: str, followed: Collection[ast.AST]) -> Signs:
@@ -72,12 +74,14 @@ def signs_in(scripts: Collection[Script], network: str, followed: Collection[ast
         frozenset(_subject(one.args[0]) for one in steps) - {""},
     )
     wrappers = [name for node in nodes for name in _wrappers(node) if not _HARMLESS_WRAPPER.search(name)]
+    limits = set(map(names.observation_clip, nodes)) - {None}
     return Signs(
         any("Action" not in one for one in wrappers) or any(map(names.changes_observations, nodes)),
         any(not re.search("Observation|VecNormalize", one) for one in wrappers)
         or any(map(names.changes_actions, nodes))
         or any(names.computes(one.args[0]) for one in steps),
         any(map(names.clips_actions, nodes)),
+        limits.pop() if len(limits) == 1 else None,
     )
 
 
@@ -199,6 +203,18 @@ class _Names:
             )
             for one in parts
         )
+
+    def observation_clip(self, node: ast.AST) -> float | None:
+        match node:
+            case ast.Call(
+                args=[
+                    clipped,
+                    ast.UnaryOp(ast.USub(), ast.Constant(low)),
+                    ast.Constant(int() | float() as high),
+                ]
+            ) if _is_call(node, *_CLIPPING) and low == high and 1 < high < 1e9:
+                return high if any(map(self.is_observation, _parts(clipped))) else None
+        return None
 
     def clips_actions(self, node: ast.AST) -> bool:
         if _is_call(node, *_CLIPPING):

@@ -78,6 +78,7 @@ def _stated(found: Sequence[Match], prefix: str, contents: Contents, project: Pr
         raise NotUnderstood
     answers, is_plausible = _answers(trunks.pop(), prefix, contents)
     signs = signs_in(project.under(folder), first.name, {node for match in found for node in match.followed})
+    answers |= {"clip": str(signs.observation_clip)} if signs.observation_clip else {}
     endings = {end for match in found for end in endings_of(match) or [(OPAQUE,)]}
     heads, factor = _heads(endings, signs)
     # As in `action.item() - 1`.

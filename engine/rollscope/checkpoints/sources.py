@@ -41,7 +41,7 @@ def sources_on_disk(path: Path, allowed: Allowed) -> list[File]:
         if not home.is_relative_to(one) and allowed(one)
     ]
     marked = [one for one in above if any(os.path.lexists(one / mark) for mark in _MARKS)]
-    top = next((one for one in marked if os.path.lexists(one / ".git")), marked[-1] if marked else None)
+    top = next((one for one in marked if os.path.lexists(one / ".git")), marked[0] if marked else None)
     for root in reversed(above[: above.index(top) + 1]) if top else ():
         if len(paths := list(islice(_files(root, deep=True), _MOST_ENTRIES))) < _MOST_ENTRIES:
             break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +35,7 @@ _USUAL_ARGUMENTS: dict[str, Mapping[str, Any]] = {
     "CartPole": {"sutton_barto_reward": True},
 }
 
-Play = Callable[[Job, range], list[Episode]]
+Play = Callable[[Job, Sequence[int]], list[Episode]]
 
 
 def disputed(run: Run, outcomes: Outcomes) -> Recorded | None:

@@ -7,13 +7,16 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+
+import numpy as np
 
 from rollscope.errors import Notice, RollscopeError, RunFailed
 from rollscope.formats.own_code import sources
 from rollscope.jobs.controls import audited, needs_controls
+from rollscope.jobs.hunting import Hunter
 from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
@@ -27,6 +30,7 @@ from rollscope.workers.executor import (
     WorkerLost,
 )
 from rollscope.workers.playing import Job, play_shard, prepare
+from rollscope.workers.screening import screen
 
 _SAVE_EVERY_S = 0.3
 # Even a short time limit must leave room for a worker to start and play one episode.
@@ -61,14 +65,17 @@ class Runner:
     def _begin(self) -> None:
         run = self._run
         self._stored = set(self._store.episodes.outcomes(run.id).seeds.tolist())
-        self._waiting = deque(shard for shard in run.spec.shards() if not self._stored.issuperset(shard))
+        self._waiting = self._unplayed()
         self._under_way: dict[int, float] = {}
         self._activity = "Loading the policy"
-        self._losses: Counter[range] = Counter()
+        self._losses: Counter[Sequence[int]] = Counter()
         self._turned_away: NoWorkerFree | None = None
         self._versions: dict[str, str] = {}
         self._started = time.perf_counter()
         self._first_reset: float | None = None
+
+    def _unplayed(self) -> deque[Sequence[int]]:
+        return deque(shard for shard in self._run.spec.shards() if not self._stored.issuperset(shard))
 
     def stop(self) -> None:
         self._stop.set()
@@ -77,6 +84,7 @@ class Runner:
         """Leaves the run done, cancelled or failed. A failure or an interrupt is also raised."""
         try:
             self._play_at_a_width_that_fits()
+            self._hunt()
             self._play_controls()
         except Cancelled:
             self._finish("cancelled")
@@ -105,8 +113,27 @@ class Runner:
                 self._narrow()
         if self._waiting and self._turned_away:
             raise self._turned_away
-        if len(self._stored) < self._run.spec.episodes:
+        if len(self._stored) < len(self._run.spec.seeds):
             raise self._out_of_time()
+
+    def _hunt(self) -> None:
+        if len(self._run.spec.seeds) == self._run.spec.episodes:
+            return
+        hunter = Hunter(self._store, self._run, self._screen)
+        while len(self._run.spec.seeds) < self._run.spec.episodes:
+            spec = hunter.with_next_round(self._run.spec)
+            self._store.runs.update(self._run.id, spec=spec)
+            self._run, self._job = replace(self._run, spec=spec), replace(self._job, spec=spec)
+            self._waiting = self._unplayed()
+            self._play_at_a_width_that_fits()
+
+    def _screen(self, seeds: range, keys: Sequence[str]) -> np.ndarray:
+        def progress(share: float) -> None:
+            self._activity = f"Looking at {len(seeds):,} fresh starts: {int(share * 5) / 5:.0%}"
+
+        watch = Watch(progress, cancelled=self._cancelled, timed=True)
+        with self._executor.worker() as worker:
+            return worker.call(watch, screen, self._run.spec.env, seeds, keys)
 
     def _out_of_time(self) -> RunFailed:
         cause = f"It reached this server's limit of {self._seconds:g} s per run"
@@ -182,7 +209,7 @@ class Runner:
                         if not self._has_work():
                             return
                         shard = self._waiting.popleft()
-                        self._under_way[shard.start] = 0
+                        self._under_way[shard[0]] = 0
                     ready = self._play(worker, shard)
         except BaseException:
             self._stop.set()
@@ -236,14 +263,14 @@ class Runner:
         self._run = replace(self._run, warnings=warnings)
         self._store.runs.update(self._run.id, warnings=warnings)
 
-    def _play(self, worker: WorkerHandle, shard: range) -> bool:
+    def _play(self, worker: WorkerHandle, shard: Sequence[int]) -> bool:
         """Whether the worker survived."""
         missing = [seed for seed in shard if seed not in self._stored]
         # Unless time is short a shard is replayed whole, since its environments may share a random generator.
-        skip = 0 if self._seconds == math.inf else missing[0] - shard.start
+        skip = 0 if self._seconds == math.inf else shard.index(missing[0])
 
         def progress(done: float) -> None:
-            self._under_way[shard.start] = done * len(missing) / (len(shard) - skip)
+            self._under_way[shard[0]] = done * len(missing) / (len(shard) - skip)
 
         self._activity = ""
         watch = Watch(progress, self._report, self._cancelled, timed=True)
@@ -255,13 +282,13 @@ class Runner:
             with self._lock:
                 self._losses[shard] += 1
                 if self._losses[shard] < self._executor.attempts:
-                    del self._under_way[shard.start]
+                    del self._under_way[shard[0]]
                     self._waiting.appendleft(shard)
                     return False
         # Not each episode as it ends: short ones end first, and would bias a run that is cut short.
         with self._lock, self._store.database.transaction():
             self._store.episodes.add(self._run.id, episodes)
-            self._under_way.pop(shard.start, None)
+            self._under_way.pop(shard[0], None)
             self._stored.update(episode.seed for episode in episodes)
             self._has_played = True
             self._save()

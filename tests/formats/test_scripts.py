@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from rollscope.checkpoints.checkpoint import find, gather_with_companions, load
+from rollscope.files import limits
 from rollscope.store.serialise import from_json, to_json
 from tests.formats.test_own_networks import BOX, X, actions
 
@@ -64,7 +66,7 @@ def project(folder, code, loop=LOOP):
     (folder / "models").mkdir(parents=True)
     (folder / "README.md").touch()
     (folder / "model.py").write_text(IMPORTS + code)
-    (folder / "train.py").write_text(loop)
+    (folder / "train.py").write_text(f"{loop}\nPATH = 'models/actor.pt'")
     torch.save(net.state_dict(), folder / "models" / "actor.pt")
     return folder / "models" / "actor.pt", net(20 * X).detach()
 
@@ -136,20 +138,73 @@ def test_a_trial_must_confirm_what_the_code_around_the_class_may_change(tmp_path
         script("self.fc3(self.fc2(self.fc1(x).relu()).relu())", "Other") + USUAL,
         BUILT + "def other():\n    return Actor(5, [8, 8])",
         USUAL + "Actor.forward = lambda self, x: self.fc3(self.fc2(self.fc1(x)))",
+        USUAL + "class Own(Actor):\n    def forward(self, x):\n        return super().forward(x / 10)",
+        script("self.fc3(self.fc2(self.fc1(x).relu()).relu()).argmin(1)"),
     ],
-    ids=["a skip", "scaled inputs", "another function", "two classes", "two uses", "patched"],
+    ids=[
+        "a skip",
+        "scaled inputs",
+        "another function",
+        "two classes",
+        "two uses",
+        "patched",
+        "extended",
+        "argmin",
+    ],
 )
 def test_what_is_not_understood_settles_nothing(tmp_path, code):
     assert load([project(tmp_path, code)[0]]).bundle.sorting.stated is None
 
 
 @pytest.mark.parametrize(
-    "line", ["self.__init__()", "a = [0] * 99\n        a = [[[0 for _ in a] for _ in a] for _ in a]"]
+    "line",
+    [
+        "self.__init__()",
+        "a = [0] * 99\n        a = [[[0 for _ in a] for _ in a] for _ in a]",
+        "a = [[[0] * 200] * 200] * 200\n        for _ in a: print(a)",
+        "a = nn.ModuleList([0])\n        for _ in range(60): a.extend(a)",
+        "(" * 5000 + ")" * 5000,
+        "1" + "+1" * 50_000,
+        "a;" * 20_000,
+    ],
+    ids=["recursion", "loops", "shared lists", "doubling", "brackets", "a long sum", "many nodes"],
 )
 def test_a_script_without_an_end_is_given_up(tmp_path, line):
     path, _ = project(tmp_path, USUAL)
     (tmp_path / "model.py").write_text(IMPORTS + USUAL.replace("self.max_action = 2", line))
     assert load([path]).bundle.sorting.stated is None
+
+
+def test_scripts_are_passed_over_when_their_time_is_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SCRIPTS_CPU_SECONDS", -1)
+    assert load([project(tmp_path, USUAL)[0]]).bundle.sorting.stated is None
+
+
+def test_scripts_that_do_not_name_the_file_may_be_those_of_other_weights(tmp_path):
+    path, _ = project(tmp_path, USUAL)
+    activation = setting(load([path.rename(path.with_name("downloaded.pt"))]), "activation")
+    assert (activation.value, activation.likely, activation.close) == (None, ("silu",), ("relu", "tanh"))
+
+
+def test_a_control_checks_what_a_script_alone_settles(tmp_path):
+    path, _ = project(tmp_path, USUAL)
+    assert "activation=relu" in [doubt.instead for doubt in load([path]).card.doubts]
+    assert not any(doubt.instead for doubt in load([path], {"activation": "silu"}).card.doubts)
+
+
+def test_a_download_whose_folder_is_not_told_is_read_with_its_own_scripts(tmp_path):
+    project(tmp_path, USUAL)
+    bundle = replace(gather_with_companions([tmp_path]), origin="")
+    assert find(bundle).checkpoints[0].bundle.sorting.stated.certainty == "settled"
+
+
+def test_a_link_to_a_forbidden_script_is_not_read(tmp_path):
+    path, _ = project(tmp_path / "repo", USUAL)
+    inside = tmp_path / "repo" / "model.py"
+    inside.symlink_to(inside.rename(tmp_path / "model.py"))
+    assert load([path]).bundle.sorting.stated
+    bundle = gather_with_companions([path], lambda one: one.resolve().is_relative_to(tmp_path / "repo"))
+    assert find(bundle).checkpoints[0].bundle.sorting.stated is None
 
 
 def test_a_trial_must_confirm_a_class_that_changes_its_choice(tmp_path):

@@ -161,11 +161,11 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
             if script.certainty == "settled"
             else [one for one in (*likely, *unlikely) if one in _CONTINUOUS]
         )
+        close = [*close, *likely] if script.may_be_anothers else [one for one in close if one in written]
         likely = [*(one for one in likely if one not in _CONTINUOUS), *written]
         unlikely = [one for one in unlikely if one not in _CONTINUOUS] + [
             one for one in others if one not in written
         ]
-        close = [one for one in close if one in written or script.certainty == "named"]
         # Outputs that are left as they are may as well be the scores of discrete actions.
         if script.certainty == "settled" and len(written) == 1 and "tanh" in written[0]:
             default, origin = written[0], script.file

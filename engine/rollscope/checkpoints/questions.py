@@ -76,11 +76,10 @@ class Questions:
         if self._stated and (said := self._stated.answers.get(key)):
             others = [one for one in (*likely, *unlikely) if one != said]
             certainty = self._stated.certainty
-            if certainty == "settled" or (certainty == "written" and default is not None):
+            if certainty == "settled" or (certainty != "named" and default is not None):
                 default, origin, likely, unlikely, close = said, self._stated.file, (), (), ()
             elif default is None:
-                # A file of hyperparameters may be another run's.
-                close = likely if certainty == "named" else ()
+                close = likely if self._stated.may_be_anothers else ()
                 likely, unlikely = [said], others
         value = self._answers.get(key)
         if value is None:

@@ -29,7 +29,9 @@ def sources_of(bundle: Bundle) -> list[File]:
         if file.name.suffix.lower() in _SUFFIXES
         and not any(part in (*_NOT_THE_USERS, ".venv", ".ipynb_checkpoints") for part in file.name.parts)
     ]
-    return list({file.name: file for file in (*bundle.sources(), *own)}.values())
+    # Without an origin, nothing tells where the files lie among those around them.
+    around = bundle.sources() if bundle.origin else ()
+    return list({file.name: file for file in (*around, *own)}.values())
 
 
 def sources_on_disk(path: Path, allowed: Allowed) -> list[File]:

@@ -62,8 +62,9 @@ class Stated:
     """What a script or a file of hyperparameters says about a network. That file is not kept."""
 
     file: str
-    certainty: Literal["named", "written", "settled"]
-    """The answers are only mentioned, or the network's code has them, or nothing around it adds to them."""
+    certainty: Literal["named", "fitting", "written", "settled"]
+    """The answers are only mentioned, or are those of a class that has the file's layers. For "written" the
+    scripts also name the file, and for "settled" nothing around the class adds to the answers."""
     answers: Mapping[str, str]
     network: str | None = None
     """Which of a file's networks is meant."""
@@ -72,6 +73,11 @@ class Stated:
     factor: float | None = None
     """The number by which squashed actions are multiplied."""
     class_name: str = ""
+
+    @property
+    def may_be_anothers(self) -> bool:
+        """Nothing ties it to these weights."""
+        return self.certainty in ("named", "fitting")
 
 
 @dataclass(frozen=True)

@@ -29,3 +29,11 @@ PROGRAM_DEPTH = 40
 PROGRAM_OPERATIONS = 10_000
 PROGRAM_TENSOR = 2**25
 PROGRAM_NUMBERS = 2**29
+# The scripts beside a file of weights. Beyond these they are passed over, and the weights are read alone.
+SCRIPT_BYTES = 256 * 1024
+SCRIPT_NODES = 40_000
+NOTEBOOK_BYTES = 16 * 1024**2
+SCRIPTS = 400
+SCRIPTS_BYTES = 4 * 1024**2
+SCRIPTS_STEPS = 100_000
+SCRIPTS_CPU_SECONDS = 3

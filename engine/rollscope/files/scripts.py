@@ -6,16 +6,21 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, wraps
+from itertools import islice
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
+from rollscope.files import limits
 from rollscope.files.bundle import File
 from rollscope.files.text import decode
 
 SCRIPT_SUFFIXES = (".py", ".ipynb")
-# A notebook also holds its pictures.
-_LARGEST_FILE, _LONGEST_CODE = 16 << 20, 256 << 10
 _MAGIC = re.compile(r"(?m)^([ \t]*)(?:[!%]|pip ).*$")
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +29,31 @@ class Script:
     """None if it cannot be read."""
 
     @cached_property
-    def tree(self) -> ast.Module | None:
-        """None if it is not Python 3."""
+    def nodes(self) -> list[ast.AST]:
+        """Empty if it is not Python 3, or too large."""
+        if self.text is None:
+            return []
         try:
             with warnings.catch_warnings(action="ignore"):
-                return None if self.text is None else ast.parse(self.text)
+                nodes = list(islice(ast.walk(ast.parse(self.text)), limits.SCRIPT_NODES))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
+            return []
+        return nodes if len(nodes) < limits.SCRIPT_NODES else []
 
-    @cached_property
-    def nodes(self) -> list[ast.AST]:
-        return list(ast.walk(self.tree)) if self.tree else []
+    @property
+    def tree(self) -> ast.Module | None:
+        return self.nodes[0] if self.nodes and isinstance(self.nodes[0], ast.Module) else None
+
+
+def remembered(function: Callable[[_Part], _Result]) -> Callable[[_Part], _Result]:
+    """Caches a function of a script or a node, without keeping that alive."""
+    known: WeakKeyDictionary[_Part, _Result] = WeakKeyDictionary()
+
+    @wraps(function)
+    def recalled(part: _Part) -> _Result:
+        return known[part] if part in known else known.setdefault(part, function(part))
+
+    return recalled
 
 
 def read_script(file: File) -> Script:
@@ -45,11 +64,11 @@ def read_script(file: File) -> Script:
         return Script(None)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def _read(file: File, size: int, changed: int) -> Script:
     """Each checkpoint of a folder asks for the same scripts."""
     is_notebook = file.name.suffix.lower() == ".ipynb"
-    if size > (_LARGEST_FILE if is_notebook else _LONGEST_CODE):
+    if size > (limits.NOTEBOOK_BYTES if is_notebook else limits.SCRIPT_BYTES):
         return Script(None)
     text = decode(file.read())
     if is_notebook:
@@ -61,4 +80,4 @@ def _read(file: File, size: int, changed: int) -> Script:
             return Script(None)
         text = "\n".join(cell for cell in cells if not re.match(r"%%(bash|sh|html|capture\s+apt)", cell))
         text = _MAGIC.sub(r"\1pass", text)
-    return Script(text if len(text) <= _LONGEST_CODE else None)
+    return Script(text if len(text) <= limits.SCRIPT_BYTES else None)

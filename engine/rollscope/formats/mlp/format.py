@@ -114,13 +114,29 @@ class OwnWeights(Format):
             normalisation="none in the file",
             details=(("Layers", _layers(built, contents)), *_source(stated)),
             snapshots=snapshots,
-            doubts=(_FORWARD_UNKNOWN,) if contents.saved.is_of_a_class and not is_followed else (),
+            doubts=_of_script(stated, questions)
+            if is_followed
+            else (_FORWARD_UNKNOWN,) * contents.saved.is_of_a_class,
         )
         return Reading(
             ends.describe(card, bundle.full_path(file)),
             lambda setup: ends.policy(built.shared, setup, built.last, built.deviation),
             replace(contents.inputs, is_latest=COUNTED.is_latest(file, saved)),
         )
+
+
+def _of_script(stated: Stated | None, questions: Questions) -> tuple[Doubt, ...]:
+    """No trial confirms what a script settles, so a control plays the other usual activation."""
+    taken = next((one for one in questions.settings if one.key == "activation"), None)
+    if not stated or not taken or questions.answered("activation"):
+        return ()
+    return (
+        Doubt(
+            f"{stated.file} may have been changed since it saved the weights, or belong to others.",
+            "Leave it out (--set source=none --set reading=best).",
+            instead=f"activation={'tanh' if taken.value == 'relu' else 'relu'}",
+        ),
+    )
 
 
 def _source(stated: Stated | None) -> list[tuple[str, str]]:

@@ -48,9 +48,8 @@ class _Block:
     def hidden(self) -> tuple[Dense, LayerNorm | None]:
         if len(self.vectors) not in (1, 3):
             raise Mismatch
-        return self.dense, LayerNorm(self.vectors[2], self.vectors[1], _TF_EPSILON) if self.vectors[
-            1:
-        ] else None
+        norm = LayerNorm(self.vectors[2], self.vectors[1], _TF_EPSILON) if self.vectors[1:] else None
+        return self.dense, norm
 
 
 def family_of(saved: Saved) -> Family:

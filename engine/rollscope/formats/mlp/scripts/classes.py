@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from rollscope.checkpoints.critics import is_no_policy
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, remembered
 from rollscope.formats.mlp.scripts.expressions import Scope
 from rollscope.formats.mlp.scripts.following import Follower
 from rollscope.formats.mlp.scripts.guesses import Budget, Guesses, every_way
@@ -62,27 +61,32 @@ class Match:
     followed: set[ast.AST] = field(default_factory=set)
 
 
-def matches(project: Project, sizes: Sizes, last: str, budget: Budget) -> list[Match]:
+def matches(project: Project, sizes: Sizes, last: str) -> list[Match]:
     """Among the classes nearest to the weights. Raises if one that may have the layers is not understood."""
     names = {name.partition(".")[0] for name in sizes}
     kinds = [
         (len(project.shared_folder(script).parts), Definition(node, script))
         for script in project.mentioning(*names, "class ")
         for node in _classes(script)
-        if node is None or (names <= _attributes(node) and not is_no_policy(node.name))
+        if node is None or (_may_have(node, names, project.budget) and not is_no_policy(node.name))
     ]
     closest = max((depth for depth, _ in kinds), default=0)
     found: list[Match] = []
     for kind in (kind for depth, kind in kinds if depth == closest):
         if not isinstance(kind.node, ast.ClassDef) or project.patches(kind.node.name):
             raise NotUnderstood
-        sites = {
-            ast.dump(call) if call else "": (script, call)
-            for script, call in project.calls(kind.node.name, kind.script)
-        }
+        sites = {}
+        for script, call in project.calls(kind.node.name, kind.script):
+            project.budget.spend()
+            sites[ast.dump(call) if call else ""] = script, call
         for site in sites.values() or [(kind.script, None)]:
-            found += _Making(project, kind, site, sizes, budget).matches(last)
+            found += _Making(project, kind, site, sizes, project.budget).matches(last)
     return found
+
+
+def _may_have(kind: ast.ClassDef, names: set[str], budget: Budget) -> bool:
+    budget.spend()
+    return names <= _attributes(kind)
 
 
 def _classes(script: Script) -> list[Any]:
@@ -90,7 +94,7 @@ def _classes(script: Script) -> list[Any]:
     return [node for node in script.nodes if isinstance(node, ast.ClassDef)] if script.tree else [None]
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _attributes(kind: ast.ClassDef) -> set[str]:
     return {
         one.attr
@@ -99,7 +103,7 @@ def _attributes(kind: ast.ClassDef) -> set[str]:
     }
 
 
-@lru_cache(maxsize=64)
+@remembered
 def _local_names(script: Script) -> dict[str, Any]:
     """Those of any function or class, since they may hide a name of the top level."""
     outer = (

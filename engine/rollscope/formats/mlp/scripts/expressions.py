@@ -6,10 +6,9 @@ import ast
 import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, remembered
 from rollscope.formats.mlp.scripts.guesses import Budget, Guesses
 from rollscope.formats.mlp.scripts.operations import bounded, call_library, compute, is_number
 from rollscope.formats.mlp.scripts.project import Project, bindings
@@ -46,7 +45,7 @@ class Scope:
     """The class whose method this is."""
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def text_of(node: ast.AST) -> str:
     return ast.unparse(node)[-80:]
 

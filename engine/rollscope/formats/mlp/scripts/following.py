@@ -47,6 +47,7 @@ class Follower(Expressions):
         self.followed: set[ast.AST] = set()
 
     def call(self, function: Any, args: list[Any], named: dict[str, Any], label: str) -> Any:
+        self.budget.spend()
         first = args[0] if args else None
         match function:
             case Definition(node=ast.ClassDef()):
@@ -232,7 +233,7 @@ class Follower(Expressions):
             if isinstance(of, list):
                 of[:] = bounded([*of, *new])
             else:
-                of.parts |= {str(place): one for place, one in enumerate(new, len(of.parts))}
+                of.parts |= {str(place): one for place, one in enumerate(bounded(new), len(of.parts))}
             return None
         if name == "add_module" and isinstance(of, Instance) and isinstance(args[0], str):
             of.parts[args[0]] = args[1]

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 
+from rollscope.files import limits
 from rollscope.formats.mlp.scripts.values import NotUnderstood
 
 
 class Budget:
-    """Of steps, for all that is followed on behalf of one file."""
+    """For all that is read on behalf of one file. The time is for steps that were made to be costly."""
 
-    def __init__(self, steps: int) -> None:
-        self._left = steps
+    def __init__(self) -> None:
+        self._left, self._deadline = limits.SCRIPTS_STEPS, time.thread_time() + limits.SCRIPTS_CPU_SECONDS
 
     def spend(self, steps: int = 1) -> None:
         self._left -= steps
-        if self._left < 0:
+        if self._left < 0 or time.thread_time() > self._deadline:
             raise NotUnderstood
 
 

@@ -76,6 +76,8 @@ def call_library(name: str, args: Sequence[Any], named: Mapping[str, Any], label
 def step_of(name: str, args: Sequence[Any], named: Mapping[str, Any]) -> str:
     if _UNCHANGED.fullmatch(name):
         return OPAQUE if named.get("training") is True else ""
+    if name == "argmin":
+        raise NotUnderstood
     if _CHOOSING.fullmatch(name):
         return CHOICE
     if name in ("clamp", "clamp_", "clip"):

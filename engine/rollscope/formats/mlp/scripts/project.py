@@ -5,31 +5,34 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from pathlib import PurePosixPath
 
+from rollscope.files import limits
 from rollscope.files.bundle import File, nearest
-from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script
-
-_MOST_SCRIPTS, _MOST_TEXT = 400, 4 << 20
+from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, remembered
+from rollscope.formats.mlp.scripts.guesses import Budget
 
 
 class Project:
-    def __init__(self, files: Iterable[File], weights: PurePosixPath) -> None:
+    def __init__(self, files: Iterable[File], weights: PurePosixPath, budget: Budget) -> None:
         """A project that is too large to be read whole counts as empty."""
-        self.weights = weights
+        self.weights, self.budget = weights, budget
         self.files: dict[Script, File] = {}
         scripts, length = [file for file in files if file.name.suffix.lower() in SCRIPT_SUFFIXES], 0
-        for file in scripts if len(scripts) <= _MOST_SCRIPTS else ():
+        for file in scripts if len(scripts) <= limits.SCRIPTS else ():
+            budget.spend()
             script = read_script(file)
             self.files[script] = file
             length += len(script.text or "")
-            if length > _MOST_TEXT:
+            if length > limits.SCRIPTS_BYTES:
                 self.files = {}
                 break
 
-    def mentioning(self, *words: str) -> list[Script]:
-        return [one for one in self.files if one.text and all(word in one.text for word in words)]
+    def mentioning(self, *words: str) -> Iterator[Script]:
+        for script in self.files:
+            self.budget.spend()
+            if script.text and all(word in script.text for word in words):
+                yield script
 
     def shared_folder(self, script: Script) -> PurePosixPath:
         """The innermost one that holds both the script and the weights."""
@@ -40,6 +43,7 @@ class Project:
 
     def module(self, name: str, importer: Script) -> Script | None:
         """The project's own script that an import names."""
+        self.budget.spend()
         pattern = f"{name.replace('.', '/')}.py"
         named = [file for file in self.files.values() if f"/{file}".endswith(f"/{pattern}")]
         found = nearest(named, self.files[importer].name)
@@ -62,25 +66,30 @@ class Project:
                 yield one, None
 
     def patches(self, name: str) -> bool:
-        """Whether a script replaces a method of that class, or the `forward` of anything."""
-        stored = (
-            node
-            for script in self.mentioning(name)
-            for node in script.nodes
-            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        )
-        return any(node.attr == "forward" or last_name(node.value) == name for node in stored)
+        """Whether a script extends that class, or replaces a method of it or any `forward`."""
+        for node in (node for script in self.mentioning(name) for node in script.nodes):
+            match node:
+                case ast.Attribute(ctx=ast.Store()) if (
+                    node.attr == "forward" or last_name(node.value) == name
+                ):
+                    return True
+                case ast.ClassDef() if name in map(last_name, node.bases):
+                    return True
+        return False
 
 
 def last_name(node: ast.AST) -> str:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    """Cut short, since patterns are matched against it."""
+    return (node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else "")[
+        :100
+    ]
 
 
 def _defines(script: Script, name: str) -> bool:
     return any(isinstance(node, ast.ClassDef) for node in bindings(script).get(name, ()))
 
 
-@lru_cache(maxsize=64)
+@remembered
 def bindings(script: Script) -> dict[str, list[ast.AST]]:
     """The statements that give each name of the top level a value."""
     found: dict[str, list[ast.AST]] = defaultdict(list)

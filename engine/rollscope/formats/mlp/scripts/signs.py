@@ -13,6 +13,7 @@ from itertools import islice
 
 from rollscope.checkpoints.statistics.moments import words_of
 from rollscope.files.scripts import Script
+from rollscope.formats.mlp.scripts.guesses import Budget
 from rollscope.formats.mlp.scripts.project import last_name
 
 _OBSERVATION = re.compile(
@@ -39,7 +40,7 @@ _CONVERTING = re.compile(
 _MOST_NODES, _MOST_PARTS = 100_000, 60
 _CLIPPING = ("clip", "clamp", "clamp_")
 _CHOOSING = (*_CLIPPING, "argmax", "max", "gather", "choice", "index", "Normal", "Categorical")
-_SQUASHING = re.compile(r"(?i)tanh\w*|sigmoid|squash\w*")
+_SQUASHING = re.compile(r"(?i)tanh\w*|sigmoid|squash\w*|argmin")
 _HARMLESS_WRAPPER = re.compile(r"Record|Monitor|TimeLimit|ClipAction|Reward|Render|FlattenObservation")
 
 
@@ -52,9 +53,12 @@ class Signs:
     """The one size at which observations are clipped."""
 
 
-def signs_in(scripts: Collection[Script], network: str, followed: Collection[ast.AST]) -> Signs:
+def signs_in(
+    scripts: Collection[Script], network: str, followed: Collection[ast.AST], budget: Budget
+) -> Signs:
     """Unless all scripts can be read and one steps an environment, anything may happen around the network."""
-    nodes = [node for script in scripts if script.tree for node in _around(script.tree, network, followed)]
+    around = (node for one in scripts for node in _around(one, network, followed, budget))
+    nodes = list(islice(around, _MOST_NODES + 1))
     steps = [
         one for one in nodes if _is_call(one, "step") and isinstance(one, ast.Call) and len(one.args) == 1
     ]
@@ -73,25 +77,33 @@ def signs_in(scripts: Collection[Script], network: str, followed: Collection[ast
         - {"_", ""},
         frozenset(_subject(one.args[0]) for one in steps) - {""},
     )
-    wrappers = [name for node in nodes for name in _wrappers(node) if not _HARMLESS_WRAPPER.search(name)]
-    limits = set(map(names.observation_clip, nodes)) - {None}
+
+    def timed() -> Iterator[ast.AST]:
+        for node in nodes:
+            budget.spend(0)
+            yield node
+
+    wrappers = [name for node in timed() for name in _wrappers(node) if not _HARMLESS_WRAPPER.search(name)]
+    limits = set(map(names.observation_clip, timed())) - {None}
     return Signs(
-        any("Action" not in one for one in wrappers) or any(map(names.changes_observations, nodes)),
+        any("Action" not in one for one in wrappers) or any(map(names.changes_observations, timed())),
         any(not re.search("Observation|VecNormalize", one) for one in wrappers)
-        or any(map(names.changes_actions, nodes))
+        or any(map(names.changes_actions, timed()))
         or any(names.computes(one.args[0]) for one in steps),
-        any(map(names.clips_actions, nodes)),
+        any(map(names.clips_actions, timed())),
         limits.pop() if len(limits) == 1 else None,
     )
 
 
-def _around(tree: ast.AST, network: str, followed: Collection[ast.AST]) -> Iterator[ast.AST]:
+def _around(script: Script, network: str, followed: Collection[ast.AST], budget: Budget) -> Iterator[ast.AST]:
     """Without what was followed, and without the layers of other networks."""
-    waiting = [tree]
+    budget.spend()
+    waiting = script.nodes[:1]
     while waiting:
         yield (node := waiting.pop())
         children: Iterable[ast.AST] = ast.iter_child_nodes(node)
         if isinstance(node, ast.ClassDef) and node.name != network:
+            budget.spend()
             names = {last_name(one) for one in ast.walk(node)}
             if "Linear" in names and network not in names:
                 children = [
@@ -152,7 +164,7 @@ class _Names:
         return (name := _subject(node)) in self.actions or bool(_ACTION.fullmatch(name) and name != "pi")
 
     def changes_observations(self, node: ast.AST) -> bool:
-        words = " ".join(words_of(last_name(node)[:200]))
+        words = " ".join(words_of(last_name(node)))
         if _PREPARING.search(words) and not _OF_TRAINING.search(words):
             return True
         match node:

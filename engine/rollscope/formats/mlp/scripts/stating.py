@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from rollscope.checkpoints.statistics.moments import words_of
 from rollscope.checkpoints.weights import as_weights
 from rollscope.files.bundle import File, Stated
+from rollscope.files.scripts import Script, remembered
 from rollscope.formats.mlp.contents import Contents
 from rollscope.formats.mlp.joints import RECTIFIERS, shown_between
 from rollscope.formats.mlp.layers import Layer
@@ -20,18 +23,20 @@ from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.signs import Signs, signs_in
 from rollscope.formats.mlp.scripts.values import OPAQUE, Fails, NotUnderstood
 
-_MOST_STEPS = 100_000
-
 
 def stated_by_script(contents: Contents, weights: PurePosixPath, files: Iterable[File]) -> Stated | None:
     """None unless the nearest classes that have the file's layers are understood, and all agree."""
-    network, project, budget = contents.candidates[0], Project(files, weights), Budget(_MOST_STEPS)
+    network = contents.candidates[0]
     path = network.paths[0]
-    if not project.files or any(layer.kind != "linear" for layer in network.layers):
+    if any(layer.kind != "linear" for layer in network.layers):
+        return None
+    try:
+        project = Project(files, weights, Budget())
+    except NotUnderstood:
         return None
     for prefix in _prefixes(network.layers):
         try:
-            found = matches(project, _sizes(contents, prefix), path[-1].name.removeprefix(prefix), budget)
+            found = matches(project, _sizes(contents, prefix), path[-1].name.removeprefix(prefix))
             if found:
                 return _stated(found, prefix, contents, project)
         except (*UNFOLLOWED, Fails):
@@ -77,22 +82,42 @@ def _stated(found: Sequence[Match], prefix: str, contents: Contents, project: Pr
     ):
         raise NotUnderstood
     answers, is_plausible = _answers(trunks.pop(), prefix, contents)
-    signs = signs_in(project.under(folder), first.name, {node for match in found for node in match.followed})
+    followed = {node for match in found for node in match.followed}
+    signs = signs_in(project.under(folder), first.name, followed, project.budget)
     answers |= {"clip": str(signs.observation_clip)} if signs.observation_clip else {}
     endings = {end for match in found for end in endings_of(match) or [(OPAQUE,)]}
     heads, factor = _heads(endings, signs)
     # As in `action.item() - 1`.
     changes_choice = any(CHOICE in end and OPAQUE in end[end.index(CHOICE) :] for end in endings)
-    is_whole = is_plausible and not (signs.changes_observations or signs.changes_actions or changes_choice)
+    is_whole = not (signs.changes_observations or signs.changes_actions or changes_choice)
+    is_own = is_plausible and _names_the_weights(project, folder)
     return Stated(
         str(project.files[first.kind.script].name.relative_to(folder)),
-        "settled" if is_whole else "written" if is_plausible else "named",
+        "named" if not is_plausible else "fitting" if not is_own else "settled" if is_whole else "written",
         answers,
         contents.candidates[0].name,
         heads,
         factor,
         first.name,
     )
+
+
+def _names_the_weights(project: Project, folder: PurePosixPath) -> bool:
+    """Whether the scripts' strings have the words of the file's name. Any script may have an `fc1`."""
+    missing = {word for word in words_of(project.weights.name) if not word.isdigit()}
+    for script in project.under(folder):
+        project.budget.spend()
+        missing -= _words_in_strings(script)
+        if not missing:
+            return True
+    return False
+
+
+@remembered
+def _words_in_strings(script: Script) -> set[str]:
+    remarks = {node.value for node in script.nodes if isinstance(node, ast.Expr)}
+    texts = (node.value for node in script.nodes if isinstance(node, ast.Constant) and node not in remarks)
+    return {word for text in texts if isinstance(text, str) for word in words_of(text)}
 
 
 def _answers(trunk: Steps, prefix: str, contents: Contents) -> tuple[dict[str, str], bool]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from rollscope.files.scripts import Script
 
 OPAQUE = "?"
-_LONGEST = 200
+_LONGEST, _MOST_PARTS = 200, 1000
 
 
 class NotUnderstood(Exception):
@@ -88,13 +88,16 @@ class Method:
     name: str
 
 
-def flows_in(value: Any, depth: int = 3) -> list[Flow]:
-    if isinstance(value, Method):
-        value = value.of
-    if isinstance(value, list | tuple | dict) and depth:
-        parts = value.values() if isinstance(value, dict) else value
-        return [flow for part in parts for flow in flows_in(part, depth - 1)][:64]
-    return [value] if isinstance(value, Flow) else []
+def flows_in(value: Any) -> list[Flow]:
+    parts = [value]
+    for part in parts:
+        if isinstance(part, Method):
+            parts.append(part.of)
+        elif isinstance(part, list | tuple | dict):
+            parts += part.values() if isinstance(part, dict) else part
+        if len(parts) > _MOST_PARTS:
+            raise NotUnderstood
+    return [part for part in parts if isinstance(part, Flow)]
 
 
 def obscured(value: Any, label: str) -> Flow | Unknown:

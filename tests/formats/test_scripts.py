@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -184,6 +185,31 @@ def test_scripts_that_do_not_name_the_file_may_be_those_of_other_weights(tmp_pat
     path, _ = project(tmp_path, USUAL)
     activation = setting(load([path.rename(path.with_name("downloaded.pt"))]), "activation")
     assert (activation.value, activation.likely, activation.close) == (None, ("silu",), ("relu", "tanh"))
+
+
+@pytest.mark.parametrize(
+    ("body", "is_settled"), [("torch.tensor(x).float()", True), ("torch.tensor(x[::-1])", False)]
+)
+def test_a_function_that_only_converts_changes_no_observation(tmp_path, body, is_settled):
+    loop = f"def transform(x):\n    return {body}\n" + LOOP.replace("torch.tensor(state)", "transform(state)")
+    assert setting(load([project(tmp_path, USUAL, loop)[0]]), "activation").value == (
+        "silu" if is_settled else None
+    )
+
+
+def test_a_keras_script_names_the_activation_that_untrained_weights_cannot_show(tmp_path):
+    random = np.random.default_rng(0)
+    with h5py.File(path := tmp_path / "ppo.weights.h5", "w") as file:
+        file.create_group("vars")
+        for index, shape in enumerate([(6, 128), (128, 64), (64, 3)]):
+            glorot = 1.05 * (6 / sum(shape)) ** 0.5
+            file[f"layers/dense_{index}/vars/0"] = random.uniform(-glorot, glorot, shape).astype("f4")
+            file[f"layers/dense_{index}/vars/1"] = np.zeros(shape[1], "f4")
+    assert setting(load([path]), "activation").likely == ("relu", "tanh")
+    (tmp_path / "ppo.py").write_text("a = Dense(128, activation='elu')\nb = Dense(3, activation='softmax')")
+    assert setting(load([path]), "activation").likely == ("elu",)
+    (tmp_path / "a2c.py").write_text("a = Dense(128)\nb = Activation('relu')")
+    assert load([path]).bundle.sorting.stated is None
 
 
 def test_a_control_checks_what_a_script_alone_settles(tmp_path):

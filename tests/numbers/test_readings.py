@@ -13,6 +13,7 @@ from rollscope.checkpoints.card import Card, Setting
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
+from rollscope.files.bundle import Sorting, Stated
 from rollscope.jobs.readings import Reading
 from rollscope.jobs.trial import run_trial
 from rollscope.workers.trying import Tried
@@ -27,7 +28,8 @@ BEST = {"reading": "best"}
 class Planted:
     """Readings of one setting, with known mean returns. A random policy gets 0, and 100 is solved."""
 
-    def __init__(self, likely, unlikely=(), close=(), alike=()):
+    def __init__(self, likely, unlikely=(), close=(), alike=(), key="key", stated=None):
+        self.key, self.stated = key, stated
         self.means, self.unlikely, self.close, self.alike = (
             {**likely, **dict(unlikely)},
             unlikely,
@@ -37,8 +39,14 @@ class Planted:
         self.trial = run_trial(self, list(map(self.reading, likely)), self, 0, 100, print)
 
     def reading(self, value):
-        card = Card("", "", None, None, 0, settings=(Setting("key", value, "you", "", close=self.close),))
-        return Reading({"key": value}, SimpleNamespace(card=card, spec=SimpleNamespace(env=EnvSpec("Toy"))))
+        settings = [Setting(self.key, value, "you", "", close=self.close)]
+        settings += [Setting("source", self.stated.file, "the files", "")] if self.stated else []
+        run = SimpleNamespace(
+            card=Card("", "", None, None, 0, settings=tuple(settings)),
+            spec=SimpleNamespace(env=EnvSpec("Toy")),
+            source=SimpleNamespace(sorting=Sorting(stated=self.stated)),
+        )
+        return Reading({self.key: value}, run)
 
     def variations(self, reading):
         return list(map(self.reading, self.unlikely))
@@ -47,7 +55,7 @@ class Planted:
         return []
 
     def play(self, readings, seeds):
-        names = [one.answers["key"] if one else "random" for one in readings]
+        names = [one.answers[self.key] if one else "random" for one in readings]
         noises = [
             np.random.default_rng([seeds.start, *name.encode()]).normal(0, 5, len(seeds)) for name in names
         ]
@@ -57,7 +65,7 @@ class Planted:
         ]
 
     def disagreement(self, reading, other):
-        return 0.0 if other.answers["key"] in self.alike else 0.5
+        return 0.0 if other.answers[self.key] in self.alike else 0.5
 
 
 @pytest.mark.parametrize(
@@ -84,6 +92,30 @@ class Planted:
 def test_verdicts(planted, verdict, first):
     trial = Planted(**planted).trial
     assert (trial.verdict, trial.contenders[0].answers["key"]) == (verdict, first)
+
+
+@pytest.mark.parametrize(
+    ("planted", "verdict", "first"),
+    [
+        # A public Acrobot policy got nowhere with its own ReLU, and 48% of the way with tanh.
+        ({"likely": {"relu": 0, "tanh": 45}}, "weak", "tanh"),
+        ({"likely": {"relu": 0, "tanh": 70}}, "clear", "tanh"),
+        ({"likely": {"relu": 0}, "unlikely": {"tanh": 45}}, "unskilled", "relu"),
+        ({"likely": {"relu": -3}, "unlikely": {"tanh": 95}}, "clear", "tanh"),
+        (
+            {
+                "likely": {"relu": -3},
+                "unlikely": {"tanh": 95},
+                "stated": Stated("a.py", "named", {"activation": "relu"}),
+            },
+            "unskilled",
+            "relu",
+        ),
+    ],
+)
+def test_an_activation_must_win_clearly_and_never_against_the_script(planted, verdict, first):
+    trial = Planted(**planted, key="activation").trial
+    assert (trial.verdict, trial.contenders[0].answers["activation"]) == (verdict, first)
 
 
 def balancer(frames=1, skill=1.0):

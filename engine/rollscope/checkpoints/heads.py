@@ -150,6 +150,8 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     # network's ending counts for more than a modest gain.
     is_unplayed = "linear" in unlikely and outputs.log_std is None
     close = [*outputs.close, *["linear"] * (is_unplayed or outputs.ending in ("linear", "tanh"))]
+    # Means that come in one layer with their deviations are nearly always squashed.
+    close += ["tanh_gaussian"] * ("tanh_gaussian" in likely)
     default = outputs.stated if outputs.stated in choices else None
     if default:
         likely, unlikely = list(dict.fromkeys([default, *likely])), []

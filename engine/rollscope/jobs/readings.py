@@ -30,6 +30,15 @@ class Reading:
             one.key for one in self.run.card.settings if one.key in self.answers and one.value in one.close
         }
 
+    @property
+    def contradicts_its_source(self) -> bool:
+        """Whether it has another activation than the script or the hyperparameters name."""
+        if not any(one.key == "source" and one.value != "none" for one in self.run.card.settings):
+            return False
+        stated = self.run.source.sorting.stated
+        named = stated.answers.get("activation") if stated else None
+        return named is not None and self.answers.get("activation", named) != named
+
 
 def triable(card: Card) -> list[Setting]:
     return [

@@ -107,8 +107,11 @@ def run_trial(
         if not race.entrants:
             return None
 
-    # Where no reading plays well, a rarer one's lead shows nothing.
-    leader, rivals = race.standings(_verdict(race, race.standings()[0], False, solved) == "clear")
+    # Where no reading plays well, a rarer one's lead shows nothing. Nor does it overrule the script.
+    ahead = race.standings()[0]
+    assert ahead.reading
+    is_clear = _verdict(race, ahead, False, solved) == "clear"
+    leader, rivals = race.standings(is_clear and not ahead.reading.contradicts_its_source)
     rivals = [one for one in rivals if one.rarity == leader.rarity or one.beats(leader)]
     standing: dict[Entrant, Standing] = {
         one: "alike" if acts_alike(leader, one) else "tied" for one in rivals
@@ -163,7 +166,10 @@ def _verdict(race: Race, leader: Entrant, is_tied: bool, solved: float | None) -
     floor = race.random.mean()
     assert leader.reading
     spread = _DEVIATIONS[_kind(leader.reading)] * (_sample(race.random).deviation or 0)
-    share = _WEAK_AMONG_MANY if sum(not one.rarity for one in race.distinct()) >= _MANY else _WEAK
+    likely = [one.reading for one in race.distinct() if one.reading and not one.rarity]
+    # A barely trained network can do nothing with its own activation, and something with another.
+    activations = {one.answers.get("activation") for one in (*likely, leader.reading)}
+    share = _WEAK_AMONG_MANY if len(likely) >= _MANY or len(activations) > 1 else _WEAK
     share = _WEAK_UNDER_DOUBT if any(one.serious for one in leader.reading.run.card.doubts) else share
     if leader.mean() - floor < (spread if solved is None else share * (solved - floor)):
         return "weak"

@@ -23,6 +23,7 @@ from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.assembling import Assembled, assemble
 from rollscope.formats.mlp.configs import stated_by_config
 from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of
+from rollscope.formats.mlp.scripts.keras import stated_by_keras_script
 from rollscope.formats.mlp.scripts.stating import stated_by_script
 from rollscope.formats.mlp.wiring import Candidate
 
@@ -69,6 +70,8 @@ class OwnWeights(Format):
         if not file or not contents:
             return None
         path = bundle.full_path(file)
+        if contents.saved.framework in ("Keras", "TensorFlow"):
+            return stated_by_keras_script(path, sources) or stated_by_config(path, sources)
         return stated_by_script(contents, path, sources) or stated_by_config(path, sources)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:

@@ -17,6 +17,8 @@ _CHANCE = 0.01
 _STANDARD_ERRORS = 3.2
 # A layer of fewer units, or one that has moved less, would not show a rectifier.
 _FEWEST_UNITS, _LEAST_MOVED = 32, 2.0
+# Keras starts with larger weights than torch. While they are uniform, the largest is √3 standard deviations.
+_LEAST_PEAK = 2.2
 
 
 @lru_cache(maxsize=16)
@@ -36,6 +38,7 @@ def activation_between(first: Layer, second: Layer) -> Kind:
         if ((flipped >= real).mean() <= _CHANCE and real > 2 * flipped.mean()) or _leans(first, second):
             return "rectifier"
         is_telling = min(weight.shape) >= _FEWEST_UNITS and _largest(second) > _LEAST_MOVED
+        is_telling &= bool(np.abs(weight).max() > _LEAST_PEAK * weight.std())
         return "symmetric" if is_telling and real < 1.3 * flipped.mean() else "unknown"
 
 

@@ -20,7 +20,7 @@ _OBSERVATION = re.compile(
     r"(?i)((next|new|curr?|current|prev|last)_?)?(obs?|states?|observations?)(_\w?|\d|_t\w*|_next)?"
 )
 _ACTION = re.compile(
-    r"(?i)(?!max|min|n_|num|log|q_|lr|learning)(\w+_)?(act|actions?|actor|policy|pi)"
+    r"(?i)(?!max|min|n_|num|\w*log|q_|lr|learning)(\w+_)?(act|actions?|actor|policy|pi)"
     r"(_\w?|_t\w*|_local|_net\w*|_mean|_idx|_index)?"
 )
 _PREPARING = re.compile(
@@ -37,10 +37,17 @@ _CONVERTING = re.compile(
     r"|(un)?squeeze|(as)?type|\w*tensor|from_numpy|(as)?array|variable|expand_dims|v?stack|cat|int|len"
     r"|ravel|list|tuple|isinstance|size|dim|sample|reset|step"
 )
-_MOST_NODES, _MOST_PARTS = 100_000, 60
+_RETYPING = re.compile(
+    r"(?i)to|cpu|cuda|float(32)?|(un)?squeeze|(as_|float)?tensor|from_numpy|(as)?array|isinstance"
+)
+_PLAIN = (
+    ast.FunctionDef, ast.arguments, ast.arg, ast.Assign, ast.Return, ast.Expr, ast.Call, ast.keyword,
+    ast.Name, ast.Attribute, ast.Constant, ast.expr_context, ast.IfExp, ast.UnaryOp, ast.Not,
+)  # fmt: skip
+_MOST_NODES, _MOST_PARTS = 100_000, 80
 _CLIPPING = ("clip", "clamp", "clamp_")
 _CHOOSING = (*_CLIPPING, "argmax", "max", "gather", "choice", "index", "Normal", "Categorical")
-_SQUASHING = re.compile(r"(?i)tanh\w*|sigmoid|squash\w*|argmin")
+_SQUASHING = re.compile(r"(?i)tanh\w*|sigmoid|squash\w*")
 _HARMLESS_WRAPPER = re.compile(r"Record|Monitor|TimeLimit|ClipAction|Reward|Render|FlattenObservation")
 
 
@@ -76,6 +83,7 @@ def signs_in(
         )
         - {"_", ""},
         frozenset(_subject(one.args[0]) for one in steps) - {""},
+        _converters(nodes),
     )
 
     def timed() -> Iterator[ast.AST]:
@@ -105,11 +113,24 @@ def _around(script: Script, network: str, followed: Collection[ast.AST], budget:
         if isinstance(node, ast.ClassDef) and node.name != network:
             budget.spend()
             names = {last_name(one) for one in ast.walk(node)}
-            if "Linear" in names and network not in names:
+            is_made = any(_is_call(one, network) for one in ast.walk(node))
+            if "Linear" in names and not is_made:
                 children = [
                     one for one in children if getattr(one, "name", "") not in ("__init__", "forward")
                 ]
         waiting += [one for one in children if one not in followed]
+
+
+def _converters(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    """The project's functions that only turn their argument into a tensor or an array."""
+    verdicts: dict[str, bool] = {}
+    for function in (one for one in nodes if isinstance(one, ast.FunctionDef)):
+        parts = _parts(function)
+        calls = {last_name(one.func) for one in parts if isinstance(one, ast.Call)}
+        is_plain = len(function.args.args) == 1 and len(parts) < _MOST_PARTS and bool(calls)
+        is_plain &= all(isinstance(one, _PLAIN) for one in parts) and all(map(_RETYPING.fullmatch, calls))
+        verdicts[function.name] = verdicts.get(function.name, True) and is_plain
+    return frozenset(name for name, is_plain in verdicts.items() if is_plain)
 
 
 def _parts(expression: ast.AST) -> list[ast.AST]:
@@ -156,6 +177,10 @@ class _Names:
 
     observations: frozenset[str]
     actions: frozenset[str]
+    converters: frozenset[str]
+
+    def converts(self, name: str) -> bool:
+        return name in self.converters or bool(_CONVERTING.fullmatch(name))
 
     def is_observation(self, node: ast.AST) -> bool:
         return (name := _subject(node)) in self.observations or bool(_OBSERVATION.fullmatch(name))
@@ -171,7 +196,7 @@ class _Names:
             case ast.BinOp():
                 return any(map(self.is_observation, (node.left, node.right)))
             case ast.Call() if _CHANGING.search(name := last_name(node.func)) or name in _CLIPPING:
-                return not _CONVERTING.fullmatch(name) and any(map(self.is_observation, node.args))
+                return not self.converts(name) and any(map(self.is_observation, node.args))
             case ast.AugAssign(target=target) | ast.Assign(targets=[target]):
                 is_changed = self.is_observation(
                     target.value if isinstance(target, ast.Subscript) else target
@@ -185,7 +210,7 @@ class _Names:
         return any(map(self.is_observation, nodes)) and any(
             isinstance(one, ast.BinOp)
             or (isinstance(one, ast.Slice) and bool(one.lower or one.upper))
-            or (isinstance(one, ast.Call) and not _CONVERTING.fullmatch(last_name(one.func)))
+            or (isinstance(one, ast.Call) and not self.converts(last_name(one.func)))
             for one in nodes
         )
 
@@ -196,6 +221,8 @@ class _Names:
                 return not is_noise and any(map(self.is_action, (left, right)))
             case ast.Assign(targets=[target]) if last_name(target) in self.actions:
                 return self.computes(node.value)
+            case ast.Return(value=ast.expr() as value):
+                return any(_is_call(one, "argmin") for one in _parts(value))
             case ast.Call() if _CHANGING.search(last_name(node.func)):
                 return any(map(self.is_action, node.args))
         return bool(_SQUASHING.fullmatch(last_name(node)))
@@ -206,6 +233,7 @@ class _Names:
         is_drawn = any(re.search("(?i)noise|rand|shape", last_name(one)) for one in parts)
         return any(
             (isinstance(one, ast.BinOp) and not is_drawn)
+            or _is_call(one, "argmin")
             or (isinstance(one, ast.Subscript) and self.is_action(one.slice))
             or (
                 isinstance(one, ast.Call)

@@ -208,14 +208,44 @@ def test_a_keras_script_names_the_activation_that_untrained_weights_cannot_show(
     assert setting(load([path]), "activation").likely == ("relu", "tanh")
     (tmp_path / "ppo.py").write_text("a = Dense(128, activation='elu')\nb = Dense(3, activation='softmax')")
     assert setting(load([path]), "activation").likely == ("elu",)
-    (tmp_path / "a2c.py").write_text("a = Dense(128)\nb = Activation('relu')")
+    (tmp_path / "ppo.py").write_text("a = Dense(128, activation='relu')\nmu = Dense(3, activation='tanh')")
+    head = setting(load([path]), "head")
+    assert "tanh" in head.likely and "linear" not in head.likely and "linear" in head.close
+    (tmp_path / "a2c.py").write_text("a = Dense(128)\nb = Activation('elu')")
     assert load([path]).bundle.sorting.stated is None
+
+
+BETA = """
+class Actor(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.fc_alpha, self.fc_beta = nn.Linear(5, 8), nn.Linear(8, 2), nn.Linear(8, 2)
+    def dist(self, x):
+        x = F.relu(self.fc(x))
+        alpha, beta = F.softplus(self.fc_alpha(x)) + ADDED, F.softplus(self.fc_beta(x)) + ADDED
+        return torch.distributions.Beta(alpha, beta)
+    def forward(self, x):
+        return 4 * self.dist(x).mean - 2
+
+make = Actor
+"""
+
+
+@pytest.mark.parametrize(("added", "head"), [("1.0", "beta"), ("1e-6", "beta_plain")])
+def test_a_beta_distribution_has_what_its_script_adds(tmp_path, added, head):
+    path, expected = project(tmp_path, BETA.replace("ADDED", added))
+    assert {"beta", "beta_plain"} <= set(setting(load([path], {"source": "none"}), "head").likely)
+    assert [one for one in setting(load([path]), "head").likely if "beta" in one] == [head]
+    played = load([path], {"head": head, "activation": "relu"})
+    np.testing.assert_allclose(actions(played, BOX, 20 * X), expected, atol=1e-4)
 
 
 def test_a_control_checks_what_a_script_alone_settles(tmp_path):
     path, _ = project(tmp_path, USUAL)
     assert "activation=relu" in [doubt.instead for doubt in load([path]).card.doubts]
     assert not any(doubt.instead for doubt in load([path], {"activation": "silu"}).card.doubts)
+    snapshot = load([path.rename(path.with_name("actor_100.pt"))])
+    assert not snapshot.card.blockers and not any(doubt.instead for doubt in snapshot.card.doubts)
 
 
 def test_a_download_whose_folder_is_not_told_is_read_with_its_own_scripts(tmp_path):

@@ -144,6 +144,28 @@ def test_the_trial_is_shown_beside_the_record_and_its_winner_is_confirmed(comman
     assert (typed.json["summary"]["mean_return"], typed.json["warnings"]) == (500, [])
 
 
+def test_a_script_that_was_edited_since_it_saved_the_weights_gives_no_number(command, tmp_path):
+    net = balancer()
+    net[0].bias[:], net[2].bias[:] = torch.tensor([30.0, 20.0]), torch.tensor([0.0, 10.0])
+    weights = {f"fc{key}": value for key, value in net.state_dict().items()}
+    file = save_torch(tmp_path / "run" / "dqn.pth", weights)
+    script = """
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        self.fc0, self.fc2 = nn.Linear(4, 2), nn.Linear(2, 2)
+    def forward(self, x):
+        return self.fc2(self.fc0(x).tanh())
+env.step(Net().load("dqn.pth"))
+"""
+    words = ("eval", file, "--env", "CartPole-v1", "--episodes", 5)
+    write(tmp_path / "run" / "train.py", script)
+    stopped = command(*words)
+    assert stopped.status == 2 and "with activation=relu it scores 500" in stopped.out + stopped.err
+    write(tmp_path / "run" / "train.py", script.replace("tanh", "relu"))
+    assert command(*words, "--json").json["summary"]["mean_return"] == 500
+
+
 def test_readings_that_score_alike_but_act_differently_are_not_chosen_between(inline, tmp_path):
     net = balancer()
     net[0].bias[:] = torch.tensor([0.6, 0.0])

@@ -25,7 +25,8 @@ HELP = (
     "(clipped), tanh (stretched to the action bounds) or tanh_unscaled."
 )
 _WHOLE = ("linear", "tanh", "tanh_unscaled", "rescale", "sigmoid")
-_HALVED = ("gaussian", "tanh_gaussian", "beta")
+BETAS = ("beta", "beta_plain")
+_HALVED = ("gaussian", "tanh_gaussian", *BETAS)
 _CONTINUOUS = (*_WHOLE, *_HALVED, "bins")
 _BINARY = ("threshold", "threshold_first")
 _OF_RETURNS = ("c51", "quantiles", "quantile_rows")
@@ -85,7 +86,7 @@ class Head:
     def sampling(self) -> str:
         if self.name in ("argmax", "bins", *_BINARY):
             return "from the softmax of the outputs"
-        if self.name == "beta":
+        if self.name in BETAS:
             return "from a Beta distribution"
         if self.name in _HALVED or self.outputs.log_std is not None:
             return "from a Gaussian, before any tanh"
@@ -116,15 +117,15 @@ class Head:
     def _continuous(self, space: Space[Any]) -> Stages:
         name, outputs, clip = self.name, self.outputs, Clip(*bounds(space))
         stages: list[Stage] = []
-        if name == "beta":
-            stages.append(BetaMean())
+        if name in BETAS:
+            stages.append(BetaMean(1.0 if name == "beta" else 1e-6))
         elif name in _HALVED or outputs.log_std is not None:
             log_std, limits = outputs.log_std, (*outputs.to_log_std, *SAC_LOG_STD)
             if isinstance(log_std, np.ndarray):
                 log_std = build(outputs.to_log_std, HOST)(log_std, NetworkState(1, None))
             stages.append(Gaussian("outputs" if log_std is None else log_std, limits))
         stages += [TANH] if "tanh" in name else [Activation("sigmoid")] if name == "sigmoid" else []
-        if name in ("beta", "sigmoid") or (name, outputs.ending) == ("rescale", "sigmoid"):
+        if name in (*BETAS, "sigmoid") or (name, outputs.ending) == ("rescale", "sigmoid"):
             low, high = self._finite_bounds(space)
             stages.append(Affine(high - low, low))
         elif name in ("tanh", "tanh_gaussian", "rescale") and outputs.scale:
@@ -145,13 +146,13 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     """None while it is open."""
     choices = _choices(outputs)
     likely = _likely(outputs, choices)
-    unlikely = [name for name in choices if name not in (*likely, "sigmoid", "beta")]
+    unlikely = [name for name in choices if name not in (*likely, "sigmoid", *BETAS)]
     # A half-trained policy often gains from a tanh or a scale that it never had, so what is known of a
     # network's ending counts for more than a modest gain.
     is_unplayed = "linear" in unlikely and outputs.log_std is None
     close = [*outputs.close, *["linear"] * (is_unplayed or outputs.ending in ("linear", "tanh"))]
-    # Means that come in one layer with their deviations are nearly always squashed.
-    close += ["tanh_gaussian"] * ("tanh_gaussian" in likely)
+    # Means that come in one layer with their deviations are nearly always squashed, and α mostly has its 1.
+    close += [name for name in ("tanh_gaussian", "beta") if name in likely]
     default = outputs.stated if outputs.stated in choices else None
     if default:
         likely, unlikely = list(dict.fromkeys([default, *likely])), []

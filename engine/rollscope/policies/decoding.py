@@ -47,12 +47,16 @@ class Levels:
         return lambda indices, _: self.low + indices * step
 
 
+@dataclass(frozen=True)
 class BetaMean:
-    """To [0, 1]. Softplus plus one makes the two halves of the outputs into α and β (Chou et al., 2017)."""
+    """To [0, 1]. Softplus makes the two halves of the outputs into α and β."""
+
+    added: float = 1.0
+    """To both. One keeps the distribution unimodal (Chou et al., 2017)."""
 
     def build(self, on: Backend) -> Forward:
         def forward(x: np.ndarray, state: NetworkState) -> np.ndarray:
-            alpha, beta = np.split(on.softplus(x) + 1, 2, axis=1)
+            alpha, beta = np.split(on.softplus(x) + self.added, 2, axis=1)
             if state.streams is None or np.isnan(x).any():
                 return alpha / (alpha + beta)
             rows = zip(state.streams.generators, alpha, beta, strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from rollscope.checkpoints.heads import Outputs
+from rollscope.checkpoints.heads import BETAS, Outputs
 from rollscope.checkpoints.open_ends import Picture
 from rollscope.checkpoints.questions import Questions
 from rollscope.errors import USE_OWN_CODE, BadInput
@@ -138,7 +138,7 @@ def _outputs(
     if network.joined == "branches":
         return Outputs(sum(widths), branches=widths)
     if network.joined == "beta":
-        return Outputs(sum(widths), meant_as=("beta",))
+        return Outputs(sum(widths), meant_as=BETAS)
     if network.joined == "dueling":
         return Outputs(widths[0], atoms=widths[1])
     outputs = Outputs(last.outputs, scale=beside.scale)

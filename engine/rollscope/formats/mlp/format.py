@@ -6,6 +6,7 @@ import glob
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -23,8 +24,10 @@ from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.assembling import Assembled, assemble
 from rollscope.formats.mlp.configs import stated_by_config
 from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of
+from rollscope.formats.mlp.joints import RECTIFIERS, shown_between
 from rollscope.formats.mlp.scripts.keras import stated_by_keras_script
 from rollscope.formats.mlp.scripts.stating import stated_by_script
+from rollscope.formats.mlp.traces import Kind
 from rollscope.formats.mlp.wiring import Candidate
 
 _FORWARD_UNKNOWN = Doubt(
@@ -106,7 +109,10 @@ class OwnWeights(Format):
         outputs = replace(built.outputs, close=_usual_heads(built, file), written=stated)
         if stated and stated.factor and not outputs.scale:
             outputs = replace(outputs, scale=(np.array([stated.factor]), np.zeros(1)))
-        is_followed = stated is not None and stated.certainty == "settled"
+        doubts = (_FORWARD_UNKNOWN,) * contents.saved.is_of_a_class
+        if stated and stated.certainty == "settled":
+            shown = {shown_between(*joint, contents.norms) for joint in pairwise(built.network.paths[0])}
+            doubts = _of_script(stated, file, shown, questions)
         ends = ask_ends(built.takes, outputs, questions)
         card = Card(
             contents.saved.framework,
@@ -117,9 +123,7 @@ class OwnWeights(Format):
             normalisation="none in the file",
             details=(("Layers", _layers(built, contents)), *_source(stated)),
             snapshots=snapshots,
-            doubts=_of_script(stated, questions)
-            if is_followed
-            else (_FORWARD_UNKNOWN,) * contents.saved.is_of_a_class,
+            doubts=doubts,
         )
         return Reading(
             ends.describe(card, bundle.full_path(file)),
@@ -128,16 +132,20 @@ class OwnWeights(Format):
         )
 
 
-def _of_script(stated: Stated | None, questions: Questions) -> tuple[Doubt, ...]:
-    """No trial confirms what a script settles, so a control plays the other usual activation."""
-    taken = next((one for one in questions.settings if one.key == "activation"), None)
-    if not stated or not taken or questions.answered("activation"):
+def _of_script(stated: Stated, file: File, shown: set[Kind], questions: Questions) -> tuple[Doubt, ...]:
+    """No trial confirms what a script settles, so a control does, unless the weights' signs bear it out."""
+    taken = stated.answers["activation"]
+    is_shown = ("rectifier" if taken.startswith(RECTIFIERS) else "symmetric") in shown
+    # An early snapshot may do better with a wrong activation, which would leave its sweep without a best.
+    is_snapshot = re.search(r"(?<![a-z\d])\d+(?![a-z])|(?<![v\d])\d+$", file.name.stem.lower())
+    is_taken = any(one.key == "activation" and one.origin == stated.file for one in questions.settings)
+    if is_shown or is_snapshot or not is_taken:
         return ()
     return (
         Doubt(
             f"{stated.file} may have been changed since it saved the weights, or belong to others.",
             "Leave it out (--set source=none --set reading=best).",
-            instead=f"activation={'tanh' if taken.value == 'relu' else 'relu'}",
+            instead=f"activation={'tanh' if taken == 'relu' else 'relu'}",
         ),
     )
 

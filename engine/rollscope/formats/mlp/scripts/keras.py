@@ -1,4 +1,4 @@
-"""The activation that the Keras scripts around a file of weights give their layers."""
+"""The activation and the head that the Keras scripts around a file of weights give their layers."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _NAMED = re.compile(
     r"(?:\bactivation(?:_fn)? ?= ?|\bActivation\()[\"']?([\w.]{1,80})"
     r"|\b(\w{0,5}ReLU|ELU)\(|\btf\.nn\.(\w{0,8}lu|tanh)\("
 )
+# A layer that is as wide as the actions, or is named as the last one.
+_OF_ACTIONS = re.compile(r"(?i)dense\([^,]*action|\b(mu|means?|out(put)?s?|actions?) ?= ?[\w.]*dense\(")
 _OF_OUTPUTS = {"softmax", "linear", "None", "sigmoid", "softplus"}
 
 
@@ -27,9 +29,12 @@ def stated_by_keras_script(weights: PurePosixPath, files: Iterable[File]) -> Sta
         project = Project(files, weights, Budget())
         texts = {project.files[one]: one.text or "" for one in project.mentioning("ense(")}
         chosen = nearest(texts, weights)
-        found = (match for file in chosen for match in _NAMED.findall(re.sub(r"#.*", "", texts[file])))
+        lines = {line.partition("#")[0][:300] for file in chosen for line in texts[file].splitlines()}
+        squashing = {line for line in lines if "tanh" in line and _OF_ACTIONS.search(line)}
+        found = (match for line in lines if line not in squashing for match in _NAMED.findall(line))
         names = {"".join(match).rpartition(".")[2] for match in found} - _OF_OUTPUTS
+        heads = ("tanh", "tanh_unscaled") if squashing else ()
         # Keras's leaky ReLUs have several slopes, and its PReLU has weights.
         if len(known := set(map(activation_name, names))) == 1 and known != {"leakyrelu"}:
-            return Stated(chosen[0].name.name, "named", {"activation": known.pop()})
+            return Stated(chosen[0].name.name, "named", {"activation": known.pop()}, heads=heads)
     return None

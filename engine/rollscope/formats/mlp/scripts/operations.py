@@ -23,6 +23,8 @@ from rollscope.policies.activations import NAMES, leaky_relu
 
 CHOICE, BOUND, CLIP = "choice", "bound", "clip"
 """The steps that lead to a discrete action, stretch to the action bounds, and clip."""
+PLUS_ONE, BETA = "plus one", "beta"
+"""Those from a softplus to a Beta distribution."""
 
 _UNCHANGED = re.compile(
     r"to|cpu|cuda|float|double|detach|clone|contiguous|numpy|tolist|item|view|reshape|flatten|(un)?squeeze_?"
@@ -76,6 +78,8 @@ def call_library(name: str, args: Sequence[Any], named: Mapping[str, Any], label
 def step_of(name: str, args: Sequence[Any], named: Mapping[str, Any]) -> str:
     if _UNCHANGED.fullmatch(name):
         return OPAQUE if named.get("training") is True else ""
+    if name == "Beta":
+        return BETA
     if name == "argmin":
         raise NotUnderstood
     if _CHOOSING.fullmatch(name):
@@ -122,6 +126,9 @@ def compute(op: ast.operator, left: Any, right: Any, texts: tuple[str, str]) -> 
             continue
         if isinstance(op, ast.Mult) and (is_number(other) or _BOUND.search(text)):
             return flow.then(BOUND if _BOUND.search(text) and not is_number(other) else float(other))
+        is_shifted = isinstance(op, ast.Add) and flow.steps[-1:] == ("softplus",) and is_number(other)
+        if is_shifted and (other == 1 or abs(other) <= 1e-3):
+            return flow.then(PLUS_ONE if other == 1 else "")
         if isinstance(op, ast.Add) and flow.steps[-1:] == (BOUND,) and text.endswith("action_bias"):
             return flow
     return obscured([left, right], label)

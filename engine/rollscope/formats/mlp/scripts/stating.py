@@ -18,7 +18,7 @@ from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.names import module_of
 from rollscope.formats.mlp.scripts.classes import UNFOLLOWED, Match, Sizes, Steps, endings_of, matches
 from rollscope.formats.mlp.scripts.guesses import Budget
-from rollscope.formats.mlp.scripts.operations import BOUND, CHOICE, CLIP
+from rollscope.formats.mlp.scripts.operations import BETA, BOUND, CHOICE, CLIP, PLUS_ONE
 from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.signs import Signs, signs_in
 from rollscope.formats.mlp.scripts.values import OPAQUE, Fails, NotUnderstood
@@ -151,7 +151,7 @@ def _answers(trunk: Steps, prefix: str, contents: Contents) -> tuple[dict[str, s
         if (
             len(between) > 1
             or not isinstance(name, str)
-            or name in (OPAQUE, CHOICE, BOUND, CLIP)
+            or name in (OPAQUE, CHOICE, BOUND, CLIP, BETA)
             or name[0] == "@"
         ):
             raise NotUnderstood
@@ -179,6 +179,8 @@ def _heads(endings: set[Steps], signs: Signs) -> tuple[tuple[str, ...], float | 
             case ("tanh", factor) if factor == BOUND or isinstance(factor, float):
                 heads.add("tanh")
                 factors.add(factor if isinstance(factor, float) else None)
+            case ("softplus", *later) if BETA in later[:1] or later[:2] == [PLUS_ONE, BETA]:
+                heads.add("beta" if later[0] == PLUS_ONE else "beta_plain")
             case _:
                 return (), None
     return (tuple(sorted(heads)), next(iter(factors), None)) if len(factors) < 2 else ((), None)

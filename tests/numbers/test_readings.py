@@ -100,7 +100,7 @@ def test_verdicts(planted, verdict, first):
         # A public Acrobot policy got nowhere with its own ReLU, and 48% of the way with tanh.
         ({"likely": {"relu": 0, "tanh": 45}}, "weak", "tanh"),
         ({"likely": {"relu": 0, "tanh": 70}}, "clear", "tanh"),
-        ({"likely": {"relu": 0}, "unlikely": {"tanh": 45}}, "unskilled", "relu"),
+        ({"likely": {"relu": 0}, "unlikely": {"tanh": 45}}, "tied", "relu"),
         ({"likely": {"relu": -3}, "unlikely": {"tanh": 95}}, "clear", "tanh"),
         (
             {
@@ -108,7 +108,7 @@ def test_verdicts(planted, verdict, first):
                 "unlikely": {"tanh": 95},
                 "stated": Stated("a.py", "named", {"activation": "relu"}),
             },
-            "unskilled",
+            "tied",
             "relu",
         ),
     ],

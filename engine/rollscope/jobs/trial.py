@@ -124,6 +124,10 @@ def run_trial(
         if one.reading
     )
     verdict = _verdict(race, leader, "tied" in standing.values(), solved)
+    if verdict == "unskilled" and any(
+        one.rarity > leader.rarity and one.beats(race.random) for one in rivals
+    ):
+        verdict = "tied"
     return Trial(model.spec.env.label, contenders, _sample(race.random), model.card.records, verdict, solved)
 
 

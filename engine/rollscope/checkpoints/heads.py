@@ -12,6 +12,7 @@ from gymnasium import Space
 from rollscope.checkpoints.questions import Questions
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.errors import BadInput
+from rollscope.files.bundle import Stated
 from rollscope.policies.activations import TANH, Activation
 from rollscope.policies.backend import HOST
 from rollscope.policies.decoding import BetaMean, Levels, Logarithm, TwoChoices
@@ -24,9 +25,13 @@ HELP = (
     "(clipped), tanh (stretched to the action bounds) or tanh_unscaled."
 )
 _WHOLE = ("linear", "tanh", "tanh_unscaled", "rescale", "sigmoid")
-_HALVED = ("gaussian", "tanh_gaussian", "beta")
+BETAS = ("beta", "beta_plain")
+_HALVED = ("gaussian", "tanh_gaussian", *BETAS)
+_CONTINUOUS = (*_WHOLE, *_HALVED, "bins")
 _BINARY = ("threshold", "threshold_first")
 _OF_RETURNS = ("c51", "quantiles", "quantile_rows")
+# Only a script shows that it passes actions on as they are, so no trial tries that by itself.
+_UNCLIPPED = "unclipped"
 NAMES = ("argmax", *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
 _MOST_ACTIONS, _FEWEST_ATOMS = 18, 5
 
@@ -48,6 +53,8 @@ class Outputs:
     """The heads that the layers' names suggest. The others of the same spaces then count as unlikely."""
     stated: str | None = None
     """The head that the file itself shows."""
+    written: Stated | None = None
+    """What the network's script shows."""
     close: tuple[str, ...] = ()
     """Heads that are so common for such a network that a trial should be slow to rule them out."""
     branches: tuple[int, ...] = ()
@@ -69,7 +76,7 @@ class Head:
         width, branches = self.outputs.width, self.outputs.branches
         if self.name == "bins":
             return Layout.box(len(branches) or 1)
-        if self.name in (*_WHOLE, *_HALVED):
+        if self.name in (*_WHOLE, *_HALVED, _UNCLIPPED):
             return Layout.box(width // 2 if self.name in _HALVED else width)
         if branches:
             return Layout.multi_discrete(*branches)
@@ -79,7 +86,7 @@ class Head:
     def sampling(self) -> str:
         if self.name in ("argmax", "bins", *_BINARY):
             return "from the softmax of the outputs"
-        if self.name == "beta":
+        if self.name in BETAS:
             return "from a Beta distribution"
         if self.name in _HALVED or self.outputs.log_std is not None:
             return "from a Gaussian, before any tanh"
@@ -110,15 +117,15 @@ class Head:
     def _continuous(self, space: Space[Any]) -> Stages:
         name, outputs, clip = self.name, self.outputs, Clip(*bounds(space))
         stages: list[Stage] = []
-        if name == "beta":
-            stages.append(BetaMean())
+        if name in BETAS:
+            stages.append(BetaMean(1.0 if name == "beta" else 1e-6))
         elif name in _HALVED or outputs.log_std is not None:
             log_std, limits = outputs.log_std, (*outputs.to_log_std, *SAC_LOG_STD)
             if isinstance(log_std, np.ndarray):
                 log_std = build(outputs.to_log_std, HOST)(log_std, NetworkState(1, None))
             stages.append(Gaussian("outputs" if log_std is None else log_std, limits))
         stages += [TANH] if "tanh" in name else [Activation("sigmoid")] if name == "sigmoid" else []
-        if name in ("beta", "sigmoid") or (name, outputs.ending) == ("rescale", "sigmoid"):
+        if name in (*BETAS, "sigmoid") or (name, outputs.ending) == ("rescale", "sigmoid"):
             low, high = self._finite_bounds(space)
             stages.append(Affine(high - low, low))
         elif name in ("tanh", "tanh_gaussian", "rescale") and outputs.scale:
@@ -126,7 +133,7 @@ class Head:
         elif name in ("tanh", "tanh_gaussian", "rescale") and not is_unit_box(space):
             low, high = self._finite_bounds(space)
             stages.append(Affine((high - low) / 2, (high + low) / 2))
-        return [*stages, clip]
+        return stages if name == _UNCLIPPED else [*stages, clip]
 
     def _finite_bounds(self, space: Space[Any]) -> tuple[np.ndarray, np.ndarray]:
         low, high = bounds(space)
@@ -139,20 +146,40 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
     """None while it is open."""
     choices = _choices(outputs)
     likely = _likely(outputs, choices)
-    unlikely = [name for name in choices if name not in (*likely, "sigmoid", "beta")]
+    unlikely = [name for name in choices if name not in (*likely, "sigmoid", *BETAS)]
     # A half-trained policy often gains from a tanh or a scale that it never had, so what is known of a
     # network's ending counts for more than a modest gain.
     is_unplayed = "linear" in unlikely and outputs.log_std is None
     close = [*outputs.close, *["linear"] * (is_unplayed or outputs.ending in ("linear", "tanh"))]
+    # Means that come in one layer with their deviations are nearly always squashed, and α mostly has its 1.
+    close += [name for name in ("tanh_gaussian", "beta") if name in likely]
     default = outputs.stated if outputs.stated in choices else None
     if default:
         likely, unlikely = list(dict.fromkeys([default, *likely])), []
+    origin = "the file"
+    if (script := outputs.written) and script.heads and "linear" in choices:
+        choices, written = [*choices, _UNCLIPPED], list(script.heads)
+        others = (
+            []
+            if script.certainty == "settled"
+            else [one for one in (*likely, *unlikely) if one in _CONTINUOUS]
+        )
+        close = [*close, *likely] if script.may_be_anothers else [one for one in close if one in written]
+        likely = [*(one for one in likely if one not in _CONTINUOUS), *written]
+        unlikely = [one for one in unlikely if one not in _CONTINUOUS] + [
+            one for one in others if one not in written
+        ]
+        # Outputs that are left as they are may as well be the scores of discrete actions.
+        if script.certainty == "settled" and len(written) == 1 and "tanh" in written[0]:
+            default, origin = written[0], script.file
+    elif "linear" in choices and questions.given("head") == _UNCLIPPED:
+        choices = [*choices, _UNCLIPPED]
     name = questions.ask(
         "head",
         HELP,
         choices,
         default=default,
-        origin="the file",
+        origin=origin,
         likely=likely,
         unlikely=unlikely,
         close=close,

@@ -1,0 +1,83 @@
+"""Python scripts and notebooks as syntax trees. Nothing in them is ever run or imported."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, wraps
+from itertools import islice
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from rollscope.files import limits
+from rollscope.files.bundle import File
+from rollscope.files.text import decode
+
+SCRIPT_SUFFIXES = (".py", ".ipynb")
+_MAGIC = re.compile(r"(?m)^([ \t]*)(?:[!%]|pip ).*$")
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Script:
+    text: str | None
+    """None if it cannot be read."""
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        """Empty if it is not Python 3, or too large."""
+        if self.text is None:
+            return []
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                nodes = list(islice(ast.walk(ast.parse(self.text)), limits.SCRIPT_NODES))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return []
+        return nodes if len(nodes) < limits.SCRIPT_NODES else []
+
+    @property
+    def tree(self) -> ast.Module | None:
+        return self.nodes[0] if self.nodes and isinstance(self.nodes[0], ast.Module) else None
+
+
+def remembered(function: Callable[[_Part], _Result]) -> Callable[[_Part], _Result]:
+    """Caches a function of a script or a node, without keeping that alive."""
+    known: WeakKeyDictionary[_Part, _Result] = WeakKeyDictionary()
+
+    @wraps(function)
+    def recalled(part: _Part) -> _Result:
+        return known[part] if part in known else known.setdefault(part, function(part))
+
+    return recalled
+
+
+def read_script(file: File) -> Script:
+    try:
+        status = file.location.stat()
+        return _read(File(file.name, file.location), status.st_size, status.st_ctime_ns)
+    except OSError:
+        return Script(None)
+
+
+@lru_cache(maxsize=32)
+def _read(file: File, size: int, changed: int) -> Script:
+    """Each checkpoint of a folder asks for the same scripts."""
+    is_notebook = file.name.suffix.lower() == ".ipynb"
+    if size > (limits.NOTEBOOK_BYTES if is_notebook else limits.SCRIPT_BYTES):
+        return Script(None)
+    text = decode(file.read())
+    if is_notebook:
+        try:
+            cells = [
+                "".join(one["source"]) for one in json.loads(text)["cells"] if one["cell_type"] == "code"
+            ]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return Script(None)
+        text = "\n".join(cell for cell in cells if not re.match(r"%%(bash|sh|html|capture\s+apt)", cell))
+        text = _MAGIC.sub(r"\1pass", text)
+    return Script(text if len(text) <= limits.SCRIPT_BYTES else None)

@@ -23,12 +23,17 @@ SCREEN = {"viewport": {"width": 1366, "height": 900}, "reduced_motion": "reduce"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(tmp_path_factory):
+    """Its first context keeps its caches on disk. Compiling Plotly and Gradio is half of a page's cost."""
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH or in CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        profile = tmp_path_factory.getbasetemp() / "chromium"
+        with playwright.chromium.launch_persistent_context(
+            profile, executable_path=path, args=QUIET, **SCREEN
+        ) as cached:
+            yield cached.browser
 
 
 @pytest.fixture(scope="module")
@@ -38,19 +43,42 @@ def server(tmp_path_factory):
         yield running
 
 
+def forget(context, origins):
+    """All but its caches, and the blank page that keeps it open."""
+    blank, *pages = context.pages
+    for page in pages:
+        page.close()
+    context.clear_cookies()
+    context.clear_permissions()
+    session = context.new_cdp_session(blank)
+    for origin in origins:
+        session.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "local_storage"})
+    session.detach()
+
+
 @pytest.fixture
 def visit(browser):
-    """Opens an address as a new visitor. A script error, or a request to another host, fails the test."""
-    contexts, faults = [], []
+    """Opens an address as a new visitor. A script error, or a request to another host, fails the test.
+
+    A test's first visitor finds the page's scripts in the cache, unless it has a screen of its own.
+    """
+    cached, contexts, faults, origins = browser.contexts[0], [], [], set()
 
     def note_request(request):
         if not request.url.startswith(
             ("http://127.0.0.1:", "http://lab.test:", "http://other.test:", "data:", "blob:", "file:")
         ):
             faults.append(request.url)
+        if request.is_navigation_request():
+            origins.add("/".join(request.url.split("/")[:3]))
 
     def open_page(url, **options):
-        contexts.append(browser.new_context(**{**SCREEN, **options}))
+        if cached in contexts or options.keys() - {"permissions"}:
+            contexts.append(browser.new_context(**{**SCREEN, **options}))
+        else:
+            contexts.append(cached)
+            if options:
+                cached.grant_permissions(options["permissions"])
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(str(error)))
@@ -64,7 +92,7 @@ def visit(browser):
 
     yield open_page
     for context in contexts:
-        context.close()
+        forget(context, origins) if context is cached else context.close()
     assert not faults
 
 

@@ -36,6 +36,10 @@ class Environment:
         (self.folder / "pins.txt").write_text(pins)
         pip = ("-m", "pip", "install", "--no-compile")
         self.python(*pip, re.search("^torch==.*", pins, re.M)[0])
+        # uv links the requirements from its cache. pip then installs Rollscope, and whatever is missing.
+        uv, where = (sys.executable, "-m", "uv", "pip"), ("--python", self.bin / "python")
+        self.attempt(*uv, "install", *where, "--constraint", "pins.txt", source)
+        self.run(*uv, "uninstall", *where, "rollscope")
         self.python(*pip, "--constraint", "pins.txt", source)
 
 
@@ -48,6 +52,7 @@ def installed():
     # Not pytest's folder, which would keep its two gigabytes for three runs.
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONPATH", raising=False)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or every process would compile its imports
         environment = Environment(Path(folder))
         source = os.environ.get("ROLLSCOPE_TEST_SOURCE")
         if source is None:

@@ -1,37 +1,17 @@
-import json
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from rollscope.checkpoints.checkpoint import load
-from tests import driving
-
-DOOR_WORKER = """
-import json, sys
-from pathlib import Path
-import numpy as np
-from rollscope.checkpoints.checkpoint import load
-from tests import driving
-
-folder, cache, quantity = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
-checkpoint, reference = load([folder]), np.load(folder / "reference.npz")
-policy = driving.build(checkpoint, driving.env_spec(checkpoint), cache)
-error = abs(getattr(policy, quantity)(reference["observations"]) - reference[quantity]).max()
-# Unlike ru_maxrss, this peak does not include that of the parent process.
-peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(json.dumps({"error": error, "bytes": int(peak.split()[1]) * 1024, "torch": "torch" in sys.modules}))
-"""
+from tests import door, driving
 
 
 @pytest.mark.parametrize(
     ("quantity", "limit"), [("mean", 2e9), pytest.param("variance", 4e9, marks=pytest.mark.slow)]
 )
-def test_all_of_door_within_its_memory(fixtures, cache, pytestconfig, quantity, limit):
-    command = [sys.executable, "-c", DOOR_WORKER, fixtures / "gp" / "door", cache, quantity]
-    result = json.loads(subprocess.check_output(command, cwd=pytestconfig.rootpath))
+def test_all_of_door_within_its_memory(fixtures, door_cache, quantity, limit):
+    result = door.solve(fixtures, door_cache, quantity)
     assert result["error"] < 1e-6
     assert result["bytes"] < limit
     assert not result["torch"]
@@ -58,9 +38,9 @@ def test_the_first_trajectory_against_gpytorch(fixtures, tmp_path, task, file):
         np.testing.assert_allclose(found, reference[f"first_trajectory_{quantity}"], atol=1e-5)
 
 
-def test_the_door_opens_about_half_the_time(fixtures, cache):
+def test_the_door_opens_about_half_the_time(fixtures, door_cache):
     checkpoint = load([fixtures / "gp" / "door"])
     assert checkpoint.card.env.id == "door-binary-v0"
-    played = driving.episodes(checkpoint, driving.env_spec(checkpoint), cache, 16)
+    played = driving.episodes(checkpoint, driving.env_spec(checkpoint), door_cache, 16)
     # At the true rate of 58%, a count outside these has a probability under 1%.
     assert 4 <= sum(episode.flags[-1] for episode in played) <= 14

@@ -40,12 +40,9 @@ def test_too_few_episodes_say_so_and_can_be_added(page):
     tick_newest_two(page)
     expect(shown(page, ".verdict")).to_contain_text("cannot tell")
     expect(shown(page, ".note")).to_contain_text("not paired, because their seeds differ")
-    extend = page.get_by_role("button", name=re.compile("Extend both"))
-    total = re.search(r"[\d,]+", extend.inner_text())[0]
-    extend.click()
-    expect(shown(page, "[data-section=verdict]")).to_contain_text(
-        f"seeds 0–{int(total.replace(',', '')) - 1}"
-    )
+    page.get_by_label("Most episodes each").fill("25")
+    page.get_by_role("button", name="Play until decided").click()
+    expect(shown(page, "[data-section=verdict]")).to_contain_text("seeds 0–24")
 
 
 def test_different_horizons_are_named_and_not_ranked(page):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from rollscope.analysis.comparison import Pair
 from rollscope.analysis.result import Result
 from rollscope.envs.facts.keys import PHRASES, label, subject
 from rollscope.stats.differences import Difference, paired_return_difference, unpaired_return_difference
-from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval
+from rollscope.stats.intervals import Interval, mean_and_deviation
+from rollscope.stats.returns import return_interval
 
 _MOST_LEADING = 4
 _ADDS_UP = re.compile("reward|cost|penalt|bonus|violation|collision")
@@ -58,7 +59,7 @@ def fact_means(result: Result, keys: Sequence[str] | None = None) -> list[FactMe
     means = []
     for key in (result.facts.of_parts(*PHRASES) if keys is None else keys) if result.scored else ():
         if len(values := _present(result.facts[key])):
-            interval = mean_interval(values) if result.is_sample else None
+            interval = return_interval(values) if result.is_sample else None
             means.append(FactMean(key, mean_and_deviation(values)[0], interval, len(values)))
     return means
 
@@ -81,7 +82,10 @@ def fact_differences(pair: Pair) -> list[FactDifference]:
         if len(first) and len(second):
             means = (FactMean(key, mean_and_deviation(one)[0], None, len(one)) for one in (first, second))
             measure = paired_return_difference if pair.paired else unpaired_return_difference
-            found.append(FactDifference(next(means), next(means), measure(first, second)))
+            difference = measure(first, second)
+            if difference.interval and difference.interval.low == difference.interval.high:
+                difference = replace(difference, interval=None)
+            found.append(FactDifference(next(means), next(means), difference))
     return found
 
 

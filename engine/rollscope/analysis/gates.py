@@ -86,6 +86,7 @@ def _measures(result: Result, gate: Gate) -> list[_Measure]:
 def _check(result: Result, gate: Gate, measure: _Measure) -> Check:
     metric, threshold, interval = measure.metric, measure.threshold, measure.interval
     label, show = ("mean return", number) if metric == "return" else ("success rate", percent)
+    label = label if metric == "return" or result.is_sample else "share of seeds passed"
     value = (interval.low if interval else None) if gate.lower_bound else measure.estimate
     subject = f"The {'lower 95% bound of the ' * gate.lower_bound}{label}"
     subject += f" over the last {gate.last:,} episodes" if gate.last else ""

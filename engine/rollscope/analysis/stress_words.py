@@ -17,7 +17,7 @@ _NOUNS = {
     "random-action": "random actions",
     "action-delay": "action delay",
     "obs-delay": "observation delay",
-    "motor": "motor strength",
+    "motor": "motor gain",
     "push": "pushes",
 }
 
@@ -59,7 +59,10 @@ def phrase(point: Point) -> str:
 
 
 def _breaks(point: Point) -> str:
-    return "about " * (not point.is_certain and not is_argument(point.name)) + phrase(point)
+    text = phrase(point)
+    if point.is_certain or is_argument(point.name):
+        return text
+    return f"about {text}" if text[0].isdigit() or " of " not in text else text.replace(" of ", " of about ")
 
 
 def listed(parts: Sequence[str]) -> str:

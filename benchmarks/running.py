@@ -21,6 +21,8 @@ from benchmarks.figures import Figure, Setting
 BENCHMARKS = {
     "cartpole": "mlps:cartpole",
     "halfcheetah": "mlps:halfcheetah",
+    "classic": "simulators:classic",
+    "mujoco": "simulators:mujoco",
     "door": "door:rollout",
     "tdmpc2": "tdmpc2:planning",
     "atari": "atari:pong",

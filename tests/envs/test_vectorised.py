@@ -3,15 +3,19 @@
 import mujoco
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import MountainCarEnv
 
 import rollscope
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
+from rollscope.envs.facts.naming import names_for
 from rollscope.envs.spec import EnvSpec, Step
-from rollscope.envs.vectorised import choosing
 from rollscope.envs.vectorised.choosing import VECTORISERS, vectoriser_for
 from rollscope.rollout.loop import play
+from rollscope.rollout.spec import RunSpec
 from rollscope.store.folder import Store
+from rollscope.workers.executor import WorkerContext
+from rollscope.workers.playing import play_policy
 from tests import driving
 
 
@@ -104,6 +108,8 @@ def test_a_cart_that_leaves_the_track_ends_as_in_gymnasium():
     [
         ("CartPole-v1", 2, "failed at step 3"),
         ("CartPole-v1", -1, "failed at step 3"),
+        ("Acrobot-v1", 3, "failed at step 3"),
+        ("MountainCar-v0", 3, "failed at step 3"),
         ("HalfCheetah-v5", np.nan, "non-finite action at step 3"),
         ("HalfCheetah-v5", 1e30, "non-finite reward at step 3"),
     ],
@@ -142,12 +148,91 @@ def test_a_simulator_error_costs_its_own_episode_alone(monkeypatch):
     assert [episode.length for episode in together] == [5, 5, 0, 5]
 
 
-def test_only_stock_tasks_of_checked_releases_step_together(monkeypatch):
-    monkeypatch.setattr(choosing, "is_checked", lambda simulator: simulator != "gymnasium-robotics")
-    assert vectoriser_for(EnvSpec("CartPole-v1"), 25) is VECTORISERS["CartPole-v1"]
-    assert vectoriser_for(EnvSpec("CartPole-v1", {"sutton_barto_reward": True}), 25) is None
-    assert vectoriser_for(EnvSpec("CartPole-v1", preprocessing=(Step("time_feature"),)), 25) is None
-    assert vectoriser_for(EnvSpec("AdroitHandDoor-v1"), 25) is None
+class Pumping:
+    """Pushes along the last speed, with noise, which takes a car to both its walls and an Acrobot to the top."""
+
+    def __init__(self, space):
+        self.space = space
+
+    def start(self, streams):
+        return streams
+
+    def act(self, observations, previous_actions, previous_rewards, streams):
+        push = np.sign(observations[:, -1:]) + 0.7 * streams.normal(1)
+        return push if self.space.shape else np.sign(push[:, 0]) + 1, streams
+
+
+@pytest.mark.parametrize(
+    "env_id", ["Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
+)
+def test_classic_control_is_gymnasiums_at_its_limits_and_goals(env_id):
+    """Thousands of steps, since a square rounds otherwise than a product only about once in a thousand."""
+    episodes = both_ways(env_id, Pumping(make(env_id, 1)[0].action_space), 25, 250)
+    assert any(episode.terminated for episode in episodes) == (env_id != "Pendulum-v1")
+
+
+def steps(*names, **args):
+    return tuple(Step(name, {"frame_stack": {"n_stack": 3}}.get(name, args)) for name in names)
+
+
+def in_a_worker(spec, policy, horizon=40, context=None):
+    """Whether its episodes came from the array version. They must be Gymnasium's either way."""
+    said = []
+    context = context or WorkerContext(lambda done: None, said.append)
+    episodes = play_policy(context, RunSpec(spec, 5, 0, horizon, False, "cpu", 6), policy, range(5))
+    alone = play(
+        [catalogue.make(spec) for _ in range(5)], policy, 0, horizon=horizon, width=6, names=names_of(spec)
+    )
+    assert list(map(facts, episodes)) == list(map(facts, alone))
+    return bool(vectoriser_for(spec, 5)) and not said
+
+
+def names_of(spec):
+    return names_for(catalogue.match(spec.id).task, catalogue.make(spec))
+
+
+@pytest.mark.parametrize(
+    ("spec", "together"),
+    [
+        (EnvSpec("CartPole-v1", {"sutton_barto_reward": True}, steps("frame_stack", "time_feature")), True),
+        (EnvSpec("Pendulum-v1", {"g": 4}, steps("clip_action", "flatten", "history")), True),
+        (EnvSpec("Pendulum-v1", {}, steps("history"), perturbations={"obs-noise": 0.1, "motor": 2}), True),
+        (EnvSpec("Acrobot-v1", perturbations={"gravity": 0.7, "mass": 1.3, "motor": 1.1, "push": 1}), True),
+        (EnvSpec("MountainCarContinuous-v0", perturbations={"gravity": 2, "motor": 3, "push": 0.01}), True),
+        (
+            EnvSpec("MountainCar-v0", {"goal_velocity": 0.01}, perturbations={"gravity": 2, "push": 0.01}),
+            True,
+        ),
+        (EnvSpec("Hopper-v4", {"terminate_when_unhealthy": False, "ctrl_cost_weight": 0.3}), True),
+        (EnvSpec("Walker2d-v5", {"exclude_current_positions_from_observation": False}), True),
+        (EnvSpec("AdroitHandDoor-v1", {"reward_type": "sparse"}), False),
+        (EnvSpec("Pendulum-v1", {}, steps("action_smoothing", smoothing_coef=0.5)), False),
+    ],
+    ids=lambda value: getattr(value, "label", None),
+)
+def test_a_check_decides_for_arguments_and_wrappers(spec, together):
+    assert in_a_worker(spec, Restless(catalogue.make(spec).action_space)) == together
+
+
+def test_a_release_that_pays_otherwise_only_at_the_goal_is_noticed_when_that_is_reached(monkeypatch):
+    spec, usual = EnvSpec("MountainCar-v0"), MountainCarEnv.step
+
+    def generous(env, action):
+        observation, reward, terminated, *rest = usual(env, action)
+        return observation, reward + 7 * terminated, terminated, *rest
+
+    monkeypatch.setattr(MountainCarEnv, "step", generous)
+    said, space = [], catalogue.make(spec).action_space
+    context = WorkerContext(lambda done: None, said.append)
+    in_a_worker(spec, Restless(space), 200, context)
+    assert not said
+    in_a_worker(spec, Pumping(space), 200, context)
+    assert len(said) == 1
+
+
+def test_a_release_that_renames_something_is_stepped_by_itself(monkeypatch):
+    monkeypatch.setitem(VECTORISERS, "CartPole-v1", lambda envs: envs[0].no_longer_there)
+    assert not in_a_worker(EnvSpec("CartPole-v1"), Restless(make("CartPole-v1", 1)[0].action_space))
 
 
 def test_a_stored_run_is_gymnasiums(data_dir):

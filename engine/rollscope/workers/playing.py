@@ -22,6 +22,7 @@ from rollscope.envs.global_random import seeded_globals
 from rollscope.envs.spaces import Layout, is_unit_box
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised.choosing import vectoriser_for
+from rollscope.envs.vectorised.protocol import Vectorise
 from rollscope.errors import RollscopeError
 from rollscope.formats.own_code import sources
 from rollscope.policies.authorship import place_of
@@ -30,6 +31,7 @@ from rollscope.rollout.episode import Episode
 from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
 from rollscope.rollout.steppers import describe_error
+from rollscope.rollout.vouching import Voucher
 from rollscope.version import VERSION
 from rollscope.workers.executor import Cancelled, OutOfGpuMemory, WorkerContext
 
@@ -116,7 +118,8 @@ def play_policy(
     seconds: float = math.inf,
 ) -> list[Episode]:
     envs = _envs(context, spec.env, len(seeds))
-    try:
+
+    def played(vectorise: Vectorise | None) -> list[Episode]:
         with seeded_globals(seeds[0]), _watching_memory(spec.device):
             return play(
                 envs,
@@ -125,12 +128,26 @@ def play_policy(
                 horizon=spec.horizon,
                 width=spec.width,
                 progress=context.progress,
-                vectorise=vectoriser_for(spec.env, len(envs)),
+                vectorise=vectorise,
                 needs_flag=spec.needs_flag,
-                names=names_for(catalogue.match(spec.env.id).task, envs[0]),
+                names=names,
                 skip=skip,
                 seconds=seconds,
             )
+
+    try:
+        names, voucher = names_for(catalogue.match(spec.env.id).task, envs[0]), _voucher(context, spec.env)
+        if not voucher.is_refuted and (vectorise := vectoriser_for(spec.env, len(envs))):
+            try:
+                if voucher.accepts(episodes := played(vectorise), envs[0], names):
+                    return episodes
+            except (RollscopeError, Cancelled):
+                raise
+            except Exception:
+                # As when a release renames something. If the policy is at fault, it fails again below.
+                voucher.is_refuted = True
+            context.report("Stepping the environments one by one, since their array version does not fit")
+        return played(None)
     except (RollscopeError, Cancelled):
         raise
     except Exception as error:
@@ -142,6 +159,12 @@ def play_policy(
                 # The episodes are played, and stand whether or not the environment closes cleanly.
                 with contextlib.suppress(Exception):
                     env.close()
+
+
+def _voucher(context: WorkerContext, spec: EnvSpec) -> Voucher:
+    """All levels of a perturbation run the same code, so one check serves a whole search."""
+    vouchers: dict[str, Voucher] = context.keep("vouchers", replace(spec, perturbations={}), dict)
+    return vouchers.setdefault(" ".join(spec.perturbations), Voucher())
 
 
 def seconds_per_step(context: WorkerContext, job: Job) -> float:

@@ -9,6 +9,8 @@ import numpy as np
 from rollscope.envs.perturbations.world import World, along_a_line, has_constant, with_constants
 
 REWRITTEN = "its equations are not those that Rollscope knows"
+GRAVITY_FACTOR, MOTOR_FACTOR = "gravity_factor", "motor_factor"
+"""Attributes that tell a vectorised task of a constant that was multiplied in Gymnasium's code."""
 _SMOOTH = {"friction": "its equations have no friction", "damping": "its equations have no damping"}
 _MASSLESS = {**_SMOOTH, "mass": "its equations have no mass"}
 
@@ -49,6 +51,7 @@ class _Acrobot(_Classic):
             self.multiply(factors["mass"], "LINK_MASS_1", "LINK_MASS_2", "LINK_MOI")
         if "gravity" in factors:
             self.put(_dsdt=with_constants(self.env._dsdt, {self._GRAVITY: factors["gravity"]}))
+            self.put(**{GRAVITY_FACTOR: factors["gravity"]})
         if "motor" in factors:
             self.put(AVAIL_TORQUE=[torque * factors["motor"] for torque in self.env.AVAIL_TORQUE])
 
@@ -73,6 +76,7 @@ class _ContinuousMountainCar(_Classic):
     def scale(self, factors: Mapping[str, float]) -> None:
         if "gravity" in factors:
             self.put(step=with_constants(self.env.step, {self._GRAVITY: factors["gravity"]}))
+            self.put(**{GRAVITY_FACTOR: factors["gravity"]})
         if "motor" in factors:
             self.multiply(factors["motor"], "power")
 
@@ -94,6 +98,7 @@ class _Pendulum(_Classic):
             self.multiply(factors["gravity"], "g")
         if "motor" in factors:
             self.put(step=with_constants(self.env.step, {self._GEAR: factors["motor"]}))
+            self.put(**{MOTOR_FACTOR: factors["motor"]})
 
 
 WORLDS: dict[str, type[World]] = {

@@ -86,7 +86,7 @@ class _Rewrite(gym.Wrapper[Any, Any, Any, Any]):
         return self._observe(observation, action), reward, terminated, truncated, info
 
 
-class _TimeFeature(_Rewrite):
+class TimeFeature(_Rewrite):
     """Appends the share of the episode that remains, by the time limit of training."""
 
     def __init__(
@@ -106,7 +106,7 @@ class _TimeFeature(_Rewrite):
         return np.concatenate((vector, np.array([remaining], self._inner.dtype)))
 
 
-class _History(_Rewrite):
+class History(_Rewrite):
     """The last observations and then the last actions, oldest first, with zeros before the start."""
 
     def __init__(self, env: Env, task: Task, horizon: int = 2) -> None:
@@ -128,7 +128,7 @@ class _History(_Rewrite):
         return np.concatenate([past.ravel() for past in self._past])
 
 
-class _FrameStack(gym.Wrapper[Any, Any, Any, Any]):
+class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
     """`VecFrameStack`: frames join along an existing axis, oldest first, with zeros before the start."""
 
     def __init__(self, env: Env, task: Task, n_stack: int, channels_order: Any = None) -> None:
@@ -291,9 +291,9 @@ def _rescale_action(env: Env, task: Task, min_action: Any, max_action: Any) -> E
 
 
 STEPS: dict[str, Callable[..., Env]] = {
-    "time_feature": _TimeFeature,
-    "history": _History,
-    "frame_stack": _FrameStack,
+    "time_feature": TimeFeature,
+    "history": History,
+    "frame_stack": FrameStack,
     "frame_stack_axis": _frame_stack_axis,
     "frame_skip": _FrameSkip,
     "end_on_success": _EndOnSuccess,

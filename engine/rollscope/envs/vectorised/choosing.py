@@ -2,44 +2,37 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
-from importlib import metadata
+from functools import partial
 
 from rollscope.envs import catalogue
 from rollscope.envs.facts import naming
 from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
-from rollscope.envs.vectorised.cartpole import CartPoles
+from rollscope.envs.vectorised import layers
+from rollscope.envs.vectorised.acrobot import Acrobots
+from rollscope.envs.vectorised.classic import CartPoles, ContinuousMountainCars, MountainCars, Pendulums
 from rollscope.envs.vectorised.mujoco_tasks import GAITS, Doors, Runners
-from rollscope.envs.vectorised.perturbed import perturbed
 from rollscope.envs.vectorised.protocol import Vectorise
 
 VECTORISERS: dict[str, Vectorise] = {
     "CartPole-v0": CartPoles,
     "CartPole-v1": CartPoles,
+    "Acrobot-v1": Acrobots,
+    "MountainCar-v0": MountainCars,
+    "MountainCarContinuous-v0": ContinuousMountainCars,
+    "Pendulum-v1": Pendulums,
     "AdroitHandDoor-v1": Doors,
     **{env_id: partial(Runners, gait) for env_id, gait in GAITS.items()},
 }
-# Any release may change a reward. Add one here once tests/envs/test_vectorised.py passes with it.
-_CHECKED = {"gymnasium": ("1.4.0",), "gymnasium-robotics": ("1.4.2",)}
 # With fewer, NumPy's cost per call outweighs what is saved.
 _FEWEST = 4
 
 
-@cache
-def is_checked(simulator: str) -> bool:
-    return simulator not in _CHECKED or metadata.version(simulator) in _CHECKED[simulator]
-
-
 def vectoriser_for(spec: EnvSpec, count: int) -> Vectorise | None:
-    """Only for a catalogued task just as Gymnasium defines it: no arguments, wrappers or own facts.
-
-    It may be perturbed.
-    """
-    found = catalogue.match(spec.id)
-    is_own = found.task.family == user_envs.NAME or found.task.id in naming.REGISTERED
-    stock = not (spec.args or found.args or spec.preprocessing or is_own)
-    if stock and count >= _FEWEST and all(map(is_checked, found.task.simulators)):
-        start = VECTORISERS.get(found.task.id)
-        return partial(perturbed, start) if start and spec.perturbations else start
-    return None
+    """The array version that may fit. Its episodes count only once `rollout/vouching.py` has checked it."""
+    task = catalogue.match(spec.id).task
+    is_own = task.family == user_envs.NAME or task.id in naming.REGISTERED
+    has_layers = all(step.name in layers.STEPS for step in spec.preprocessing)
+    if is_own or not has_layers or count < _FEWEST or task.id not in VECTORISERS:
+        return None
+    return partial(layers.layered, VECTORISERS[task.id])

@@ -89,13 +89,17 @@ class Runners:
         numbers = {"x": x, "y": y, "speed": velocity[:, 0], "forward": earned, "control": -cost}
         if gait.falls:
             fallen = ~self._healthy(positions, speeds)
-            bonus = (~fallen | gait.paid_for_the_fall) * env._healthy_reward
+            bonus = (
+                ~fallen | (gait.paid_for_the_fall and env._terminate_when_unhealthy)
+            ) * env._healthy_reward
+            fallen &= env._terminate_when_unhealthy
             earned, speeds = earned + bonus, speeds.clip(-_TOP_OBSERVED_SPEED, _TOP_OBSERVED_SPEED)
             numbers |= {"bonus": bonus, "rise": y - env.init_qpos[1]}
         elif "y_position" in gait.infos:
             distance = np.sqrt([one.dot(one) for one in self._place])
             numbers |= {"drift": velocity[:, 1], "distance": distance}
-        observations = np.concatenate([positions[:, gait.hidden :], speeds], axis=1)
+        hidden = gait.hidden * env._exclude_current_positions_from_observation
+        observations = np.concatenate([positions[:, hidden:], speeds], axis=1)
         infos = {key: numbers[name] for key, name in gait.infos.items()}
         return Transitions(observations, earned - cost, fallen, failures=failures, infos=infos)
 

@@ -26,6 +26,8 @@ BENCHMARKS = {
     "door": "door:rollout",
     "tdmpc2": "tdmpc2:planning",
     "atari": "atari:pong",
+    "sweep": "growth:sweep",
+    "trajectories": "growth:trajectories",
     "workers": "waiting:two_workers",
     "help": "waiting:help_text",
     "video": "waiting:door_video",

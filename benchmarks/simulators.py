@@ -24,7 +24,7 @@ _TRAINED = {
 
 
 def _checkpoint(setting: Setting, env_id: str, env: gym.Env[Any, Any]) -> Path:
-    """Where none is trained, Stable-Baselines3's default network with its first weights, which costs the same."""
+    """Where none is trained, Stable-Baselines3's default network as it starts, which costs the same."""
     if env_id in _TRAINED:
         return setting.fixture(_TRAINED[env_id])
     torch.manual_seed(0)

@@ -14,7 +14,13 @@ from tests.serving import CHECKOUT, EXAMPLES, Server
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 # The other pages' examples need files of their own, and run in the tests of their subjects.
-SELF_CONTAINED = ["README.md", "docs/stress.md", "docs/tutorial.md", "docs/command-line.md", "docs/comparing.md"]
+SELF_CONTAINED = [
+    "README.md",
+    "docs/stress.md",
+    "docs/tutorial.md",
+    "docs/command-line.md",
+    "docs/comparing.md",
+]
 
 
 def blocks(language):

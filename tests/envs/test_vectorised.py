@@ -149,7 +149,7 @@ def test_a_simulator_error_costs_its_own_episode_alone(monkeypatch):
 
 
 class Pumping:
-    """Pushes along the last speed, with noise, which takes a car to both its walls and an Acrobot to the top."""
+    """Pushes along the last speed, with noise, which takes a car to its walls and an Acrobot to the top."""
 
     def __init__(self, space):
         self.space = space

@@ -157,7 +157,11 @@ class Jobs:
 
     def tidy_after(self, runs: Sequence[Run]) -> None:
         for id in {run.batch for run in runs if run.card.records}:
-            if (batch := self.store.runs.batch(id)) and batch.kind == "sweep":
+            if (
+                (batch := self.store.runs.batch(id))
+                and batch.kind == "sweep"
+                and not self.store.runs.is_queued(id)
+            ):
                 vouch_for_siblings(self.store, batch.id)
         if any(run.checkpoint and not self.store.library.has(run.checkpoint) for run in runs):
             # It was deleted meanwhile, and its files were kept only for this run.
@@ -244,19 +248,18 @@ class Jobs:
         """Whether its process died before it ended. The next server takes it up."""
         return run.active and not self.liveness.is_alive(run.holder)
 
-    def waiting(self) -> list[Run]:
+    def waiting(self, most: int = -1) -> list[Run]:
         """This process's runs, oldest first, with those of dead processes. Asked while none is playing."""
         self._adopt_orphans()
-        mine = [run for run in self.store.runs.active() if run.holder == self.liveness.id]
-        for run in mine:
-            if run.status == "running":
-                # Its failure could not be stored, as on a full disk. It goes on once the store works again.
-                self.store.runs.requeue(run, self.liveness.id)
-        return mine
+        runs, mine = self.store.runs, self.liveness.id
+        for run in runs.held_by(mine, "running"):
+            # Its failure could not be stored, as on a full disk. It goes on once the store works again.
+            runs.requeue(run, mine)
+        return runs.held_by(mine, "queued", most)
 
     def _adopt_orphans(self) -> None:
         """Takes over the runs of processes that died."""
-        for run in self.store.runs.active():
+        for run in self.store.runs.held_by_others(self.liveness.id):
             if self.liveness.is_alive(run.holder):
                 continue
             if self.store.runs.should_stop(run.id):

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from rollscope.envs.actions import step_arguments
+from rollscope.envs.facts.vocabulary import Names
 from rollscope.envs.global_random import seeded_globals
+from rollscope.envs.vectorised.protocol import Vectorise
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Batch
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.observations import Observations
+from rollscope.rollout.steppers import Together
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -41,3 +46,27 @@ def replay(
             yield observations.batch
     if observations.digest(0) != episode.digest:
         raise ReplayMismatch("The replay's observations differ from the stored episode's.")
+
+
+def replay_together(
+    envs: Sequence[gym.Env[Any, Any]], episodes: Sequence[Episode], vectorise: Vectorise
+) -> list[np.ndarray] | None:
+    """Each episode's T + 1 observations, or None unless the array version gives those very episodes."""
+    lengths = [one.length for one in episodes]
+    actions = np.zeros(
+        (max(lengths), len(episodes), *episodes[0].actions.shape[1:]), episodes[0].actions.dtype
+    )
+    for row, one in enumerate(episodes):
+        actions[: one.length, row] = one.actions
+    stepper = Together(envs, [one.seed for one in episodes], len(episodes), Names(), vectorise)
+    batch, rows, ends = stepper.observations.batch, list(range(len(episodes))), set(lengths)
+    seen = np.empty((len(actions) + 1, *batch.shape), batch.dtype)
+    seen[0] = batch
+    for step, taken in enumerate(actions):
+        rows = [row for row in rows if lengths[row] > step] if step in ends else rows
+        stepper.step(taken, rows, step)
+        seen[step + 1] = batch
+    for one, again in zip(episodes, stepper.episodes(actions, len(actions)), strict=True):
+        if again.digest != one.digest or not np.array_equal(again.rewards, one.rewards):
+            return None
+    return [seen[: length + 1, row] for row, length in enumerate(lengths)]

@@ -201,6 +201,19 @@ class Runs:
     def active(self) -> list[Run]:
         return self._where("status IN ('queued', 'running')")
 
+    def held_by_others(self, holder: str) -> list[Run]:
+        return self._where("status IN ('queued', 'running') AND holder IS NOT ?", holder)
+
+    def held_by(self, holder: str, status: Status, most: int = -1) -> list[Run]:
+        sql = "SELECT * FROM runs WHERE status = ? AND holder = ? ORDER BY rowid LIMIT ?"
+        return self._read(Run, sql, (status, holder, most))
+
+    def is_queued(self, batch: str) -> bool:
+        """Whether any of its runs is."""
+        return bool(
+            self._database.rows("SELECT 1 FROM runs WHERE status = 'queued' AND batch = ? LIMIT 1", batch)
+        )
+
     def has(self, id: str) -> bool:
         """Whether a run or a batch has exactly this id."""
         sql = "SELECT 1 FROM runs WHERE id = ? UNION ALL SELECT 1 FROM batches WHERE id = ?"
@@ -228,7 +241,10 @@ class Runs:
         """Every run of these files on this environment, and perhaps a few more."""
         mark = max(source.files.values(), default=None)
         same = "instr(source, ?)" if mark else "json_extract(source, '$.path') = ?"
-        return self._where(f"{same} AND json_extract(spec, '$.env.id') = ?", mark or source.path, env)
+        # The snapshots of a sweep share some files.
+        snapshot = "ifnull(json_extract(source, '$.answers.checkpoint') = ?, 1)"
+        condition = f"{same} AND {snapshot} AND json_extract(spec, '$.env.id') = ?"
+        return self._where(condition, mark or source.path, source.answers.get("checkpoint"), env)
 
     def with_controls(self, batch: str) -> list[Run]:
         return self._where("batch = ? AND json_extract(audit, '$.random') IS NOT NULL", batch)

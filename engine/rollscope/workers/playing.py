@@ -68,12 +68,12 @@ def _watching_memory(device: str) -> Iterator[None]:
 
 
 def spaces_of(context: WorkerContext, spec: EnvSpec) -> tuple[Layout, Layout]:
-    env = _envs(context, spec, 1)[0]
+    env = envs_for(context, spec, 1)[0]
     return Layout.of(env.observation_space), Layout.of(env.action_space)
 
 
 def has_unit_actions(context: WorkerContext, spec: EnvSpec) -> bool:
-    return is_unit_box(_envs(context, spec, 1)[0].action_space)
+    return is_unit_box(envs_for(context, spec, 1)[0].action_space)
 
 
 def obstacles(context: WorkerContext, spec: EnvSpec) -> dict[str, str]:
@@ -87,7 +87,7 @@ def prepare(context: WorkerContext, job: Job) -> dict[str, str]:
     if has_code and sources.have_changed():
         context.kept.pop("policy", None)
     policy_for(context, job)
-    _envs(context, job.spec.env, min(job.spec.width, job.spec.episodes) if task.reusable else 1)
+    envs_for(context, job.spec.env, min(job.spec.width, job.spec.episodes) if task.reusable else 1)
     return versions(task.simulators + _BACKENDS) | (sources.hashes() if has_code else {})
 
 
@@ -117,7 +117,7 @@ def play_policy(
     skip: int = 0,
     seconds: float = math.inf,
 ) -> list[Episode]:
-    envs = _envs(context, spec.env, len(seeds))
+    envs = envs_for(context, spec.env, len(seeds))
 
     def played(vectorise: Vectorise | None) -> list[Episode]:
         with seeded_globals(seeds[0]), _watching_memory(spec.device):
@@ -182,7 +182,7 @@ def policy_for(context: WorkerContext, job: Job) -> Policy:
     spec = job.spec
 
     def build() -> Policy:
-        env, task = _envs(context, spec.env, 1)[0], catalogue.match(spec.env.id).task
+        env, task = envs_for(context, spec.env, 1)[0], catalogue.match(spec.env.id).task
         setup = Setup(
             observation_space=env.observation_space,
             action_space=env.action_space,
@@ -201,7 +201,7 @@ def policy_for(context: WorkerContext, job: Job) -> Policy:
     return context.keep("policy", (job.checkpoint, env, spec.device, spec.stochastic), build)
 
 
-def _envs(context: WorkerContext, spec: EnvSpec, count: int) -> list[gym.Env[Any, Any]]:
+def envs_for(context: WorkerContext, spec: EnvSpec, count: int) -> list[gym.Env[Any, Any]]:
     envs: list[gym.Env[Any, Any]] = context.keep("envs", spec, list)
     while len(envs) < count:
         envs.append(catalogue.make(spec))

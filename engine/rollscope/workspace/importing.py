@@ -14,6 +14,7 @@ from rollscope.errors import BadInput, RunFailed
 from rollscope.exports import archive_format as layout
 from rollscope.exports.archive_reading import Arrival, archive_root, unpack
 from rollscope.files import limits
+from rollscope.files.bundle import File
 from rollscope.store.database import new_id
 from rollscope.store.folder import Store
 from rollscope.store.runs import Batch, Run
@@ -78,7 +79,13 @@ def _store_all(workspace: Workspace, arrivals: Sequence[Arrival]) -> Imported:
     shelved = _shelved(store)
     try:
         # Before the database is locked, since reading a large checkpoint takes seconds.
-        entries = [_keep_checkpoint(workspace, one.run, one.checkpoint) for one in arrivals]
+        kept = {
+            id: entry
+            for first, checkpoint, ids in _training_runs(arrivals)
+            for entry in [_keep_checkpoint(workspace, first, checkpoint)]
+            for id in ids
+        }
+        entries = [kept.get(one.run.id) for one in arrivals]
         with store.database.transaction():
             imported = _store_runs(store, arrivals, entries)
     except BaseException:
@@ -90,6 +97,40 @@ def _store_all(workspace: Workspace, arrivals: Sequence[Arrival]) -> Imported:
         if _add_recordings(store, run, arrival) and run.id in imported.updates:
             imported.updates[run.id].append("it gained recordings")
     return imported
+
+
+def _training_runs(arrivals: Sequence[Arrival]) -> list[tuple[Run, Checkpoint, list[str]]]:
+    """Each checkpoint once, with its first run and the ids of all. A sweep's runs each hold a part."""
+    groups: dict[object, tuple[Run, Checkpoint, list[str], dict[str, File]]] = {}
+    for arrival in arrivals:
+        run, checkpoint = arrival.run, arrival.checkpoint
+        if checkpoint is None:
+            continue
+        answers = sorted(item for item in checkpoint.answers.items() if item[0] != "checkpoint")
+        key: object = repr((run.batch, checkpoint.format, checkpoint.hint, answers))
+        files = groups[key][3] if key in groups else {}
+        is_part = arrival.batch.kind != "batch" and all(
+            files.get(str(one), one) == one for one in checkpoint.bundle
+        )
+        _, _, ids, files = groups.setdefault(key if is_part else run.id, (run, checkpoint, [], {}))
+        ids.append(run.id)
+        files |= {str(one): one for one in checkpoint.bundle}
+    sortings = {one.run.id: one.run.source.sorting for one in arrivals}
+    found = []
+    for run, checkpoint, ids, files in groups.values():
+        extras, contested = (
+            tuple(dict.fromkeys(name for id in ids for name in getattr(sortings[id], part)))
+            for part in ("extras", "contested")
+        )
+        sorting = replace(checkpoint.bundle.sorting, extras=extras, contested=contested)
+        found.append(
+            (
+                run,
+                replace(checkpoint, bundle=replace(checkpoint.bundle.only(files.values()), sorting=sorting)),
+                ids,
+            )
+        )
+    return found
 
 
 def _shelved(store: Store) -> set[str]:
@@ -192,10 +233,8 @@ def _add_recordings(store: Store, run: Run, arrival: Arrival) -> bool:
     return bool(new)
 
 
-def _keep_checkpoint(workspace: Workspace, run: Run, checkpoint: Checkpoint | None) -> str | None:
+def _keep_checkpoint(workspace: Workspace, run: Run, checkpoint: Checkpoint) -> str:
     """Its entry in the library, without which its files would be cleaned away."""
-    if checkpoint is None:
-        return None
     try:
         # A copy, since a checkpoint holds on to its weights once it is read.
         return workspace.library.keep(replace(checkpoint), run.name)[0].id

@@ -15,6 +15,7 @@ from rollscope.checkpoints.naming import (
     step_in,
     without_step,
 )
+from rollscope.checkpoints.narrowing import each_snapshot
 from rollscope.checkpoints.permission import NO_CODE, Code
 from rollscope.errors import BadInput
 from rollscope.files.archives import storable
@@ -83,12 +84,12 @@ def _snapshots(whole: Order, checkpoint: Checkpoint, series: str) -> list[Order]
     return [
         replace(
             whole,
-            subject=checkpoint.answering({"checkpoint": one.value}),
+            subject=subject,
             name=f"{whole.name} @ {one.value}",
             step=one.step if one.step is not None else step_in(one.value),
             method=series,
         )
-        for one in card.snapshots
+        for one, subject in each_snapshot(checkpoint)
     ]
 
 

@@ -99,7 +99,7 @@ class Workspace:
         """From now on queued runs play in the background, oldest first."""
 
         def oldest() -> Turn | None:
-            return next(map(self.turn, self.jobs.waiting()), None)
+            return next(map(self.turn, self.jobs.waiting(1)), None)
 
         self._queue, self.trials.are_on_cards = Queue(oldest), True
         self._wake = self._queue.wake
@@ -185,6 +185,8 @@ class Workspace:
     def _confirm_when_done(self, run: Run) -> None:
         batch = self.results.batch(run.batch)
         if not batch or batch.kind != "sweep" or batch.watch_key or run.confirms:
+            return
+        if self.store.runs.is_queued(batch.id):
             return
         if all(one.status != "cancelled" for one in self.results.runs(batch.id)):
             self.confirm_best(batch.id)

@@ -1,7 +1,7 @@
 """Acrobot's equations, for the episodes that are still playing.
 
-They are in plain floats. On a shard's short arrays their 200 operations would cost more, most of all since the
-episodes end at different times. The order of operations is Gymnasium's, so that the last bits agree.
+They are in plain floats. On a shard's short arrays their 200 operations would cost more, not least since
+the episodes end at different times. The order of operations is Gymnasium's, so that the last bits agree.
 """
 
 from __future__ import annotations

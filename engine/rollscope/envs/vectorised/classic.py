@@ -18,7 +18,7 @@ from rollscope.envs.vectorised.protocol import Transitions
 
 def _states_of(envs: Sequence[Any], dtype: type = np.float64) -> np.ndarray:
     """[entries, envs]. Each environment's own becomes a view of it, so that a shove reaches it."""
-    states = np.stack([one.state for one in envs], axis=1, dtype=dtype)
+    states: np.ndarray = np.stack([one.state for one in envs], axis=1, dtype=dtype)
     for one, column in zip(envs, states.T, strict=True):
         one.state = column
     return states

@@ -21,9 +21,13 @@ from benchmarks.figures import Figure, Setting
 BENCHMARKS = {
     "cartpole": "mlps:cartpole",
     "halfcheetah": "mlps:halfcheetah",
+    "classic": "simulators:classic",
+    "mujoco": "simulators:mujoco",
     "door": "door:rollout",
     "tdmpc2": "tdmpc2:planning",
     "atari": "atari:pong",
+    "sweep": "growth:sweep",
+    "trajectories": "growth:trajectories",
     "workers": "waiting:two_workers",
     "help": "waiting:help_text",
     "video": "waiting:door_video",

@@ -250,7 +250,7 @@ def test_the_door_gp_and_its_comparison_with_mjrl(page, fixtures, tmp_path):
     expect(shown(page, ".verdict")).to_have_text(
         re.compile(
             r"door-v0 is better than gp_door.*: "
-            r"its success rate is \d+ points higher \(95% interval \d+ to \d+\)\."
+            r"its success rate is \d+ points higher \(96% interval \d+ to \d+\)\."
         )
     )
     seed = shown(page, ".seeds a").nth(1)

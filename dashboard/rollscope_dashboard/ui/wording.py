@@ -233,7 +233,7 @@ def _interval(result: Result, interval: Interval | None, unseen: float | None = 
         return "on the chosen seeds"
     if interval and interval.low < interval.high:
         return f"95% interval {span(interval)}"
-    if not (interval or unseen):
+    if result.summary.played < 2:
         return "one episode gives no interval"
     played = result.summary.played
     return f"the same in all {played:,} · {could_differ(unseen or share_unseen(played))}"

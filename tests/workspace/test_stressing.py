@@ -17,7 +17,7 @@ from rollscope.analysis.comparison import compare
 from rollscope.analysis.stress_json import stress_document
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from rollscope.workspace import Admission, Order, Request, Workspace, export, import_runs, wanted_levels
+from rollscope.workspace import Admission, Gate, Order, Request, Workspace, export, import_runs, wanted_levels
 from tests.working import EXAMPLES, bits, played, toy_file, wait_until
 
 pytest_plugins = ["tests.working"]
@@ -133,6 +133,11 @@ def test_a_server_s_queue_plays_round_after_round_within_its_limit(toys, warm_ex
         id = started(workspace, toy, "action-delay random-action action-noise", success="return:33")
         wait_until(lambda: workspace.stresses.get(id).is_finished)
         assert workspace.stresses.get(id).breaking_point("action-delay").level == 8
+        clean = workspace.stresses.get(id).clean.run.id
+        workspace.results.set_gate(clean, Gate(min_success=0.8))
+        workspace.stopping.decide([clean], 1000)
+        wait_until(lambda: not workspace.results.any_active())
+        assert 12 < workspace.results.get(clean).summary.played <= 100
 
 
 def test_a_test_is_exported_and_imported_whole(inline, toy, tmp_path):

@@ -231,7 +231,7 @@ def tiles(result: Result) -> list[Tile]:
 def _interval(result: Result, interval: Interval | None, unseen: float | None = None) -> str:
     if not result.is_sample:
         return "on the chosen seeds"
-    if interval and interval.low < interval.high:
+    if interval:
         return f"95% interval {span(interval)}"
     if result.summary.played < 2:
         return "one episode gives no interval"

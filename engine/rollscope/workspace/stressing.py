@@ -95,6 +95,8 @@ class Stresses:
         """The queued runs to play now. The clean one comes first, since its checks may end the test."""
         mine = self._jobs.liveness.id
         queued = [run for run in self._results.runs(id) if run.status == "queued" and run.holder == mine]
+        # One of them may since have been set to play until its own gate or comparison is decided.
+        queued = [run for run in queued if not run.schedule.until]
         return [run.id for run in [run for run in queued if not run.spec.perturbed] or queued]
 
     def go_on(self, id: str, played: Sequence[str], live: Checkpoint | None = None) -> None:

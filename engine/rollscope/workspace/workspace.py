@@ -106,7 +106,7 @@ class Workspace:
 
     def turn(self, run: Run, alone: bool = False) -> Turn:
         """Unless it is to play `alone`, a stress test's run takes the others of its round along."""
-        if (batch := self.results.batch(run.batch)) and batch.kind == "stress":
+        if (batch := self.results.batch(run.batch)) and batch.kind == "stress" and not run.schedule.until:
             ids = [] if alone else self.stresses.due(batch.id)
             go_on = partial(self.stresses.go_on, batch.id, ids or [run.id])
             return Turn(self.jobs, run, self.play, go_on, together=ids)

@@ -39,7 +39,7 @@ def test_too_few_episodes_say_so_and_can_be_added(page):
     start(page, "cartpole-weak", "from seed 500", episodes="3", first_seed="500")
     tick_newest_two(page)
     expect(shown(page, ".verdict")).to_contain_text("cannot tell")
-    expect(shown(page, ".note")).to_contain_text("not paired, because their seeds differ")
+    expect(shown(page, ".note").first).to_contain_text("not paired, because their seeds differ")
     page.get_by_label("Most episodes each").fill("25")
     page.get_by_role("button", name="Play until decided").click()
     expect(shown(page, "[data-section=verdict]")).to_contain_text("seeds 0–24")

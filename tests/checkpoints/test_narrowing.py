@@ -41,11 +41,11 @@ def outline(card):
 
 def test_every_snapshot_is_read_as_in_the_whole_run(training, fixtures):
     for run in (load([training]), load([fixtures / "mlagents" / "ppo_normal_s0"])):
-        found = dict(each_snapshot(run))
+        found = dict(each_snapshot(run, ""))
         assert list(found) == list(run.card.snapshots)
         for snapshot, narrow in found.items():
             assert outline(narrow.card) == outline(run.answering({"checkpoint": snapshot.value}).card)
-    second = dict(each_snapshot(load([training])))[load([training]).card.snapshots[1]]
+    second = dict(each_snapshot(load([training]), ""))[load([training]).card.snapshots[1]]
     assert {file.name.parts[1] for file in second.bundle} == {
         name
         for step in (2000, 8000)
@@ -57,10 +57,13 @@ def test_an_imported_sweep_is_one_checkpoint_again(inline, training, tmp_path):
     batch, _ = sweep_folder(inline, str(training), Request("CartPole-v1", episodes=1, horizon=2), {}, None)
     runs = inline.results.runs(batch)
     assert max(len(run.card.snapshots) for run in runs if run.step != 3000) == 2
+    assert {run.source.hash for run in runs} == {inline.library.get(runs[0].checkpoint).source.hash}
+    export([(inline, runs[0])], tmp_path / "first.zip")
     export([(inline, run) for run in runs], tmp_path / "sweep.zip")
     with Workspace(tmp_path / "elsewhere", inline=True) as other:
+        import_runs(other, tmp_path / "first.zip")
         imported = import_runs(other, tmp_path / "sweep.zip").runs
-        (entry,) = other.library.entries()
+        entry, _ = other.library.entries()
         assert {run.step for run in runs} <= {one.step for one in entry.card.snapshots}
         other.store.free_space()
         assert all(map(other.results.has_checkpoint, imported))

@@ -12,8 +12,7 @@ from rollscope.analysis.comparison import Pair
 from rollscope.analysis.result import Result
 from rollscope.envs.facts.keys import PHRASES, label, subject
 from rollscope.stats.differences import Difference, paired_return_difference, unpaired_return_difference
-from rollscope.stats.intervals import Interval, mean_and_deviation
-from rollscope.stats.returns import return_interval
+from rollscope.stats.intervals import Interval, mean_and_deviation, mean_interval
 
 _MOST_LEADING = 4
 _ADDS_UP = re.compile("reward|cost|penalt|bonus|violation|collision")
@@ -59,7 +58,7 @@ def fact_means(result: Result, keys: Sequence[str] | None = None) -> list[FactMe
     means = []
     for key in (result.facts.of_parts(*PHRASES) if keys is None else keys) if result.scored else ():
         if len(values := _present(result.facts[key])):
-            interval = return_interval(values) if result.is_sample else None
+            interval = mean_interval(values) if result.is_sample and np.ptp(values) else None
             means.append(FactMean(key, mean_and_deviation(values)[0], interval, len(values)))
     return means
 

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[0-9]{1,18}")
 _FEWEST = 5
 
 
-def each_snapshot(run: Checkpoint) -> Iterator[tuple[Snapshot, Checkpoint]]:
+def each_snapshot(run: Checkpoint, whole_hash: str) -> Iterator[tuple[Snapshot, Checkpoint]]:
     """In training order. The last stays with each, since a format may ask whether it is that one."""
     snapshots = run.card.snapshots
     owned = _files_by_snapshot(run) if len(snapshots) >= _FEWEST else {}
@@ -36,7 +36,7 @@ def each_snapshot(run: Checkpoint) -> Iterator[tuple[Snapshot, Checkpoint]]:
             continue
         other = next((one for one in reversed(ends) if one != snapshot), snapshot)
         own = owned.get(snapshot, [])
-        narrow = _with_only(whole, shared.union(own, owned[other]))
+        narrow = _with_only(whole, shared.union(own, owned[other]), whole_hash)
         shape = snapshot if snapshot in ends or not own else tuple(map(_pattern, own))
         if shape not in reads_alike:
             reads_alike[shape] = _outline(narrow) == _outline(whole)
@@ -67,13 +67,14 @@ def _files_by_snapshot(run: Checkpoint) -> dict[Snapshot, list[File]]:
     return dict(owned)
 
 
-def _with_only(checkpoint: Checkpoint, files: set[File]) -> Checkpoint:
+def _with_only(checkpoint: Checkpoint, files: set[File], whole_hash: str) -> Checkpoint:
     names, sorting = set(map(str, files)), checkpoint.bundle.sorting
     extras, contested = (
         tuple(filter(names.__contains__, one)) for one in (sorting.extras, sorting.contested)
     )
     bundle = replace(
-        checkpoint.bundle.only(files), sorting=replace(sorting, extras=extras, contested=contested)
+        checkpoint.bundle.only(files),
+        sorting=replace(sorting, extras=extras, contested=contested, part_of=whole_hash),
     )
     return replace(checkpoint, bundle=bundle)
 

@@ -56,7 +56,7 @@ def without_paths(result: Result, data_folder: Path) -> Result:
         for index, (name, digest) in enumerate(source.files.items())
     }
     bare = replace(source, path=PurePosixPath(source.path).name, files=files, origin="", given=())
-    bare, card = replace(bare, sorting=Sorting()), replace(run.card, unused=())
+    bare, card = replace(bare, sorting=Sorting(part_of=source.sorting.part_of)), replace(run.card, unused=())
     fields = clean(json.loads(to_json(replace(run, source=bare, card=card, plugins=()))))
     errors = tuple(map(clean, result.outcomes.errors))
     return replace(

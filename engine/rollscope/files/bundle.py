@@ -91,6 +91,8 @@ class Sorting:
     unused: tuple[str, ...] = ()
     """Files that have no bearing on it, and are not in its bundle."""
     original: Original | None = None
+    part_of: str = ""
+    """The hash of the whole training run, if these are only the files that one of its snapshots needs."""
     stated: Stated | None = None
 
 

@@ -46,8 +46,10 @@ class Source:
 
     @property
     def hash(self) -> str:
-        """Of the files' contents alone, whatever their names."""
-        return hashlib.sha256(" ".join(sorted(self.files.values())).encode()).hexdigest()
+        """Of the files' contents alone, whatever their names. A sweep's run has that of all its snapshots."""
+        return (
+            self.sorting.part_of or hashlib.sha256(" ".join(sorted(self.files.values())).encode()).hexdigest()
+        )
 
 
 def is_intact(path: Path) -> bool:

@@ -122,7 +122,7 @@ def _training_runs(arrivals: Sequence[Arrival]) -> list[tuple[Run, Checkpoint, l
             tuple(dict.fromkeys(name for id in ids for name in getattr(sortings[id], part)))
             for part in ("extras", "contested")
         )
-        sorting = replace(checkpoint.bundle.sorting, extras=extras, contested=contested)
+        sorting = replace(checkpoint.bundle.sorting, extras=extras, contested=contested, part_of="")
         found.append(
             (
                 run,

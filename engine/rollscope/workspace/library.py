@@ -152,6 +152,8 @@ class Library:
         card, store = checkpoint.card, self._store
         with store.blobs.lock:
             source = store.blobs.store(checkpoint)
+            # An entry goes by the files that it really has, or it would stand in for one that has more.
+            source = replace(source, sorting=replace(source.sorting, part_of=""))
             self._share_companions(checkpoint, source)
             name = fitted(name or short_name(checkpoint.hint), card)
             return store.library.add(

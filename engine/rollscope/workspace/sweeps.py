@@ -52,12 +52,12 @@ def points_of(
             continue
         # From the store, since training may delete or overwrite the originals.
         with workspace.store.blobs.lock:
-            stored = workspace.store.blobs.checkpoint(workspace.store.blobs.store(checkpoint))
+            stored = workspace.store.blobs.checkpoint(source := workspace.store.blobs.store(checkpoint))
         trials = _trials(stored, called or fitted(name, entry.card))
         for label, trial in trials.items():
             try:
                 series = label if len(checkpoints) * len(trials) > 1 else ""
-                points += _snapshots(Order(trial, request, label, entry.id), trial, series)
+                points += _snapshots(Order(trial, request, label, entry.id), trial, series, source.hash)
             except BadInput as error:
                 skipped.append(Skipped(label, "", str(error)))
     points.sort(key=lambda point: (point.method, point.step is None, point.step or 0))
@@ -72,7 +72,7 @@ def _trials(checkpoint: Checkpoint, name: str) -> dict[str, Checkpoint]:
     return {f"{name}/{trial}": checkpoint.answering({"trial": trial}) for trial in choices}
 
 
-def _snapshots(whole: Order, checkpoint: Checkpoint, series: str) -> list[Order]:
+def _snapshots(whole: Order, checkpoint: Checkpoint, series: str, whole_hash: str) -> list[Order]:
     card = checkpoint.card
     if not card.snapshots:
         path = PurePosixPath(checkpoint.path)
@@ -89,7 +89,7 @@ def _snapshots(whole: Order, checkpoint: Checkpoint, series: str) -> list[Order]
             step=one.step if one.step is not None else step_in(one.value),
             method=series,
         )
-        for one, subject in each_snapshot(checkpoint)
+        for one, subject in each_snapshot(checkpoint, whole_hash)
     ]
 
 

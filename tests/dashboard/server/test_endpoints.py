@@ -67,6 +67,8 @@ def test_only_the_named_endpoints_are_exposed(connect):
         "/compare_runs",
         "/explain_run",
         "/fetch_run",
+        "/fetch_stress",
+        "/stress_run",
     }
     assert not listed["unnamed_endpoints"]
 

@@ -29,6 +29,7 @@ BENCHMARKS = {
     "sweep": "growth:sweep",
     "trajectories": "growth:trajectories",
     "workers": "waiting:two_workers",
+    "stress": "waiting:stress",
     "help": "waiting:help_text",
     "video": "waiting:door_video",
     "examples": "dashboard:examples",

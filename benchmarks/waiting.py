@@ -13,6 +13,8 @@ from benchmarks.figures import Figure, Setting, ratios
 from benchmarks.product import Product
 from benchmarks.timing import wall_seconds
 
+_COMMAND = Path(sys.executable).with_name("rollscope")
+
 
 def two_workers(setting: Setting) -> Iterator[Figure]:
     product = Product(setting.fixture("sb3/sac-HalfCheetah-v3"), setting.scratch, episodes=100, workers=2)
@@ -27,7 +29,7 @@ def two_workers(setting: Setting) -> Iterator[Figure]:
 
 
 def help_text(setting: Setting) -> Iterator[Figure]:
-    command = [Path(sys.executable).with_name("rollscope"), "--help"]
+    command = [_COMMAND, "--help"]
     show = partial(subprocess.run, command, check=True, capture_output=True)
     yield Figure("rollscope --help", [wall_seconds(show) for _ in range(setting.repeats)], "s", at_most=0.3)
 
@@ -39,3 +41,11 @@ def door_video(setting: Setting) -> Iterator[Figure]:
     yield Figure("200 steps, starting the worker that draws", [wall_seconds(first)], "s", at_most=5)
     yield Figure("200 steps, another episode", [wall_seconds(video) for video in others], "s", at_most=5)
     yield Figure("the same episode again", [wall_seconds(video) for video in others], "s", at_most=0.1)
+
+
+def stress(setting: Setting) -> Iterator[Figure]:
+    """The whole command, once."""
+    options = "--workers", "2", "--data-dir", str(setting.scratch)
+    command = [str(_COMMAND), "stress", str(setting.fixture("sb3/sac-HalfCheetah-v3")), *options]
+    seconds = wall_seconds(partial(subprocess.run, command, check=True, capture_output=True))
+    yield Figure("a full stress test of SAC on HalfCheetah", [seconds], "s", at_most=180)

@@ -11,6 +11,7 @@ from rollscope.envs import catalogue
 from rollscope.envs.facts.naming import names_for
 from rollscope.envs.spec import EnvSpec, Step
 from rollscope.envs.vectorised.choosing import VECTORISERS, vectoriser_for
+from rollscope.rollout import steppers
 from rollscope.rollout.loop import play
 from rollscope.rollout.spec import RunSpec
 from rollscope.store.folder import Store
@@ -62,7 +63,7 @@ def both_ways(env_id, policy, count, horizon):
 
 @pytest.mark.parametrize("env_id", VECTORISERS)
 def test_random_play_is_gymnasiums(env_id):
-    envs = make(env_id, 4 if "Door" in env_id else 12)
+    envs = make(env_id, 4 if env_id.startswith(("Adroit", "Ant", "Humanoid")) else 12)
     policy = Restless(envs[0].action_space)
     alone, seen = play(envs, policy, 3, horizon=120, width=14), policy.seen
     together = play(envs, policy, 3, horizon=120, width=14, vectorise=VECTORISERS[env_id])
@@ -205,6 +206,9 @@ def names_of(spec):
         ),
         (EnvSpec("Hopper-v4", {"terminate_when_unhealthy": False, "ctrl_cost_weight": 0.3}), True),
         (EnvSpec("Walker2d-v5", {"exclude_current_positions_from_observation": False}), True),
+        (EnvSpec("Ant-v4", {"use_contact_forces": True}, perturbations={"mass": 2, "push": 1}), True),
+        (EnvSpec("Ant-v5", {"include_cfrc_ext_in_observation": False, "healthy_z_range": [0.5, 0.8]}), True),
+        (EnvSpec("Humanoid-v5", {"include_cvel_in_observation": False}, perturbations={"mass": 2}), True),
         (EnvSpec("AdroitHandDoor-v1", {"reward_type": "sparse"}), False),
         (EnvSpec("Pendulum-v1", {}, steps("action_smoothing", smoothing_coef=0.5)), False),
     ],
@@ -212,6 +216,12 @@ def names_of(spec):
 )
 def test_a_check_decides_for_arguments_and_wrappers(spec, together):
     assert in_a_worker(spec, Restless(catalogue.make(spec).action_space)) == together
+
+
+def test_steps_are_collected_in_portions_without_a_trace(monkeypatch):
+    monkeypatch.setattr(steppers, "_BYTES_AT_ONCE", 4000)
+    spec = EnvSpec("Hopper-v5", perturbations={"obs-delay": 1})
+    assert in_a_worker(spec, Restless(catalogue.make(spec).action_space))
 
 
 def test_a_release_that_pays_otherwise_only_at_the_goal_is_noticed_when_that_is_reached(monkeypatch):

@@ -25,6 +25,7 @@ _NO_FLAG = frozenset(FLAG_KEYS).isdisjoint
 _UNKNOWN = "NaN"
 _AT_ONCE = 128
 """Steps that are handed to the collector together."""
+_BYTES_AT_ONCE = 2**22
 _WAY_OUT = "Make the environment give true or false, or do without the flag (--success none)."
 
 Envs = Sequence[gym.Env[Any, Any]]
@@ -177,6 +178,10 @@ class Together(Stepper):
         super().__init__(envs, seeds, width, names)
         self._vectorised, self._count = start(envs), len(envs)
         self._history: list[Transitions] = []
+        """The steps since `_collected`."""
+        self._collected, self._at_once = 0, max(_BYTES_AT_ONCE // self.observations.batch.nbytes, 1)
+        self._rewards: list[np.ndarray] = []
+        self._flags: list[np.ndarray] = []
         self._lengths = np.zeros(len(envs), int)
 
     def step(self, actions: np.ndarray, rows: list[int], step: int) -> None:
@@ -197,27 +202,32 @@ class Together(Stepper):
         self._lengths[stepped] = step + 1
         if new.terminated[stepped].any():
             self.endings |= {row: (True, False) for row in rows if new.terminated[row]}
+        if len(self._history) == self._at_once:
+            self._collect()
 
-    def _collect(self, observations: np.ndarray) -> None:
-        is_played = np.arange(len(observations))[:, None] < self._lengths
+    def _collect(self) -> None:
+        history, counts = self._history, (self._lengths - self._collected).clip(0)
+        observations = np.array([one.observations for one in history])
+        seen = observations if history[0].seen is None else np.array([one.seen for one in history])
+        for row in counts.nonzero()[0].tolist():
+            self.observations.absorb(row, seen[: counts[row], row])
+        is_played = np.arange(len(history))[:, None] < counts
         if not is_played.all():
             observations = np.where(is_played[..., None], observations, self._signals.parts[0])
         self.collector.add_observations([observations])
-        for key in self._history[0].infos:
-            values = np.array([one.infos[key] for one in self._history], float)
+        for key in history[0].infos:
+            values = np.array([one.infos[key] for one in history], float)
             self.collector.add_info(key, is_played.nonzero()[1], values[is_played])
+        self._rewards += [one.rewards for one in history]
+        self._flags += [one.flags for one in history if one.flags is not None]
+        self._history, self._collected = [], self._collected + len(history)
 
     def _played(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-        observations = np.array([one.observations for one in self._history])
-        rewards = np.array([one.rewards for one in self._history])
-        flags = np.array([one.flags for one in self._history if one.flags is not None])
         if self._history:
-            self._collect(observations)
-            if self._history[0].seen is not None:
-                observations = np.array([one.seen for one in self._history])
+            self._collect()
+        rewards, flags = np.array(self._rewards), np.array(self._flags)
         for row, length in enumerate(self._lengths):
             if length:
-                self.observations.absorb(row, observations[:length, row])
                 yield rewards[:length, row].copy(), flags[:length, row].copy() if len(flags) else None
             else:
                 yield np.zeros(0), None

@@ -10,6 +10,7 @@ from rollscope.envs.families import user_envs
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.vectorised import layers
 from rollscope.envs.vectorised.acrobot import Acrobots
+from rollscope.envs.vectorised.bodies import Ants, Humanoids
 from rollscope.envs.vectorised.classic import CartPoles, ContinuousMountainCars, MountainCars, Pendulums
 from rollscope.envs.vectorised.mujoco_tasks import GAITS, Doors, Runners
 from rollscope.envs.vectorised.protocol import Vectorise
@@ -22,6 +23,8 @@ VECTORISERS: dict[str, Vectorise] = {
     "MountainCarContinuous-v0": ContinuousMountainCars,
     "Pendulum-v1": Pendulums,
     "AdroitHandDoor-v1": Doors,
+    **{f"Ant-v{version}": partial(Ants, version == 5) for version in (4, 5)},
+    **{f"Humanoid-v{version}": partial(Humanoids, version == 5) for version in (4, 5)},
     **{env_id: partial(Runners, gait) for env_id, gait in GAITS.items()},
 }
 # With fewer, NumPy's cost per call outweighs what is saved.

@@ -9,33 +9,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.envs.vectorised.protocol import Transitions
-
-
-class _Simulations:
-    def __init__(self, envs: Sequence[Any], *, one_model: bool) -> None:
-        """`one_model` is for tasks that never change theirs. Sharing it spares the processor's cache."""
-        import mujoco
-
-        self._mj_step, self._frames = mujoco.mj_step, envs[0].frame_skip
-        self._each = [((envs[0] if one_model else env).model, env.data, env.data.ctrl) for env in envs]
-        self._states = [part for env in envs for part in (env.data.qpos, env.data.qvel)]
-
-    def advance(self, controls: np.ndarray, rows: Sequence[int]) -> dict[int, Exception]:
-        """Without Gymnasium's `mj_rnePostConstraint`, whose forces neither these tasks nor a step read."""
-        failures = {}
-        for row in rows:
-            model, data, ctrl = self._each[row]
-            ctrl[:] = controls[row]
-            try:
-                self._mj_step(model, data, self._frames)
-            except Exception as error:
-                failures[row] = error
-        return failures
-
-    def state(self) -> list[np.ndarray]:
-        """Positions and velocities. Every joint here is a hinge or a slide, so they are equally many."""
-        both = np.concatenate(self._states).reshape(len(self._each), 2, -1)
-        return [both[:, 0], both[:, 1]]
+from rollscope.envs.vectorised.simulations import Simulations, lengths
 
 
 @dataclass(frozen=True)
@@ -74,13 +48,13 @@ class Runners:
 
     def __init__(self, gait: Gait, envs: Sequence[Any]) -> None:
         self._gait, self._env = gait, envs[0]
-        self._simulations = _Simulations(envs, one_model=True)
-        self._place = self._simulations.state()[0][:, :2]
+        self._simulations = Simulations(envs, one_model=True)
+        self._place = self._simulations.positions()[:, :2]
 
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
         env, gait = self._env, self._gait
         failures = self._simulations.advance(actions.astype(np.float64), rows)
-        positions, speeds = self._simulations.state()
+        positions, speeds = self._simulations.positions(), self._simulations.speeds()
         velocity, self._place = (positions[:, :2] - self._place) / env.dt, positions[:, :2]
         earned, fallen = env._forward_reward_weight * velocity[:, 0], np.zeros(len(actions), bool)
         # In the actions' single precision, as in Gymnasium.
@@ -96,7 +70,7 @@ class Runners:
             earned, speeds = earned + bonus, speeds.clip(-_TOP_OBSERVED_SPEED, _TOP_OBSERVED_SPEED)
             numbers |= {"bonus": bonus, "rise": y - env.init_qpos[1]}
         elif "y_position" in gait.infos:
-            distance = np.sqrt([one.dot(one) for one in self._place])
+            distance = lengths(self._place)
             numbers |= {"drift": velocity[:, 1], "distance": distance}
         hidden = gait.hidden * env._exclude_current_positions_from_observation
         observations = np.concatenate([positions[:, hidden:], speeds], axis=1)
@@ -116,20 +90,19 @@ class Doors:
 
     def __init__(self, envs: Sequence[Any]) -> None:
         self._env = env = envs[0]
-        self._simulations = _Simulations(envs, one_model=False)
+        self._simulations = Simulations(envs, one_model=False)
         sites = (env.grasp_site_id, env.handle_site_id)
         self._sites = [one.data.site_xpos[site] for one in envs for site in sites]
 
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
         env = self._env
         failures = self._simulations.advance(env.act_mean + actions.clip(-1.0, 1.0) * env.act_rng, rows)
-        positions, speeds = self._simulations.state()
+        positions, speeds = self._simulations.positions(), self._simulations.speeds()
         sites = np.concatenate(self._sites).reshape(len(actions), 6)
         reach, hinge = sites[:, :3] - sites[:, 3:], positions[:, env.door_hinge_addrs]
         is_open = np.where(hinge > 1.0, 1.0, -1.0)
         observations = np.column_stack([positions[:, 1:-2], positions[:, -1], hinge, sites, reach, is_open])
-        # Row by row: the norm of one vector is a dot product, which rounds differently from a sum.
-        rewards = 0.1 * np.sqrt([one.dot(one) for one in reach])
+        rewards = 0.1 * lengths(reach)
         rewards += -0.1 * (hinge - 1.57) * (hinge - 1.57)
         rewards += -1e-5 * np.square(speeds).sum(axis=1)
         for angle, bonus in ((0.2, 2), (1.0, 8), (1.35, 10)):

@@ -120,7 +120,7 @@ def test_the_baselines_stay_within_the_space(space, values):
 
 
 def test_auto_takes_a_gpu_only_where_it_pays():
-    assert [choose_device("auto", kind, lambda: 1) for kind in ("small", "planner")] == ["cpu", "cuda:0"]
-    assert choose_device("auto", "planner", lambda: 0) == "cpu"
+    assert [choose_device("auto", pays, lambda: 1) for pays in (False, True)] == ["cpu", "cuda:0"]
+    assert choose_device("auto", True, lambda: 0) == "cpu"
     with pytest.raises(BadInput, match="only 1 CUDA device"):
-        choose_device("cuda:1", "small", lambda: 1)
+        choose_device("cuda:1", False, lambda: 1)

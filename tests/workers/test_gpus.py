@@ -48,24 +48,24 @@ def shards_played(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settle", "asked", "workload", "gpus", "expected"),
+    ("settle", "asked", "pays", "gpus", "expected"),
     [
-        (local_device, "auto", "planner", 2, "cuda"),
-        (local_device, "auto", "planner", 1, "cuda:0"),
-        (local_device, "auto", "small", 2, "cpu"),
-        (local_device, "cuda", "small", 2, "cuda"),
-        (local_device, "cuda:0", "small", 2, "cuda:0"),
-        (cluster_device, "auto", "kernel", 1, "cuda"),
-        (cluster_device, "auto", "kernel", 0, "cpu"),
+        (local_device, "auto", True, 2, "cuda"),
+        (local_device, "auto", True, 1, "cuda:0"),
+        (local_device, "auto", False, 2, "cpu"),
+        (local_device, "cuda", False, 2, "cuda"),
+        (local_device, "cuda:0", False, 2, "cuda:0"),
+        (cluster_device, "auto", True, 1, "cuda"),
+        (cluster_device, "auto", True, 0, "cpu"),
     ],
 )
-def test_the_device(settle, asked, workload, gpus, expected):
-    assert settle(asked, workload, lambda: gpus) == expected
+def test_the_device(settle, asked, pays, gpus, expected):
+    assert settle(asked, pays, lambda: gpus) == expected
 
 
 def test_a_cluster_without_gpus_refuses_cuda():
     with pytest.raises(BadInput, match="cluster has no GPU"):
-        cluster_device("cuda", "planner", lambda: 0)
+        cluster_device("cuda", True, lambda: 0)
 
 
 def test_every_gpu_gets_one_worker(machine, policy, tmp_path):

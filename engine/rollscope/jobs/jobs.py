@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from rollscope.checkpoints.card import EDITION, Card, Workload
+from rollscope.checkpoints.card import EDITION, Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
@@ -78,10 +78,10 @@ class Jobs:
             return self.executor_for(spec.env)
         return self._executors.for_gpus(spec.device, draws)
 
-    def _device_for(self, asked: str, workload: Workload) -> str:
+    def _device_for(self, asked: str, gpu_pays: bool) -> str:
         if self._cluster:
-            return cluster_device(asked, workload, self._cluster.count_gpus)
-        return local_device(asked, workload, self._executors.count_gpus)
+            return cluster_device(asked, gpu_pays, self._cluster.count_gpus)
+        return local_device(asked, gpu_pays, self._executors.count_gpus)
 
     def plan(self, checkpoint: Checkpoint, request: Request) -> Run:
         if isinstance(self._inline, Inline):

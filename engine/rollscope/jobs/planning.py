@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.checkpoints.card import Card, Workload
+from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.envs import catalogue
 from rollscope.envs.perturbations.asking import ARGUMENT, level_text, parted
@@ -30,6 +30,7 @@ from rollscope.store.audit import PERTURBED, Audit
 from rollscope.store.blobs import Source
 from rollscope.store.database import new_id
 from rollscope.store.runs import Gate, Run
+from rollscope.workers.cost import gpu_pays
 from rollscope.workers.devices import shard_width
 from rollscope.workers.pool import default_workers
 
@@ -97,7 +98,7 @@ def plan(
     request: Request,
     spaces_of: Callable[[EnvSpec], tuple[Layout, Layout]],
     has_unit_actions: Callable[[EnvSpec], bool],
-    device_for: Callable[[str, Workload], str],
+    device_for: Callable[[str, bool], str],
     most_episodes: Callable[[int], int],
 ) -> Run:
     """The run as it would be stored, but for its name, batch and files.
@@ -137,7 +138,7 @@ def plan(
     success = task.success if request.success is None else _checked_rule(request.success, task)
     SuccessRule.parse(success or "final").require_reachable(horizon)
     check_gate(request.gate, success, episodes)
-    device = device_for(request.device, card.workload)
+    device = device_for(request.device, gpu_pays(card, checkpoint.format, task, stochastic))
     check_arguments(choice.spec.args)
     observations, actions = spaces_of(replace(choice.spec, perturbations=levels))
     check_spaces(card, choice.spec, observations, actions)

@@ -37,13 +37,13 @@ def count_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def choose_device(asked: str, workload: Workload, gpus: Callable[[], int] = count_gpus) -> str:
-    """`cpu` or `cuda:N`. A small network stays on the CPU under `auto`: transfers would cost it more."""
+def choose_device(asked: str, gpu_pays: bool, gpus: Callable[[], int] = count_gpus) -> str:
+    """`cpu` or `cuda:N`. `gpu_pays` decides `auto`."""
     asked = asked.strip().lower()
     if asked == "cpu":
         return asked
     if asked == "auto":
-        return "cuda:0" if workload not in ("small", "python") and gpus() else "cpu"
+        return "cuda:0" if gpu_pays and gpus() else "cpu"
     named = re.fullmatch(r"cuda(?::(\d+))?", asked)
     if named is None:
         raise BadInput(f"{asked!r} is not a device. Use auto, cpu, cuda or cuda:N.")

@@ -76,7 +76,7 @@ def test_every_gpu_gets_one_worker(machine, policy, tmp_path):
 
 def test_a_second_run_waits_for_its_pinned_gpu(machine, policy, tmp_path):
     go, checkpoint = tmp_path / "go", load([policy()])
-    first = start(machine, checkpoint, Request(env_args={"wait_for": str(go)}, episodes=40, device="cuda:1"))
+    first = start(machine, checkpoint, Request(env_args={"wait_for": str(go)}, episodes=30, device="cuda:1"))
     second = start(machine, checkpoint, Request(episodes=40, device="cuda:1"))
     with ThreadPoolExecutor(2) as threads:
         try:

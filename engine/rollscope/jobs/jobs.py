@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from rollscope.checkpoints.card import EDITION, Card
 from rollscope.checkpoints.checkpoint import Checkpoint
+from rollscope.checkpoints.permission import needs_code
 from rollscope.envs import catalogue
 from rollscope.envs.families import user_envs
 from rollscope.envs.spaces import Layout
@@ -29,7 +30,7 @@ from rollscope.jobs.planning import (
     plan,
     whole_number,
 )
-from rollscope.jobs.runner import BUILD_PATIENCE_S, Listener, Runner
+from rollscope.jobs.runner import Listener, Runner
 from rollscope.jobs.schedules import inherited
 from rollscope.plugins.loading import loaded_plugins
 from rollscope.recording.replay import ReplayMismatch
@@ -37,11 +38,12 @@ from rollscope.rollout.spec import MOST_EPISODES, RunSpec
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
 from rollscope.store.schedule import Until
-from rollscope.workers.executor import Executor, Inline, Watch, WorkerHandle
+from rollscope.workers.executor import BUILD_PATIENCE_S, Executor, Inline, Watch, WorkerHandle
 from rollscope.workers.executors import Executors, must_draw
-from rollscope.workers.gpus import on_device
+from rollscope.workers.gpus import Gpus, on_device
 from rollscope.workers.placement import cluster_device, local_device
 from rollscope.workers.playing import Job, has_unit_actions, obstacles, seconds_per_step, spaces_of, versions
+from rollscope.workers.served import Served
 
 if TYPE_CHECKING:
     from rollscope.workers.cluster.actors import Cluster
@@ -148,12 +150,23 @@ class Jobs:
             return None
         run = self.store.runs.get(id)
         try:
-            return Runner(
-                self.store, run, self._job_as_stored(run), self._player_of(run.spec), listener, seconds
-            )
+            return self._runner_of(run, listener, seconds)
         except BadInput as error:
             self.store.runs.update(id, status="failed", error=str(error))
             raise
+
+    def _runner_of(self, run: Run, listener: Listener | None, seconds: float) -> Runner:
+        job, player = self._job_as_stored(run), self._player_of(run.spec)
+        # The user's own code may keep an episode's state inside itself, or share a generator with its task.
+        if not isinstance(player, Gpus) or run.card.workload == "python" or needs_code(run.source.format):
+            return Runner(self.store, run, job, player, listener, seconds)
+        runner = Runner(
+            self.store, run, job, Served(self.executor_for(run.spec.env), player), listener, seconds
+        )
+        if run.card.workload == "planner":
+            # One shard keeps a GPU busy, so playing further ahead of a decision would only delay it.
+            runner.workers = player.workers
+        return runner
 
     def tidy_after(self, runs: Sequence[Run]) -> None:
         for id in {run.batch for run in runs if run.card.records}:

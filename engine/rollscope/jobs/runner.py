@@ -21,6 +21,7 @@ from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
 from rollscope.workers.executor import (
+    BUILD_PATIENCE_S,
     Cancelled,
     Executor,
     NoWorkerFree,
@@ -35,8 +36,6 @@ from rollscope.workers.screening import screen
 _SAVE_EVERY_S = 0.3
 # Even a short time limit must leave room for a worker to start and play one episode.
 _GRACE_S = 30
-# Solving a large GP can be one call that lasts many minutes.
-BUILD_PATIENCE_S = 3600
 
 Listener = Callable[[int, float, str], None]
 """Gets the episodes stored so far, the same with fractions for those under way, and the activity."""
@@ -63,6 +62,7 @@ class Runner:
         self._last_seed: int | None = None
         """Of the round that is being played, if the run goes on after it."""
         self.workers = executor.workers
+        """How many shards play at once at no cost in time."""
         self._begin()
 
     def _begin(self) -> None:

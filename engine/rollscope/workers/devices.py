@@ -11,10 +11,11 @@ from rollscope.checkpoints.card import Workload
 from rollscope.errors import BadInput
 
 # On the CPU a batch only spreads the cost of a call, which convolutions and planners hardly feel.
+# One worker simulates a shard, so a wider one on a GPU would leave cores idle.
 # The widths divide the default numbers of episodes, since a shard's spare rows are computed in vain.
 _WIDTHS: dict[Workload, dict[str, int]] = {
-    "small": {"cpu": 25, "cuda": 50},
-    "kernel": {"cpu": 10, "cuda": 50},
+    "small": {"cpu": 25, "cuda": 25},
+    "kernel": {"cpu": 10, "cuda": 10},
     "convolution": {"cpu": 1, "cuda": 10},
     "planner": {"cpu": 1, "cuda": 32},
     # The user's own object may keep an episode's state inside itself.

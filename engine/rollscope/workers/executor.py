@@ -11,6 +11,8 @@ from rollscope.errors import RunFailed
 
 P = ParamSpec("P")
 T = TypeVar("T")
+# Solving a large GP can be one call that lasts many minutes.
+BUILD_PATIENCE_S = 3600
 
 
 class Cancelled(Exception):

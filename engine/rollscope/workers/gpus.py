@@ -31,10 +31,21 @@ def on_device(value: Any, device: str) -> Any:
     return replace(value, spec=replace(value.spec, device=device)) if isinstance(value, Job) else value
 
 
+def when_free(watch: Watch, take: Callable[[], T | None]) -> T:
+    while not watch.cancelled():
+        if taken := take():
+            return taken
+        if not watch.worth_waiting():
+            raise NoWorkerFree("The GPU is busy with another run. Try again when that has ended.")
+        watch.report("Waiting for a GPU")
+        time.sleep(_POLL_S)
+    raise Cancelled
+
+
 class _Handle:
     def __init__(self, gpus: Gpus, held: ExitStack) -> None:
         self._gpus, self._held = gpus, held
-        self._taken: tuple[int, WorkerHandle] | None = None
+        self._taken: tuple[str, WorkerHandle] | None = None
 
     def call(
         self,
@@ -43,23 +54,10 @@ class _Handle:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        self._taken = self._taken or self._take(watch)
-        index, worker = self._taken
-        moved: Any = [on_device(value, f"cuda:{index}") for value in args]
+        self._taken = self._taken or when_free(watch, lambda: self._gpus.take(self._held))
+        device, worker = self._taken
+        moved: Any = [on_device(value, device) for value in args]
         return worker.call(watch, function, *moved, **kwargs)
-
-    def _take(self, watch: Watch) -> tuple[int, WorkerHandle]:
-        gpus = self._gpus
-        while not watch.cancelled():
-            for index in gpus.indices:
-                if gpus.locks[index].acquire(blocking=False):
-                    self._held.callback(gpus.locks[index].release)
-                    return index, self._held.enter_context(gpus.pool(index).worker())
-            if not watch.worth_waiting():
-                raise NoWorkerFree("The GPU is busy with another run. Try again when that has ended.")
-            watch.report("Waiting for a GPU")
-            time.sleep(_POLL_S)
-        raise Cancelled
 
 
 class Gpus:
@@ -77,6 +75,17 @@ class Gpus:
     def worker(self) -> Iterator[WorkerHandle]:
         with ExitStack() as held:
             yield _Handle(self, held)
+
+    def device(self, index: int) -> str:
+        return f"cuda:{index}"
+
+    def take(self, held: ExitStack) -> tuple[str, WorkerHandle] | None:
+        """A free GPU's device and worker, until `held` is closed."""
+        for index in self.indices:
+            if self.locks[index].acquire(blocking=False):
+                held.callback(self.locks[index].release)
+                return self.device(index), held.enter_context(self.pool(index).worker())
+        return None
 
     def close(self) -> None:
         pass

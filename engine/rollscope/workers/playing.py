@@ -25,7 +25,6 @@ from rollscope.envs.vectorised.choosing import vectoriser_for
 from rollscope.envs.vectorised.protocol import Vectorise
 from rollscope.errors import RollscopeError
 from rollscope.formats.own_code import sources
-from rollscope.policies.authorship import place_of
 from rollscope.policies.protocol import Policy, Setup
 from rollscope.rollout.episode import Episode
 from rollscope.rollout.loop import play
@@ -34,6 +33,7 @@ from rollscope.rollout.steppers import describe_error
 from rollscope.rollout.vouching import Voucher
 from rollscope.version import VERSION
 from rollscope.workers.executor import Cancelled, OutOfGpuMemory, WorkerContext
+from rollscope.workers.served_policy import Address, ServedPolicy, describe_failure
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -51,10 +51,12 @@ class Job:
     checkpoint: Checkpoint
     spec: RunSpec
     cache: Path
+    server: Address | None = None
+    """Of the process that holds the policy, if it is not the one that simulates."""
 
 
 @contextlib.contextmanager
-def _watching_memory(device: str) -> Iterator[None]:
+def watching_memory(device: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -120,7 +122,7 @@ def play_policy(
     envs = envs_for(context, spec.env, len(seeds))
 
     def played(vectorise: Vectorise | None) -> list[Episode]:
-        with seeded_globals(seeds[0]), _watching_memory(spec.device):
+        with seeded_globals(seeds[0]), watching_memory(spec.device):
             return play(
                 envs,
                 policy,
@@ -151,7 +153,7 @@ def play_policy(
     except (RollscopeError, Cancelled):
         raise
     except Exception as error:
-        message = f"The policy failed. {describe_error(error)}{place_of(error)}"
+        message = f"The policy failed. {describe_failure(error)}"
         return [Episode(seed, error=message) for seed in seeds[skip:]]
     finally:
         if not catalogue.match(spec.env.id).task.reusable:
@@ -179,6 +181,9 @@ def seconds_per_step(context: WorkerContext, job: Job) -> float:
 
 
 def policy_for(context: WorkerContext, job: Job) -> Policy:
+    if job.server:
+        # Waiting for its turn is no hang of this worker's, and the server has a watch of its own.
+        return ServedPolicy(job.server, lambda: context.report(""))
     spec = job.spec
 
     def build() -> Policy:
@@ -193,7 +198,7 @@ def policy_for(context: WorkerContext, job: Job) -> Policy:
             env_horizon=task.horizon,
             report=context.report,
         )
-        with _watching_memory(spec.device):
+        with watching_memory(spec.device):
             return job.checkpoint.build(setup)
 
     # A perturbation leaves the spaces as they are, so one policy serves all levels.

@@ -29,6 +29,15 @@ def test_a_run_repeats_bit_for_bit_whatever_its_length(machine, gpu, path, env):
     assert bits(machine, short.run) == bits(machine, long.run)[:3]
 
 
+def test_a_served_run_is_the_same_with_one_worker(machine, gpu):
+    request = {"episodes": 70, "horizon": 20, "stochastic": True, "device": gpu}
+    with Workspace(workers=1) as alone:
+        one, many = (
+            bits(each, played(each, PLANNER, "HalfCheetah-v5", **request).run) for each in (alone, machine)
+        )
+    assert one == many
+
+
 def test_auto(machine):
     assert played(machine, EXAMPLES / "cartpole-weak", None, episodes=1).run.spec.device == "cpu"
     assert played(machine, PLANNER, "HalfCheetah-v5", episodes=1, horizon=2).run.spec.device.startswith(

@@ -6,6 +6,7 @@ It needs no GPU. A real server holds a policy that does nothing, and this proces
 from __future__ import annotations
 
 import statistics
+import tempfile
 import time
 
 import numpy as np
@@ -35,7 +36,7 @@ def _milliseconds(context: WorkerContext, job: Job, batch: np.ndarray) -> float:
 
 
 def main() -> None:
-    with Workspace() as workspace:
+    with tempfile.TemporaryDirectory() as folder, Workspace(folder) as workspace:
         run = workspace.submit([Order(baseline("baseline:zero"), Request("Pendulum-v1"))]).runs[0]
         job = workspace.jobs.job_of(run)
         workspace.executors.count_gpus = lambda: 1

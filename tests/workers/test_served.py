@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rollscope.checkpoints.checkpoint import load
+from rollscope.checkpoints.checkpoint import baseline, load
 from rollscope.jobs.planning import Request
 from rollscope.jobs.together import play_together
 from rollscope.plugins import loading
@@ -175,6 +175,14 @@ def test_until_decided(machine, policy):
     run = machine.store.runs.get(run.id)
     assert run.status == "done" and run.spec.episodes < 1000
     assert bits(machine, run) == in_place(machine, run)
+
+
+def test_one_worker_may_play_several_policies_as_controls_do(machine, policy):
+    job = machine.jobs.job_of(start(machine, load([policy()]), Request(episodes=2)))
+    jobs = job, replace(job, checkpoint=baseline("baseline:zero")), job
+    with Served(Inline(), gpu_of(machine)).worker() as worker:
+        first, zero, again = (worker.call(Watch(), play_shard, one, [4])[0].total_reward for one in jobs)
+    assert first == again != zero == 5
 
 
 def address_of(context, job):

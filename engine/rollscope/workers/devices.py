@@ -11,10 +11,11 @@ from rollscope.checkpoints.card import Workload
 from rollscope.errors import BadInput
 
 # On the CPU a batch only spreads the cost of a call, which convolutions and planners hardly feel.
+# One worker simulates a shard, so a wider one on a GPU would leave cores idle.
 # The widths divide the default numbers of episodes, since a shard's spare rows are computed in vain.
 _WIDTHS: dict[Workload, dict[str, int]] = {
-    "small": {"cpu": 25, "cuda": 50},
-    "kernel": {"cpu": 10, "cuda": 50},
+    "small": {"cpu": 25, "cuda": 25},
+    "kernel": {"cpu": 10, "cuda": 10},
     "convolution": {"cpu": 1, "cuda": 10},
     "planner": {"cpu": 1, "cuda": 32},
     # The user's own object may keep an episode's state inside itself.
@@ -37,13 +38,13 @@ def count_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def choose_device(asked: str, workload: Workload, gpus: Callable[[], int] = count_gpus) -> str:
-    """`cpu` or `cuda:N`. A small network stays on the CPU under `auto`: transfers would cost it more."""
+def choose_device(asked: str, gpu_pays: bool, gpus: Callable[[], int] = count_gpus) -> str:
+    """`cpu` or `cuda:N`. `gpu_pays` decides `auto`."""
     asked = asked.strip().lower()
     if asked == "cpu":
         return asked
     if asked == "auto":
-        return "cuda:0" if workload not in ("small", "python") and gpus() else "cpu"
+        return "cuda:0" if gpu_pays and gpus() else "cpu"
     named = re.fullmatch(r"cuda(?::(\d+))?", asked)
     if named is None:
         raise BadInput(f"{asked!r} is not a device. Use auto, cpu, cuda or cuda:N.")

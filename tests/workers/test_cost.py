@@ -40,18 +40,17 @@ def test_a_network(workload, parameters, format, env, expected):
 
 
 @pytest.mark.parametrize(
-    ("points", "algorithm", "stochastic", "expected"),
+    ("solves", "stochastic", "expected"),
     [
-        (6_729, "Multitask exact GP", False, False),
-        (10_500, "Multitask exact GP", False, True),
-        (4_200, "Multitask exact GP", True, False),
-        (4_500, "Multitask exact GP", True, True),
-        (6_729, "Batch-independent exact GP", False, True),
+        ((6_729,), False, False),
+        ((10_500,), False, True),
+        ((4_200,), True, False),
+        ((4_500,), True, True),
+        ((6_729,) * 28, False, True),
     ],
 )
-def test_a_gaussian_process(points, algorithm, stochastic, expected):
-    details = (("Demonstrations", f"door.pickle: 25 trajectories, {points:,} steps, 39 → 28"),)
-    card = Card("GPyTorch", algorithm, None, None, 100, details=details, workload="kernel")
+def test_a_gaussian_process(solves, stochastic, expected):
+    card = Card("GPyTorch", "", None, None, 100, workload="kernel", solves=solves)
     assert gpu_pays(card, "gp", catalogue.match(DOOR).task, stochastic) == expected
 
 

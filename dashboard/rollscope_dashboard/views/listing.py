@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from rollscope.analysis.result import Result
-from rollscope.workspace import Batch, Entry, Run
+from rollscope.workspace import Batch, Entry, Run, Workspace
 from rollscope_dashboard.access.visit import Visit
 
 _MOST_BATCHES = 60
@@ -39,28 +39,31 @@ def listed_batches(
     """The newest batches that match, and how many more do. Those of up to `unfold` runs show their runs."""
     words, found = search.lower().split(), []
     for workspace in visit.site.listed(visit.workspace):
-        entries = workspace.library.entries() if words else ()
-        labels: dict[str | None, str] = {entry.id: " ".join([entry.name, *entry.tags]) for entry in entries}
-        runs: dict[str, list[Run]] = {}
-        for run in workspace.results.all():
-            runs.setdefault(run.batch, []).append(run)
-        for batch in workspace.results.batches():
-            members = runs.get(batch.id, [])
-            ids, matching = (
-                [run.id for run in members],
-                [run for run in members if _matches(words, batch, run, labels.get(run.checkpoint, ""))],
-            )
-            is_open = words or len(members) <= max(unfold, 1) or not {batch.id, *ids}.isdisjoint(chosen)
-            if batch.kind == "stress" and not words:
-                # Its page lists its many runs.
-                matching = [run for run in matching if run.id in chosen]
-            if matching or not words:
-                found.append((workspace, batch, ids, matching[:_MOST_RUNS] if is_open else []))
-    shown = [
-        ListedBatch(batch, ids, list(map(workspace.results.get, some)))
-        for workspace, batch, ids, some in found[:_MOST_BATCHES]
-    ]
+        # Without a search, only the runs that are shown are read.
+        matching = _matching(workspace, words) if words else {}
+        batches = (batch for batch in workspace.results.batches() if not words or batch.id in matching)
+        found += [(workspace, batch, matching.get(batch.id, [])) for batch in batches]
+    shown = []
+    for workspace, batch, some in found[:_MOST_BATCHES]:
+        ids = workspace.results.ids(batch.id)
+        if not words and batch.kind == "stress":
+            # Its page lists its many runs.
+            some = [id for id in ids if id in chosen]
+        elif not words and (len(ids) <= max(unfold, 1) or not {batch.id, *ids}.isdisjoint(chosen)):
+            some = ids
+        shown.append(ListedBatch(batch, ids, list(map(workspace.results.get, some[:_MOST_RUNS]))))
     return shown, len(found) - len(shown)
+
+
+def _matching(workspace: Workspace, words: list[str]) -> dict[str, list[str]]:
+    """The ids of the runs that match, by their batches."""
+    entries, batches = workspace.library.entries(), {one.id: one for one in workspace.results.batches()}
+    labels: dict[str | None, str] = {entry.id: " ".join([entry.name, *entry.tags]) for entry in entries}
+    found: dict[str, list[str]] = {}
+    for run in workspace.results.all():
+        if run.batch in batches and _matches(words, batches[run.batch], run, labels.get(run.checkpoint, "")):
+            found.setdefault(run.batch, []).append(run.id)
+    return found
 
 
 def listed_entries(entries: Sequence[Entry], search: str = "") -> list[Entry]:

@@ -11,7 +11,7 @@ from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
 from rollscope.stats.agreement import Sample
 
-# Decides how many episodes share a batch, and whether a GPU pays (see `rollout/devices.py`).
+# Decides how many episodes share a batch, and whether a GPU pays (`workers/devices.py`, `workers/cost.py`).
 Workload = Literal["small", "kernel", "convolution", "planner", "python"]
 # The runs for which a question matters: all, those with continuous actions, those whose continuous actions
 # have other bounds than [-1, 1], or those that sample their actions.
@@ -170,6 +170,8 @@ class Card:
     unused: tuple[str, ...] = ()
     """The files that came with it and play no part."""
     edition: int = 0
+    solves: tuple[int, ...] = ()
+    """The number of points in each system of equations that building the policy solves."""
 
     @property
     def blockers(self) -> list[str]:

@@ -10,9 +10,8 @@ from rollscope.checkpoints.checkpoint import Checkpoint, baseline
 from rollscope.errors import BadInput
 from rollscope.jobs.jobs import Jobs
 from rollscope.jobs.readings import Reading
-from rollscope.jobs.runner import BUILD_PATIENCE_S
 from rollscope.store.runs import Run
-from rollscope.workers.executor import Watch
+from rollscope.workers.executor import BUILD_PATIENCE_S, Watch
 from rollscope.workers.playing import Job
 from rollscope.workers.trying import Tried, disagreement, try_seeds
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 
 from rollscope.checkpoints.card import Card
 from rollscope.envs.task import Task
@@ -20,7 +19,6 @@ _DENSE_S, _CONVOLUTION_S = 2.6e-3 / 50 / 1.07e6, 5.5e-3 / 10 / 1.69e6
 _POINTS = 6_729
 _MEAN_SOLVE_S, _MEAN_ROW_S = 5.7, 5.8e-3 / 50
 _VARIANCE_SOLVE_S, _VARIANCE_ROW_S = 59, 2.9e-3
-_DEMONSTRATIONS = re.compile(r"([\d,]+) steps, \d+ → (\d+)$")
 # Their graphs need onnxruntime-gpu, which torch's finding a GPU does not promise.
 _ON_ONNX_RUNTIME = ("onnx", "mlagents")
 
@@ -43,11 +41,9 @@ def _cpu_seconds(card: Card, stochastic: bool) -> tuple[float, float]:
     """On one thread: to load the policy with an empty cache, and to act on one observation."""
     if card.workload != "kernel":
         return 0, card.parameters * (_CONVOLUTION_S if card.workload == "convolution" else _DENSE_S)
-    found = _DEMONSTRATIONS.search(dict(card.details).get("Demonstrations", ""))
-    if found is None:
+    if not card.solves:
         # A variational process has nothing large to solve.
         return 0, card.parameters * _DENSE_S
-    size = int(found[1].replace(",", "")) / _POINTS
-    factors = int(found[2]) if card.algorithm.startswith("Batch-independent") else 1
+    size, factors = card.solves[0] / _POINTS, len(card.solves)
     solve_s = (_MEAN_SOLVE_S + stochastic * _VARIANCE_SOLVE_S) * size**3
     return factors * solve_s, factors * (_MEAN_ROW_S * size + stochastic * _VARIANCE_ROW_S * size**2)

@@ -15,7 +15,6 @@ from rollscope.envs.families import user_envs
 from rollscope.errors import BadInput, RunFailed
 from rollscope.jobs.jobs import Jobs
 from rollscope.jobs.own_code import require_environment
-from rollscope.jobs.runner import BUILD_PATIENCE_S
 from rollscope.plugins import registration
 from rollscope.recording import work
 from rollscope.recording.courses import Trace, follow
@@ -24,7 +23,7 @@ from rollscope.rollout.episode import Episode
 from rollscope.store.folder import Store
 from rollscope.store.runs import Run
 from rollscope.store.serialise import from_json
-from rollscope.workers.executor import Executor, Watch
+from rollscope.workers.executor import BUILD_PATIENCE_S, Executor, Watch
 from rollscope.workers.executors import Executors
 
 

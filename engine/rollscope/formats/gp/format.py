@@ -103,6 +103,9 @@ class GaussianProcesses(Format):
             warnings=tuple(_warnings(model, data)),
             snapshots=snapshots,
             workload="kernel",
+            solves=(len(data.actions),) * (model.actions if model.kind == "independent" else 1)
+            if data
+            else (),
             diagnostics="uncertainty",
         )
         source = chosen.file.name.name if chosen else ""

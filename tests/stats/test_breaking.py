@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rollscope.stats.breaking import has_lead, lead_kept, next_rung, success_kept
+from rollscope.stats.intervals import Interval
 
 
 @pytest.mark.parametrize(("count", "first"), [(1, 0), (12, 5), (19, 2), (25, 24)])
@@ -31,6 +32,28 @@ def test_a_policy_that_keeps_exactly_half_is_seldom_called_certain():
     returns = [lead_kept(*draw.normal([[50], [100], [0]], 30, (3, 25))).is_certain for _ in range(600)]
     flags = [success_kept(*draw.random((2, 25)) < [[0.4], [0.8]]).is_certain for _ in range(600)]
     assert 0.01 < np.mean(returns) < 0.07 and np.mean(flags) < 0.07
+
+
+def test_equal_returns_are_certain_only_as_far_as_their_range_allows():
+    flags, ones, zeros = [Interval(0, 1)] * 3, np.ones(25), np.zeros(25)
+    assert lead_kept(zeros, ones, zeros, flags).is_certain and lead_kept(ones, ones, zeros, flags).is_certain
+    assert not lead_kept(zeros, ones, zeros).is_certain
+    assert not lead_kept(zeros[:4], ones[:4], zeros[:4], flags).is_certain
+
+
+@pytest.mark.parametrize("episodes", [3, 10])
+def test_a_policy_that_keeps_half_is_seldom_certain_where_returns_pile_at_a_cap(episodes):
+    draw, bounds = np.random.default_rng(0), [Interval(1, 500)] * 3
+    certain = [
+        lead_kept(
+            draw.choice([20.0, 500], episodes),
+            np.full(episodes, 500.0),
+            draw.uniform(10, 30, episodes),
+            bounds,
+        ).is_certain
+        for _ in range(300)
+    ]
+    assert np.mean(certain) < 0.06
 
 
 def test_a_policy_no_better_than_chance_seldom_has_a_lead():

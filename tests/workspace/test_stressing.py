@@ -6,6 +6,7 @@ It always acts with 1, and a step pays 1 + the action. So 20 steps give 40, less
 import json
 import math
 import zipfile
+from unittest.mock import Mock
 
 import gymnasium as gym
 import pytest
@@ -14,9 +15,11 @@ import rollscope
 from rollscope import api
 from rollscope.analysis import stress_words as words
 from rollscope.analysis.comparison import compare
+from rollscope.analysis.stress import Point, Side
 from rollscope.analysis.stress_json import stress_document
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
+from rollscope.stats.breaking import Kept
 from rollscope.workspace import Admission, Gate, Order, Request, Workspace, export, import_runs, wanted_levels
 from tests.working import EXAMPLES, bits, played, toy_file, wait_until
 
@@ -78,6 +81,44 @@ def test_a_policy_with_nothing_to_lose_is_not_searched(inline):
     test = stressed(inline, "baseline:random", ["action-delay", "obs-noise=1"], env="Counter")
     assert "no lead to lose" in words.verdict(test) and test.is_finished
     assert [len(some) for some in test.curves.values()] == [0, 1] and not test.breaking_point("obs-noise")
+
+
+def test_given_levels_name_the_most_fragile_only_if_the_others_survive_as_much(inline, toy):
+    unknown = stressed(inline, toy, "action-delay=20 random-action=1")
+    assert all(side.broken for side in unknown.sides) and "most fragile" not in words.verdict(unknown)
+    assert stress_document(unknown)["most_fragile"] is None
+    known = stressed(inline, toy, "action-delay=20 obs-delay=20")
+    assert words.verdict(known).startswith("It is most fragile to action delay. ")
+
+
+def test_one_episode_leaves_every_level_uncertain_and_none_unmentioned(inline, toy):
+    test = stressed(inline, toy, "arg:steps=2,20", episodes=1)
+    assert words.finding(test.sides[0]) == "probably survives steps=20; breaks at steps=2 (probably)"
+    assert words.verdict(test) == "It breaks at steps=2 (probably)."
+
+
+@pytest.mark.parametrize(
+    ("level", "said"),
+    [(0, "no mass (probably)"), (1e-9, "about 1e-09 times the mass"), (0.7, "about 30% less mass")],
+)
+def test_an_extreme_multiplier_is_worded_truly(level, said):
+    point = Point("mass", level, Mock(), {"return": Kept(0.4, False)})
+    assert words.finding(Side("mass", (point,))) == f"breaks at {said}"
+
+
+def test_a_reader_waits_out_the_moment_between_two_rounds(inline, toy):
+    stresses, id = inline.stresses, started(inline, toy, "action-delay")
+    end, seen = stresses.begin_round(id, runs := stresses.due(id)), []
+    for run in runs:
+        inline.play(run)
+
+    def read():
+        seen.append(stresses.get(id))
+        if len(seen) == 1:
+            end()
+        return seen[-1]
+
+    assert stresses.settled(id, read).is_active and not seen[0].is_active
 
 
 def test_a_level_whose_episodes_fail_is_not_judged_by_the_survivors(inline, toy):

@@ -17,7 +17,7 @@ from rollscope_dashboard.charts.outcomes import add_references
 from rollscope_dashboard.charts.style import Figure, Trace
 from rollscope_dashboard.ui import wording
 
-_MOST_TICKS = 7
+_MOST_TICKS = 6
 
 
 def fragility(both: Overlay) -> Figure | None:
@@ -52,15 +52,19 @@ def fragility(both: Overlay) -> Figure | None:
                 _marks([end], [height], [last], shade, [label]) | {"cliponaxis": False},
             ]
             amount = style.text(words.amount(last.name, last.level))
-            text = f"breaks at {amount}" if last.is_broken else f"holds at {amount}"
+            if last.is_broken:
+                text = f"breaks at {'about ' * (not last.is_certain)}{amount}"
+            else:
+                text = f"{'holds' if last is side.survived else 'probably holds'} at {amount}"
             where = {"x": math.log10(end), "y": height, "xanchor": "left", "xshift": 8}
             notes.append({**where, "text": text, "showarrow": False, "font": {"size": 11}})
-    span = math.log10(max(ends) / left)
     across = style.axis(
         "Size of the change, in multiples of a slight one",
         type="log",
-        range=[math.log10(left), math.log10(max(ends)) + 0.3 * span],
-        tickvals=[0.01, 0.1, 1, 10, 100, 1000],
+        # Plotly then leaves room for the labels, however narrow the chart is.
+        range=[math.log10(left), None],
+        autorange="max",
+        tickvals=[one for one in (0.01, 0.1, 1, 10, 100, 1000) if one <= max(*ends, 1)],
     )
     names = style.rows_axis([wording.capital(row.title) for row in rows])
     height = 80 + len(rows) * (8 + 14 * count) + 24 * (count > 1)
@@ -152,6 +156,9 @@ def curve(tests: Sequence[Stress], names: Sequence[str], name: str, metric: Metr
             for point, (_, _, text) in zip(marked, found, strict=True)
         ]
         marks = _marks(x, y, marked, shade, hover)
+        for place, point in enumerate(marked):
+            if point and point.is_broken and not (metric in point.kept and point.kept[metric].is_broken):
+                marks["marker"]["symbol"][place] = "x-open"
         if len(x) == 1:
             marks["error_y"] = style.whiskers(y, [found[0][1]], shade)
         traces += [

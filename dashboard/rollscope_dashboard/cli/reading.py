@@ -47,6 +47,7 @@ def runs(as_json: bool, data_dir: str | None) -> int:
 
     with Workspace(data_dir) as workspace:
         found = [workspace.results.get(run) for run in reversed(workspace.results.all())]
+        tests = [batch for batch in workspace.results.batches() if batch.kind == "stress"]
     # The store never holds this status: a process that is killed cannot write it.
     interrupted: Any = "interrupted"
     results = [
@@ -57,6 +58,9 @@ def runs(as_json: bool, data_dir: str | None) -> int:
         output.print_json({"format_version": FORMAT_VERSION, "runs": list(map(overview_document, results))})
     elif results:
         reports.show_runs(results)
+        if tests:
+            output.say("")
+            output.print_table(((batch.id, batch.name) for batch in tests), ("Stress test", "Name"))
     else:
         output.say("There are no runs yet. Start one with `rollscope eval PATH`.")
     return status.DONE
@@ -101,9 +105,14 @@ def compare(
     if episodes is not None:
         raise click.UsageError("--episodes is the most to play until decided. Give --until decided with it.")
     with Workspace(data_dir) as workspace:
-        if any((batch := workspace.results.batch(id)) and batch.kind == "stress" for id in ids):
+        if tests := [id for id in ids if (batch := workspace.results.batch(id)) and batch.kind == "stress"]:
             from rollscope_dashboard.cli import stress_reports
 
+            if others := [id for id in ids if id not in tests]:
+                raise click.UsageError(
+                    f"{tests[0]} is a stress test, and {others[0]!r:.40} is not. Give only stress tests, by "
+                    "their whole ids, or only runs. `rollscope runs` lists both."
+                )
             stress_reports.show_overlay([workspace.stresses.get(id) for id in ids], as_json)
             return status.DONE
         compared = comparison.compare([workspace.results.get(id) for id in ids])

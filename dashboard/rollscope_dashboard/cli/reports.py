@@ -142,6 +142,9 @@ def show_sweep(sweep: Sweep) -> None:
 
 def show_comparison(comparison: Comparison, until_decided: bool = False) -> None:
     say(comparison.verdict, "bold")
+    specs = [one.run.spec for one in comparison.results]
+    if all(spec.perturbed for spec in specs) and len({spec.env.label for spec in specs}) == 1:
+        say(specs[0].env.label, "dim")
     first = comparison.pairs[0]
     if len(comparison.pairs) == 1 and (stopped := stopped_pair(first, until_decided)):
         say(stopped.sentence)

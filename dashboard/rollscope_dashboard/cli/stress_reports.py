@@ -20,8 +20,9 @@ def show_stress(found: Stress) -> None:
     say(clean.protocol, "dim")
     say(words.verdict(found), "bold")
     if found.metrics:
-        say("")
-        print_table((wording.capital(words.title(side)), words.finding(side)) for side in found.sides)
+        if found.sides:
+            say("")
+            print_table((wording.capital(words.title(side)), words.finding(side)) for side in found.sides)
         say(words.criterion(found), "dim")
     given = [one for name, points in found.curves.items() if found.wanted.get(name) for one in points]
     if given and clean.scored:

@@ -69,4 +69,19 @@ def stress(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_dir:
     return _status(found)
 
 
+def _reword(option: click.Option) -> None:
+    """The options are those of `eval`, but these few mean something else here."""
+    if option.name == "perturb":
+        option.metavar, option.help = "NAME[=V1,V2,...]", f"{option.help} [default: all that apply]"
+    elif option.name == "episodes":
+        option.help = "For each level. [default: 25; 10 for planners and Atari]"
+    elif option.name == "videos":
+        option.help = "Record the first K episodes of the clean run, and of each breaking point."
+    option.hidden = option.name == "until"
+
+
+for _option in stress.params:
+    if isinstance(_option, click.Option):
+        _reword(_option)
+
 COMMANDS = (stress,)

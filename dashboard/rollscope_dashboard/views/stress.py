@@ -21,7 +21,9 @@ from rollscope_dashboard.views.run import rule_form
 
 def stress_of(visit: Visit, id: str) -> Stress | None:
     batch = visit.batch(id)
-    return Stress.of(batch, visit.results(id)) if batch and batch.kind == "stress" else None
+    if not (batch and batch.kind == "stress"):
+        return None
+    return visit.workspace_of(id).stresses.settled(id, lambda: Stress.of(batch, visit.results(id)))
 
 
 def shown_point(visit: Visit, test: Stress) -> Point | None:
@@ -85,11 +87,11 @@ def _gate(test: Stress) -> bool | None:
 
 
 def _picture(both: Overlay) -> Markup:
-    figure = charts.fragility(both)
-    return (
-        render("stress.picture", figure, words.criterion(both.tests[0]) * (len(both.tests) == 1))
-        if figure
-        else Markup()
+    if not (figure := charts.fragility(both)):
+        return Markup()
+    first = both.tests[0]
+    return render(
+        "stress.picture", figure, words.criterion(first) * (len(both.tests) == 1), first.sees_pictures
     )
 
 

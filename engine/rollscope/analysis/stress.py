@@ -162,9 +162,29 @@ class Stress:
 
     def severity(self, point: Point) -> float | None:
         """An argument has none."""
+        return None if is_argument(point.name) else severity(point.name, point.level, self.sees_pictures)
+
+    @property
+    def sees_pictures(self) -> bool:
         seen = self.clean.run.card.observations
-        on_pictures = seen is not None and seen.kind == "box" and is_image(seen.sizes[-3:])
-        return None if is_argument(point.name) else severity(point.name, point.level, on_pictures)
+        return seen is not None and seen.kind == "box" and is_image(seen.sizes[-3:])
+
+    @property
+    def most_fragile(self) -> list[Side]:
+        """Those that break it at the least change, unless a level that was not played might do so sooner."""
+
+        def size(point: Point | None) -> float:
+            return (point and self.severity(point)) or 0.0
+
+        sides = [side for side in self.sides if not is_argument(side.name)]
+        if not (sides and (least := size(sides[0].broken))):
+            return []
+        first = [side for side in sides if np.isclose(size(side.broken), least)]
+        others = (side for side in sides if side not in first)
+        is_settled = all(side.next_level is None and side.points for side in sides if side.ladder)
+        is_known = all(side.ladder or size(side.survived) >= least for side in others)
+        is_tie_true = len(first) == 1 or all(side.ladder for side in first)
+        return first if is_settled and is_known and is_tie_true and not self.is_active else []
 
     def breaking_point(self, name: str) -> Point | None:
         """The one nearest to the clean world, in either direction."""
@@ -224,9 +244,12 @@ class Stress:
             if flags[1].any():
                 found["success"] = breaking.success_kept(*flags)
         if "return" in self.metrics and self.random:
-            returns = _shared("returns", result, self.clean, self.random)
+            runs = result, self.clean, self.random
+            returns = _shared("returns", *runs)
             if (returns[1] - returns[2]).sum() > 0:
-                found["return"] = breaking.lead_kept(*returns)
+                found["return"] = breaking.lead_kept(
+                    returns[0], returns[1], returns[2], [one.bounds for one in runs]
+                )
         return found
 
 

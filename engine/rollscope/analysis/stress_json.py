@@ -71,7 +71,7 @@ def stress_document(stress: Stress) -> Document:
         "finished": stress.is_finished,
         "verdict": words.verdict(stress),
         "judged_by": list(stress.metrics),
-        "most_fragile": next((side.name for side in stress.sides if side.broken), None),
+        "most_fragile": next((side.name for side in stress.most_fragile), None),
         "clean_summary": clean["summary"],
         "random_summary": stress.random and overview_document(stress.random)["summary"],
         "gates": clean["gates"],

@@ -49,7 +49,7 @@ def phrase(point: Point) -> str:
     if is_argument(name):
         return f"{name.removeprefix(ARGUMENT)}={level_text(level)}"
     if name in MULTIPLIERS:
-        if level >= 2:
+        if level >= 2 or 0 < level < 0.01:
             return f"{'twice' if level == 2 else f'{level:g} times'} the {what}"
         change = f"{100 * abs(level - 1):.6g}% {'more' if level > 1 else 'less'}"
         return f"{ {0: 'no', 1: 'the usual'}.get(level, change) } {what}"
@@ -60,8 +60,10 @@ def phrase(point: Point) -> str:
 
 def _breaks(point: Point) -> str:
     text = phrase(point)
-    if point.is_certain or is_argument(point.name):
+    if point.is_certain:
         return text
+    if is_argument(point.name) or not point.level:
+        return f"{text} (probably)"
     return f"about {text}" if text[0].isdigit() or " of " not in text else text.replace(" of ", " of about ")
 
 
@@ -80,9 +82,11 @@ def finding(side: Side) -> str:
     """Such as "survives 30% more mass; breaks at 50% more mass"."""
     parts = [f"survives {listed(list(map(phrase, survived)))}"] if (survived := _survived(side)) else []
     judged = [one for one in side.points if one.kept]
-    if is_argument(side.name) and side.broken:
-        broken = (phrase(one) + " (probably)" * (not one.is_certain) for one in judged if one.is_broken)
-        parts.append(f"breaks at {listed(list(broken))}")
+    if is_argument(side.name):
+        if likely := [phrase(one) for one in judged if not (one.is_broken or one.survives)]:
+            parts.append(f"probably survives {listed(likely)}")
+        if side.broken:
+            parts.append(f"breaks at {listed([_breaks(one) for one in judged if one.is_broken])}")
     elif side.broken:
         parts.append(f"breaks at {_breaks(side.broken)}")
     elif judged and judged[-1] not in survived:
@@ -104,7 +108,7 @@ def criterion(stress: Stress) -> str:
         return ""
     return (
         f"It counts as broken once it has lost {', or '.join(losses)}. “About” and “probably” mark a level "
-        f"that {counted(clean.played, 'episode')} leave uncertain."
+        f"that is uncertain after {counted(clean.played, 'episode')}."
     )
 
 
@@ -119,8 +123,8 @@ def verdict(stress: Stress) -> str:
     sentences = [f"It {'; it '.join(clauses)}."] * bool(clauses)
     if not broken and any(one.kept for points in stress.curves.values() for one in points):
         sentences.insert(0, "No level that was played breaks it.")
-    elif broken and len(stress.sides) > 1 and stress.severity(broken[0][1]):
-        sentences.insert(0, f"It is most fragile to {title(broken[0][0])}.")
+    elif 0 < len(stress.most_fragile) < sum(not is_argument(side.name) for side in stress.sides):
+        sentences.insert(0, f"It is most fragile to {listed(list(map(title, stress.most_fragile)))}.")
     if not stress.is_finished:
         sentences.append("The test is not finished" + (" yet." if stress.is_active else "."))
     return " ".join(sentences)

@@ -1,6 +1,7 @@
 """Whether a policy has lost half of what it had, and at which level to look next."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,10 +37,31 @@ def has_successes(clean: np.ndarray) -> bool:
     return bool(len(clean) and clean.mean() >= _LEAST_SUCCESS)
 
 
-def lead_kept(perturbed: Floats, clean: Floats, random: Floats) -> Kept:
-    """All are returns (n,) on the same seeds. The error of the last two counts as well."""
-    share = (perturbed - random).mean() / (clean - random).mean()
-    return _kept(float(share), return_interval(perturbed - (clean + random) / 2))
+def lead_kept(
+    perturbed: Floats, clean: Floats, random: Floats, bounds: Sequence[Interval | None] = (None, None, None)
+) -> Kept:
+    """All are returns (n,) on the same seeds, each within its `bounds`. The error of all three counts."""
+    share = float((perturbed - random).mean() / (clean - random).mean())
+    margins = perturbed - (clean + random) / 2
+    paired, mean = return_interval(margins), float(margins.mean())
+    # A pile at a cap or a floor shows in a run's own returns, but no longer in the margins.
+    own, *halves = unseen = list(map(_unseen, (perturbed, clean, random), bounds))
+    if paired is None and not all(unseen):
+        return Kept(share, False)
+    low, high = paired or (mean, mean)
+    parts = [(mean - low, high - mean), own or (0, 0), *((one[1] / 2, one[0] / 2) for one in halves if one)]
+    below, above = np.linalg.norm(parts, axis=0).tolist()
+    return _kept(share, Interval(mean - below, mean + above))
+
+
+def _unseen(returns: Floats, bounds: Interval | None) -> tuple[float, float] | None:
+    """What the known range adds, in squares, to the interval below and above the mean of `returns` (n,)."""
+    if (wide := return_interval(returns, bounds)) is None:
+        return None
+    mean = float(returns.mean())
+    ends = zip(wide, return_interval(returns) or (mean, mean), strict=True)
+    below, above = (math.sqrt(max((far - mean) ** 2 - (near - mean) ** 2, 0)) for far, near in ends)
+    return below, above
 
 
 def success_kept(perturbed: np.ndarray, clean: np.ndarray) -> Kept:

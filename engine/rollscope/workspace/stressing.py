@@ -5,6 +5,7 @@ A test is a batch of ordinary runs, and its next round follows from those that a
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -31,6 +32,7 @@ from rollscope.workspace.orders import Order, Settle, planned, subject_of
 from rollscope.workspace.results import Results
 
 USUAL_EPISODES = 25
+_BETWEEN_ROUNDS_S = 3
 _Plan = tuple[Run, Checkpoint]
 
 
@@ -40,6 +42,7 @@ class Stresses:
     ) -> None:
         self._jobs, self._store, self._library, self._results = jobs, jobs.store, library, results
         self._settle, self._on_queued = settle, on_queued
+        self._rounds: dict[str, threading.Event] = {}
 
     def get(self, id: str) -> Stress:
         batch = self._results.batch(id)
@@ -98,6 +101,27 @@ class Stresses:
         # One of them may since have been set to play until its own gate or comparison is decided.
         queued = [run for run in queued if not run.schedule.until]
         return [run.id for run in [run for run in queued if not run.spec.perturbed] or queued]
+
+    def begin_round(self, id: str, runs: Sequence[str]) -> Callable[[], None]:
+        """For a server that is about to play those runs. Returns what it must call after them."""
+        over = self._rounds[id] = threading.Event()
+
+        def end() -> None:
+            try:
+                self.go_on(id, runs)
+            finally:
+                self._rounds.pop(id, None)
+                over.set()
+
+        return end
+
+    def settled(self, id: str, read: Callable[[], Stress | None]) -> Stress | None:
+        """What `read` gives, but not from between two rounds, where a test would look abandoned."""
+        over, found = self._rounds.get(id), read()
+        if over is None or found is None or found.is_active:
+            return found
+        over.wait(_BETWEEN_ROUNDS_S)
+        return read()
 
     def go_on(self, id: str, played: Sequence[str], live: Checkpoint | None = None) -> None:
         """After those runs were played. `live` is the policy, if that is an object of the running script."""

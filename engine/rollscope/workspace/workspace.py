@@ -108,7 +108,7 @@ class Workspace:
         """Unless it is to play `alone`, a stress test's run takes the others of its round along."""
         if (batch := self.results.batch(run.batch)) and batch.kind == "stress" and not run.schedule.until:
             ids = [] if alone else self.stresses.due(batch.id)
-            go_on = partial(self.stresses.go_on, batch.id, ids or [run.id])
+            go_on = self.stresses.begin_round(batch.id, ids or [run.id])
             return Turn(self.jobs, run, self.play, go_on, together=ids)
         return Turn(self.jobs, run, self.play, partial(self._confirm_when_done, run))
 

@@ -81,11 +81,20 @@ def test_two_tests_compare_and_make_one_report(command, tmp_path):
     ]
     assert command("compare", *ids).out.startswith("full.toy withstands action delay better than less.toy.")
     assert [one["stress"] for one in command("compare", *ids, "--json").json["stresses"]] == ids
+    assert all(id in command("runs").out for id in ids)
+    mixed = command("compare", ids[0], command("runs", "--json").json["runs"][0]["run"])
+    assert mixed.status == 2 and "Give only stress tests" in mixed.err
     command("export", ids[1], "--videos", "showcase", "--output", tmp_path / "one.html")
     page = (tmp_path / "one.html").read_text()
     assert page.count("data:video/mp4") == 2 and "With 3 steps of action delay" in page
     command("export", *ids, "--videos", "none", "--output", tmp_path / "both.html")
     assert "full.toy withstands" in (tmp_path / "both.html").read_text()
+
+
+def test_the_help_gives_its_own_defaults_and_leaves_those_of_eval(command):
+    own, other = command("stress", "--help").out, command("eval", "--help").out
+    assert "default: 25" in own and "--until" not in own
+    assert "default: 100" in other and "--until" in other
 
 
 def test_ctrl_c_cancels_every_run_and_keeps_those_that_are_played(data_dir, tmp_path):

@@ -54,6 +54,17 @@ def test_a_run_is_stressed_watched_and_laid_over_another(user, tmp_path):
     ]
 
 
+def test_the_charts_show_what_is_uncertain_and_which_measure_broke(user, tmp_path):
+    run = played(user.workspace, toy_file(tmp_path / "full.toy", 1), **TASK | {"success": "return:1"}).run
+    fields = {"id": run.id, "perturb": "action-delay=20 obs-delay=1", "episodes": "2"}
+    page = user.see(results, **place_of(user.do(results, "stress", **fields)))
+    notes = figure(page["picture"], "What breaks it first")["layout"]["annotations"]
+    assert notes[1]["text"] == "probably holds at 1 step"
+    marks = figure(page["curves"], "Action delay")["data"][2]
+    assert marks["y"] == [1, 1] and marks["marker"]["symbol"] == ["circle", "x-open"]
+    assert "add its checkpoint" in page["further"] and "<select" not in page["further"]
+
+
 def test_a_cancelled_test_is_finished_and_one_without_its_clean_run_is_a_plain_batch(user, tmp_path):
     run = played(user.workspace, toy_file(tmp_path / "full.toy", 1), **TASK).run
     fields = {"id": run.id, "perturb": "action-delay", "episodes": "12"}

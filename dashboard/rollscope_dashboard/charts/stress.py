@@ -49,7 +49,7 @@ def fragility(both: Overlay) -> Figure | None:
             traces += [
                 _bar([left, end], height, style.faded(shade, 0.3), count),
                 _bar([left, certain], height, shade, count),
-                _marks([end], [height], [last], shade, [label]) | {"cliponaxis": False},
+                _marks([end], [height], [last], shade, [label]),
             ]
             amount = style.text(words.amount(last.name, last.level))
             if last.is_broken:
@@ -99,6 +99,7 @@ def _marks(
         },
         "hovertext": list(labels),
         "hoverinfo": "text",
+        "cliponaxis": False,
         "showlegend": False,
     }
 

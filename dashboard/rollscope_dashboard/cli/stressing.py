@@ -61,7 +61,7 @@ def stress(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_dir:
         stress_reports.show_stress(found)
         for video in videos.paths:
             output.say(f"Video: {video}")
-    if _status(found) == status.GATE_MISSED and found.batch.ladders:
+    if _status(found) == status.GATE_MISSED and any(side.ladder and side.points for side in found.sides):
         output.remark(
             "A search goes on until the policy breaks. To demand only certain levels, name them: "
             "--perturb NAME=V1,V2."
@@ -72,7 +72,7 @@ def stress(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_dir:
 def _reword(option: click.Option) -> None:
     """The options are those of `eval`, but these few mean something else here."""
     if option.name == "perturb":
-        option.metavar, option.help = "NAME[=V1,V2,...]", f"{option.help} [default: all that apply]"
+        option.help = f"{option.help} NAME alone is searched. [default: all that apply]"
     elif option.name == "episodes":
         option.help = "For each level. [default: 25; 10 for planners and Atari]"
     elif option.name == "videos":

@@ -91,6 +91,12 @@ def test_two_tests_compare_and_make_one_report(command, tmp_path):
     assert "full.toy withstands" in (tmp_path / "both.html").read_text()
 
 
+def test_a_pair_in_a_perturbed_world_names_that_world(command, tmp_path):
+    paths = toy_file(tmp_path / "full.toy", 1), toy_file(tmp_path / "less.toy", 0.5)
+    ended = command("eval", *paths, *TASK, "--perturb", "action-delay=2", "--until", "decided")
+    assert "Counter (steps=20) with action-delay=2" in ended.out
+
+
 def test_the_help_gives_its_own_defaults_and_leaves_those_of_eval(command):
     own, other = command("stress", "--help").out, command("eval", "--help").out
     assert "default: 25" in own and "--until" not in own

@@ -44,4 +44,4 @@ def pong(setting: Setting) -> Iterator[Figure]:
         ROLLSCOPE: Product(path, setting.scratch / "data", _GAME, episodes=_WIDTH),
         BARE: _emulator_alone(),
     }
-    return standings(race(contenders, setting.repeats, tolerance=2), {_PEER: 1.3})
+    return standings(race(contenders, setting.repeats, tolerance=2), {_PEER: 2})

@@ -83,4 +83,4 @@ def rollout(setting: Setting) -> Iterator[Figure]:
     }
     costs = race(contenders, setting.repeats, tolerance=1e-6)
     yield from standings(costs, {})
-    yield Figure("time over the bare simulator's", ratios(costs[ROLLSCOPE], costs[BARE]), "×", at_most=1.3)
+    yield Figure("time over the bare simulator's", ratios(costs[ROLLSCOPE], costs[BARE]), "×", at_most=1.15)

@@ -43,7 +43,7 @@ def _status(results: Sequence[Result], gated: Result | None) -> int:
     return status.DONE if all(check.passed for check in checks(gated)) else status.GATE_MISSED
 
 
-def _with_failures(document: dict[str, Any], videos: Videos) -> dict[str, Any]:
+def with_failures(document: dict[str, Any], videos: Videos) -> dict[str, Any]:
     """They are this command's and not the run's, so they are not stored with it."""
     return {**document, "warnings": [*document.get("warnings", ()), *map(asdict, videos.failures)]}
 
@@ -92,7 +92,7 @@ def evaluate(
     if result.withheld:
         output.remark(f"Error: {result.withheld.message}")
     if as_json:
-        output.print_json(_with_failures(run_document(result, videos.paths), videos))
+        output.print_json(with_failures(run_document(result, videos.paths), videos))
     else:
         reports.show_result(result)
         for video in videos.paths:
@@ -125,7 +125,7 @@ def sweep(
     # The best of many flatters itself, so no gate is passed without its confirmation.
     judged = swept.confirmation or (None if has_gate else swept.best)
     if as_json:
-        output.print_json(_with_failures(sweep_document(swept, batch, videos.paths), videos))
+        output.print_json(with_failures(sweep_document(swept, batch, videos.paths), videos))
     else:
         reports.show_sweep(swept)
         if judged:

@@ -54,9 +54,10 @@ def play_stress(workspace: Workspace, id: str) -> Stress:
         whole = bars.add_task("Stress test", total=None)
 
         def listener_of(run_id: str) -> Callable[[int, float, str], None]:
-            spec, found = workspace.results.run(run_id).spec, workspace.stresses.get(id)
-            played, expected = found.progress
-            label = spec.env.label if spec.perturbed else workspace.results.run(run_id).name
+            run = workspace.results.run(run_id)
+            spec = run.spec
+            played, expected = workspace.stresses.get(id).progress
+            label = spec.env.label if spec.perturbed else run.name
             bars.update(whole, completed=played, total=expected)
             if not console.is_terminal:
                 remark(f"{played} of about {expected} runs are played. Now: {label}")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
 from rollscope_dashboard.cli import status
-from rollscope_dashboard.cli.evaluating import opened
+from rollscope_dashboard.cli.evaluating import opened, with_failures
 from rollscope_dashboard.cli.options import RunOptions, as_json, everywhere, run_options
 
 if TYPE_CHECKING:
@@ -54,19 +54,19 @@ def stress(paths: tuple[str, ...], options: RunOptions, as_json: bool, data_dir:
     if found.clean.withheld:
         output.remark(f"Error: {found.clean.withheld.message}")
     if as_json:
-        document = stress_document(found)
-        document["warnings"] += map(asdict, videos.failures)
+        document = with_failures(stress_document(found), videos)
         output.print_json({**document, "videos": list(map(str, videos.paths))})
     else:
         stress_reports.show_stress(found)
         for video in videos.paths:
             output.say(f"Video: {video}")
-    if _status(found) == status.GATE_MISSED and any(side.ladder and side.points for side in found.sides):
+    code = _status(found)
+    if code == status.GATE_MISSED and any(side.ladder and side.points for side in found.sides):
         output.remark(
             "A search goes on until the policy breaks. To demand only certain levels, name them: "
             "--perturb NAME=V1,V2."
         )
-    return _status(found)
+    return code
 
 
 def _reword(option: click.Option) -> None:

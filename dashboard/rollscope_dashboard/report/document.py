@@ -86,6 +86,12 @@ def _appendix(visit: Visit, results: Sequence[Result]) -> list[Section]:
     return [Section("commands", render("report.commands", [(one.run, command(one.run)) for one in results]))]
 
 
+def _record(visit: Visit, result: Result, seed: int) -> None:
+    # The report stands without a video that cannot be made here.
+    with contextlib.suppress(RollscopeError):
+        visit.workspace_of(result.run.id).recorder.video(result.run, seed)
+
+
 def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
     played = [result for result in results if result.scored][:_MOST_IN_FULL]
     disputed = [shown_seed(compare(played).pairs[0])] if len(played) == 2 else []
@@ -93,14 +99,11 @@ def _record_showcase(visit: Visit, results: Sequence[Result]) -> None:
         kinds = visit.workspace_of(result.run.id).explainer.explain(result).kinds
         telling = [seed for kind in kinds for seed in (kind.example_seed, kind.similar_success)]
         for seed in [*result.showcase().values(), *(one for one in [*telling, *disputed] if one is not None)]:
-            # The report stands without a video that cannot be made here.
-            with contextlib.suppress(RollscopeError):
-                visit.workspace_of(result.run.id).recorder.video(result.run, seed)
+            _record(visit, result, seed)
 
 
 def _record_breaks(visit: Visit, tests: Sequence[Stress]) -> None:
     for test in tests:
         if (point := shown_point(visit, test)) and (seed := test.telling_seed(point)) is not None:
             for result in (test.clean, point.result):
-                with contextlib.suppress(RollscopeError):
-                    visit.workspace_of(result.run.id).recorder.video(result.run, seed)
+                _record(visit, result, seed)

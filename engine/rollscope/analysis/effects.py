@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rollscope.analysis.result import Result
-from rollscope.envs.perturbations.asking import level_text
+from rollscope.envs.perturbations.asking import levels_line
 
 
 def perturbation_between(a: Result, b: Result) -> str:
@@ -16,12 +16,9 @@ def perturbation_between(a: Result, b: Result) -> str:
     def protocol(result: Result) -> tuple[object, ...]:
         run, spec = result.run, result.run.spec
         arguments = {key: value for key, value in spec.env.args.items() if key not in shifted}
-        policy = run.source.hash if run.source.files else run.source.path
-        settings = {one.key: one.value for one in run.card.settings}
         env = replace(spec.env, args=arguments, perturbations={})
         return (
-            policy,
-            settings,
+            run.policy_identity,
             env,
             spec.horizon,
             spec.stochastic,
@@ -32,4 +29,4 @@ def perturbation_between(a: Result, b: Result) -> str:
 
     if clean.run.spec.perturbed or protocol(clean) != protocol(changed):
         return ""
-    return " ".join(f"{name}={level_text(level)}" for name, level in levels.items())
+    return levels_line(levels)

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from rollscope.analysis.numbers import percent, percent_span
+from rollscope.analysis.numbers import listed, percent, percent_span
 from rollscope.analysis.result import Result
 from rollscope.checkpoints.naming import distinct_labels, suggest_method
 from rollscope.envs.catalogue import task_label
@@ -91,7 +91,7 @@ class Experiment:
         top = self.methods[0].aggregates.iqm.value
         level = [method.name for method in self.methods if math.isclose(method.aggregates.iqm.value, top)]
         if len(level) > 1:
-            return f"{', '.join(level[:-1])} and {level[-1]} share the highest score."
+            return f"{listed(level)} share the highest score."
         against = {method.name: self.improvements[first, method.name] for method in self.methods[1:]}
         unbeaten = [name for name, one in against.items() if not (one.decided and one.probability > 0.5)]
         rival = unbeaten[0] if unbeaten else second

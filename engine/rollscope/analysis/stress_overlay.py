@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rollscope.analysis import stress_words as words
 from rollscope.analysis.comparison import labels
 from rollscope.analysis.experiment import by_task
+from rollscope.analysis.numbers import listed
 from rollscope.analysis.stress import Point, Side, Stress
 from rollscope.errors import BadInput
 
@@ -40,7 +41,7 @@ class Overlay:
         for index, name in enumerate(self.names):
             if hardier := [row.title for row in self.rows if self._outlasts(row, index)]:
                 others = self.names[1 - index] if len(self.names) == 2 else "the others"
-                sentences.append(f"{name} withstands {words.listed(hardier)} better than {others}.")
+                sentences.append(f"{name} withstands {listed(hardier)} better than {others}.")
         lead = " ".join(sentences) or "None of them certainly withstands a level that breaks the rest."
         return f"{lead} Each is held to its own clean result."
 

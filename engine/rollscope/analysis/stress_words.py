@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from rollscope.analysis.numbers import counted, number, percent
+from rollscope.analysis.numbers import counted, listed, number, percent
 from rollscope.analysis.stress import Point, Side, Stress
 from rollscope.envs.perturbations.asking import ARGUMENT, is_argument, level_text
 from rollscope.envs.perturbations.kinds import MULTIPLIERS
@@ -67,10 +66,6 @@ def _breaks(point: Point) -> str:
     return f"about {text}" if text[0].isdigit() or " of " not in text else text.replace(" of ", " of about ")
 
 
-def listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
 def _survived(side: Side) -> list[Point]:
     """An argument's values have no order from mild to harsh, so each stands for itself."""
     if is_argument(side.name):
@@ -115,16 +110,16 @@ def criterion(stress: Stress) -> str:
 def verdict(stress: Stress) -> str:
     if not stress.metrics:
         return _without_judgement(stress)
-    broken = [(side, side.broken) for side in stress.sides if side.broken]
+    broken = [side.broken for side in stress.sides if side.broken]
     survived = [one for side in stress.sides for one in _survived(side)]
     clauses = [f"survives {listed([phrase(one) for one in survived[:_NAMED]])}"] * bool(survived)
     if broken:
-        clauses.append(f"breaks at {listed([_breaks(one) for _, one in broken[:_NAMED]])}")
+        clauses.append(f"breaks at {listed([_breaks(one) for one in broken[:_NAMED]])}")
     sentences = [f"It {'; it '.join(clauses)}."] * bool(clauses)
     if not broken and any(one.kept for points in stress.curves.values() for one in points):
         sentences.insert(0, "No level that was played breaks it.")
-    elif 0 < len(stress.most_fragile) < sum(not is_argument(side.name) for side in stress.sides):
-        sentences.insert(0, f"It is most fragile to {listed(list(map(title, stress.most_fragile)))}.")
+    elif 0 < len(fragile := stress.most_fragile) < sum(not is_argument(side.name) for side in stress.sides):
+        sentences.insert(0, f"It is most fragile to {listed(list(map(title, fragile)))}.")
     if not stress.is_finished:
         sentences.append("The test is not finished" + (" yet." if stress.is_active else "."))
     return " ".join(sentences)

@@ -15,7 +15,7 @@ import numpy as np
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.checkpoint import Checkpoint
 from rollscope.envs import catalogue
-from rollscope.envs.perturbations.asking import ARGUMENT, level_text, parted
+from rollscope.envs.perturbations.asking import ARGUMENT, levels_line, parted
 from rollscope.envs.perturbations.kinds import in_effect
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
@@ -66,7 +66,7 @@ class Request:
 
 def perturbed_by(levels: Mapping[str, Any]) -> str:
     """As a departure from training."""
-    return "It was played with " + " ".join(f"{name}={level_text(one)}" for name, one in levels.items())
+    return f"It was played with {levels_line(levels)}"
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:

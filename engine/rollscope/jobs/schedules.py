@@ -28,10 +28,7 @@ def _overlap(a: Run, b: Run) -> bool:
     """Whether they are samples with some episodes in common."""
 
     def episodes_of(run: Run) -> tuple[object, ...]:
-        source, spec = run.source, run.spec
-        policy = source.hash if source.files else source.path
-        settings = {one.key: one.value for one in run.card.settings}
-        return policy, settings, spec.env, spec.horizon, spec.stochastic
+        return run.policy_identity, run.spec.env, run.spec.horizon, run.spec.stochastic
 
     if a.spec.chosen is not None or b.spec.chosen is not None or episodes_of(a) != episodes_of(b):
         return False

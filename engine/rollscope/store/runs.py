@@ -75,6 +75,12 @@ class Run:
     schedule: Schedule = field(default_factory=Schedule)
 
     @property
+    def policy_identity(self) -> tuple[str, dict[str, Any]]:
+        """Equal for runs that play the same files or object, read with the same settings."""
+        settings = {one.key: one.value for one in self.card.settings}
+        return self.source.hash if self.source.files else self.source.path, settings
+
+    @property
     def first_seen(self) -> float:
         """When its episodes were first played, by it or by a run that it repeats."""
         return self.schedule.first_seen or self.created

@@ -23,6 +23,7 @@ from rollscope.jobs.planning import Request, perturbed_by
 from rollscope.jobs.runner import Listener
 from rollscope.jobs.together import play_together
 from rollscope.plugins.loading import loaded_plugins
+from rollscope.rollout.spec import RunSpec
 from rollscope.store.audit import Audit
 from rollscope.store.database import new_id
 from rollscope.store.runs import Batch, Run, Skipped
@@ -46,7 +47,7 @@ class Stresses:
 
     def get(self, id: str) -> Stress:
         batch = self._results.batch(id)
-        if stress := batch and Stress.of(batch, list(map(self._results.get, self._results.runs(id)))):
+        if stress := batch and self._read(batch, self._results.runs(id)):
             return stress
         raise BadInput(f"There is no stress test {id!r:.40}, or its clean run was deleted. Start a new one.")
 
@@ -130,7 +131,7 @@ class Stresses:
             return
         if any(run.active for run in runs) and all(run.spec.perturbed for run in runs if run.id in played):
             return
-        if (stress := Stress.of(batch, list(map(self._results.get, runs)))) is None:
+        if (stress := self._read(batch, runs)) is None:
             return
         if not stress.clean.run.active and not stress.clean.scored:
             self._jobs.cancel([run.id for run in runs])
@@ -165,6 +166,9 @@ class Stresses:
             raise
         return self.get(id)
 
+    def _read(self, batch: Batch, runs: Sequence[Run]) -> Stress | None:
+        return Stress.of(batch, list(map(self._results.get, runs)))
+
     def _queue_round(self, id: str, live: Checkpoint | None = None) -> None:
         with self._store.blobs.lock, self._store.database.transaction():
             stress = self.get(id)
@@ -196,8 +200,7 @@ class Stresses:
             if name == "obs-noise":
                 self._jobs.check_env(clean.card, run.spec.env)
             return run
-        spec = self._jobs.plan(checkpoint, replace(request, perturb={name: level})).spec
-        return _like(clean, spec=spec, audit=Audit(departure=perturbed_by(spec.perturbed)))
+        return _like(clean, self._jobs.plan(checkpoint, replace(request, perturb={name: level})).spec)
 
     def _at_random(self, clean: Run, request: Request) -> _Plan:
         """Behind the policy's own wrappers, since those may repeat actions or end episodes."""
@@ -215,7 +218,7 @@ class Stresses:
         for other in self._results.batches():
             if (other.kind, other.name, other.ladders) != (batch.kind, batch.name, batch.ladders):
                 continue
-            stress = Stress.of(other, list(map(self._results.get, self._results.runs(other.id))))
+            stress = self._read(other, self._results.runs(other.id))
             if not stress or stress.is_finished or stress.clean.withheld:
                 continue
             first, searched = stress.clean.run, {one.name for one in other.ladders}
@@ -232,12 +235,12 @@ class Stresses:
         return None
 
 
-def _like(clean: Run, **changes: Any) -> Run:
+def _like(clean: Run, spec: RunSpec) -> Run:
     """A new run of the same policy. The clean run's checks stand for it, so it has no doubts of its own."""
-    run = Run(new_id(), clean.batch, clean.name, clean.source, clean.card, clean.spec, clean.success)
-    return replace(run, warnings=clean.warnings, checkpoint=clean.checkpoint, gate=clean.gate, **changes)
+    run = Run(new_id(), clean.batch, clean.name, clean.source, clean.card, spec, clean.success)
+    audit = Audit(departure=perturbed_by(spec.perturbed))
+    return replace(run, warnings=clean.warnings, checkpoint=clean.checkpoint, gate=clean.gate, audit=audit)
 
 
 def _at_level(clean: Run, name: str, level: float) -> Run:
-    spec = replace(clean.spec, env=replace(clean.spec.env, perturbations={name: level}))
-    return _like(clean, spec=spec, audit=Audit(departure=perturbed_by(spec.perturbed)))
+    return _like(clean, replace(clean.spec, env=replace(clean.spec.env, perturbations={name: level})))

@@ -75,6 +75,11 @@ def level_text(level: Any) -> str:
     return json.dumps(level) if isinstance(level, str) and "," in level else argument_text(level)
 
 
+def levels_line(levels: Mapping[str, Any]) -> str:
+    """Such as `mass=2 action-delay=1`."""
+    return " ".join(f"{name}={level_text(level)}" for name, level in levels.items())
+
+
 def _by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for text, value in pairs:

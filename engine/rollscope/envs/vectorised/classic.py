@@ -78,6 +78,15 @@ class Pendulums:
         return Transitions(observations, -costs, self._never)
 
 
+def _drive(env: Any, place: np.ndarray, speed: np.ndarray, push: np.ndarray) -> np.ndarray:
+    """Moves the cars by writing into `place` and `speed`. Returns which have arrived."""
+    np.minimum(np.maximum(speed + push, -env.max_speed), env.max_speed, out=speed)
+    np.minimum(np.maximum(place + speed, env.min_position), env.max_position, out=place)
+    speed[(place == env.min_position) & (speed < 0)] = 0
+    arrived: np.ndarray = (place >= env.goal_position) & (speed >= env.goal_velocity)
+    return arrived
+
+
 class MountainCars:
     def __init__(self, envs: Sequence[Any]) -> None:
         self._env, self._state = envs[0], _states_of(envs)
@@ -86,11 +95,8 @@ class MountainCars:
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Transitions:
         env, (place, speed) = self._env, self._state
         slope = np.array(list(map(math.cos, (3 * place).tolist())))
-        speed += (actions - 1) * env.force + slope * -env.gravity
-        np.minimum(np.maximum(speed, -env.max_speed), env.max_speed, out=speed)
-        np.minimum(np.maximum(place + speed, env.min_position), env.max_position, out=place)
-        speed[(place == env.min_position) & (speed < 0)] = 0
-        arrived = (place >= env.goal_position) & (speed >= env.goal_velocity)
+        push = (actions - 1) * env.force + slope * -env.gravity
+        arrived = _drive(env, place, speed, push)
         observations = self._state.T.astype(np.float32, order="C")
         return Transitions(observations, self._rewards, arrived, failures=invalid(actions, 3, rows))
 
@@ -110,10 +116,7 @@ class ContinuousMountainCars:
         if (is_cut := force != asked).any():
             # Gymnasium's limit is a plain float, which makes this a sum in double precision.
             push = np.where(is_cut, force.astype(float) * env.power - pull, push).astype(speed.dtype)
-        np.minimum(np.maximum(speed + push, -env.max_speed), env.max_speed, out=speed)
-        np.minimum(np.maximum(place + speed, env.min_position), env.max_position, out=place)
-        speed[(place == env.min_position) & (speed < 0)] = 0
-        arrived = (place >= env.goal_position) & (speed >= env.goal_velocity)
+        arrived = _drive(env, place, speed, push)
         if self._state.dtype != np.float32:
             self._state = _states_of(self._envs, np.float32)
         rewards = 100.0 * arrived - np.square(asked, dtype=float) * 0.1

@@ -115,9 +115,7 @@ class Expressions(ABC):
                 return Definition(node, scope.script, outer=scope.names)
             case ast.JoinedStr():
                 parts = [
-                    self.value(getattr(one, "value", one), scope)
-                    if isinstance(one, ast.FormattedValue)
-                    else self.value(one, scope)
+                    self.value(one.value if isinstance(one, ast.FormattedValue) else one, scope)
                     for one in node.values
                 ]
                 is_plain = all(isinstance(one, str | int) for one in parts)

@@ -78,7 +78,7 @@ def _stated(found: Sequence[Match], prefix: str, contents: Contents, project: Pr
     if (
         len(trunks) != 1
         or not all(match.trunks for match in found)
-        or any(one.text for one in project.under(branch) if "Linear(" in (one.text or ""))
+        or any("Linear(" in (one.text or "") for one in project.under(branch))
     ):
         raise NotUnderstood
     answers, is_plausible = _answers(trunks.pop(), prefix, contents)
@@ -124,8 +124,7 @@ def _answers(trunk: Steps, prefix: str, contents: Contents) -> tuple[dict[str, s
     """With whether the weights look as if they had been trained so."""
     path, norms = contents.candidates[0].paths[0], contents.norms
     steps = [
-        f"@{prefix}{step[1:]}" if str(step).startswith("@") and isinstance(step, str) else step
-        for step in trunk
+        f"@{prefix}{step[1:]}" if isinstance(step, str) and step.startswith("@") else step for step in trunk
     ]
     called = [layer for layer in path if f"@{layer.name}" in steps]
     skipped = [layer for layer in path if layer not in called]

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from gradio_client import Client
 from playwright.sync_api import expect
 
 from tests.browser.using import (
@@ -23,6 +22,7 @@ from tests.browser.using import (
     shown,
     tile,
 )
+from tests.clients import quiet_client
 from tests.serving import EXAMPLES, Server
 from tests.working import wait_until
 
@@ -113,7 +113,7 @@ def test_nothing_opens_without_the_token_and_the_api_takes_it(server):
     for route in ("", "config", "gradio_api/info", "rollscope/sample.zip"):
         assert httpx.get(server.url + route).status_code == 401
     for options in ({"auth": ("", token(server))}, {"headers": {"Authorization": f"Bearer {token(server)}"}}):
-        client = Client(server.url, verbose=False, analytics_enabled=False, **options)
+        client = quiet_client(server.url, **options)
         assert client.predict("baseline:zero", "CartPole-v1", episodes=1, api_name="/start_run")
         client.close()
 

@@ -12,10 +12,11 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
-from gradio_client import Client, handle_file
+from gradio_client import handle_file
 
 import rollscope
 from rollscope import api
+from tests.clients import quiet_client
 from tests.compatibility import surface
 from tests.compatibility.released import ERRORS, JUDGED, UNFINISHED, unpack_store
 from tests.compatibility.surface import attributes, json_fields
@@ -173,9 +174,7 @@ def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hosted")
     unpack_store(folder / "data" / "visitors" / hashlib.sha256(KEY.encode()).hexdigest()[:32])
     with Server(folder, "--hosted", "--workers", 1, env={"ROLLSCOPE_LIMIT_EXPIRY_DAYS": "1e6"}) as server:
-        connected = Client(
-            server.url, verbose=False, analytics_enabled=False, headers={"X-Rollscope-Key": KEY}
-        )
+        connected = quiet_client(server.url, headers={"X-Rollscope-Key": KEY})
         yield connected
         connected.close()
 

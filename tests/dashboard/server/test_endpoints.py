@@ -7,10 +7,11 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from gradio_client import Client, handle_file
+from gradio_client import handle_file
 from gradio_client.exceptions import AppError
 
 import rollscope
+from tests.clients import quiet_client
 from tests.serving import EXAMPLES, Server
 
 SECRET = "hf_not_for_workers"
@@ -28,7 +29,7 @@ def connect(server):
     clients = []
 
     def new_client(**options):
-        clients.append(Client(server.url, verbose=False, analytics_enabled=False, **options))
+        clients.append(quiet_client(server.url, **options))
         return clients[-1]
 
     yield new_client

@@ -322,7 +322,7 @@ MAKING = (
     [
         ("", {}, {"is_slippery": False}),
         ("", {"is_slippery": True}, {"is_slippery": True}),
-        ("gym.make('FrozenLake-v1')", {}, {}),
+        ("gym.make('FrozenLake-v1', is_slippery=0)", {}, {"is_slippery": False}),
     ],
 )
 def test_the_environment_is_made_as_all_the_scripts_make_it(inline, tmp_path, more, given, expected):

@@ -12,8 +12,9 @@ from gymnasium import spaces
 from torch import nn
 from torch.nn import functional as F
 
-from rollscope.checkpoints.checkpoint import load
+from rollscope.checkpoints.checkpoint import find, load
 from rollscope.errors import BadInput
+from rollscope.files.bundle import gather
 from rollscope.policies.protocol import Setup, Streams
 from tests import driving
 
@@ -440,6 +441,14 @@ def test_a_dqn_of_openai_baselines_with_a_layer_norm_and_noisy_copies(tmp_path):
     (path := tmp_path / "model.pkl").write_bytes(pickle.dumps((stream.getvalue(), {"q_func": print})))
     checkpoint = load([path], {"activation": "relu", "head": "argmax", "norm": "before"})
     same(actions(checkpoint, THREE), net(X).argmax(1))
+
+
+def test_a_third_variant_is_no_critic(tmp_path):
+    for letter in "abc":
+        torch.save(
+            nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2)).state_dict(), tmp_path / f"model_{letter}.pt"
+        )
+    assert len(find(gather([tmp_path])).checkpoints) == 3
 
 
 def test_a_critic_that_is_told_from_its_actor_by_one_letter(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
+from rollscope.files.bundle import ScriptArguments
 from rollscope.stats.agreement import Sample
 
 # Decides how many episodes share a batch, and whether a GPU pays (`workers/devices.py`, `workers/cost.py`).
@@ -17,7 +18,7 @@ Workload = Literal["small", "kernel", "convolution", "planner", "python"]
 # have other bounds than [-1, 1], or those that sample their actions.
 Occasion = Literal["all", "continuous", "scaled", "sampled"]
 # Raise it when files are read differently. The library then reads its stored checkpoints again.
-EDITION = 5
+EDITION = 6
 
 
 @dataclass(frozen=True)
@@ -172,10 +173,7 @@ class Card:
     edition: int = 0
     solves: tuple[int, ...] = ()
     """The number of points in each system of equations that building the policy solves."""
-    open_args: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
-    """For a task's id, the arguments that training may have had, each with its values as they are typed."""
-    road_configs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """For an id of highway-env, the configurations in the scripts. See `checkpoints/road_configs.py`."""
+    script_args: ScriptArguments = field(default_factory=dict)
 
     @property
     def blockers(self) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.arguments.choosing import Makers
 from rollscope.checkpoints.card import EDITION, Card, Companion, Recorded
 from rollscope.checkpoints.extras import extras_of, share_out, shortened
 from rollscope.checkpoints.format import Format, Found, Inputs, Reading
@@ -18,7 +19,6 @@ from rollscope.checkpoints.permission import require_permission
 from rollscope.checkpoints.questions import BY_TRIAL, READING, Questions
 from rollscope.checkpoints.records import logged_at
 from rollscope.checkpoints.registry import format_named, formats
-from rollscope.checkpoints.road_configs import RoadConfigs
 from rollscope.checkpoints.settings.applying import with_settings
 from rollscope.checkpoints.settings.reading import read_settings
 from rollscope.checkpoints.sources import sources_of, sources_on_disk
@@ -62,7 +62,7 @@ class Checkpoint:
             card = replace(card, records=_logged(self.bundle, card.step, inputs))
         sorting = self.bundle.sorting
         unused = (*sorting.unused, *card.unused)
-        return replace(card, unused=unused, road_configs=sorting.road_configs, edition=EDITION)
+        return replace(card, unused=unused, script_args=sorting.script_args, edition=EDITION)
 
     @property
     def hint(self) -> str:
@@ -197,16 +197,16 @@ def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
     exports = [one.path for _, one in claims] if any(format.extras == "all" for format, _ in claims) else []
     originals = dict(pair for format in formats() for pair in format.originals(bundle, exports).items())
     checkpoints = []
-    sources = sources_of(bundle) if any(format.reads_sources for format, _ in claims) else []
-    roads = RoadConfigs(sources)
+    sources = sources_of(bundle) if claims else []
+    makers = Makers(sources)
     for (format, one), own in zip(claims, bundles, strict=True):
         original = bundle.sorting.original or originals.get(one.path)
         stated = (format.stated(one, bundle, sources) if sources else None) or bundle.sorting.stated
+        args = makers.around(PurePosixPath(bundle.origin, one.path), stated) or bundle.sorting.script_args
         unused = tuple(
-            name for name in own.sorting.unused if not (_is_source(name, stated) or roads.has_read(name))
+            name for name in own.sorting.unused if not (_is_source(name, stated) or makers.has_read(name))
         )
-        configs = roads.around(PurePosixPath(bundle.origin, one.path)) or bundle.sorting.road_configs
-        sorting = replace(own.sorting, original=original, stated=stated, unused=unused, road_configs=configs)
+        sorting = replace(own.sorting, original=original, stated=stated, unused=unused, script_args=args)
         checkpoints.append(
             Checkpoint(format.name, str(one.path), replace(own, sorting=sorting, sources=tuple))
         )
@@ -223,7 +223,7 @@ def find(bundle: Bundle, first: Sequence[Format] = ()) -> Findings:
             for one in checkpoints
             if one.bundle.sorting.stated
         }
-        left = [str(file) for file in remaining if file not in damaged and not roads.has_read(str(file))]
+        left = [str(file) for file in remaining if file not in damaged and not makers.has_read(str(file))]
         unused = shortened([name for name in left if not any(_is_source(name, one) for one in read.values())])
         return Findings(
             tuple(sorted(checkpoints, key=lambda one: one.path)), (), tuple(problems), rivals, unused

@@ -83,9 +83,6 @@ class Format(ABC):
     With "own" none is, and `read` gets them among its files.
     """
 
-    reads_sources = False
-    """It has a `stated`, for which files are looked for around the checkpoint."""
-
     owns_its_folders = False
     """Nothing else in a checkpoint's folder, such as an exported copy, is offered to later formats."""
 

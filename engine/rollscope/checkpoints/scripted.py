@@ -29,16 +29,6 @@ def with_scripts(card: Card, stated: Stated | None) -> Card:
     return with_env(card, stated) if stated.env else card
 
 
-def with_arguments(card: Card, stated: Stated | None) -> Card:
-    """For a library's model, of which the scripts show only the environment. Its own files count for more."""
-    if stated is None or card.env_args or (card.env and not card.env.guessed):
-        return card
-    for env_id, disputed in stated.disputed_args.items():
-        with suppress(BadInput):
-            card = replace(card, open_args={**card.open_args, catalogue.match(env_id).task.id: disputed})
-    return with_env(card, stated) if stated.env_args else card
-
-
 def with_env(card: Card, stated: Stated) -> Card:
     """The file's own word counts for more, and so does a path that names another task."""
     with suppress(BadInput):

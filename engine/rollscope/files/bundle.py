@@ -73,6 +73,10 @@ class Played:
     """The script is about this file, and no other plays it differently."""
 
 
+ScriptArguments = Mapping[str, Mapping[str, tuple[str, ...]]]
+"""For a kind of task, the values that the scripts give each argument. See `checkpoints/arguments/`."""
+
+
 @dataclass(frozen=True)
 class Stated:
     """What a script or a file of hyperparameters says about a network. That file is not kept."""
@@ -92,8 +96,6 @@ class Stated:
     env: str = ""
     env_args: Mapping[str, Any] = field(default_factory=dict)
     """The environment that the scripts make, and its arguments."""
-    disputed_args: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
-    """For each id, the arguments on which they differ, with their values as they are typed."""
     changes_observations: bool = False
     """The scripts seem to, between the environment and the policy."""
     loops: tuple[Played, ...] = ()
@@ -123,8 +125,7 @@ class Sorting:
     part_of: str = ""
     """The hash of the whole training run, if these are only the files that one of its snapshots needs."""
     stated: Stated | None = None
-    road_configs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """As `RoadConfigs.around` gives them."""
+    script_args: ScriptArguments = field(default_factory=dict)
 
     @property
     def programs(self) -> dict[str, str]:

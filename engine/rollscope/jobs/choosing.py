@@ -17,9 +17,9 @@ from rollscope.errors import BadInput, Notice
 from rollscope.jobs.open_arguments import (
     fill_arguments,
     fits,
+    hardcore_by_name,
     needs_large_lake,
-    road_config,
-    settle_open_arguments,
+    script_arguments,
 )
 
 _OFFERED = 8
@@ -109,11 +109,12 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
     if needs_large_lake(card, task, known):
         known["map_name"] = recorded["map_name"] = "8x8"
         notices.append(Notice("env-argument-guessed", "The policy takes 64 states, so map_name is 8x8."))
-    if config := road_config(card, task, known):
-        known["config"] = recorded["config"] = config
-        message = f"The scripts configure {task.id}, which holds unless --env-arg gives another config."
+    if scripted := script_arguments(card, task, known):
+        known, recorded = known | scripted, recorded | scripted
+        shown = argument_line(scripted) if "config" not in scripted else "a config"
+        message = f"The scripts make {task.id} with {shown}, which holds unless --env-arg says otherwise."
         notices.append(Notice("env-argument-guessed", message))
-    notices += settle_open_arguments(card, path, task, known)
+    notices += hardcore_by_name(card, path, task, known)
     filled, guesses = fill_arguments(card, path, task, known)
     spec = EnvSpec(task.id, {**filled, **known}, card.preprocessing, task.fingerprint)
     if task.own_limit:

@@ -8,11 +8,14 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rollscope.checkpoints.arguments.calls import ANY_TASK, LEFT_OUT, UNREADABLE
+from rollscope.checkpoints.arguments.choosing import kind_of
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.fitting import may_fit
-from rollscope.checkpoints.road_configs import ANY_TASK, UNREADABLE
+from rollscope.envs.arguments import argument_text
 from rollscope.envs.preprocessing import minigrid_views
 from rollscope.envs.task import Task, Variant
+from rollscope.envs.usual_arguments import usual_arguments
 from rollscope.errors import BadInput, Notice
 
 _LARGE_LAKE = 64
@@ -23,12 +26,16 @@ class AmbiguousArgument(BadInput):
     """Several values of an environment's argument fit the policy."""
 
     def __init__(self, env: str, key: str, values: Sequence[str]) -> None:
-        choices = " or ".join(f"--env-arg {shlex.quote(f'{key}={value}')}" for value in values)
+        choices = " or ".join(_flag(key, value) for value in values)
         super().__init__(
             f"{env} fits this policy with several values of {key}, and its files do not say which it was "
             f"trained on. Choose one ({choices})."
         )
         self.key, self.values = key, tuple(values)
+
+
+def _flag(key: str, text: str) -> str:
+    return f"--env-arg {shlex.quote(f'{key}={text}')}"
 
 
 def fits(card: Card, variant: Variant) -> bool:
@@ -41,39 +48,51 @@ def needs_large_lake(card: Card, task: Task, known: Mapping[str, Any]) -> bool:
     return task.id == "FrozenLake-v1" and is_large and known.keys().isdisjoint(("map_name", "desc"))
 
 
-def road_config(card: Card, task: Task, known: Mapping[str, Any]) -> dict[str, Any]:
-    """The one that the scripts give a task of highway-env. Empty for the default."""
-    if task.family != "highway-env" or "config" in known or (card.env and card.env.whole):
+def script_arguments(card: Card, task: Task, known: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the checkpoint's scripts give the task, and that nothing else settles."""
+    offered = card.script_args.get(kind_of(task.id), card.script_args.get(ANY_TASK, {}))
+    if offered.keys() <= known.keys() or (card.env and card.env.whole):
         return {}
-    texts = card.road_configs.get(task.id) or card.road_configs.get(ANY_TASK, ("{}",))
+    given = {}
+    for key, usual in usual_arguments(task).items():
+        values = [] if key in known else _values(task, key, offered.get(key, ()), usual)
+        if len(values) > 1:
+            raise AmbiguousArgument(task.id, key, values)
+        if values and values != [argument_text(usual)]:
+            given[key] = json.loads(offered[key][0])
+    return given
+
+
+def _values(task: Task, key: str, texts: Sequence[str], usual: Any) -> list[str]:
+    """As they are typed, with the usual one last."""
+    if UNREADABLE in texts and isinstance(usual, bool):
+        return [argument_text(not usual), argument_text(usual)]
     if UNREADABLE in texts:
         raise BadInput(
-            f"The scripts configure {task.id} in a way that Rollscope cannot read. Give training's "
-            """configuration as JSON (--env-arg 'config={"duration": 60}'), or the default one """
-            "(--env-arg 'config={}')."
+            f"The scripts give {task.id} a {key} that Rollscope cannot read. Give training's as JSON "
+            f"(--env-arg '{key}=…'), or the usual one ({_flag(key, argument_text(usual))})."
         )
-    if len(texts) > 1:
-        raise AmbiguousArgument(task.id, "config", texts)
-    return json.loads(texts[0])
+    # As JSON has it, with lists for tuples.
+    usual = json.loads(json.dumps(usual))
+    values = [usual if text == LEFT_OUT else json.loads(text) for text in texts]
+    unusual = [value for at, value in enumerate(values) if value != usual and value not in values[:at]]
+    return [argument_text(value) for value in (*unusual, *[usual] * (usual in values))]
 
 
-def settle_open_arguments(card: Card, path: str, task: Task, known: Mapping[str, Any]) -> list[Notice]:
-    """Those that leave the spaces as they are, and that the scripts or the names speak of."""
-    disputed, hint, notices = dict(card.open_args.get(task.id, {})), card.env, []
+def hardcore_by_name(card: Card, path: str, task: Task, known: Mapping[str, Any]) -> list[Notice]:
+    """Raises if the checkpoint's own name speaks of the harder walker."""
+    hint, notices = card.env, []
     if task.id == "BipedalWalker-v3" and "hardcore" not in known and (hint is None or hint.guessed):
         parts = path.split("/")
         if _HARDCORE.search("/".join(parts[-2:])):
-            disputed["hardcore"] = ("true", "false")
-        elif _HARDCORE.search(hint.id if hint else "/".join(parts[-4:])):
+            raise AmbiguousArgument(task.id, "hardcore", ("true", "false"))
+        if _HARDCORE.search(hint.id if hint else "/".join(parts[-4:])):
             # A project often has policies for both, and goes by the harder.
             message = (
                 f"The files' folder or script names the hardcore walker, and {task.id} has no obstacles. If "
                 "the policy was trained with them, add --env-arg hardcore=true."
             )
             notices.append(Notice("env-differs", message))
-    for key, values in disputed.items():
-        if key not in known:
-            raise AmbiguousArgument(task.id, key, values)
     return notices
 
 

@@ -417,7 +417,7 @@ def _identity(checkpoint: Checkpoint, content: str) -> str:
         settings = checkpoint.card.settings
     from_files: list[object] = [(one.key, one.value) for one in settings]
     from_files += checkpoint.bundle.sorting.programs.items()
-    from_files += sorted(checkpoint.card.road_configs.items())
+    from_files += sorted(checkpoint.card.script_args.items())
     # Code may open whatever lies beside the checkpoint.
     from_files += [("path", checkpoint.hint)] * needs_code(checkpoint.format)
     return hashlib.sha256(json.dumps([checkpoint.format, content, from_files]).encode()).hexdigest()

@@ -22,8 +22,9 @@ def model():
 
 def chosen(path, **args):
     checkpoint = load([path])
-    arguments = choose_env(checkpoint.card, checkpoint.hint, WALKER, args).spec.args
-    return arguments, "env-argument-guessed" in [one.code for one in checkpoint.card.warnings]
+    choice = choose_env(checkpoint.card, checkpoint.hint, WALKER, args)
+    codes = [one.code for one in (*checkpoint.card.warnings, *choice.notices)]
+    return choice.spec.args, "env-argument-guessed" in codes
 
 
 def project(folder, model, code, name="walker"):

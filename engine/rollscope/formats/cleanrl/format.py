@@ -48,8 +48,6 @@ class CleanRL(Format):
     title = "CleanRL"
     upload = "the run's folder under runs/, or its .cleanrl_model file"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         trainings = COUNTED.trainings(file for file in bundle if _is_agent(bundle, file))
         if not trainings:

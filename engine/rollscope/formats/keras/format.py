@@ -30,8 +30,6 @@ class Keras(Format):
     title = "Keras"
     upload = "the model, as .keras or .h5"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         # A `.keras` file is unpacked, and all that was in it belongs to it.
         return trainings(

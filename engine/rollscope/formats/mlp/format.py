@@ -49,8 +49,6 @@ class OwnWeights(Format):
     title = "weights from your own script"
     upload = "the state_dict, pickled agent or arrays that it saved"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         networks = [
             file
@@ -60,8 +58,8 @@ class OwnWeights(Format):
         for file in () if networks else bundle:
             _refuse_unknown_layers(file, bundle)
         # A critic saved beside its actor is a network too.
-        critics = {lettered_critic(file.name) for file in networks}
-        actors = [one for one in networks if one.name not in critics]
+        critics = _lettered_critics(networks, bundle)
+        actors = [one for one in networks if one not in critics]
         actors = [one for one in actors if not is_no_policy(_known_as(one.name).name)]
         return [
             Found(_known_as(path), tuple(one for file in files for one in files_of(file, bundle)))
@@ -252,6 +250,18 @@ def _layers(built: Assembled, contents: Contents) -> str:
 def _is_part_of_a_zip(bundle: Bundle, file: File) -> bool:
     """A Stable-Baselines3 model that its own format gave up on must not pass for bare weights."""
     return file.name.name == "policy.pth" and bundle.get(file.name.with_name("data")) is not None
+
+
+def _lettered_critics(networks: Sequence[File], bundle: Bundle) -> set[File]:
+    """A `c` beside an `a` may as well be a third variant, which has the same outputs."""
+
+    def outputs(file: File) -> int | None:
+        contents = contents_of(file, bundle) if _holds_a_network(file, bundle) else None
+        return contents.candidates[0].paths[0][-1].outputs if contents else None
+
+    named: dict[PurePosixPath | None, File] = {file.name: file for file in networks}
+    pairs = ((file, named.get(lettered_critic(file.name))) for file in networks)
+    return {critic for actor, critic in pairs if critic and outputs(critic) == 1 != outputs(actor)}
 
 
 def _known_as(path: PurePosixPath) -> PurePosixPath:

@@ -34,8 +34,6 @@ class QTable(Format):
     title = "Q-tables"
     upload = "the table, as .npy, .npz, a pickle, JSON or CSV, with q_table in its name"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         files, problems = [], []
         for file in bundle:

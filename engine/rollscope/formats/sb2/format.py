@@ -45,8 +45,6 @@ class StableBaselines2(Format):
     title = "Stable-Baselines 2"
     upload = "the model's .zip or .pkl, with its statistics if it had any"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         models = filter(None, (files_of(file, bundle) for file in bundle))
         return [Found(files[0].name.parent if files[1:] else files[0].name, files) for files in models]

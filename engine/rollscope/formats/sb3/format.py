@@ -13,7 +13,6 @@ from rollscope.checkpoints.card import Card, Doubt, EnvHint, Snapshot
 from rollscope.checkpoints.env_names import guess_env, named_tasks
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.questions import Questions
-from rollscope.checkpoints.scripted import with_arguments
 from rollscope.checkpoints.settings.reading import Settings, read_settings
 from rollscope.checkpoints.settings.wrappers import Preprocessing, translate
 from rollscope.checkpoints.statistics.moments import Statistics
@@ -21,10 +20,9 @@ from rollscope.envs.preprocessing.action_masks import OBSERVATION
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput, Notice
-from rollscope.files.bundle import Bundle, File, Original, Stated
+from rollscope.files.bundle import Bundle, Original
 from rollscope.files.links import Allowed
 from rollscope.files.text import read_text
-from rollscope.formats.mlp.scripts.stating import stated_arguments
 from rollscope.formats.sb3 import companions
 from rollscope.formats.sb3.architecture import Architecture, architecture_of
 from rollscope.formats.sb3.beside import companions_on_disk
@@ -67,16 +65,11 @@ class StableBaselines3(Format):
     upload = "the model's .zip or the policy's file, with any vecnormalize.pkl, or the run's RL Zoo folder"
     extras = "own"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         return find_runs(bundle)
 
     def beside(self, path: Path) -> Iterable[Path]:
         return companions_on_disk(path)
-
-    def stated(self, found: Found, bundle: Bundle, sources: Sequence[File]) -> Stated | None:
-        return stated_arguments(PurePosixPath(bundle.origin, found.path), sources)
 
     def originals(self, bundle: Bundle, exports: Sequence[PurePosixPath]) -> dict[PurePosixPath, Original]:
         zips = zips_in(bundle) if exports else []
@@ -106,7 +99,7 @@ class StableBaselines3(Format):
             workload="convolution" if architecture.actor.convolutions else "small",
             diagnostics=VALUE if valued else None,
         )
-        card = _with_obstacles(with_arguments(card, bundle.sorting.stated), model)
+        card = _with_obstacles(card, model)
         is_masked = ask_if_masked(model, questions)
 
         def build(setup: Setup) -> Policy:

@@ -50,8 +50,6 @@ class TorchScript(Format):
     title = "TorchScript"
     upload = "what torch.jit.save wrote, or torch.save of an nn.Sequential"
 
-    reads_sources = True
-
     def find(self, bundle: Bundle) -> list[Found]:
         return trainings({file: [file] for file in bundle if _holds_a_program(file)})
 

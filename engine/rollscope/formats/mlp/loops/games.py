@@ -13,9 +13,9 @@ from rollscope.checkpoints.fitting import with_same_spaces
 from rollscope.envs import catalogue
 from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task
+from rollscope.envs.usual_arguments import changing_arguments
 from rollscope.errors import BadInput
 from rollscope.formats.mlp.loops.values import Unknown
-from rollscope.formats.mlp.scripts.environments import changing_arguments
 
 _OF_ATARI = ("frameskip", "repeat_action_probability", "full_action_space", "obs_type", "mode", "difficulty")
 _WITHOUT_FIRE = (
@@ -72,7 +72,7 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     if {variant.observations.kind, variant.actions.kind} - {"box", "discrete"}:
         raise ValueError
     if task.family != "Atari":
-        return Game(env_id, changing_arguments(given), variant.observations, variant.actions)
+        return Game(env_id, changing_arguments(task, given), variant.observations, variant.actions)
     args = {key: given[key] for key in _OF_ATARI if key in given}
     screens = {"ram": Layout.box(128), "grayscale": Layout.box(*variant.observations.sizes[:2])}
     skips = args["frameskip"] != 1 if "frameskip" in args else "NoFrameskip" not in env_id

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from rollscope.files import limits
 from rollscope.files.bundle import File, nearest
+from rollscope.files.imports import working_with
 from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, remembered
 from rollscope.formats.mlp.scripts.guesses import Budget
 
@@ -54,25 +55,7 @@ class Project:
         return next(one for one, file in self.files.items() if file == found[0]) if len(found) == 1 else None
 
     def working_with(self, scripts: Iterable[Script], among: Collection[Script]) -> list[Script]:
-        """Those scripts, the ones that import them in any number of steps, and all that these import."""
-        names = {one: {self.files[one].name.stem, self.files[one].name.parent.name} for one in among}
-        found = set(scripts)
-
-        def imports(importer: Script, other: Script) -> bool:
-            self.budget.spend(0)
-            return not _imported(importer).isdisjoint(names.get(other, ()))
-
-        for is_upwards in (True, False):
-            waiting = list(found)
-            for script in waiting:
-                new = [
-                    one
-                    for one in among
-                    if one not in found and (imports(one, script) if is_upwards else imports(script, one))
-                ]
-                found.update(new)
-                waiting += new
-        return [one for one in among if one in found or not one.tree]
+        return working_with(scripts, {one: self.files[one] for one in among}, lambda: self.budget.spend(0))
 
     def agreed(self, name: str, reader: Script) -> tuple[ast.expr, Script] | None:
         """A setting's value, if all agree that give one to a variable, parameter, key or option so named."""
@@ -128,17 +111,6 @@ def last_name(node: ast.AST) -> str:
     return (node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else "")[
         :100
     ]
-
-
-@remembered
-def _imported(script: Script) -> set[str]:
-    """Every part of the dotted names in its imports."""
-    names = [
-        (node.module or "") if isinstance(node, ast.ImportFrom) else node.name
-        for node in script.nodes
-        if isinstance(node, ast.ImportFrom | ast.alias)
-    ]
-    return {part for name in names for part in name.split(".")}
 
 
 @remembered

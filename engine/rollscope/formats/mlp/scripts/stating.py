@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from rollscope.checkpoints.arguments.choosing import words_in_strings
 from rollscope.checkpoints.statistics.moments import words_of
 from rollscope.checkpoints.weights import as_weights
-from rollscope.envs.arguments import argument_text
-from rollscope.files.bundle import File, Stated, nearest
-from rollscope.files.scripts import Script, remembered
+from rollscope.files.bundle import File, Stated
+from rollscope.files.scripts import Script
 from rollscope.formats.mlp.contents import Contents
 from rollscope.formats.mlp.joints import RECTIFIERS, shown_between
 from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.names import module_of
 from rollscope.formats.mlp.scripts.classes import UNFOLLOWED, Match, Sizes, Steps, endings_of, matches
-from rollscope.formats.mlp.scripts.environments import disputed_by, made_by, may_give_arguments, usual_value
+from rollscope.formats.mlp.scripts.environments import made_by
 from rollscope.formats.mlp.scripts.operations import BETA, BOUND, CHOICE, CLIP, FIRST_HALF, PLUS_ONE
 from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.signs import Signs, signs_around
@@ -121,7 +119,7 @@ def stated_around(project: Project, homes: Sequence[Script], signs: Signs) -> St
     folder = project.shared_folder(homes[0])
     if not names_the_weights(project, project.under(folder)):
         return None
-    env, env_args = made_by(project.working_with(homes, project.under(folder)))
+    env, env_args = made_by(project, project.working_with(homes, project.under(folder)))
     return Stated(
         str(project.files[homes[0]].name.relative_to(folder)),
         "settled",
@@ -130,41 +128,6 @@ def stated_around(project: Project, homes: Sequence[Script], signs: Signs) -> St
         env_args=env_args,
         changes_observations=signs.is_evident,
     )
-
-
-def stated_arguments(model: PurePosixPath, files: Iterable[File]) -> Stated | None:
-    """Those with which the scripts of a Stable-Baselines3 model make its environment, if there are any."""
-    with suppress(*UNFOLLOWED):
-        project = Project(files, model)
-        users = {project.files[one]: one for one in project.mentioning("stable_baselines")}
-        if not users or not any(may_give_arguments(one.text or "") for one in project.files):
-            return None
-        name = re.compile(rf"[\"'/]{re.escape(model.stem)}(\.zip)?[\"']")
-        naming = [file for file, one in users.items() if name.search(one.text or "")]
-        scripts = [users[file] for file in nearest(naming or users, model)]
-        related = project.working_with(scripts, project.files)
-        (env, args), disputed = made_by(related), disputed_by(related)
-        args.pop("continuous", None)
-        if args and not (naming or names_the_weights(project, scripts)):
-            # They may be another experiment's.
-            disputed[env], args = (
-                {
-                    key: (argument_text(value), argument_text(usual_value(key)))
-                    for key, value in args.items()
-                    if usual_value(key) is not None
-                },
-                {},
-            )
-        if args or disputed:
-            return Stated(
-                project.files[scripts[0]].name.name,
-                "named",
-                {},
-                env=env,
-                env_args=args,
-                disputed_args=disputed,
-            )
-    return None
 
 
 def names_the_weights(project: Project, scripts: Iterable[Script]) -> bool:
@@ -180,17 +143,10 @@ def names_the_weights(project: Project, scripts: Iterable[Script]) -> bool:
         # A line that saved it may have been made a comment since.
         if re.search(rf"[\"'/]{re.escape(project.weights.name)}[\"']\)", script.text or ""):
             return True
-        missing -= _words_in_strings(script)
+        missing -= words_in_strings(script)
     # Some libraries add the ending themselves.
     is_named = missing.isdisjoint(words or ending)
     return is_named or (missing < words and not any(map(_VARIATION.search, missing)))
-
-
-@remembered
-def _words_in_strings(script: Script) -> set[str]:
-    remarks = {node.value for node in script.nodes if isinstance(node, ast.Expr)}
-    texts = (node.value for node in script.nodes if isinstance(node, ast.Constant) and node not in remarks)
-    return {word for text in texts if isinstance(text, str) for word in words_of(text)}
 
 
 def _answers(trunk: Steps, prefix: str, contents: Contents) -> tuple[dict[str, str], bool]:

@@ -1,0 +1,47 @@
+"""The arguments of well-known tasks that change a return."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from rollscope.envs.task import Task
+
+CHANGING_SPACES = ("map_name", "continuous")
+CHANGING_RETURNS = (
+    "desc", "is_slippery", "success_rate", "reward_schedule", "natural", "sab", "is_rainy",
+    "fickle_passenger", "g", "goal_velocity", "sutton_barto_reward", "gravity", "enable_wind", "wind_power",
+    "turbulence_power", "hardcore", "domain_randomize", "lap_complete_percent", "frame_skip",
+    "reset_noise_scale", "forward_reward_weight", "ctrl_cost_weight", "contact_cost_weight", "healthy_reward",
+    "healthy_z_range", "healthy_angle_range", "terminate_when_unhealthy", "reward_dist_weight",
+    "reward_control_weight", "reward_near_weight", "uph_cost_weight", "impact_cost_weight", "reward_type",
+    "mode", "difficulty",
+)  # fmt: skip
+
+
+def usual_arguments(task: Task) -> dict[str, Any]:
+    """Those of `CHANGING_RETURNS` that the task takes, with the values that it has without them."""
+    match task.family:
+        case "highway-env":
+            return {"config": {}}
+        case "Atari":
+            return {"mode": None, "difficulty": None}
+        case "Fetch" | "Panda" | "Shadow hand" | "Maze":
+            return {"reward_type": "dense" if "Dense" in task.id else "sparse"}
+        case "Classic control" | "Box2D" | "Toy text" | "MuJoCo" if task.maker:
+            import gymnasium as gym
+
+            # Whatever keeps the class from being imported is reported when the environment is built.
+            with suppress(Exception):
+                parameters = inspect.signature(task.maker()).parameters
+                usual = {key: one.default for key, one in parameters.items()} | gym.spec(task.id).kwargs
+                return {key: usual[key] for key in CHANGING_RETURNS if key in usual}
+    return {}
+
+
+def changing_arguments(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
+    usual = {} if given.keys().isdisjoint(CHANGING_RETURNS) else usual_arguments(task)
+    usual |= {"map_name": "4x4", "continuous": None}
+    return {key: given[key] for key, value in usual.items() if given.get(key, value) != value}

@@ -1,0 +1,114 @@
+"""A checkpoint of any format is played with the arguments that its scripts give the task."""
+
+import shlex
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from rollscope.checkpoints.checkpoint import load
+from rollscope.envs import catalogue
+from rollscope.envs.arguments import parse_arguments
+from rollscope.envs.usual_arguments import usual_arguments
+from rollscope.errors import BadInput
+from rollscope.jobs.choosing import choose_env
+from tests.numbers.making import play, write
+
+pytest_plugins = ["tests.working"]
+
+LANDER, LAKE = "LunarLander-v3", "FrozenLake-v1"
+WINDY, CALM = "gym.make('LunarLander-v2', enable_wind=True)\n", "gym.make('LunarLander-v2')\n"
+SAVES = "export('out/pilot_3.onnx')\n"
+WIND = {"enable_wind": True}
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    path = tmp_path_factory.mktemp("onnx") / "pilot.onnx"
+    torch.onnx.export(nn.Linear(8, 4), torch.zeros(1, 8), path, dynamo=False)
+    return path.read_bytes()
+
+
+@pytest.fixture
+def project(tmp_path, exported):
+    def made(**scripts):
+        for name, code in {"README": "", **scripts}.items():
+            write(tmp_path / (f"{name}.py" if code else f"{name}.md"), code)
+        (tmp_path / "out").mkdir()
+        (path := tmp_path / "out" / "pilot_3.onnx").write_bytes(exported)
+        return path
+
+    return made
+
+
+def arguments_of(path, env=LANDER, **args):
+    checkpoint = load([path])
+    return choose_env(checkpoint.card, checkpoint.hint, env, args).spec.args
+
+
+def offered(path, env=LANDER):
+    """What each of the message's own flags leads to."""
+    with pytest.raises(BadInput) as refusal:
+        arguments_of(path, env)
+    words = shlex.split(str(refusal.value).rpartition("(")[2].removesuffix(")."))
+    return [arguments_of(path, env, **parse_arguments([word])) for word in words[1::3]]
+
+
+@pytest.mark.parametrize(
+    ("scripts", "expected"),
+    [
+        ({"train": WINDY + SAVES}, WIND),
+        ({"train": f"gym.make('{LANDER}', gravity=-10.0, enable_wind=False, render_mode=mode)\n{SAVES}"}, {}),
+        ({"train": f"gym.make(args.env, gravity=-5, hardcore=True)\n{SAVES}"}, {"gravity": -5}),
+        ({"train": f"kw = dict(enable_wind=True, render_mode=m)\ngym.make('{LANDER}', **kw)\n{SAVES}"}, WIND),
+        (
+            {
+                "train": f"from own import ON\ngym.make('{LANDER}', enable_wind=ON)\n{SAVES}",
+                "own": "ON = True",
+            },
+            WIND,
+        ),
+        ({"train": f"import envs\n{SAVES}", "envs": WINDY, "other": CALM}, WIND),
+        ({"train": CALM + "export(f'out/pilot_{step}.onnx')", "other": WINDY}, {}),
+        ({"train": WINDY + "export(prefix='pilot')"}, WIND),
+        ({"train": f"{CALM}gym.make('Pendulum-v1', g=3)\n{SAVES}"}, {}),
+    ],
+)
+def test_those_of_its_own_scripts_hold(project, scripts, expected):
+    assert arguments_of(path := project(**scripts)) == expected
+    assert arguments_of(path, enable_wind=False) == expected | {"enable_wind": False}
+
+
+@pytest.mark.parametrize(
+    "code", [WINDY, WINDY + CALM + SAVES, f"gym.make('{LANDER}', enable_wind=options['wind'])\n{SAVES}"]
+)
+def test_what_they_leave_open_is_asked(project, code):
+    assert offered(project(train=code)) == [WIND, {"enable_wind": False}]
+
+
+def test_a_lake_is_played_on_its_own_map(inline, tmp_path):
+    """Going right reaches the goal there, and never on the usual map."""
+    rows = ["SFFG", "HHHH", "HHHH", "HHHH"]
+    np.save(table := tmp_path / "table.npy", np.tile([0.1, 0.2, 0.9, 0.3], (16, 1)))
+    write(tmp_path / "lake.py", f"gym.make('{LAKE}', desc={rows}, is_slippery=False)\nnp.save('table', q)")
+    assert play(inline, table, LAKE, episodes=2).returns.tolist() == [1, 1]
+    write(tmp_path / "lake.py", f"gym.make('{LAKE}', desc=generate_random_map(4))\nnp.save('table', q)")
+    assert offered(table, LAKE) == [{"desc": None}]
+
+
+@pytest.mark.parametrize(
+    ("env", "key", "usual"),
+    [
+        ("Hopper-v5", "ctrl_cost_weight", 1e-3),
+        ("BipedalWalkerHardcore-v3", "hardcore", True),
+        ("Blackjack-v1", "sab", True),
+        ("FetchReachDense-v4", "reward_type", "dense"),
+    ],
+)
+def test_the_usual_values_are_the_task_s_own(env, key, usual):
+    task = catalogue.match(env).task
+    assert usual_arguments(task)[key] == usual
+    with task.build(usual_arguments(task), False) as built:
+        assert isinstance(built, gym.Env)

@@ -18,7 +18,7 @@ CONFIG_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".txt", ".cfg", ".ini")
 _SUFFIXES = (*SCRIPT_SUFFIXES, *CONFIG_SUFFIXES)
 _MARKS = (".git", "README.md", "readme.md", "requirements.txt", "pyproject.toml")
 _NOT_THE_USERS = ("site-packages", "node_modules", "__pycache__", "wandb", "venv")
-_MOST_LEVELS, _MOST_ENTRIES = 6, 5000
+_MOST_LEVELS, _MOST_ENTRIES = 8, 5000
 
 
 def sources_of(bundle: Bundle) -> list[File]:

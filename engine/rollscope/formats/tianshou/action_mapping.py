@@ -66,13 +66,12 @@ def ask_mapping(named: Reader, kind: str, activation: Activation) -> ActionMappi
     scaling = (
         ask("action_scaling", help, _ON_OFF, needed_for="scaled", likely=["on"], unlikely=["off"]) != "off"
     )
-    methods = _METHODS if kind == "on-policy" else ("clip", "none")
-    if not is_soft and (kind == "on-policy" or not scaling):
+    if not is_soft:
         help = "How the policy brought its actions into [-1, 1]. Tianshou's default is clip."
         method = ask(
             "action_bound_method",
             help,
-            methods,
+            _METHODS,
             default="clip" if scaling else None,
             needed_for="scaled",
             likely=() if scaling else ("none", "clip"),

@@ -11,6 +11,7 @@ from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput
 from rollscope.formats.tianshou.action_mapping import ask_mapping
 from rollscope.formats.tianshou.networks import Reader, Trunk, outputs_of
+from rollscope.formats.tianshou.saved import Saved
 from rollscope.policies.distributions import SAC_LOG_STD, Categorical, Gaussian, from_first_action
 from rollscope.policies.network import Network
 
@@ -40,7 +41,7 @@ class Actor:
         if is_gaussian:
             log_std: Any = "layers" if self._deviation else named.take(f"{root}sigma_param")
             self._gaussian = Gaussian(log_std, SAC_LOG_STD)
-        self._kind = _gaussian_kind(named) if is_gaussian else _plain_kind(named)
+        self._kind = _gaussian_kind(named) if is_gaussian else _plain_kind(named.saved)
         self._mapping = None if self._kind == "discrete" else ask_mapping(named, self._kind, trunk.activation)
 
     @property
@@ -61,24 +62,40 @@ class Actor:
         return Network((), self._layers, self._head, distribution, deviation=self._deviation)
 
 
-def _plain_kind(named: Reader) -> Kind:
+def kinds_of(saved: Saved) -> tuple[str, ...]:
+    """Those that the network may be, as a `Construction` names them."""
+    if not saved.has("preprocess."):
+        return ("net",)
+    if saved.has("embed_model."):
+        return ("implicit",)
+    if saved.has("mu."):
+        return (kind,) if (kind := _shown_kind(saved)) else ("soft", "on-policy")
+    return ("discrete", "deterministic") if (kind := _plain_kind(saved)) == "either" else (kind,)
+
+
+def _plain_kind(saved: Saved) -> Kind:
     """The discrete and the deterministic actor have the same layers, but other critics."""
-    if actor := named.saved.modules.get(named.saved.root):
+    if actor := saved.modules.get(saved.root):
         return "discrete" if ".discrete." in actor.name else "deterministic"
-    lasts = [key for key in named.weights if re.search(r"(^|\.)critic1?\.last\.model\.\d+\.weight$", key)]
+    lasts = [key for key in saved.weights if re.search(r"(^|\.)critic1?\.last\.model\.\d+\.weight$", key)]
     if not lasts:
         return "either"
-    is_single = len(named.weights[lasts[-1]]) == 1
-    return "deterministic" if is_single and named.saved.names(r"actor_old\.") else "discrete"
+    is_single = len(saved.weights[lasts[-1]]) == 1
+    return "deterministic" if is_single and saved.names(r"actor_old\.") else "discrete"
 
 
-def _gaussian_kind(named: Reader) -> Kind:
-    saved = named.saved
+def _shown_kind(saved: Saved) -> Kind | None:
     if policy := saved.policy:
         return "soft" if re.search("SAC|REDQ|CQL", policy.short_name) else "on-policy"
     if saved.names(r"critic\w*\."):
         return "soft" if saved.names(_SOFT) else "on-policy"
-    kinds = ["sac", "on-policy"] if named.has(f"{saved.root}sigma.") else ["on-policy", "sac"]
+    return None
+
+
+def _gaussian_kind(named: Reader) -> Kind:
+    if kind := _shown_kind(named.saved):
+        return kind
+    kinds = ["sac", "on-policy"] if named.saved.has("sigma.") else ["on-policy", "sac"]
     help = "Without its critics, the file does not show whether SAC squashed this actor's actions."
     answer = named.questions.ask("algorithm", help, kinds, likely=kinds[:1], unlikely=kinds[1:]) or kinds[0]
     return "soft" if answer == "sac" else "on-policy"

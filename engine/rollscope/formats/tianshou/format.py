@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +14,17 @@ from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Format, Found, Reading
 from rollscope.checkpoints.numbered import COUNTED
 from rollscope.checkpoints.questions import Questions
+from rollscope.checkpoints.scripted import with_scripts
 from rollscope.checkpoints.weights import require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
-from rollscope.files.bundle import Bundle
+from rollscope.errors import BadInput
+from rollscope.files.bundle import Bundle, File, Stated
+from rollscope.files.damage import reading
 from rollscope.formats.tianshou.actors import Actor
 from rollscope.formats.tianshou.networks import Reader, Trunk, outputs_of
 from rollscope.formats.tianshou.saved import is_tianshou, read_saved
+from rollscope.formats.tianshou.scripts import stated_by_script
 from rollscope.formats.tianshou.values import implicit_network, q_network
 from rollscope.policies.distributions import Categorical, from_first_action
 from rollscope.policies.inputs import ChannelsFirst, Flatten, Stack
@@ -43,16 +49,25 @@ _AS_TOLD = Doubt(
 class Tianshou(Format):
     name, title = "tianshou", "Tianshou"
     upload = "the policy.pth or checkpoint.pth, with any observation statistics"
+    reads_sources = True
 
     def find(self, bundle: Bundle) -> list[Found]:
         trainings = COUNTED.trainings(filter(is_tianshou, bundle))
         return [Found(path, tuple(files)) for path, files in trainings.items()]
+
+    def stated(self, found: Found, bundle: Bundle, sources: Sequence[File]) -> Stated | None:
+        with suppress(BadInput), reading(found.path):
+            saved = read_saved(file := found.files[-1])
+            if saved and not saved.modules:
+                return stated_by_script(saved, bundle.full_path(file), sources)
+        return None
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         files = list(bundle) if len(bundle) == 1 else list(filter(is_tianshou, bundle))
         file, snapshots = COUNTED.choose(files, questions)
         saved = read_saved(file)
         assert saved is not None
+        stated = questions.heed(bundle.sorting.stated)
         named, actor = Reader(file.name.name, saved, questions), None
         has_head = named.has(f"{saved.root}preprocess.")
         trunk = named.trunk(f"{saved.root}preprocess." if has_head else saved.root)
@@ -99,7 +114,8 @@ class Tianshou(Format):
             workload="convolution" if is_screen else "small",
             doubts=(_AS_TOLD,),
         )
-        return Reading(card, build, replace(saved.inputs, is_latest=COUNTED.is_latest(file, files)))
+        inputs = replace(saved.inputs, is_latest=COUNTED.is_latest(file, files))
+        return Reading(with_scripts(card, stated), build, inputs)
 
 
 def _input(trunk: Trunk, space: Space[Any]) -> Input:

@@ -55,6 +55,10 @@ class Saved:
     def names(self, pattern: str) -> bool:
         return any(re.search(pattern, key) for key in self.weights)
 
+    def has(self, part: str) -> bool:
+        """Whether the network that acts has it."""
+        return any(key.startswith(self.root + part) for key in self.weights)
+
     @property
     def policy(self) -> Record | None:
         return self.modules.get(re.sub(r"\w+\.$", "", self.root)) if self.root else None

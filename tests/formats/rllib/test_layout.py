@@ -157,7 +157,7 @@ def test_ray_1_needs_params_and_takes_either_file(copy, tmp_path):
     (trial / "params.pkl").unlink()
     with pytest.raises(BadInput, match=r"Add the params\.pkl"):
         chosen(trial, policy="policy_first_0")
-    assert "params.pkl" in load([trial]).card.blockers[0]
+    assert "params.pkl" in load([trial], {"policy": "policy_first_0"}).card.blockers[0]
 
     (tmp_path / "other").mkdir()
     text = (tmp_path / "elsewhere.json").read_text().replace("\n", "\r\n")

@@ -19,6 +19,7 @@ from rollscope.formats.rllib.network import StockModel
 from rollscope.formats.rllib.policy import build_policy, describe_exploration, outputs_for
 from rollscope.formats.rllib.recognition import algorithm_of, recognise
 from rollscope.formats.rllib.saved import Contents, SavedPolicy
+from rollscope.formats.rllib.unconfigured import ASSUMED
 from rollscope.policies.activations import Activation
 from rollscope.policies.inputs import Recall, Stack
 from rollscope.policies.layers import Dense
@@ -57,7 +58,7 @@ def describe(saved: SavedPolicy, contents: Contents, choice: ChosenSave, questio
         workload="convolution" if any(network.visions) else "small",
         horizon=_horizon(saved),
         records=_records(choice) if len(contents.policies) == 1 else (),
-        doubts=environment.doubts,
+        doubts=(*environment.doubts, *[ASSUMED] * (not saved.has_config)),
     )
 
     def build(setup: Setup) -> Policy:

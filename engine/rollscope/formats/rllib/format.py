@@ -25,6 +25,7 @@ from rollscope.formats.rllib.policy_files import read_policies, read_worker
 from rollscope.formats.rllib.roles import SETTINGS, Role
 from rollscope.formats.rllib.saved import Config, Contents, SavedPolicy, Spoilt
 from rollscope.formats.rllib.serialised import as_dict, class_name, read_params
+from rollscope.formats.rllib.unconfigured import with_settings
 
 _EXPERIMENT_FILE = re.compile(r"(experiment_state|basic-variant-state)-.*\.json|tuner\.pkl")
 
@@ -68,19 +69,18 @@ class RLlib(Format):
         try:
             with reading(choice.save.path):
                 contents = _contents(choice, params, questions)
-                name = None if contents.needs else _choose_policy(contents, questions)
+                name = _choose_policy(contents, questions)
                 saved = contents.policies[name]() if name is not None else None
             if saved is not None:
                 _require_finite(saved)
         except Spoilt as error:
             offer_others(choice, error, questions)
             return Reading.blocked(pending)
-        if (
-            saved is None
-            or saved.needs
-            or any(one.value is None for one in questions.settings if one.key != "connectors")
-        ):
-            return Reading.blocked(replace(pending, needs=saved.needs if saved else contents.needs))
+        is_open = any(one.value is None for one in questions.settings if one.key != "connectors")
+        if saved is not None and not saved.has_config:
+            saved = with_settings(saved, questions)
+        if saved is None or saved.needs or is_open:
+            return Reading.blocked(replace(pending, needs=saved.needs if saved else ()))
         return describe(saved, contents, choice, questions)
 
     def beside(self, path: Path) -> Iterable[Path]:

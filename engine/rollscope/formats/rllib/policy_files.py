@@ -31,10 +31,6 @@ def read_worker(save: Save, params: Config | None) -> Contents:
     state = read_state(file, "worker")
     worker = state["worker"]
     config = merged(params or {}, as_dict(worker.get("policy_config")))
-    needs = []
-    if params is None and not config:
-        message = f"{file} holds weights but no settings. Add the params.pkl (or params.json) of its trial."
-        needs.append(Need("params", message))
     declared = as_dict(as_dict(config.get("multiagent")).get("policies"))
     specs = {**declared, **as_dict(worker.get("policy_specs"))}
 
@@ -44,12 +40,15 @@ def read_worker(save: Save, params: Config | None) -> Contents:
         version = serialised.tune_metadata(save).get("ray_version")
         before_1_3 = str(version).startswith(("0.", "1.0.", "1.1.", "1.2.")) if version else None
         return replace(
-            policy, has_defaults="policy_config" in worker, before_1_3=policy.before_1_5 and before_1_3
+            policy,
+            has_config=params is not None or bool(config),
+            has_defaults="policy_config" in worker,
+            before_1_3=policy.before_1_5 and before_1_3,
         )
 
     counters = as_dict(state.get("train_exec_impl")).get("counters", state.get("counters"))
     policies = {str(name): partial(read, name) for name in worker["state"]}
-    return Contents(policies, config, serialised.steps_in(counters), tuple(needs))
+    return Contents(policies, config, serialised.steps_in(counters))
 
 
 def read_policies(save: Save, params: Config | None) -> Contents:

@@ -44,9 +44,14 @@ def algorithm_of(saved: SavedPolicy, trial_name: str) -> str | None:
     return next((name for name, keys in _TELLING_SETTINGS.items() if saved.config.keys() & keys), None)
 
 
+def is_supported(algorithm: str | None) -> bool:
+    """One without a name is judged by its weights."""
+    return not algorithm or _FAMILIES.get(algorithm) is not None
+
+
 def recognise(saved: SavedPolicy, algorithm: str | None) -> StockModel:
     family = _FAMILIES.get(algorithm or "")
-    if algorithm and family is None:
+    if not is_supported(algorithm):
         raise _refusal(saved, f"was trained with {algorithm}, whose policies are not supported")
     for key in ("custom_action_dist", "custom_preprocessor"):
         if saved.model.get(key):

@@ -41,6 +41,8 @@ class SavedPolicy:
     """The limit to which previous rewards are clipped, and whether only their sign is kept."""
     module_class: str | None = None
     """Set for an RLModule that was saved by itself, and not inside a Policy."""
+    has_config: bool = True
+    """Ray 1.x keeps it in the trial's params alone."""
     has_defaults: bool = True
     """Whether `config` is whole. Ray 1.x keeps only the settings that the user gave."""
     before_1_3: bool | None = False
@@ -66,5 +68,3 @@ class Contents:
     policies: Mapping[str, Callable[[], SavedPolicy]]
     config: Config = field(default_factory=dict)
     steps: int | None = None
-    needs: tuple[Need, ...] = ()
-    """What every policy lacks."""

@@ -1,6 +1,7 @@
 """Networks that see MiniGrid's grid: torch-ac's, and those whose script is followed."""
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -8,6 +9,7 @@ from torch import nn
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
 from rollscope.jobs.choosing import choose_env
+from rollscope.policies.protocol import Setup, Streams
 from tests.formats.loop_scripts import assert_plays_as_its_script, loop, loops_of, network, project
 from tests.numbers.making import play
 
@@ -32,8 +34,8 @@ def starter(has_memory):
     return model.requires_grad_(False)
 
 
-def status(path, model):
-    torch.save({"num_frames": 4096, "update": 2, "model_state": model.state_dict(), "vocab": {"go": 1}}, path)
+def status(path, model, vocab=None):
+    torch.save({"num_frames": 4096, "update": 2, "model_state": model.state_dict(), "vocab": vocab}, path)
     return path
 
 
@@ -58,11 +60,34 @@ def test_the_starter_project_s_status(inline, tmp_path, has_memory):
     assert len(set(actions)) > 1 and run.card.step == 4096
 
 
-def test_one_that_reads_the_mission_is_refused(tmp_path):
-    model = starter(False)
-    model.text_rnn = nn.GRU(2, 2)
-    with pytest.raises(BadInput, match=r"mission's text.*--policy"):
-        _ = load([status(tmp_path / "status.pt", model)]).card
+@pytest.mark.parametrize("has_memory", [False, True])
+def test_one_that_reads_the_mission(tmp_path, has_memory):
+    torch.manual_seed(0)
+    model, env = starter(has_memory), gym.make("MiniGrid-Fetch-5x5-N2-v0")
+    model.word_embedding, model.text_rnn = nn.Embedding(100, 32), nn.GRU(32, 128)
+    model.actor[0] = nn.Linear(192, 64)
+    starts = [env.reset(seed=seed)[0] for seed in range(6)]
+    missions = [one["mission"].split() for one in starts]
+    assert len(set(map(len, missions))) > 1
+    # Training never saw the last of the words, so it gets the next number.
+    words = {word: number for number, word in enumerate(sorted(set().union(*missions)), 1)}
+    path = status(tmp_path / "status.pt", model, dict(list(words.items())[:-1]))
+    policy = load([path]).build(Setup(env.observation_space, env.action_space, tmp_path))
+    seen = {
+        "image": np.stack([one["image"] for one in starts]),
+        "mission": [one["mission"] for one in starts],
+    }
+    texts = [
+        model.text_rnn(model.word_embedding(torch.tensor([*map(words.get, one)])))[1] for one in missions
+    ]
+    x, memory = model.image_conv(torch.tensor(seen["image"]).float().permute(0, 3, 1, 2)).flatten(1), None
+    state = policy.start(Streams(range(6)))
+    for _ in range(2):
+        memory = model.memory_rnn(x, memory) if has_memory else (x,)
+        expected = model.actor(torch.cat([memory[0], torch.cat(texts)], 1)).detach()
+        np.testing.assert_allclose(policy.outputs(seen, None, None, state), expected, atol=1e-3)
+    with pytest.raises(BadInput, match=r"no vocab that fits.*--policy"):
+        _ = load([status(tmp_path / "other.pt", model, {"go": 100})]).card
 
 
 NET = "from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper\n" + network(

@@ -12,7 +12,8 @@ from rollscope.errors import BadInput
 # Each module has a `FORMAT`. The general ones come last: an ML-Agents export is also an ONNX file.
 _BUILT_IN = (
     "sb3", "rllib", "mlagents", "tdmpc2", "gp", "mjrl", "d3rlpy", "rsl_rl", "skrl", "rl_games", "tianshou",
-    "torch_ac", "sb2", "cleanrl", "torchscript", "keras", "q_table", "mlp", "onnx_policy", "baselines",
+    "torch_ac", "spinning_up", "sb2", "cleanrl", "torchscript", "keras", "q_table", "mlp", "onnx_policy",
+    "baselines",
 )  # fmt: skip
 
 _registered: dict[str, Format] = {}

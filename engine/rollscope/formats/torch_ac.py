@@ -136,7 +136,7 @@ def _mission(named: WeightReader, vocabulary: object) -> _Mission:
         for end in ("ih", "hh")
     )
     width = old.weight.shape[-1]
-    shapes = [np.shape(part) for one in (new, old) for part in (one.weight, one.bias)]
+    shapes = [getattr(part, "shape", None) for one in (new, old) for part in (one.weight, one.bias)]
     if embeddings.ndim != 2 or shapes != [
         (3 * width, embeddings.shape[1]),
         (3 * width,),

@@ -71,7 +71,7 @@ class _Call:
         self.node, self.script, self.project = node, script, project
         self.given = {one.arg: one.value for one in node.keywords}
         dotted = self._dotted(node.func)
-        *_, module, self.name = ["", "", *(dotted if "tianshou" in dotted else ())]
+        *_, module, self.name = ["", "", *(dotted if "tianshou" in dotted else [])]
         """Empty unless it is Tianshou's."""
         self.name_in_module = f"{module}.{self.name}"
 

@@ -49,7 +49,6 @@ _AS_TOLD = Doubt(
 class Tianshou(Format):
     name, title = "tianshou", "Tianshou"
     upload = "the policy.pth or checkpoint.pth, with any observation statistics"
-    reads_sources = True
 
     def find(self, bundle: Bundle) -> list[Found]:
         trainings = COUNTED.trainings(filter(is_tianshou, bundle))

@@ -46,6 +46,7 @@ def test_too_few_episodes_say_so_and_can_be_added(page):
     expect(shown(page, "[data-section=verdict]")).to_contain_text("seeds 0–24")
 
 
+@pytest.mark.slow
 def test_different_horizons_are_named_and_not_ranked(page):
     start(page, "cartpole-weak", "horizon 500")
     start(page, "cartpole-strong", "horizon 300", horizon="300")

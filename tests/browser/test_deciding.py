@@ -1,11 +1,13 @@
 """Playing until decided, on the page."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_comparing import start, tick_newest_two
 from tests.browser.using import press, shown, skip_videos
 
 
+@pytest.mark.slow
 def test_an_undecided_pair_plays_until_it_is_decided(page):
     skip_videos(page)
     start(page, "cartpole-weak", "from seed 0", episodes="2")

@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.using import expect_playing, figure, shown
 
 
+@pytest.mark.slow
 def test_a_newcomer_sees_where_the_example_fails(visit, server):
     page = visit(server.url, viewport={"width": 1366, "height": 700})
     expect(shown(page, ".showroom .finding")).to_have_text(

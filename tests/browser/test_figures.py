@@ -21,6 +21,7 @@ def saved(menu, kind, folder):
     return folder / download.value.suggested_filename
 
 
+@pytest.mark.slow
 def test_a_chart_is_saved_at_print_size_with_its_data(toys, visit, server, tmp_path):
     with Workspace(server.data, inline=True) as workspace:
         runs = [User(workspace).run(f"baseline:{name}", name, env="Counter") for name in ("zero", "random")]

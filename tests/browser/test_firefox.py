@@ -21,6 +21,7 @@ def firefox(tmp_path):
         yield started
 
 
+@pytest.mark.slow
 def test_from_an_upload_to_a_video_and_an_offline_report(firefox, tmp_path):
     with Server(tmp_path, "--workers", 1) as server:
         firefox.marionette.navigate(server.url)

@@ -59,6 +59,7 @@ def test_the_first_screen_shows_a_result_and_a_sample_that_runs(page, server, tm
     expect(tile(page, "Mean return")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_examples_are_read_only(page):
     page.get_by_role("link", name="See the examples").click()
     expect(page.get_by_role("row", name="cartpole-strong")).to_be_visible()

@@ -53,6 +53,7 @@ def page(page):
     return skip_videos(page)
 
 
+@pytest.mark.slow
 def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):
     for name in ("weak", "strong"):
         (tmp_path / "runs" / name).mkdir(parents=True)
@@ -69,6 +70,7 @@ def test_same_named_files_in_two_subfolders_stay_apart(page, tmp_path):
     expect(page.get_by_role("row", name="weak").last).not_to_contain_text("500")
 
 
+@pytest.mark.slow
 def test_files_arrive_although_the_tab_was_drawn_anew_while_they_were_chosen(page):
     picker = page.locator("[data-pick=files]").element_handle()
     page.evaluate("""async () => {
@@ -159,6 +161,7 @@ def test_missing_statistics_are_asked_for(page, fixtures):
     assert float(shown(page, ".tile strong").first.inner_text().replace("−", "-")) > -100
 
 
+@pytest.mark.slow
 def test_typing_survives_the_saving_of_another_field(page):
     add(page, EXAMPLES / "cartpole-weak")
     expect_card(page, "cartpole-weak")
@@ -176,6 +179,7 @@ def test_typing_survives_the_saving_of_another_field(page):
     expect(shown(page, ".list a .pill")).to_have_text(["pole"])
 
 
+@pytest.mark.slow
 def test_a_new_name_is_unique_and_finds_the_runs(page, visit, server):
     add(page, EXAMPLES / "cartpole-strong")
     add(page, EXAMPLES / "cartpole-weak")

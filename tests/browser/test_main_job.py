@@ -85,6 +85,7 @@ def test_a_threshold_and_a_gate_need_no_new_episodes(page):
     expect(shown(page, "[data-section=headline] .note")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_the_table_stays_as_it_was_while_episodes_are_watched(page):
     skip_videos(page)
     add(page, EXAMPLES / "cartpole-weak")
@@ -126,6 +127,7 @@ def test_a_long_run_survives_a_reload_and_can_be_cancelled(page):
     expect(page.locator(".toast").last).to_have_text("Deleted.")
 
 
+@pytest.mark.slow
 def test_crossed_environments_with_a_baseline(page):
     skip_videos(page)
     add(page, EXAMPLES / "cartpole-weak")
@@ -163,6 +165,7 @@ def test_notes_are_kept_and_searched(page):
     expect(shown(page, "[data-section=episode] .annotation")).to_have_count(3)
 
 
+@pytest.mark.slow
 def test_everything_opens_on_the_smallest_phone_in_the_dark(visit, server):
     phone = {"viewport": {"width": 320, "height": 568}, "has_touch": True, "is_mobile": True}
     page = skip_videos(visit(server.url, **phone))
@@ -180,6 +183,7 @@ def test_everything_opens_on_the_smallest_phone_in_the_dark(visit, server):
         assert linked.evaluate("document.documentElement.scrollWidth") <= 320
 
 
+@pytest.mark.slow
 def test_an_uncertainty_says_how_far_it_has_come(page, server):
     skip_videos(page)
     add(page, EXAMPLES / "gp-pendulum")

@@ -23,6 +23,7 @@ def stored(toys, server):
         yield User(workspace)
 
 
+@pytest.mark.slow
 def test_long_names_leave_room_for_the_plots_and_ticking_keeps_the_metric(stored, visit, server, tmp_path):
     workspace, actions = stored.workspace, iter(range(1, 7))
     names = [f"{LONG.format(width)}_s{seed}" for width in (64, 256) for seed in range(3)]
@@ -48,6 +49,7 @@ def test_long_names_leave_room_for_the_plots_and_ticking_keeps_the_metric(stored
     expect(shown(page, ".segments [aria-current]")).to_have_text("by return")
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_its_steps_and_its_superseded_confirmation(stored, visit, server, tmp_path):
     workspace, steps = stored.workspace, (1000, 2000, 3000)
     found = [load([toy_file(tmp_path / f"{LONG.format(8)}_{step}.toy", step / 4000)]) for step in steps]

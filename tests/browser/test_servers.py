@@ -88,6 +88,7 @@ def proxy(server, tmp_path):
     assert set(outside) <= {"/favicon.ico"}
 
 
+@pytest.mark.slow
 def test_the_main_job_behind_a_proxy_with_a_prefix(visit, server, proxy, tmp_path):
     page = visit(proxy)
     log_in(page, token(server))
@@ -131,6 +132,7 @@ def test_another_site_gets_nothing_from_a_browser_that_is_logged_in(visit, serve
         assert page.evaluate(read, f"{lab(server)}config") == ["blocked"] * 2
 
 
+@pytest.mark.slow
 def test_an_open_page_asks_for_the_login_after_a_restart(visit, server):
     address = f"{lab(server)}?token={token(server)}&tab="
     idle, typing, before = visit(address + "compare"), visit(address + "checkpoints"), token(server)

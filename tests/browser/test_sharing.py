@@ -55,6 +55,7 @@ def log_in(page):
     return page
 
 
+@pytest.mark.slow
 def test_a_link_opens_exactly_that_episode(page, visit):
     shown(page, ".episodes tbody tr").nth(7).click()
     expect(shown(page, "[data-section=episode] h3")).to_have_text("Seed 7")
@@ -106,6 +107,7 @@ def test_a_comparison_has_a_link_and_a_report(page, visit, tmp_path):
     expect(report.locator("pre")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_downloads_hold_the_run_and_the_zip_opens_elsewhere(page, visit, guarded, tmp_path):
     mean = tile(page, "Mean return").inner_text()
     open_share(page)

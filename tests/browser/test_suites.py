@@ -1,10 +1,12 @@
 """A suite on the page: from the settings to a table, a file, and back."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.using import open_tab, press, shown, skip_videos
 
 
+@pytest.mark.slow
 def test_a_suite_is_written_run_saved_and_opened(page, tmp_path):
     skip_videos(page)
     open_tab(page, "Evaluate")

@@ -19,7 +19,7 @@ pytest_plugins = ["tests.working"]
         ("no-activation-between-modules", "after.trunk.2=none"),
         ("onnx-before-tanh", "bounds=tanh"),
         ("statistics-in-json", "head=linear"),
-        ("continuous-actor-critic", "head=linear"),
+        pytest.param("continuous-actor-critic", "head=linear", marks=pytest.mark.slow),
         ("two-heads", "head=tanh"),
     ],
 )

@@ -123,6 +123,7 @@ def test_other_observations_with_the_same_rewards_are_a_mismatch(inline, toys):
         inline.recorder.video(run, 0)
 
 
+@pytest.mark.slow
 def test_ten_thousand_frames_record_in_flat_memory(inline):
     run = played(inline, env="Endless", episodes=1).run
     tracemalloc.start()

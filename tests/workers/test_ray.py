@@ -114,6 +114,7 @@ def playing(workspace, run):
             workspace.jobs.cancel([run.id])
 
 
+@pytest.mark.slow
 def test_the_command_plays_on_the_cluster_and_films_here(cluster):
     words = ("eval", POLICY, "--episodes", 3, "--horizon", 20, "--json")
     there = run_command(*words, "--ray", cluster.address, "--videos", 1)

@@ -36,6 +36,7 @@ def test_the_prior_earns_upstreams_returns(folder, cache):
     np.testing.assert_allclose([episode.rewards.sum() for episode in played], expected[:3], atol=0.05)
 
 
+@pytest.mark.slow
 def test_the_cheap_planner_mends_the_priors_worst_episode(folder, cache):
     checkpoint = load([folder], {"planner": "cheap"})
     (episode,) = episodes(checkpoint, env_spec(checkpoint), cache, 1, seed=8)

@@ -5,6 +5,7 @@ import shlex
 
 import gymnasium as gym
 import pytest
+import torch
 from stable_baselines3 import DQN
 
 from rollscope.checkpoints.checkpoint import load
@@ -106,3 +107,17 @@ def test_the_return_is_that_of_the_configured_road(inline, project, model):
     plain, _ = inline.library.keep(load([project(MADE)]))
     result = play(inline, project(f"{MADE}env.configure({SHORT})"), ROAD, episodes=1)
     assert result.returns.tolist() == [pytest.approx(total)] and result.run.checkpoint != plain.id
+
+
+def test_the_configuration_that_rl_agents_saved_holds(tmp_path):
+    for stage in (27, "final"):
+        torch.save({"state_dict": torch.nn.Linear(25, 5).state_dict()}, path := tmp_path / f"net-{stage}.tar")
+    env = {
+        "id": ROAD,
+        "import_module": "highway_env",
+        "__class__": "<class 'Env'>",
+        "screen_width": 9,
+        **SHORT,
+    }
+    write(tmp_path / "metadata.1882.15.json", {"agent": {"gamma": 0.8}, "env": env})
+    assert config_of(path, None) == SHORT

@@ -17,7 +17,7 @@ from rollscope.checkpoints.extras import (
     label_of,
     training_of,
 )
-from rollscope.checkpoints.settings.recognising import ZOO_FILES
+from rollscope.checkpoints.settings.recognising import ZOO_FILES, is_settings
 from rollscope.checkpoints.statistics.files import is_named_so
 from rollscope.curves.finding import is_named_as_log
 from rollscope.files.bundle import File
@@ -74,6 +74,7 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         if is_file(one) and not one.name.startswith(".")
         if not _NO_NETWORK.search(one.name) and not is_no_policy(one.name)
     ]
+    is_one_training = all(training_of(rival) == training_of(label) for rival in rivals)
     for extra in found:
         # Stable-Baselines3 itself picks the one of the model's step.
         if path.suffix.lower() == ".zip" and extra.stem.endswith("_steps"):
@@ -83,8 +84,10 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         if own < max((len(rival) for rival in rivals if is_named_after(rival, name)), default=0):
             continue
         if own or not is_named_as_log(File(name, extra)):
-            yield extra, not own and (bool(rivals) or extra in above)
-        elif all(training_of(rival) == training_of(label) for rival in rivals):
+            # The snapshots of one training have the same settings, but each has its own statistics.
+            is_shared = is_one_training and is_file(extra) and is_settings(_file(extra))
+            yield extra, not own and ((bool(rivals) and not is_shared) or extra in above)
+        elif is_one_training:
             yield extra, bool(rivals) and not STAGE.search(label)
 
 

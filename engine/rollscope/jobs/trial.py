@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import Literal, get_args
 
 from rollscope.checkpoints.card import Recorded
+from rollscope.envs.families.highway import ROAD_ID
 from rollscope.jobs.race import WORTH_ASKING, Entrant, Player, Race
 from rollscope.jobs.readings import Reading, Readings
 from rollscope.stats.agreement import Sample, shows_skill
@@ -23,6 +24,8 @@ Verdict = Literal["clear", "tied", "weak", "unskilled"]
 
 # The episodes of each contender after each round, and the steps that the rounds after the first may take.
 _ROUNDS = {"small": ((4, 20, 70, 220), 240_000), "other": ((2, 6, 12), 40_000)}
+# A step on a road takes as long as a thousand of most other tasks.
+_ROUNDS_ON_ROADS = (4, 12, 36), 2000
 _MOST_VARIED = 2
 # Readings that differ in less than this share of their actions are one policy.
 _ALIKE = 0.03
@@ -67,7 +70,7 @@ def run_trial(
 ) -> Trial | None:
     """None if no reading got through its episodes."""
     model = likely[0].run
-    rounds, budget = _ROUNDS[_kind(likely[0])]
+    rounds, budget = _ROUNDS_ON_ROADS if ROAD_ID.fullmatch(model.spec.env.id) else _ROUNDS[_kind(likely[0])]
     report(f"The files leave open how the policy is played. Trying its readings on {model.spec.env.id}.")
     race = Race(player, first_seed, rounds[0], solved)
     race.enter(likely, rarity=0)

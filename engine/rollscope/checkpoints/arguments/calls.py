@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rollscope.checkpoints.arguments.values import LONGEST_TEXT, UNREAD, Values
-from rollscope.envs.families.highway import ROAD_ID
+from rollscope.envs.families.highway import ROAD_ID, without_drawing
 from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
 from rollscope.files.bundle import File
 from rollscope.files.scripts import read_script
@@ -22,10 +22,6 @@ LEFT_OUT, UNREADABLE = "", "?"
 MOST_OFFERED = 4
 # Older releases register their tasks without being imported.
 HIGHWAY = re.compile(f"highway_env|{ROAD_ID.pattern}")
-_FOR_DRAWING = re.compile(
-    r"screen_(width|height)|scaling|centering_position|show_trajectories|render_agent"
-    r"|(offscreen|real_time)_rendering"
-)
 
 
 @dataclass(frozen=True)
@@ -116,7 +112,7 @@ def _config(changes: Sequence[ast.expr], file: File, values: Values) -> str:
             change = dict(values.of(node, file) or {})
             # highway-env's examples raise this alone after training, for a smoother video.
             config |= {} if set(change) == {"simulation_frequency"} else change
-        kept = {key: value for key, value in config.items() if not _FOR_DRAWING.fullmatch(key)}
+        kept = without_drawing(config)
         return _json(kept) if kept else LEFT_OUT
     return UNREADABLE
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from rollscope.envs.families.highway import without_drawing
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File
 from rollscope.files.damage import reading
@@ -57,7 +58,7 @@ def is_settings(file: File) -> bool:
         return True
     if file.name.suffix.lower() not in (".yml", ".yaml", ".json", ".toml") or file.size > _LARGEST:
         return False
-    if not _ACTING.search(text := read_text(file)) and "kwargs" not in text:
+    if not _ACTING.search(text := read_text(file)) and not re.search("kwargs|highway_env", text):
         return False
     try:
         return any(sections(content_of(file)))
@@ -101,9 +102,17 @@ def sections(
         for key, value in content.items()
     }
     if names and names[-1].lower() in ("env", "environment"):
-        content = {_WITHIN_ENV.get(key, key): value for key, value in content.items()}
+        content = {_WITHIN_ENV.get(key, key): value for key, value in _with_road(content).items()}
     if any(map(_ACTING.fullmatch, content)):
         yield names, content
     for key, value in content.items() if len(names) < _DEEPEST else ():
         if not _ACTING.fullmatch(key) and not _NOT_TRAINING.search(key):
             yield from sections(value, (*names, key))
+
+
+def _with_road(env: dict[str, Any]) -> dict[str, Any]:
+    """rl-agents, which highway-env's authors wrote, saves a road's whole configuration beside its id."""
+    if env.get("import_module") != "highway_env":
+        return env
+    config = {key: value for key, value in env.items() if key not in ("id", "import_module", "__class__")}
+    return {"id": env.get("id"), "kwargs": {"config": without_drawing(config)}}

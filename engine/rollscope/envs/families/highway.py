@@ -21,6 +21,10 @@ ROAD_ID = re.compile(
     r"(exit|highway(-fast)?|intersection(-multi-agent)?|lane-keeping|(merge|roundabout)(-generic)?"
     r"|parking(-ActionRepeat|-parked)?|racetrack(-large|-oval)?|random-road|two-way|u-turn)-v\d"
 )
+_FOR_DRAWING = re.compile(
+    r"screen_(width|height)|scaling|centering_position|show_trajectories|render_agent"
+    r"|(offscreen|real_time)_rendering"
+)
 _box, _MANOEUVRES = Layout.box, Layout.discrete(5)
 _PARKING = Layout.named(observation=_box(6), achieved_goal=_box(6), desired_goal=_box(6))
 # Under the default configuration. The other ids are played too, but not offered.
@@ -55,6 +59,10 @@ class _Road(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         self.frames_between.clear()
         return self.env.step(action)
+
+
+def without_drawing(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if not _FOR_DRAWING.fullmatch(key)}
 
 
 def _configuration(env_id: str, args: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -12,6 +12,7 @@ from tests.formats import test_loop_semantics as semantics
 from tests.formats import test_loops as loops
 from tests.formats import test_minigrid as grid
 from tests.formats import test_scripts as classes
+from tests.formats import test_tianshou_scripts as tianshou
 from tests.formats import test_unknown_loops as unknown
 from tests.formats.loop_scripts import IMPORTS, PENDULUM, loop, network, project
 
@@ -34,12 +35,23 @@ env.unwrapped.config["lanes_count"] = road["duration"]
 model.learn(9)
 env.configure({"collision_reward": deep})
 """
+_LANDER = """
+from config import GRAVITY
+given = dict(enable_wind=True, wind_power=2 * 5.0)
+env = gym.make("LunarLander-v3", gravity=GRAVITY, **given)
+envs = make_vec_env(options.task, 4, env_kwargs={"desc": ["SF", "FG"]})
+"""
 _REMEMBERING = "out, kept = net((torch.tensor(state).view(1, 1, -1), kept))\naction = out[0].numpy()"
 
 
 def _beside(folder, code, name, content):
     (folder / name).write_bytes(pickle.dumps(content))
     (folder / "play.py").write_text(IMPORTS + code)
+
+
+def _tianshou(folder, agent):
+    tianshou.project(folder, agent)
+    tianshou.write(folder, **tianshou.AGENTS[agent])
 
 
 def _files(make, *arguments):
@@ -70,6 +82,7 @@ def projects():
         (unknown.CHOOSING, loop(unknown.POLE, unknown.RANDOM_IF.format("random.random() < 0.1"))),
         (grid.NET, loop(grid.ROOM, grid.ACT.format("state['image']"))),
         (semantics.SQUASHING, _ROAD),
+        (semantics.SQUASHING, _LANDER),
     ]
     choosing = "action = int(np.argmax(table[cell(state)]))"
     binned = around.LISTED + loop(
@@ -85,6 +98,7 @@ def projects():
         *(_files(_beside, binned, "q_table.pkl", one) for one in (table, rows)),
         _files(_beside, loop(PENDULUM, products, "w = pickle.load(open('w.pkl', 'rb'))"), "w.pkl", layers),
         *(_files(around.keras_project, one) for one in (around.SEQUENTIAL, keras)),
+        *(_files(_tianshou, agent) for agent in ("sac", "td3", "dqn")),
         _files(unknown.whole, loop(unknown.POLE, unknown.ACT)),
     ]
     cells = [{"cell_type": "code", "source": [seeds[0]["play.py"].decode()]}]

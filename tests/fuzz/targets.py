@@ -165,7 +165,7 @@ TARGETS = {
     "scripts": Target(
         script_seeds.projects,
         read_scripted,
-        ("formats/mlp/loops", "formats/mlp/scripts", "policies/programs"),
+        ("formats/mlp/loops", "formats/mlp/scripts", "policies/programs", "checkpoints/arguments"),
     ),
     "baselines": Target(
         seeds.openai_baselines, read_card, ("formats/mlp", "files/unpickler", "files/tensorflow")

@@ -118,8 +118,8 @@ def _config(changes: Sequence[ast.expr], file: File, values: Values) -> str:
 
 
 def _json(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, allow_nan=False)
-    return text if len(text) <= LONGEST_TEXT else UNREADABLE
+    text = json.dumps(value, sort_keys=True, allow_nan=False, ensure_ascii=False)
+    return text if len(text.encode()) <= LONGEST_TEXT else UNREADABLE
 
 
 def _place(node: Any) -> tuple[int, int]:

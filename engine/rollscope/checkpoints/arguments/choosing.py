@@ -20,6 +20,8 @@ from rollscope.checkpoints.arguments.calls import (
 )
 from rollscope.checkpoints.arguments.values import Values
 from rollscope.checkpoints.statistics.moments import words_of
+from rollscope.envs import catalogue
+from rollscope.envs.families.highway import ROAD_ID
 from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
 from rollscope.files import limits
 from rollscope.files.bundle import File, Played, ScriptArguments, Stated, nearest
@@ -40,7 +42,9 @@ class Makers:
 
     def __init__(self, sources: Sequence[File]) -> None:
         self._files: dict[Script, File] = {}
-        self._made: dict[Script, list[Made]] = {}
+        self._calls: dict[str, dict[File, list[Made]]] = {}
+        """By the kind of task."""
+        self._related: dict[frozenset[File], set[File]] = {}
         self._heeded: set[File] = set()
         scripts = [file for file in sources if file.name.suffix.lower() in SCRIPT_SUFFIXES]
         values, length = Values(scripts), 0
@@ -48,25 +52,27 @@ class Makers:
         givers = filter(_may_give_arguments, scripts if len(scripts) <= limits.SCRIPTS else ())
         if not any(call.args for file in givers for call in made_in(file, values)):
             return
+        known = {ANY_TASK, *map(kind_of, catalogue.environments())}
         for file in scripts:
-            script = read_script(file)
-            self._files[script], self._made[script] = file, made_in(file, values)
+            self._files[script := read_script(file)] = file
+            for call in made_in(file, values):
+                if (kind := kind_of(call.id)) in known or ROAD_ID.fullmatch(call.id):
+                    self._calls.setdefault(kind, {}).setdefault(file, []).append(call)
             if (length := length + len(script.text or "")) > limits.SCRIPTS_BYTES:
                 break
 
     def around(self, path: PurePosixPath, stated: Stated | None) -> ScriptArguments:
         found: dict[str, dict[str, tuple[str, ...]]] = {}
         circles, loops = self._circles(path, stated), stated.loops if stated else ()
-        for kind in sorted({kind_of(call.id) for made in self._made.values() for call in made}):
-            calls = {
-                self._files[script]: own
-                for script, made in self._made.items()
-                if (own := [call for call in made if kind_of(call.id) in (kind, ANY_TASK)])
-            }
-            own_files = next(filter(None, (calls.keys() & circle for circle in circles)), None)
-            chosen = nearest(sorted(own_files or calls, key=str), path)
-            is_own = bool(own_files) or self._has_a_word_of(path, chosen)
-            found[kind] = _offered([call for file in chosen for call in calls[file]], is_own)
+        for kind in sorted(self._calls):
+            groups = [self._calls.get(one, {}) for one in dict.fromkeys((kind, ANY_TASK))]
+            makers = {file for group in groups for file in group}
+            own = next(filter(None, (makers & circle for circle in circles)), None)
+            chosen = nearest(sorted(own or makers, key=str), path)
+            calls = [call for file in chosen for group in groups for call in group.get(file, ())]
+            found[kind] = _offered(calls, True) and _offered(
+                calls, bool(own) or self._has_a_word_of(path, chosen)
+            )
             self._heeded.update(chosen if found[kind] else ())
         for kind in {kind_of(loop.env) for loop in loops}:
             own_loops = [loop for loop in loops if kind_of(loop.env) == kind]
@@ -91,8 +97,10 @@ class Makers:
         return circles
 
     def _working_with(self, files: Collection[File]) -> set[File]:
-        scripts = [script for script, file in self._files.items() if file in files]
-        return {self._files[one] for one in working_with(scripts, self._files)}
+        if (key := frozenset(files)) not in self._related:
+            scripts = [script for script, file in self._files.items() if file in key]
+            self._related[key] = {self._files[one] for one in working_with(scripts, self._files)}
+        return self._related[key]
 
     def _has_a_word_of(self, path: PurePosixPath, makers: Collection[File]) -> bool:
         """Names are often put together, and people add words to keep a file."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -96,8 +97,10 @@ def _mean_of_quantiles(layers: Stages, quantiles: int) -> list[Stage]:
 def _dueling_activation(named: Reader, trunk: Trunk) -> Activation:
     """`dueling_param` sets its own, so ReLU is the default whatever the `Net` has."""
     has_hidden = len(named.numbers(f"{named.saved.root}Q.model.")) > 1
-    if trunk.activation == RELU or not has_hidden or named.saved.modules:
+    if not has_hidden or named.saved.modules:
         return RELU
     help = "The activation inside the two dueling heads. Tianshou's default is relu."
-    likely = ("relu", trunk.activation.name)
-    return Activation(named.questions.ask("dueling_activation", help, NAMES, likely=likely) or "relu")
+    ask = partial(named.questions.ask, "dueling_activation", help, NAMES)
+    if trunk.activation == RELU:
+        return Activation(ask(default="relu", unlikely=["tanh"]) or "relu")
+    return Activation(ask(likely=("relu", trunk.activation.name)) or "relu")

@@ -125,6 +125,14 @@ def test_a_model_in_memory_is_withheld_only_with_a_known_fix(inline, lake):
     assert result.summary.mean_return < FALLEN < result.run.card.records[0].returns.mean
 
 
+def test_a_record_of_shaped_rewards_withholds_only_a_policy_without_skill(inline, lake):
+    path = recording(sb3.DQN.load(lake, device="cpu"), [9.0, 10.0] * 10, lake.with_name("shaped.zip"))
+    assert play(inline, path, "FrozenLake-v1", episodes=20).withheld
+    write(lake.with_name("train.py"), "gym.make('FrozenLake-v1', is_slippery=False)\nmodel.save('shaped')")
+    result = play(inline, path, "FrozenLake-v1", episodes=20)
+    assert (result.summary.mean_return, result.departure) == (1, "It was trained with other rewards")
+
+
 def test_a_sweep_has_no_best_while_its_settings_are_refuted(command, lake, tmp_path):
     model = sb3.DQN.load(lake, device="cpu")
     (tmp_path / "run").mkdir()

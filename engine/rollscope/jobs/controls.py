@@ -11,6 +11,7 @@ from typing import Any
 from rollscope.checkpoints.card import Recorded
 from rollscope.checkpoints.checkpoint import baseline
 from rollscope.envs.arguments import parse_pairs
+from rollscope.envs.return_ranges import return_range
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import RollscopeError
 from rollscope.jobs.choosing import suitable_tasks
@@ -96,6 +97,8 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
     as_trained = partial(control, horizon=run.audit.horizon or run.spec.horizon)
     if disputed(run, outcomes) and run.audit.random is None:
         run = noting(random=as_trained(at_random))
+    if (record := disputed(run, outcomes)) and _is_of_other_rewards(record, run, measured):
+        return noting(departure="It was trained with other rewards", varied=()).audit
     if disputed(run, outcomes) and run.audit.varied:
         samples = (as_trained(job, env=env) for env in _without_departure(run))
         if any(one and not run.audit.disputed(run.card.records, one) for one in samples):
@@ -109,6 +112,20 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
                 return noting(lead=Lead(env, found)).audit
     # An object is often evaluated while it trains, and a bad spell must not end that training with an error.
     return noting(accepted=True).audit if run.source.is_live else run.audit
+
+
+def _is_of_other_rewards(record: Recorded, run: Run, measured: Sample | None) -> bool:
+    """Whether the task cannot pay so much, and nothing else suggests that the policy is played wrongly."""
+    possible, random = return_range(run.spec.env, run.audit.horizon or run.spec.horizon), run.audit.random
+    if any(one.serious for one in run.audit.doubts) or any(one.code == "env-guessed" for one in run.warnings):
+        return False
+    return bool(
+        possible
+        and record.returns.mean > possible.high
+        and measured
+        and random
+        and shows_skill(measured, random)
+    )
 
 
 def _without_departure(run: Run) -> Iterator[EnvSpec]:

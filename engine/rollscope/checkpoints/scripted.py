@@ -39,7 +39,7 @@ def with_env(card: Card, stated: Stated) -> Card:
             is_new = not stated.env_args.items() <= card.env_args.items()
             message = (
                 f"The scripts make {stated.env} with {argument_line(stated.env_args)}, which holds for that "
-                "task unless --env-arg says otherwise."
+                "task unless you give other arguments."
             )
             return replace(
                 card,

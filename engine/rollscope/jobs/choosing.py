@@ -112,7 +112,7 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
     if scripted := script_arguments(card, task, known):
         known, recorded = known | scripted, recorded | scripted
         shown = argument_line(scripted) if "config" not in scripted else "a config"
-        message = f"The scripts make {task.id} with {shown}, which holds unless --env-arg says otherwise."
+        message = f"The scripts make {task.id} with {shown}, which holds unless you give other arguments."
         notices.append(Notice("env-argument-guessed", message))
     notices += hardcore_by_name(card, path, task, known)
     filled, guesses = fill_arguments(card, path, task, known)

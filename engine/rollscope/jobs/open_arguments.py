@@ -69,8 +69,9 @@ def _values(task: Task, key: str, texts: Sequence[str], usual: Any) -> list[str]
         return [argument_text(not usual), argument_text(usual)]
     if UNREADABLE in texts:
         raise BadInput(
-            f"The scripts give {task.id} a {key} that Rollscope cannot read. Give training's as JSON "
-            f"(--env-arg '{key}=…'), or the usual one ({_flag(key, argument_text(usual))})."
+            f"The scripts give {task.id} a {key} that Rollscope cannot read. Give that argument as JSON, "
+            f"either as training had it or as the usual {key}={argument_text(usual)} "
+            f"({_flag(key, argument_text(usual))})."
         )
     # As JSON has it, with lists for tuples.
     usual = json.loads(json.dumps(usual))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 import re
 from contextlib import suppress
@@ -24,6 +25,7 @@ from rollscope.formats.mlp.loops.values import (
     Library,
     Node,
     Path,
+    Ties,
     Unknown,
     bounded,
     plain,
@@ -101,7 +103,7 @@ def _with_unknown(tape: Tape, op: ast.AST, name: str, left: Any, right: Any) -> 
             share = tape.apply("uniform", other)
             return tape.apply(name, *((share, other) if draw is left else (other, share)))
         # The noise of exploration.
-        if name == "add" and RANDOM in draw.marks:
+        if (name == "add" or (name == "subtract" and other is left)) and RANDOM in draw.marks:
             return other
     if isinstance(left, Array) and right.marks == {SAVED}:
         if name == "subtract" and _is_frame(left.node):
@@ -120,6 +122,15 @@ def _is_frame(node: Node) -> bool:
 
 def _counted(op: ast.AST, function: Any, left: Any, right: Any) -> Any:
     other = right if isinstance(left, Counter) else left
+    # One that is this large grows, so what it has passed stays behind it.
+    is_past = (
+        other is right
+        and isinstance(other, int | float)
+        and not isinstance(other, Counter)
+        and EARLY < other <= left
+    )
+    if is_past and isinstance(op, ast.cmpop) and function(int(left), right) == function(math.inf, right):
+        return function(int(left), right)
     if not isinstance(other, int) or abs(other) > EARLY:
         return VARIED
     if isinstance(op, ast.Add | ast.Sub):
@@ -146,6 +157,8 @@ def _flattened(key: Any) -> list[Any]:
 def item(tape: Tape, whole: Any, key: Any) -> Any:
     if isinstance(whole, Unknown) or isinstance(key, Unknown):
         return unknown(whole, key)
+    if isinstance(whole, Ties) and key == 0:
+        return tape.apply("reduce", whole.mask, "argmax", None, False)
     if isinstance(whole, Array) and whole.kind == "table":
         return tape.apply("lookup", whole.node, _flattened(key), kind="numpy")
     if isinstance(whole, Array):

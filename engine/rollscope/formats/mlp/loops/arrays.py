@@ -36,7 +36,8 @@ _OTHER_NAMES = {
     "asanyarray": "array", "empty": "zeros", "empty_like": "zeros_like", "ndarray": "zeros",
     "average": "mean", "expit": "sigmoid", "swish": "silu", "convert_to_tensor": "array",
     "constant": "array", "cast": "astype", "reduce_mean": "mean", "reduce_sum": "sum", "reduce_max": "max",
-    "clip_by_value": "clip", "leaky_relu": "leakyrelu", "movedim": "moveaxis", "type": "to",
+    "clip_by_value": "clip", "leaky_relu": "leakyrelu", "movedim": "moveaxis", "type": "to", "mv": "dot",
+    "ndimension": "dim", "ndim": "dim", "asscalar": "item", "nanargmax": "argmax", "reduce_min": "min",
 }  # fmt: skip
 _ARGUMENTS = {
     "dim": "axis",
@@ -45,6 +46,7 @@ _ARGUMENTS = {
     "a_max": "max",
     "newshape": "shape",
     "size": "shape",
+    "ord": "p",
 }
 _WITHOUT_EFFECT = ("device", "requires_grad", "non_blocking", "copy", "volatile", "pin_memory")
 _SAME = (
@@ -64,6 +66,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 def call_array_function(tape: Tape, name: str, args: list[Any], named: dict[str, Any], is_torch: bool) -> Any:
     named = {_ARGUMENTS.get(key, key): one for key, one in named.items() if key not in _WITHOUT_EFFECT}
+    if "ndmin" in named:
+        least = plain(named.pop("ndmin"))
+        made = call_array_function(tape, name, args, named, is_torch)
+        return _reshape(tape, made, (1,) * min(least - made.ndim, 8) + made.shape)
     if name in _SAME:
         return args[0]
     if is_torch and name == "size":
@@ -261,7 +267,9 @@ def _deviation(name: str, tape: Tape, x: Array, axis: Any = None, keepdims: bool
 
 
 @_function("norm")
-def _norm(tape: Tape, x: Any, *, axis: Any = None, keepdims: bool = False) -> Array:
+def _norm(tape: Tape, x: Any, p: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    if p is not None and (plain(p) != 2 or (axis is None and as_array(tape, x).ndim > 1)):
+        raise ValueError
     return tape.apply(
         "sqrt", _reduce("sum", tape, tape.apply("square", tape.apply("multiply", x, 1.0)), axis, keepdims)
     )
@@ -286,8 +294,9 @@ def _leaky_relu(tape: Tape, x: Array, negative_slope: float = 0.01) -> Array:
 
 
 @_function("torch.normal")
-def _normal(tape: Tape, mean: Any, std: Any) -> Array:
+def _normal(tape: Tape, mean: Any, std: Any, shape: Any = None) -> Array:
     """The mean alone is the likeliest action, so an unknown deviation only rules out sampling."""
+    mean = mean if shape is None else _full(tape, shape, mean, "float32")
     x = as_array(tape, mean)
     return tape.apply("normal", x, std) if isinstance(std, Array | int | float) else x
 
@@ -417,6 +426,7 @@ FUNCTIONS |= {
     "from_numpy": lambda tape, x: Array(x.node, "torch", x),
     "where": lambda tape, *args: tape.apply("where", *args) if args[1:] else _nonzero(tape, *args),
     "t": _transpose,
+    "argwhere": lambda tape, mask: _nonzero(tape, mask)[0],
     "hstack": partial(_stacking, np.atleast_1d, 1),
     "vstack": partial(_stacking, np.atleast_2d, 0),
     "dstack": partial(_stacking, np.atleast_3d, 2),
@@ -437,7 +447,7 @@ FUNCTIONS |= {
     ),
     "interp": lambda tape, x, xp, fp: tape.apply("interp", x, xp, fp),
     "shape": lambda tape, x: as_array(tape, x).shape,
-    "dim": lambda tape, x: x.ndim,
+    "dim": lambda tape, x: as_array(tape, x).ndim,
     "numel": lambda tape, x: x.node.sample.size,
     "isscalar": lambda tape, x: isinstance(x, int | float) or (isinstance(x, Array) and not x.ndim),
     "is_tensor": lambda tape, x: isinstance(x, Array) and x.kind == "torch",

@@ -13,7 +13,17 @@ from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.games import Game
 from rollscope.formats.mlp.loops.journal import Journal
 from rollscope.formats.mlp.loops.tape import Tape
-from rollscope.formats.mlp.loops.values import FAULTS, LIVES, UNKNOWN, Array, Node, Unknown, Varies, plain
+from rollscope.formats.mlp.loops.values import (
+    FAULTS,
+    LIVES,
+    UNKNOWN,
+    Array,
+    Misfits,
+    Node,
+    Unknown,
+    Varies,
+    plain,
+)
 from rollscope.formats.mlp.loops.weights import Binder
 
 DECISIONS = 26
@@ -59,6 +69,7 @@ class Episode:
     """The repeats of its latest action may have stopped early, which the script must take for its end."""
     departs: bool = False
     """It is seen to do what no program does."""
+    misfits: bool = False
     has_weights: bool = False
     is_blind: bool = False
     """Its layers were given something other than what is known to come of a row of observed numbers."""
@@ -89,6 +100,10 @@ class Episodes:
     @property
     def have_stepped(self) -> bool:
         return any(one.doubts is not None for one in self._open())
+
+    @property
+    def are_opening(self) -> bool:
+        return self.are_under_way and not any(one.actions for one in self._open())
 
     @property
     def have_weights(self) -> bool:
@@ -164,7 +179,7 @@ class Episodes:
                 raise ValueError
             self._note(episode, action)
         except FAULTS as fault:
-            episode.departs = isinstance(fault, Varies)
+            episode.departs, episode.misfits = isinstance(fault, Varies), isinstance(fault, Misfits)
             return self._finish(episode)
         episode.is_whole = len(episode.actions) > DECISIONS
         return self._finish(episode) if episode.is_whole else self._frame(episode)
@@ -189,7 +204,7 @@ class Episodes:
         array = action if isinstance(action, Array) else self._tape.apply("array", action)
         node, is_discrete = array.node, episode.game.actions.kind == "discrete"
         if node.sample.size != (1 if is_discrete else episode.game.actions.width):
-            raise ValueError
+            raise Misfits
         if node.is_known:
             values = node.sample.ravel().tolist()
             moves.append(int(values[0]) if is_discrete else plain(values))

@@ -15,6 +15,7 @@ from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
     FAULTS,
     LONGEST,
+    MISFITTING,
     UNKNOWN,
     VARIED,
     Array,
@@ -24,8 +25,11 @@ from rollscope.formats.mlp.loops.values import (
     Function,
     Instance,
     Library,
+    Misfits,
     Names,
     Scope,
+    Text,
+    Ties,
     Unknown,
     Varies,
     bounded,
@@ -43,6 +47,10 @@ class Expressions(ABC):
 
     @abstractmethod
     def note_growth(self, items: list[Any]) -> None: ...
+
+    @abstractmethod
+    def counted(self, value: Any) -> Any:
+        """A counter as the number that it is, in the steps that are followed one by one."""
 
     @abstractmethod
     def call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any: ...
@@ -67,7 +75,9 @@ class Expressions(ABC):
             value = self._value(node, scope)
             return bounded(value) if isinstance(value, int | tuple) else settled(value)
         except FAULTS as fault:
-            return VARIED if isinstance(fault, Varies) else UNKNOWN
+            return (
+                VARIED if isinstance(fault, Varies) else MISFITTING if isinstance(fault, Misfits) else UNKNOWN
+            )
 
     def _value(self, node: ast.expr, scope: Scope) -> Any:
         match node:
@@ -109,21 +119,24 @@ class Expressions(ABC):
                     entries |= {plain(self.value(key, scope)): value} if key else value
                 return bounded(entries)
             case ast.BinOp():
+                left, right = self.value(node.left, scope), self.value(node.right, scope)
                 return combine(
-                    self.tape, node.op, self.value(node.left, scope), self.value(node.right, scope)
+                    self.tape, node.op, self.counted(left) if isinstance(node.op, ast.Mod) else left, right
                 )
             case ast.UnaryOp():
                 return self._unary(node.op, self.value(node.operand, scope))
             case ast.BoolOp():
                 return self._logic(isinstance(node.op, ast.Or), node.values, scope)
             case ast.Compare():
-                values = [self.value(one, scope) for one in (node.left, *node.comparators)]
+                values = [self.counted(self.value(one, scope)) for one in (node.left, *node.comparators)]
                 result = self._compare(node.ops[0], *values[:2])
                 for op, left, right in zip(node.ops[1:], values[1:], values[2:], strict=False):
                     result = self._joined(False, result, self._compare(op, left, right))
                 return result
             case ast.IfExp():
                 return self._choice(node, scope)
+            case ast.ListComp(generators=[ast.comprehension(ifs=[ast.Compare(ops=[ast.Eq()])]) as only]):
+                return self._filtered(node.elt, only, scope)
             case ast.ListComp() | ast.GeneratorExp():
                 first = islice(self._rows(node.generators, scope), LONGEST + 1)
                 return bounded([self.value(node.elt, inner) for inner in first])
@@ -211,7 +224,7 @@ class Expressions(ABC):
             return value.kind.extends("Module") or UNKNOWN
         if isinstance(value, Library):
             return UNKNOWN if value.name.startswith("builtins.") else True
-        return value if isinstance(value, Unknown) else bool(value)
+        return value if isinstance(value, Unknown) else UNKNOWN if isinstance(value, Text) else bool(value)
 
     def _unary(self, op: ast.unaryop, value: Any) -> Any:
         if isinstance(op, ast.Not):
@@ -283,6 +296,20 @@ class Expressions(ABC):
         if isinstance(truth, bool):
             return self.value(node.body if truth else node.orelse, scope)
         return self.both(truth, *(partial(self.value, one, scope) for one in (node.body, node.orelse)))
+
+    def _filtered(self, element: ast.expr, loop: ast.comprehension, scope: Scope) -> Any:
+        """It may list the places of the best scores."""
+        rows = list(self._rows([ast.comprehension(loop.target, loop.iter, [], 0)], scope))
+        tests = [self.truth(self.value(loop.ifs[0], one)) for one in rows]
+        values = [
+            self.value(element, row) for row, test in zip(rows, tests, strict=True) if test is not False
+        ]
+        if all(isinstance(one, bool) for one in tests):
+            return values
+        mask = self.tape.apply("array", tests)
+        if plain(values) != list(range(len(rows))) or not mask.node.is_weighted:
+            raise TypeError
+        return Ties(mask)
 
     def _rows(self, loops: list[ast.comprehension], scope: Scope) -> Iterator[Scope]:
         if not loops:

@@ -4,37 +4,35 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby, takewhile
+from functools import partial
+from itertools import chain, groupby
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from rollscope.checkpoints.env_names import named_tasks
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.files.records import Record
 from rollscope.files.scripts import Script
-from rollscope.formats.mlp.loops import syntax
-from rollscope.formats.mlp.loops.episodes import DECISIONS, Finished, Restarts
+from rollscope.formats.mlp.loops import likeness, syntax
+from rollscope.formats.mlp.loops.episodes import Finished, Restarts
 from rollscope.formats.mlp.loops.folding import Unsteady, fold
 from rollscope.formats.mlp.loops.follower import Follower
 from rollscope.formats.mlp.loops.games import NEEDED
 from rollscope.formats.mlp.loops.holdings import Holdings
+from rollscope.formats.mlp.loops.invocations import CommandLine, Invocation, Option, other_ids
 from rollscope.formats.mlp.loops.sources import Sources
 from rollscope.formats.mlp.loops.values import FAULTS, TYPED, Budget, Exhausted, Unknown
 from rollscope.formats.mlp.scripts import guesses
 from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.stating import names_the_weights
 from rollscope.formats.mlp.scripts.values import NotUnderstood
-from rollscope.policies.programs.operations import NORMALISED
-from rollscope.policies.programs.program import Instruction, Program
 
-_MOST_OFFERED, _MOST_IDS, _MOST_REMEMBERED, _MOST_LAYERS = 3, 3, 256, 64
+_MOST_OFFERED, _MOST_REMEMBERED, _MOST_LAYERS = 3, 256, 64
 _PLAYING = re.compile(r"(?i)test|eval|play|demo|enjoy|run|watch|infer|render|visual")
 _NOT_PLAYING = re.compile(r"(?i)save|dump|^\s*#")
-_MAKING = re.compile(r"(?<!def )\bmake(_atari)?\(")
-_ID = re.compile(r"(?:ALE/)?[A-Za-z][A-Za-z0-9]{2,40}-v\d")
+_MAKING = re.compile(r"(?<!def )\bmake(_atari|_vec|_vec_env)?\(")
 
 
 @dataclass(frozen=True)
@@ -47,13 +45,25 @@ class _Attempt:
     """The script gives its layers the sizes that they have."""
     loaded: list[Any]
     """The paths from which it has loaded weights."""
+    script: str
     learns: bool
     is_forced: bool
-    script: str
     departs: bool
     """It is seen to do what no program does."""
     is_blind: bool
     """Its observations were lost on their way to the layers."""
+    misfits: bool
+    """It could not be followed because the file has other layers, or is for other spaces."""
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What following a script gave."""
+
+    attempts: list[_Attempt]
+    options: list[Option]
+    has_played: bool
+    """It had an episode, whatever acted in it."""
 
 
 class _Rank(NamedTuple):
@@ -66,7 +76,7 @@ class _Rank(NamedTuple):
     is_reached: bool
 
 
-_remembered: dict[object, list[_Attempt]] = {}
+_remembered: dict[object, _Run] = {}
 
 
 def with_loops(
@@ -101,34 +111,76 @@ def _with_loops(stated: Stated | None, sources: Sources, holdings: Holdings, sta
         is_named = project.weights.name in (script.text or "")
         return -depth(script), not is_named, not _PLAYING.search(PurePosixPath(sources.path(script)).name)
 
+    def run(entry: Script, invocation: Invocation) -> _Run:
+        key = (stamp, sources.path(entry), invocation)
+        if not (found := _remembered.get(key)):
+            found = _followed(sources, entry, holdings, invocation, budget)
+            project.budget = guesses.Budget()
+            budget.tidy()
+            if len(_remembered) > _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered.update({} if budget.is_spent else {key: found})
+        return found
+
+    def ranks(entry: Script, follow: Callable[..., list[_Attempt]]) -> list[tuple[_Rank, _Attempt]]:
+        first: list[_Attempt] = []
+        # With the environment that the script makes or, if the weights do not fit that, with another.
+        for env_id in chain([""], other_ids(sources, entry, holdings)):
+            attempts = follow(partial(run, entry), Invocation(env_id))
+            first = attempts if _fit(attempts) or not first else first
+            if budget.is_spent or _fit(attempts):
+                break
+        return [(_rank(one, sources, entry, entries), one) for one in first]
+
     stepping = [one for one in sources.scripts if ".step(" in (one.text or "")]
     entries = sorted((one for one in sources.scripts if _may_play(sources, one, stepping)), key=order)
     for level, group in groupby(entries, depth):
         # Weights that have scripts of their own beside them are not those of a neighbour's.
         nearer = {one for one in stepping if depth(one) > level}
+        near = [one for one in group if not nearer or not nearer.isdisjoint(sources.related(one))]
+        may_normalise = any(syntax.may_normalise(sources.related(one)) for one in near)
+        holding = [one for one in near if _may_hold(sources.related(one), holdings)]
         ranked = list[tuple[_Rank, _Attempt]]()
-        may_normalise = False
-        for entry in (one for one in group if not nearer or not nearer.isdisjoint(sources.related(one))):
+        for entry in holding:
             # No training script outranks one that loads this very file and plays it.
-            may_normalise |= syntax.may_normalise(sources.related(entry))
-            if (
-                order(entry)[2]
-                and not may_normalise
-                and any(one.played and all(rank) for rank, one in ranked)
-            ):
-                continue
-            if not budget.is_spent and _may_hold(sources.related(entry), holdings):
-                attempts = _attempts(sources, entry, holdings, stamp, budget)
-                project.budget = guesses.Budget()
-                ranked += [(_rank(one, sources, entry), one) for one in attempts]
+            is_outranked = order(entry)[2] and any(one.played and all(rank) for rank, one in ranked)
+            if not budget.is_spent and (may_normalise or not is_outranked):
+                ranked += ranks(entry, lambda run, invocation: run(invocation).attempts)
+        is_whole = not budget.is_spent
+        if is_whole and not _fit(one for _, one in ranked):
+            follow = partial(_with_options, project.weights)
+            others = [one for entry in holding if not budget.is_spent for one in ranks(entry, follow)]
+            if not budget.is_spent and _fit(one for _, one in others):
+                ranked = others
         if ranked or budget.is_spent:
-            return _with_best(stated, ranked, not budget.is_spent, may_normalise)
+            return _with_best(stated, ranked, is_whole, may_normalise)
     return _unconfirmed(stated) if entries else stated
+
+
+def _fit(attempts: Iterable[_Attempt]) -> bool:
+    return any(one.played and one.is_exact for one in attempts)
+
+
+def _with_options(
+    weights: PurePosixPath, run: Callable[[Invocation], _Run], usual: Invocation
+) -> list[_Attempt]:
+    """Under all likely values of the first option that makes a loop fit. Any of them may be the file's."""
+    first = run(usual)
+    for option in first.options:
+        # A loop that was not even found may be the file's.
+        if option.is_typed or first.has_played or option.named_by(weights):
+            runs = [run(replace(usual, option=option.name, value=one)) for one in option.likely(weights)]
+            attempts = [one for other in runs for one in other.attempts]
+            if _fit(attempts) and all(one.has_played for one in runs):
+                return attempts + ([] if option.is_typed else first.attempts)
+    return first.attempts
 
 
 def _with_best(
     stated: Stated | None, ranked: Sequence[tuple[_Rank, _Attempt]], is_whole: bool, may_normalise: bool
 ) -> Stated | None:
+    if any(one.played and rank.is_exact and rank.is_named for rank, one in ranked):
+        ranked = [(rank, one) for rank, one in ranked if not one.misfits]
     top = max((rank for rank, _ in ranked), default=None)
     likeliest = [one for rank, one in ranked if rank == top and rank.is_named]
     if likeliest and all(one.departs for one in likeliest):
@@ -181,46 +233,18 @@ def _may_play(sources: Sources, script: Script, stepping: Sequence[Script]) -> b
     return any(syntax.steps(one) or not names.isdisjoint(syntax.called_in(one)) for one in outer)
 
 
-def _attempts(
-    sources: Sources, entry: Script, holdings: Holdings, stamp: object, budget: Budget
-) -> list[_Attempt]:
-    """With the environment that the script makes or, if the weights do not fit that, with another."""
-    first: list[_Attempt] = []
-    for env_id in ("", *_other_ids(sources, entry)):
-        key = (stamp, sources.path(entry), env_id)
-        attempts = _remembered.get(key)
-        if attempts is None:
-            attempts = list(_followed(sources, entry, holdings, env_id, budget))
-            budget.tidy()
-            if len(_remembered) > _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered.update({} if budget.is_spent else {key: attempts})
-        if budget.is_spent or any(one.played and one.is_exact for one in attempts):
-            return attempts
-        first = first or attempts
-    return first
-
-
-def _other_ids(sources: Sources, entry: Script) -> list[str]:
-    """Those in the file's path, and then those in the scripts, unless these write theirs into the call."""
-    path = sources.project.weights
-    named = [env_id for _, env_id, _ in named_tasks([path])]
-    named += [one[0].upper() + one[1:] for one in _ID.findall("/".join(path.parts[-3:]))]
-    texts = [one.text or "" for one in sources.related(entry)]
-    is_fixed = not any(re.search(r"\bmake\(\s*[^\s'\"]", text) for text in texts)
-    return [] if is_fixed else list(dict.fromkeys([*named, *_ID.findall("\n".join(texts))]))[:_MOST_IDS]
-
-
 def _followed(
-    sources: Sources, entry: Script, holdings: Holdings, env_id: str, budget: Budget
-) -> Iterator[_Attempt]:
-    follower = Follower(sources, entry, holdings, env_id, budget)
+    sources: Sources, entry: Script, holdings: Holdings, invocation: Invocation, budget: Budget
+) -> _Run:
+    command = CommandLine(invocation, sources, entry)
+    follower = Follower(sources, entry, holdings, command, budget)
     with suppress(*FAULTS, Finished, Restarts, Exhausted):
         follower.follow()
     folder = sources.project.shared_folder(sources.original(entry))
     script = str(PurePosixPath(sources.path(entry)).relative_to(folder))
     # A test often plays whole games, and leaves it to its exploration to launch the next ball.
     trains_by_lives = any("EpisodicLife" in (one.text or "") for one in sources.related(entry))
+    attempts = []
     for episode in follower.episodes.finished:
         episode.each_life |= trains_by_lives
         played, is_exact = None, True
@@ -235,34 +259,31 @@ def _followed(
         except FAULTS:
             pass
         if played or episode.has_weights:
-            yield _Attempt(
-                played,
-                is_exact,
-                episode.loaded,
-                episode.learns,
-                episode.is_forced,
-                script,
-                episode.departs,
-                episode.is_blind,
-            )
+            traits = episode.learns, episode.is_forced, episode.departs, episode.is_blind, episode.misfits
+            attempts.append(_Attempt(played, is_exact, episode.loaded, script, *traits))
+    return _Run(attempts, command.options, bool(follower.episodes.finished))
 
 
 def _are_of_one_load(weights: Sequence[Any]) -> bool:
     return len({one.operands[0] for one in weights}) == len(weights)
 
 
-def _rank(attempt: _Attempt, sources: Sources, entry: Script) -> _Rank:
+def _rank(attempt: _Attempt, sources: Sources, entry: Script, entries: Sequence[Script]) -> _Rank:
     project, name = sources.project, sources.project.weights.name
-    related = [sources.original(one) for one in sources.related(entry)]
+    related = sources.related(entry)
     loaded = [re.split(r"[/\\]", one)[-1] if isinstance(one, str) else one for one in attempt.loaded]
     is_loaded = loaded[-1:] == [name]
     mention = re.compile(rf"(?<![\w.-]){re.escape(name)}")
-    if naming := [one for one in project.files if mention.search(one.text or "")]:
+    naming = {one for one in sources.scripts if mention.search(one.text or "")}
+    # A script that only converts or plots the file says nothing about the loops.
+    if any(not naming.isdisjoint(sources.related(one)) for one in entries) or any(
+        ".step(" in (one.text or "") for script in naming for one in sources.related(script)
+    ):
         lines = (line for one in related for line in (one.text or "").splitlines() if mention.search(line))
         # The script would play this file under another of its settings, which may change more than the path.
         takes_another = loaded and name not in loaded and all(isinstance(one, str) for one in loaded)
         is_passed_over = takes_another and not all(map(_NOT_PLAYING.search, lines))
-        is_named = any(one in related for one in naming) and not is_passed_over
+        is_named = not naming.isdisjoint(related) and not is_passed_over
     else:
         is_typed = any(isinstance(one, Unknown) and TYPED in one.marks for one in loaded[-1:])
         is_named = is_typed or names_the_weights(project, sources.related(entry))
@@ -284,97 +305,28 @@ def _best(
         rivals += [
             one.played for rank, one in ranked if one.played and rank.is_reached and rank[:2] >= top[:2]
         ]
-    # A test does not show the policy if it forgets the tanh that training put on the actions.
+    # A test does not show the policy if it forgets training's tanh, or the observation of the reset.
     training = [one.played for rank, one in ranked if one.played and one.learns and rank[:2] >= top[:2]]
-    if training and all(map(_squashes, training)) and all(one and not _squashes(one) for one in rivals):
-        rivals = [*training]
+    for does in (likeness.squashes, likeness.sees_the_start):
+        if training and all(map(does, training)) and all(one and not does(one) for one in rivals):
+            rivals = [*training]
     distinct: dict[object, Played] = {}
     for played in filter(None, rivals):
-        distinct.setdefault(_essence(played), played)
+        distinct.setdefault(likeness.essence(played), played)
     # A test that forgets training's normaliser measures nothing, so training must be seen to do as it does.
-    trained = {_essence(one.played) for _, one in ranked if one.played and one.learns}
+    trained = {likeness.essence(one.played) for _, one in ranked if one.played and one.learns}
     loops = [
         one
         for essence, one in distinct.items()
-        if not may_normalise or essence in trained or _shifts(one) or _takes_statistics(one)
+        if not may_normalise
+        or essence in trained
+        or likeness.shifts(one, top.is_loaded)
+        or likeness.takes_statistics(one)
     ]
     is_settled = (
         top.is_exact and top.is_named and (is_whole or top.is_loaded) and all(rivals) and len(distinct) == 1
     )
     return tuple(
-        replace(one, is_settled=is_settled and not _takes_statistics(one)) for one in loops[:_MOST_OFFERED]
+        replace(one, is_settled=is_settled and not likeness.takes_statistics(one))
+        for one in loops[:_MOST_OFFERED]
     )
-
-
-def _squashes(played: Played) -> bool:
-    instructions = reversed(Program.from_text(played.program).rounds[-1])
-    ending = takewhile(lambda one: one[0] not in ("linear", "dot", "network"), instructions)
-    return any(one[0] == "activation" and one[2] == "tanh" for one in ending)
-
-
-def _takes_statistics(played: Played) -> bool:
-    """Which those are, and what they mean, is read from their names, so a trial must confirm it."""
-    return any(one[0] == NORMALISED for one in Program.from_text(played.program).rounds[-1])
-
-
-def _shifts(played: Played) -> bool:
-    """Whether it takes something of the file's from the observation, as it would a mean."""
-    program = Program.from_text(played.program)
-    return any(one[0] == "subtract" and origin(program, one[2])[0] == "weight" for one in program.rounds[-1])
-
-
-def origin(program: Program, operand: Any) -> Instruction:
-    """The weight or the bound from which a constant is made, by way of its first operands."""
-    one: Instruction = [""]
-    while isinstance(operand, dict) and "constant" in operand:
-        one = program.constants[operand["constant"]]
-        operand = one[1]
-    return one
-
-
-def only_retypes(name: str, operands: Sequence[Any]) -> bool:
-    """Whether an instruction leaves its numbers as they are, unless actions are sampled."""
-    return name in ("reshape", "array", "normal") or (
-        name == "cast" and operands[1] in ("float32", "float64")
-    )
-
-
-def only_converts(name: str, operands: Sequence[Any]) -> bool:
-    """Whether an instruction leaves the likeliest action as it is."""
-    return (
-        only_retypes(name, operands)
-        or name in ("softmax", "log")
-        or (name == "cast" and operands[1] == "int64")
-    )
-
-
-def _essence(played: Played) -> object:
-    """Equal for loops that differ only in how they convert arrays, or in whether they sample."""
-    program = Program.from_text(played.program)
-    constants: list[int] = []
-    rounds: list[list[int]] = []
-
-    def described(operand: Any) -> Any:
-        match operand:
-            case {"constant": at}:
-                return constants[at]
-            case {"back": back, "at": at}:
-                return rounds[-1 - back][at]
-            case list():
-                return tuple(map(described, operand))
-        return repr(operand)
-
-    def digest(name: str, *operands: Any) -> int:
-        if only_converts(name, operands):
-            return described(operands[0])
-        if name == "choose" or (name == "reduce" and operands[1] == "argmax"):
-            return hash(("argmax", described(operands[0])))
-        return hash((name, described(list(operands)), len(rounds) * (name == "frame")))
-
-    for instruction in program.constants:
-        constants.append(digest(*instruction))
-    for number in range(DECISIONS):
-        rounds.append([])
-        for instruction in program.rounds[min(number, len(program.rounds) - 1)]:
-            rounds[-1].append(digest(*instruction))
-    return repr(([one[-1] for one in rounds], played.pace, played.env_args))

@@ -11,6 +11,7 @@ from rollscope.files.scripts import Script
 from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.holdings import Holdings
+from rollscope.formats.mlp.loops.invocations import CommandLine
 from rollscope.formats.mlp.loops.libraries import Libraries, stand_in_for
 from rollscope.formats.mlp.loops.sources import Sources
 from rollscope.formats.mlp.loops.statements import Leaves, Statements
@@ -30,6 +31,7 @@ from rollscope.formats.mlp.loops.values import (
     Parameter,
     Scope,
     Unknown,
+    plain,
     unknown,
 )
 from rollscope.formats.mlp.loops.weights import Binder
@@ -41,16 +43,15 @@ _PLAIN_BASES = ("object", "ABC", "Generic", "NamedTuple")
 
 class Follower(Statements):
     def __init__(
-        self, sources: Sources, entry: Script, holdings: Holdings, env_id: str, budget: Budget
+        self, sources: Sources, entry: Script, holdings: Holdings, command: CommandLine, budget: Budget
     ) -> None:
-        """`env_id` takes the place of the one that the scripts make, unless it is empty."""
         super().__init__(Tape(budget, holdings.operations(are_samples=True)), budget)
         self.binder = Binder(holdings, self.tape, self.journal, budget)
         self.episodes = Episodes(self.tape, self.journal, self.binder)
         self.sources, self.entry, self.stepping = sources, entry, sources.stepping(entry)
         self.networks = syntax.networks(sources.related(entry), holdings.tensors)
         self.modules: dict[Script, Scope] = {}
-        self._libraries = Libraries(self, self.binder, self.episodes, sources, entry, env_id)
+        self._libraries = Libraries(self, self.binder, self.episodes, sources, entry, command)
         self._exits, self._finished, self._depth = [], set(), 0
         self._called: set[ast.AST] = set()
 
@@ -132,8 +133,8 @@ class Follower(Statements):
 
     def _decorated(self, node: ast.FunctionDef, scope: Scope) -> Any:
         function = self.function(node, scope)
-        for decorator in (getattr(one, "func", one) for one in node.decorator_list):
-            name = last_name(decorator)
+        for whole in reversed(node.decorator_list):
+            name = last_name(decorator := getattr(whole, "func", whole))
             if name in ("staticmethod", "classmethod", "property"):
                 function.binding = name
             elif name == "setter":
@@ -141,7 +142,9 @@ class Follower(Statements):
                 getter.setter = function
                 return getter
             elif not isinstance(self.value(decorator, scope), Library):
-                return UNKNOWN
+                function = self.call(self.value(whole, scope), [function], {})
+                if not isinstance(function, Function):
+                    return UNKNOWN
         return function
 
     def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
@@ -177,6 +180,8 @@ class Follower(Statements):
                 else self._imported(f"{package}.{name}", value.script)
             )
         if isinstance(value, Class):
+            if name == "__name__":
+                return value.name
             return self._member(value.lineage, name, None, value)
         if isinstance(value, Above):
             lineage = value.of.kind.lineage
@@ -231,6 +236,8 @@ class Follower(Statements):
                 return self._run(function.function, [function.to, *args], named)
             case Function():
                 return self._run(function, args, named)
+            case Library("importlib.import_module"):
+                return self._imported(plain(args[0]).lstrip("."), self.entry)
             case Library():
                 return self._libraries.call(function.name, args, named)
             case Method():

@@ -60,11 +60,15 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     if any(isinstance(named.get(key), Unknown) for key in _OF_SPACES):
         raise ValueError
     given = {key: one for key, one in named.items() if isinstance(one, str | int | float)}
+    versions = [one.id for one in catalogue.tasks() if one.id.rpartition("-v")[0] == env_id]
     try:
-        found = catalogue.match(with_same_spaces(env_id, given))
+        found = catalogue.match(with_same_spaces(max(versions, default=env_id), given))
     except BadInput:
         raise ValueError from None
     task, chosen = found.task, {**found.args, **given}
+    # An id without a version is no default, so its arguments would be lost.
+    if versions and (task.family in ("Atari", "MiniGrid") or changing_arguments(task, given)):
+        raise ValueError
     if task.family == "MiniGrid":
         return _grid(env_id, task, named)
     fitting = [one for one in task.variants if one.args and one.args.items() <= chosen.items()]

@@ -22,6 +22,7 @@ from rollscope.files.damage import reading
 from rollscope.files.pickles import is_pickle, is_torch_file, read_pickle
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
+from rollscope.formats.mlp.loops.values import Misfits
 from rollscope.formats.q_table.tables import cells_of, state_of
 from rollscope.policies.backend import backend_for
 from rollscope.policies.graphs import Memory
@@ -126,7 +127,7 @@ def holdings_of_model(name: PurePosixPath, program: Program) -> Holdings:
 
     def network(x: np.ndarray, output: int, is_sample: bool) -> np.ndarray:
         if [size for size in x.shape if size > 1] != [size for size in program.shape if size > 1]:
-            raise ValueError
+            raise Misfits if is_sample else ValueError
         width = outputs[output].outputs.width
         return np.zeros((1, width), np.float32) if is_sample else forward(output)(x.reshape(1, -1))
 

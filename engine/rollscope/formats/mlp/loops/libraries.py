@@ -6,6 +6,7 @@ a script. There, `core` has what Python cannot express.
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 from collections.abc import Callable
@@ -25,7 +26,8 @@ from rollscope.formats.mlp.loops.arrays import Extremes, as_array, call_array_fu
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.expressions import Expressions
 from rollscope.formats.mlp.loops.games import Game, game_named, meanings_of
-from rollscope.formats.mlp.loops.sources import Sources
+from rollscope.formats.mlp.loops.invocations import CommandLine
+from rollscope.formats.mlp.loops.sources import Sources, read_settings
 from rollscope.formats.mlp.loops.values import (
     DRAWN,
     FAULTS,
@@ -35,12 +37,14 @@ from rollscope.formats.mlp.loops.values import (
     UNKNOWN,
     VARYING,
     Array,
+    Function,
     Instance,
     Library,
     Method,
     Parameter,
     Path,
     Queue,
+    Ties,
     Unknown,
     plain,
     unknown,
@@ -51,12 +55,16 @@ from rollscope.policies.programs.operations import ELEMENTWISE
 _STAND_INS = {
     r"gym|gymnasium|(gym_)?minigrid|baselines|stable_baselines3?\.common": "gym",
     r"torch\.nn|torch\.distributions|torch\.jit": "torch",
+    r"<arrays>": "arrays",
     r"(tensorflow\.(python\.)?|tf_)?keras(?!\.backend|\.activations)": "keras",
     r"cv2|PIL|skimage|scipy\.misc|torchvision": "pictures",
+    r"tensorflow(_probability(\.python)?|\.compat\.v1)?\.distributions": "distributions",
     r"argparse|types|dataclasses|functools|tyro|threading|(torch\.)?multiprocessing": "settings",
+    r"collections|bisect|os\.environ|os\.getenv": "settings",
 }
 _ARRAYS = re.compile(
-    r"((?:numpy|torch)(?:\.linalg)?|torch\.nn\.functional|torch\.autograd|torch\.cuda|scipy\.special|tensorflow(\.nn|\.math)?)\.(\w+)"
+    r"((?:numpy|torch)(?:\.linalg)?|torch\.nn\.functional|torch\.autograd|torch\.cuda|scipy\.special|tensorflow(?:\.nn|\.math)?"
+    r"|(?:tensorflow\.)?keras\.(?:backend|activations))\.(\w+)"
 )
 _CONSTANTS: dict[str, Any] = {
     "newaxis": None, "pi": math.pi, "e": math.e, "inf": math.inf,
@@ -73,6 +81,7 @@ _LAST_ARGUMENTS = {
     "leaky_relu": (2, "inplace"),
 }
 """The places and names of those that make a function work in place."""
+_FIRST_ARGUMENTS = ("input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value")
 _MAKING = re.compile(r"numpy\.(zeros|ones|full|empty|random\.\w+)")
 
 
@@ -83,6 +92,12 @@ def stand_in_for(dotted: str) -> Script | None:
 @cache
 def _stand_in(name: str) -> Script | None:
     return Script((files(__package__) / "stand_ins" / f"{name}.txt").read_text("utf-8")) if name else None
+
+
+@cache
+def _derived_names() -> frozenset[str]:
+    nodes = getattr(_stand_in("arrays"), "nodes", ())
+    return frozenset(one.name for one in nodes if isinstance(one, ast.FunctionDef))
 
 
 @lru_cache(maxsize=1024)
@@ -106,9 +121,9 @@ class Libraries:
         episodes: Episodes,
         sources: Sources,
         entry: Script,
-        env_id: str,
+        command: CommandLine,
     ) -> None:
-        self._on, self._binder, self._sources, self._entry, self._env_id = on, binder, sources, entry, env_id
+        self._on, self._binder, self._command = on, binder, command
         tape, holdings = on.tape, binder.holdings
         revive: Any = getattr(on, "revive")  # noqa: B009
         has_five, has_pair = syntax.interface(sources.related(entry))
@@ -128,6 +143,7 @@ class Libraries:
                 for mark in (LIVES, TYPED, RANDOM, VARYING)
             },
             "<core>.overwrite": lambda x, result: self._into(x, lambda: result),
+            "<core>.extremes": lambda *both: Extremes(both),
             "<core>.parameter": Parameter,
             "<core>.is_modern": lambda: any(
                 "gymnasium" in (one.text or "") for one in sources.related(entry)
@@ -138,15 +154,17 @@ class Libraries:
             "<core>.is_list": lambda value: isinstance(value, list),
             "<core>.is_module": _is_module,
             "<core>.state": binder.state,
-            "copy.deepcopy": lambda value: (
-                binder.twin(value) if _is_module(value) else python.copied(on, value, True)
-            ),
+            "copy.deepcopy": lambda value: binder.deep_copy(value, {}),
+            "<core>.fields": lambda of: of.kind.fields,
+            "<core>.option": command.option,
+            "<core>.id": lambda game: game.id,
+            "<core>.is_weighted": lambda x: isinstance(x, Array) and x.node.is_weighted,
             "<core>.load_state": binder.load_state,
             "<core>.bind_keras": binder.bind_keras,
             "<core>.note_path": binder.loaded.append,
             "<core>.outputs": lambda: holdings.outputs,
             "<core>.network": self._network,
-            "tensorflow.random.categorical": lambda logits, num_samples: self.call(
+            "tensorflow.random.categorical": lambda logits, num_samples, **_: self.call(
                 "torch.multinomial", [tape.apply("softmax", logits, -1), num_samples], {}
             ),
             # As where a script takes either one archive or a file for each layer.
@@ -158,8 +176,10 @@ class Libraries:
                 lambda file, **_: binder.load(file, "numpy", revive),
             ),
             **dict.fromkeys(
-                ("json.load", "yaml.load", "yaml.safe_load", "yaml.full_load"),
-                lambda file, *_, **__: self._inert(sources.settings(file, entry)),
+                ("json.load", "json.loads", "yaml.load", "yaml.safe_load", "yaml.full_load"),
+                lambda file, *_, **__: self._inert(
+                    read_settings(command.settings(getattr(file, "path", file)))
+                ),
             ),
         }
 
@@ -177,6 +197,8 @@ class Libraries:
                 return self.call_method(value, "t", [], {})
             known = {"dtype": Library(f"numpy.{value.dtype}"), "data": value, "device": UNKNOWN}
             return known[name] if name in known else Method(value, name)
+        if isinstance(value, Ties) and name in ("flatten", "ravel", "tolist"):
+            return Method(value, name)
         if isinstance(value, Parameter) and name in ("float", "to", "cpu"):
             return Method(value, name)
         if isinstance(value, Extremes):
@@ -185,6 +207,9 @@ class Libraries:
             return Path(getattr(PurePosixPath(value), name))
         if isinstance(value, Queue) and name == "maxlen":
             return value.maxlen
+        # A member of an enumeration stands for its value.
+        if name == "value" and isinstance(value, int | float | str):
+            return value
         return Method(value, name) if isinstance(value, str | list | tuple | dict) else UNKNOWN
 
     def call(self, dotted: str, args: list[Any], named: dict[str, Any]) -> Any:
@@ -203,17 +228,19 @@ class Libraries:
             and mean.node.is_weighted
         ):
             return self.call("torch.normal", [mean, [*args[1:], named.get("scale")][0]], {})
-        if re.match(r"random\.|torch\.rand(n|int)$", dotted):
+        if dotted in ("random.multinomial", "random.binomial", "numpy.copyto"):
+            return self._on.call(self._derivation(f"numpy_{dotted.partition('.')[2]}"), args, named)
+        if re.match(r"(tensorflow\.)?random\.|torch\.rand(n|int|_like)$", dotted):
             return Library("numpy.random") if dotted.endswith(("default_rng", "RandomState")) else DRAWN
         if _CHANGING.match(dotted) and args and not _ONLY_READING.fullmatch(dotted.rpartition(".")[2]):
             self._on.journal.spoil(args[0])
         if parts := _ARRAYS.fullmatch(dotted):
-            return self._of_arrays(parts[3], args, named, dotted.startswith("torch"))
+            return self._of_arrays(parts[2], args, named, dotted.startswith("torch"))
         return unknown(*args[:1])
 
     def call_method(self, of: Any, name: str, args: list[Any], named: dict[str, Any]) -> Any:
         if not isinstance(of, Array):
-            if isinstance(of, Parameter) or (isinstance(of, dict) and name == "item"):
+            if isinstance(of, Parameter | Ties) or (isinstance(of, dict) and name == "item"):
                 return of
             return python.call_method(self._on, of, name, args, named)
         if of.kind == "table":
@@ -231,11 +258,17 @@ class Libraries:
                 if _ONLY_READING.fullmatch(name)
                 else self._of_arrays(name, [of, *args], named, of.kind == "torch")
             )
+        if name in ("normal_", "uniform_"):
+            self._on.journal.overwrite(of, of.node if of.is_of_a_weight else DRAWN)
+            return of
+        if name == "copy_":
+            return self._into(of, lambda: self._on.tape.apply("put", of, [...], args[0]))
         if name in ("fill", "fill_", "zero_"):
             return self._into(of, lambda: self._on.tape.apply("full", of.shape, [*args, 0][0], of.dtype))
         return self._into(of, lambda: self._of_arrays(name[:-1], [of, *args], named, True))
 
     def _of_arrays(self, name: str, args: list[Any], named: dict[str, Any], is_torch: bool) -> Any:
+        args = args or [named.pop(key) for key in _FIRST_ARGUMENTS if key in named]
         if args and isinstance(args[0], Unknown):
             self._on.journal.spoil(named.get("out"))
             return unknown(args[0])
@@ -252,7 +285,18 @@ class Libraries:
         )
         if out is not None:
             return self._into(out, lambda: self._of_arrays(name, args, named, is_torch))
+        if derived := self._derivation(f"torch_{name}" if is_torch else f"numpy_{name}") or self._derivation(
+            name
+        ):
+            return self._on.call(
+                derived, args, {"axis" if key == "dim" else key: one for key, one in named.items()}
+            )
         return call_array_function(self._on.tape, name, args, named, is_torch)
+
+    def _derivation(self, name: str) -> Function | None:
+        """A function of arrays that is written with others."""
+        found = self._on.attribute(Library("<arrays>"), name) if name in _derived_names() else None
+        return found if isinstance(found, Function) else None
 
     def _unwrapped(self, value: Any) -> Any:
         """As the `LazyFrames` of the Atari wrappers are."""
@@ -289,7 +333,7 @@ class Libraries:
 
     def _game(self, env_id: Any, named: dict[str, Any]) -> tuple[Game, list[str], bool]:
         """With the names of its actions if it is an Atari game, and whether it is MiniGrid's."""
-        game = game_named(self._env_id or plain(env_id), named)
+        game = game_named(self._command.env_id or plain(env_id), named)
         return game, meanings_of(game), game.is_grid
 
     def _space(self, game: Game, which: str) -> Any:

@@ -10,7 +10,7 @@ from functools import partial, reduce
 from itertools import islice, product
 from typing import Any
 
-from rollscope.formats.mlp.loops.arithmetic import combine, is_wide
+from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item
 from rollscope.formats.mlp.loops.arrays import number_of
 from rollscope.formats.mlp.loops.expressions import Expressions
 from rollscope.formats.mlp.loops.values import (
@@ -21,13 +21,16 @@ from rollscope.formats.mlp.loops.values import (
     VARIED,
     Above,
     Array,
+    Bound,
     Class,
     Counter,
+    Function,
     Instance,
     Library,
     Path,
     Queue,
     Rounds,
+    Text,
     Ties,
     Unknown,
     bounded,
@@ -37,7 +40,8 @@ from rollscope.formats.mlp.loops.values import (
 
 _OF_TEXT = (
     "lower", "upper", "strip", "lstrip", "rstrip", "split", "rsplit", "startswith", "endswith", "replace",
-    "join", "find", "format", "isdigit", "title", "capitalize",
+    "join", "find", "format", "isdigit", "title", "capitalize", "partition", "rpartition",
+    "removeprefix", "removesuffix",
 )  # fmt: skip
 _PLAIN_TYPES: dict[str, Any] = {
     "int": int, "float": float, "str": str, "bool": bool, "list": list, "tuple": tuple, "dict": dict,
@@ -109,9 +113,10 @@ def _is_instance(on: Expressions, value: Any, kinds: Any) -> Any:
         return isinstance(value, Instance) and kinds in value.kind.lineage
     name = kinds.name.rpartition(".")[2]
     if isinstance(value, Array) and not value.ndim and value.kind != "torch" and name not in _KINDS:
-        return name in (
-            ("int", "integer", "int64") if value.dtype.startswith("int") else ("float", "floating")
-        )
+        own = ("int", "integer") if value.dtype.startswith("int") else ("float", "floating")
+        return name in own or (value.kind == "numpy" and name in (value.dtype, "generic", "number"))
+    if name in ("generic", "integer", "floating"):
+        return False
     if name in _KINDS:
         return isinstance(value, Array) and value.kind == _KINDS[name]
     return isinstance(value, _PLAIN_TYPES[name])
@@ -133,6 +138,8 @@ def _set_attribute(on: Expressions, of: Any, name: Any, value: Any) -> None:
 
 def _has_attribute(on: Expressions, value: Any, name: str) -> Any:
     if not isinstance(value, Instance):
+        if name in ("numpy", "cpu", "detach") and isinstance(value, Array | int | float):
+            return isinstance(value, Array) and value.kind == "torch"
         known = ("shape", "ndim", "dtype", "__len__")
         return (
             isinstance(value, Array) and bool(value.ndim)
@@ -150,18 +157,21 @@ def _queue(on: Expressions, iterable: Any = (), maxlen: Any = None) -> Queue:
     return queue
 
 
-def copied(on: Expressions, value: Any, is_deep: bool = False) -> Any:
-    on.budget.spend()
-    inner = partial(copied, on, is_deep=True) if is_deep else lambda one: one
+def _copied(on: Expressions, value: Any) -> Any:
     if isinstance(value, Array):
         return Array(value.node, value.kind)
     if isinstance(value, Queue):
-        return _queue(on, list(map(inner, value)), value.maxlen)
-    if isinstance(value, list):
-        return list(map(inner, value))
-    if isinstance(value, dict):
-        return {key: inner(one) for key, one in value.items()}
+        return _queue(on, value, value.maxlen)
+    if isinstance(value, list | dict):
+        return value.copy()
     return UNKNOWN if isinstance(value, Instance) else value
+
+
+def _quantified(name: str, on: Expressions, values: Any) -> Any:
+    truths = [on.truth(one) for one in on.items(values)]
+    if all(isinstance(one, bool) for one in truths):
+        return {"any": any, "all": all}[name](truths)
+    return on.tape.apply("reduce", on.tape.apply("array", truths), name, None, False, kind="python")
 
 
 def _product(on: Expressions, *parts: Any, repeat: int = 1) -> list[Any]:
@@ -202,8 +212,14 @@ def _share(_: Expressions, *args: Any, **named: Any) -> Unknown:
 def _of_math(name: str, on: Expressions, *args: Any) -> Any:
     if not any(isinstance(one, Array) and not one.node.is_known for one in args):
         return getattr(math, name)(*plain(args))
+    if name == "tanh":
+        return on.tape.apply("activation", *args, name, kind="python")
     result = on.tape.apply(
-        {"atan2": "arctan2", "acos": "arccos", "fabs": "abs"}.get(name, name), *args, kind="python"
+        {"pow": "power", "atan": "arctan", "atan2": "arctan2", "acos": "arccos", "fabs": "abs"}.get(
+            name, name
+        ),
+        *args,
+        kind="python",
     )
     return on.tape.apply("cast", result, "int64") if name in ("floor", "ceil") else result
 
@@ -240,6 +256,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
             "degrees",
             "fabs",
             "prod",
+            "tanh",
+            "pow",
+            "atan",
         )
     },
     **{
@@ -295,8 +314,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "builtins.str": lambda on, value: (
         unknown(value) if isinstance(value, Unknown) else bounded(str(plain(value)))
     ),
-    "builtins.any": lambda on, values: any(plain(on.items(values))),
-    "builtins.all": lambda on, values: all(plain(on.items(values))),
+    **{f"builtins.{name}": partial(_quantified, name) for name in ("any", "all")},
+    "builtins.callable": lambda on, value: (
+        value.kind.member("__call__") is not None
+        if isinstance(value, Instance)
+        else isinstance(value, Function | Bound | Class) or (value is not None and UNKNOWN)
+    ),
     "builtins.type": lambda on, value: (
         value.kind
         if isinstance(value, Instance)
@@ -309,7 +332,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         else UNKNOWN
     ),
     "collections.deque": _queue,
-    "copy.copy": copied,
+    "copy.copy": _copied,
     "itertools.count": lambda on, start=0: Rounds(start),
     "itertools.product": _product,
     "pathlib.Path": lambda on, *parts: (
@@ -319,6 +342,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "torch.cuda.is_available": lambda on: False,
     "torch.backends.mps.is_available": lambda on: False,
     "random.choice": _choice,
+    "random.choices": lambda on, population, weights=None, k=1: (
+        [_choice(on, population, p=weights)] if plain(k) == 1 else DRAWN
+    ),
     "random.randrange": lambda on, *ends: _integers(*ends),
     "random.integers": lambda on, *ends, **named: _integers(*ends, **named),
     "random.randint": lambda on, *ends: _integers(*ends, is_closed=True),
@@ -328,6 +354,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 def call_method(on: Expressions, of: Any, name: str, args: list[Any], named: dict[str, Any]) -> Any:
     if isinstance(of, Path) and name in ("resolve", "absolute", "expanduser", "open", "as_posix"):
         return of
+    if isinstance(of, str) and name in ("read", "read_text"):
+        return Text(of)
+    if isinstance(of, dict) and name == "get" and isinstance(args[0], Array) and not args[0].node.is_known:
+        # A table of actions.
+        return UNKNOWN if args[1:] else item(on.tape, of, args[0])
     if isinstance(of, str):
         if any(isinstance(one, Unknown) for one in args):
             return unknown(*args)
@@ -339,7 +370,7 @@ def call_method(on: Expressions, of: Any, name: str, args: list[Any], named: dic
             getattr(str, name)(of, *plain(args), **{key: plain(one) for key, one in named.items()})
         )
     if name == "copy":
-        return copied(on, of)
+        return _copied(on, of)
     if name == "index" and any(isinstance(one, Array) and not one.node.is_known for one in (*of, *args)):
         return on.tape.apply(
             "reduce", on.tape.apply("equal", on.tape.apply("array", of), *args), "argmax", None, False

@@ -23,9 +23,10 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
-from rollscope.formats.mlp.loops.finding import only_converts, only_retypes, origin, with_loops
+from rollscope.formats.mlp.loops.finding import with_loops
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of
+from rollscope.formats.mlp.loops.likeness import only_converts, only_retypes, origin
 from rollscope.formats.mlp.names import is_snapshot
 from rollscope.formats.mlp.traces import activation_between
 from rollscope.policies.activations import NAMES, activation_name

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -18,6 +20,8 @@ from rollscope.formats.mlp.loops.values import UNKNOWN
 from rollscope.formats.mlp.scripts.project import Project
 
 _INSTALLED = ("gym", "gymnasium", "torch", "torchvision", "numpy", "cv2", "tensorflow", "keras")
+_SETTINGS = re.compile(r"(?i)\.ya?ml$|(config|param|args|setting).*\.json$")
+_OF_TOOLS = re.compile(r"(?i)^(\.|environment|conda|docker|mkdocs|codecov)")
 
 
 class Sources:
@@ -57,23 +61,38 @@ class Sources:
         """The script, and all that it imports in any number of steps."""
         found = [entry]
         for script in found:
-            modules = (self.module(name, script) for name in syntax.imported(script))
+            modules = [self.module(name, script) for name in syntax.imported(script)]
+            for start, end in syntax.computed_imports(script):
+                modules += [one for one in self.scripts if _may_be(self.path(one), start, end)]
             found += [one for one in dict.fromkeys(modules) if one and one not in found]
         return found
 
     def stepping(self, entry: Script) -> frozenset[str]:
         return syntax.stepping_names(self.related(entry))
 
-    def settings(self, path: Any, reader: Script) -> Any:
-        """What a JSON or YAML file holds."""
+    def settings_files(self, path: Any, reader: Script) -> list[File]:
+        """The JSON or YAML files that a path may stand for."""
+        small = [one for one in self._files if one.size <= limits.SCRIPT_BYTES]
         if not isinstance(path, str):
-            return UNKNOWN
-        parts = [one for one in PurePosixPath(path).parts if one not in ("..", "/", "?")][-2:]
-        named = [one for one in self._files if one.name.parts[-len(parts) :] == tuple(parts)]
-        found = nearest(named, self.scripts[reader].name)
-        if len(found) != 1 or found[0].size > limits.SCRIPT_BYTES:
-            return UNKNOWN
-        try:
-            return read_json(found[0]) if path.endswith(".json") else read_yaml(found[0])
-        except (BadInput, OSError):
-            return UNKNOWN
+            return [
+                one
+                for one in small
+                if _SETTINGS.search(one.name.name) and not _OF_TOOLS.search(one.name.name)
+            ]
+        every = PurePosixPath(path).parts
+        parts = [one for one in every if one not in ("..", "/", "?")][-2:]
+        named = [one for one in small if one.name.parts[-len(parts) :] == tuple(parts)]
+        return named if every[-2:-1] == ("?",) else nearest(named, self.scripts[reader].name)
+
+
+def _may_be(path: str, start: str, end: str) -> bool:
+    """Whether it is a module whose dotted name starts and ends so."""
+    dotted = path.removesuffix(".py").replace("/", ".")
+    return dotted.endswith(end) and f".{start}" in dotted
+
+
+def read_settings(file: File | None) -> Any:
+    with suppress(BadInput, OSError):
+        if file:
+            return read_json(file) if file.name.suffix == ".json" else read_yaml(file)
+    return UNKNOWN

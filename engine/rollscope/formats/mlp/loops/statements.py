@@ -37,6 +37,8 @@ from rollscope.formats.mlp.loops.values import (
 _MOST_IDLE_ROUNDS = 3
 """Of a loop without a known end that steps no environment."""
 _MOST_KNOWN_ROUNDS = 300
+_MOST_IDLE_WORK = 30_000
+"""Of a loop that counts and steps no environment, as one over batches does."""
 
 
 class Leaves(Exception):
@@ -194,11 +196,18 @@ class Statements(Expressions):
 
     def _update(self, node: ast.AugAssign, scope: Scope) -> None:
         old, other, new = self.value(node.target, scope), self.value(node.value, scope), UNKNOWN
+        if isinstance(old, Instance) and isinstance(node.op, ast.Add) and old.kind.member("__iadd__"):
+            self.assign(node.target, self.call(self.attribute(old, "__iadd__"), [other], {}), scope)
+            return
         with suppress(*FAULTS):
-            new = combine(self.tape, node.op, old, other)
+            extends = isinstance(old, list) and isinstance(node.op, ast.Add)
+            new = combine(self.tape, node.op, old, self.items(other) if extends else other)
         if isinstance(old, Array) and old.is_of_a_weight and not isinstance(new, Array):
             return
-        is_in_place = isinstance(old, list) or (isinstance(old, Array) and (old.ndim or old.kind == "torch"))
+        if isinstance(old, list):
+            is_in_place = isinstance(node.op, ast.Add | ast.Mult)
+        else:
+            is_in_place = isinstance(old, Array) and (old.ndim > 0 or old.kind == "torch")
         is_part = isinstance(node.target, ast.Subscript) and isinstance(
             self.value(node.target.value, scope), Array
         )
@@ -223,6 +232,9 @@ class Statements(Expressions):
         # One that counts down from afar reaches the early numbers only after the steps that are followed.
         is_far = EARLY < abs(value) < abs(old)
         return Counter(value) if isinstance(value, int) and not is_far else VARIED
+
+    def counted(self, value: Any) -> Any:
+        return int(value) if isinstance(value, Counter) and self.episodes.are_opening else value
 
     def note_growth(self, items: list[Any]) -> None:
         if self.episodes.are_under_way and not self._is_short:
@@ -401,7 +413,11 @@ class Statements(Expressions):
         is_listed = is_listed and not (plays and len(values) > DECISIONS)
         counts = not is_listed or all(map(_is_count, values))
         loop.compares = plays and not counts and not self.episodes.have_stepped
+        start = self.budget.spent
         for value in values:
+            if counts and not plays and self.budget.spent - start > _MOST_IDLE_WORK:
+                self._forget(node, scope)
+                return False
             if isinstance(node, ast.For):
                 self.assign(node.target, value, scope)
             elif (truth := self.truth(self.value(node.test, scope))) is False:

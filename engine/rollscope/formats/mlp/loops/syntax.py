@@ -15,13 +15,13 @@ _LEARNING = re.compile(
     r"(?i)_?(learn|update(?!_?(frame|stack|state|plot))|optimi[sz]e|train_|replay|backward|fit$|store|remember"
     r"|memori[sz]e|experience|\w*_backward)"
 )
-_DRAWING = ("randint", "randrange", "integers", "choice", "sample", "uniform")
+_DRAWING = ("randint", "randrange", "integers", "choice", "choices", "sample", "uniform")
 _NOT_TRAINING = ("__init__", "to", "cuda", "cpu")
 _MISSING = {"KeyError", "IndexError", "LookupError"}
 _STATISTIC = re.compile(r"(?i)mean|std|var|rms|scale|mu$|sigma|min|max|^_?[ms]$")
 _OF_GYMNASIUM = re.compile(r"import gymnasium|\.reset\(\)\[0\]")
 _NORMALISER = re.compile(
-    r"(?i)normali[sz]e_?obs|VecNormali[sz]e|running_?(mean_?std|stat|norm)|z_?filter|(obs|state)_?(rms|norm)|scaler$"
+    r"(?i)normali[sz]e_?obs|VecNormali[sz]e|running_?(mean_?std|stat|norm)|z_?filter|(obs|state)_?(rms|norm)|(?<!grad)scaler$"
 )
 _PRINTING = re.compile(r"(?m)^([ \t]*(?:\w[^\n#'\"]*:[ \t]*)?)print(?: +[^ =\n].*(?:\\\n.*)*)?$")
 
@@ -33,8 +33,20 @@ def called_in(node: ast.AST) -> frozenset[str]:
     return frozenset(map(last_name, (*(one.func for one in calls), *targets)))
 
 
+@remembered
 def learns(node: ast.AST) -> bool:
-    return any(map(_LEARNING.match, called_in(node)))
+    return any(map(_LEARNING.match, called_in(node))) or any(map(_is_given_experience, ast.walk(node)))
+
+
+def _is_given_experience(node: ast.AST) -> bool:
+    """As in `agent.train(memory)` or `buffer.add(state, action, reward, after)`."""
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+        return False
+    if node.func.attr == "train":
+        return any(not isinstance(one, ast.Constant) for one in node.args)
+    parts = [part for one in node.args for part in getattr(one, "elts", [one])]
+    is_adding = node.func.attr in ("add", "push", "put", "append", "step") and len(parts) >= 4
+    return is_adding and bool(re.search("(?i)buf|memory|replay|agent", last_name(node.func.value)))
 
 
 def optimises(node: ast.AST) -> bool:
@@ -44,7 +56,7 @@ def optimises(node: ast.AST) -> bool:
 @remembered
 def has_text(node: ast.expr) -> bool:
     compared = (part for one in ast.walk(node) if isinstance(one, ast.Compare) for part in one.comparators)
-    return any(isinstance(one, ast.Constant) and isinstance(one.value, str) for one in compared)
+    return any(map(_is_text, compared))
 
 
 def branches(node: ast.If | ast.IfExp) -> list[list[Any]]:
@@ -95,7 +107,10 @@ def loads(block: Sequence[ast.AST]) -> bool:
 def greedy_branch(node: ast.If | ast.IfExp) -> bool | None:
     """What its test is taken to give, if one branch only picks an action at random, as in ε-greedy."""
     blocks = branches(node)
-    first, second = (len(block) <= 4 and any(map(_draws, block)) for block in blocks)
+    first, second = (
+        len(block) <= 4 and (any(map(_draws, block)) or _is_only_noise(block, other))
+        for block, other in (blocks, blocks[::-1])
+    )
     is_other = first == second or any(
         re.search("(?i)no_?op|seed", last_name(one)) for one in ast.walk(node.test)
     )
@@ -139,11 +154,32 @@ def _draws(node: ast.AST) -> bool:
     return any(_is_blind_draw(one) for one in parts if isinstance(one, ast.Call))
 
 
+def _is_only_noise(block: Sequence[ast.AST], other: Sequence[ast.AST]) -> bool:
+    """Whether it gives noise where the other block gives something else, as in a warm-up."""
+    match block:
+        case [ast.Assign([target], value)]:
+            targets = (one for node in other if isinstance(node, ast.Assign) for one in node.targets)
+            parts = list(ast.walk(value))
+            means = [
+                [*one.args[:1], *(key.value for key in one.keywords if key.arg in ("loc", "mean"))]
+                for one in parts
+                if isinstance(one, ast.Call) and last_name(one.func) == "normal"
+            ]
+            return (
+                ast.unparse(target) in map(ast.unparse, targets)
+                and any(all(isinstance(one, ast.Constant) for one in mean) for mean in means)
+                and not any(isinstance(one, ast.BinOp | ast.Compare | ast.IfExp) for one in parts)
+            )
+    return False
+
+
 def _is_blind_draw(call: ast.Call) -> bool:
     name, owner = last_name(call.func), last_name(getattr(call.func, "value", call))
     if name == "sample":
-        return "space" in owner
-    is_weighted = any(one.arg in ("p", "weights") for one in call.keywords) or len(call.args) > 3
+        return "space" in owner or (owner == "random" and "range" in called_in(call))
+    is_weighted = any(one.arg in ("p", "weights") for one in call.keywords) or len(call.args) > (
+        1 if name == "choices" else 3
+    )
     return name in _DRAWING and not is_weighted
 
 
@@ -196,7 +232,14 @@ def interface(scripts: Sequence[Script]) -> tuple[bool, bool]:
 
 def may_normalise(scripts: Iterable[Script]) -> bool:
     """Whether they name what keeps running statistics of observations."""
-    return any(_NORMALISER.search(last_name(node)) for script in scripts for node in script.nodes)
+    return any(map(_names_a_normaliser, scripts))
+
+
+@remembered
+def _names_a_normaliser(script: Script) -> bool:
+    names = set(map(last_name, script.nodes))
+    # One of gradients, where that is all there is.
+    return any(map(_NORMALISER.search, names - {"scaler"} if "GradScaler" in names else names))
 
 
 @remembered
@@ -216,3 +259,36 @@ def imported(script: Script) -> list[str]:
             above = node.module or ""
             names += [above, *(f"{above}.{one.name}".lstrip(".") for one in node.names)]
     return names
+
+
+@remembered
+def computed_imports(script: Script) -> list[tuple[str, str]]:
+    """The texts with which the names that it gives `import_module` start and end."""
+    ends = []
+    for node in script.nodes:
+        match node:
+            case ast.Call(args=[name, *_]) if last_name(node.func) == "import_module":
+                parts: list[Any] = (
+                    [name.left, name.right]
+                    if isinstance(name, ast.BinOp)
+                    else getattr(name, "values", [name])
+                )
+                texts = [one.value if _is_text(one) else "" for one in parts] or [""]
+                ends += [(texts[0], texts[-1])] if texts[0] or texts[-1] else []
+    return ends[:4]
+
+
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+@remembered
+def compared_texts(script: Script) -> dict[str, list[str]]:
+    """Those that each variable or attribute is tested for."""
+    found: dict[str, list[str]] = {}
+    for node in script.nodes:
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.In()], [right]):
+                parts: list[Any] = getattr(right, "elts", [right])
+                found.setdefault(last_name(left), []).extend(one.value for one in parts if _is_text(one))
+    return found

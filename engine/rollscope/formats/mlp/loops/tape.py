@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.formats.mlp.loops.values import LONGEST, Array, Budget, Kind, Node, Varies, is_varied, nodes_in
+from rollscope.formats.mlp.loops.values import LONGEST, Array, Budget, Kind, Misfits, Node, fault_of, nodes_in
 from rollscope.policies.programs.operations import DRAWS, OPERATIONS
 from rollscope.policies.programs.sizes import require_small
 
@@ -64,7 +64,7 @@ class Tape:
             return int(operand)
         if operand is None or operand is ... or isinstance(operand, bool | float | str | slice | Node):
             return operand
-        raise Varies if is_varied(operand) else TypeError
+        raise fault_of(operand)
 
     def _node(self, name: str, operands: tuple[Any, ...]) -> Node:
         sources = list(nodes_in(operands))
@@ -99,6 +99,8 @@ class Tape:
         if key not in self._samples:
             _require_numbers(name, operands)
             values = _values(operands)
+            if name == "linear" and np.shape(values[0])[-1:] != values[1].shape[1:]:
+                raise Misfits
             with np.errstate(all="ignore"):
                 result = DRAWS[name](None, *values) if name in DRAWS else self._operations[name](*values)
             sample = np.asarray(result)

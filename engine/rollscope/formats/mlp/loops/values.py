@@ -23,6 +23,8 @@ RANDOM, LIVES, TYPED = "random", "lives", "typed"
 """The marks of what comes from a random draw, from a game's lives, or from the command line."""
 VARYING = "varying"
 """The mark of what is seen to depend on more than the observations, such as the time or the rewards."""
+MISFIT = "misfit"
+"""The mark of what comes from layers that the file lacks, or that have other sizes than their inputs."""
 SAVED = "saved"
 """The mark of what comes from a file that is named like statistics."""
 OBSERVED, STEERED = "observed", "steered"
@@ -49,6 +51,10 @@ class Budget:
     @property
     def is_spent(self) -> bool:
         return self._left < 0
+
+    @property
+    def spent(self) -> int:
+        return limits.LOOP_STEPS - self._left
 
     def spend(self, steps: int = 1) -> None:
         self._left -= steps
@@ -77,6 +83,7 @@ class Unknown:
 
 
 UNKNOWN, DRAWN, VARIED = Unknown(), Unknown(frozenset([RANDOM])), Unknown(frozenset([VARYING]))
+MISFITTING = Unknown(frozenset([MISFIT]))
 
 
 def unknown(*sources: Any) -> Unknown:
@@ -97,12 +104,28 @@ class Varies(TypeError):
     """An operand is seen to depend on more than the observations."""
 
 
+class Misfits(TypeError):
+    """The file is seen not to be that of this network or this environment."""
+
+
+def fault_of(value: Any) -> type[TypeError]:
+    """For one that is no operand."""
+    return Varies if is_varied(value) else Misfits if MISFIT in unknown(value).marks else TypeError
+
+
 class Counter(int):
     """A number that grows from step to step, and of which only the first few values are seen."""
 
 
 class Path(str):
     """One of pathlib's."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """What reading a file gives."""
+
+    path: str
 
 
 class Names(dict[str, Any]):

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 
 from rollscope.files.records import Global, Record
+from rollscope.formats.mlp.loops.games import Game
 from rollscope.formats.mlp.loops.holdings import Holdings, Sparse, key_of, members, opened
 from rollscope.formats.mlp.loops.journal import LOADED, Journal
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
     FAULTS,
     LONGEST,
+    MISFITTING,
     SAVED,
     UNKNOWN,
     Array,
+    Bound,
     Budget,
     Instance,
     Kind,
@@ -27,13 +30,15 @@ from rollscope.formats.mlp.loops.values import (
     Names,
     Node,
     Parameter,
+    Queue,
     Unknown,
+    settled,
 )
 from rollscope.formats.mlp.names import JUDGING, module_of, numbers_in, tags_of
 
 _FAMILIES = {1: "norm", 2: "linear", 4: "convolution"}
 _STATISTICS = re.compile(r"(?i)(?<![a-z])(means?|std|var|rms|stats)(?![a-z])")
-_BOOKKEEPING = re.compile(r"num_batches_tracked$")
+_BOOKKEEPING = re.compile(r"num_batches_tracked$|optimi[sz]er\.")
 
 
 class Binder:
@@ -133,16 +138,33 @@ class Binder:
         held = {name: one.cell.get(LOADED) for name, one in self.parameters(module)}
         return {name: Array(one, "torch") for name, one in held.items() if isinstance(one, Node)} or UNKNOWN
 
-    def twin(self, value: Any) -> Any:
-        """A deep copy of a module, into which the script may load other tensors."""
+    def deep_copy(self, value: Any, made: dict[int, Any]) -> Any:
+        """The script may load other tensors into that of a module."""
         self._budget.spend()
-        if isinstance(value, Parameter):
-            return replace(value, cell=dict(value.cell))
-        if not isinstance(value, Instance) or not value.kind.extends("Module"):
-            return value
-        self.instances.append(made := Instance(value.kind))
-        made.names.update({name: self.twin(one) for name, one in value.names.items()})
-        return made
+        if id(value) in made:
+            return made[id(value)]
+        copy: Any = value
+        if isinstance(value, Instance):
+            copy = made[id(value)] = Instance(value.kind)
+            self.instances += [copy] * (value.kind.extends("Module") or value.kind.extends("Layer"))
+            copy.names.update(self.deep_copy(value.names, made))
+        elif isinstance(value, Parameter):
+            copy = replace(value, cell=dict(value.cell))
+        elif isinstance(value, Array):
+            copy = Array(value.node, value.kind) if settled(value) is value else UNKNOWN
+        elif isinstance(value, Bound):
+            copy = Bound(value.function, self.deep_copy(value.to, made))
+        elif isinstance(value, Game):
+            # One that is copied within an episode looks ahead.
+            copy = UNKNOWN if value.cell else replace(value, cell={})
+        elif isinstance(value, dict):
+            copy = {key: self.deep_copy(one, made) for key, one in value.items()}
+        elif isinstance(value, list | tuple):
+            copy = type(value)(self.deep_copy(one, made) for one in value)
+            if isinstance(value, Queue):
+                copy.maxlen = value.maxlen
+        made[id(value)] = copy
+        return copy
 
     def load_state(self, module: Instance, state: Any) -> None:
         if not isinstance(state, dict):
@@ -162,7 +184,7 @@ class Binder:
             self._bind_by_names(parameter)
         node = parameter.cell.get(LOADED) or self._named.get(parameter)
         self.uses += node is not None and node not in self.inexact
-        return Array(node, "torch") if isinstance(node, Node) else UNKNOWN
+        return Array(node, "torch") if isinstance(node, Node) else UNKNOWN if node else MISFITTING
 
     def _measured(self, parameter: Parameter, node: Node) -> Node:
         try:

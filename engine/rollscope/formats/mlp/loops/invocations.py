@@ -1,0 +1,137 @@
+"""The ways in which a script may have been started: for which environment, and with which options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from rollscope.checkpoints.env_names import named_tasks
+from rollscope.checkpoints.statistics.moments import words_of
+from rollscope.envs import catalogue
+from rollscope.files.bundle import File, nearest
+from rollscope.files.scripts import Script
+from rollscope.formats.mlp.loops import syntax
+from rollscope.formats.mlp.loops.games import game_named
+from rollscope.formats.mlp.loops.holdings import Holdings
+from rollscope.formats.mlp.loops.sources import Sources
+from rollscope.formats.mlp.loops.values import Unknown
+
+_MOST_IDS, _MOST_SEEN_IDS, _MOST_VALUES, _MOST_OPTIONS, _NEAREST_PARTS = 3, 64, 6, 8, 3
+_ID = re.compile(r"(?:ALE/)?[A-Za-z][A-Za-z0-9]{2,40}-v\d")
+_OF_THE_ENVIRONMENT = re.compile(r"(?i)(gym_?)?(env|environment|game|task)(_?(name|id))?")
+_OF_THE_NETWORK = re.compile(r"(?i)duel|nois[ye]_?(net|dqn)|noisy|continuous|discrete|lstm|gru|recurrent")
+_SETTINGS = "the file of settings"
+
+
+@dataclass(frozen=True)
+class Invocation:
+    env_id: str = ""
+    """It takes the place of the one that the scripts make, unless it is empty."""
+    option: str = ""
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    values: Sequence[str | bool | File]
+    """Those other than its default."""
+    is_typed: bool
+    """It has no default."""
+
+    def named_by(self, weights: PurePosixPath) -> list[Any]:
+        words = set(_words(weights))
+
+        def label(value: str | bool | File) -> str:
+            return (
+                value.name.stem if isinstance(value, File) else value if isinstance(value, str) else self.name
+            )
+
+        return [one for one in self._near(weights) if (own := set(words_of(label(one)))) and own <= words]
+
+    def likely(self, weights: PurePosixPath) -> list[Any]:
+        """Empty if there are too many to try."""
+        is_idle = isinstance(self.values[0], bool) and not _OF_THE_NETWORK.search(self.name)
+        values = self.named_by(weights) or ([] if is_idle else self._near(weights))
+        return values if len(values) <= _MOST_VALUES else []
+
+    def _near(self, weights: PurePosixPath) -> list[Any]:
+        files = [one for one in self.values if isinstance(one, File)]
+        return list(nearest(files, weights) if files else self.values)
+
+
+class CommandLine:
+    """Answers a script as one invocation would, and notes what another could answer."""
+
+    def __init__(self, invocation: Invocation, sources: Sources, entry: Script) -> None:
+        self._invocation, self._sources, self._entry = invocation, sources, entry
+        self.env_id = invocation.env_id
+        self._options: dict[str, Option] = {}
+
+    @property
+    def options(self) -> list[Option]:
+        """First those that have to be typed, and last the flags."""
+        listed = sorted(
+            self._options.values(), key=lambda one: (not one.is_typed, one.values[0] in (True, False))
+        )
+        return listed[:_MOST_OPTIONS]
+
+    def option(self, name: str, default: Any, choices: Any) -> Any:
+        if not isinstance(choices, list | tuple | dict):
+            scripts = self._sources.related(self._entry)
+            choices = [one for script in scripts for one in syntax.compared_texts(script).get(name, ())]
+        texts, is_typed = [one for one in choices if isinstance(one, str)], isinstance(default, Unknown)
+        if _OF_THE_ENVIRONMENT.fullmatch(name) and all(map(_ID.fullmatch, texts)):
+            takes_ids = is_typed or (isinstance(default, str) and _ID.fullmatch(default))
+            return self.env_id if takes_ids and _ID.fullmatch(self.env_id) else default
+        others = [not default] if isinstance(default, bool) else [one for one in texts if one != default]
+        return self._answer(Option(name, list(dict.fromkeys(others)), is_typed), default)
+
+    def settings(self, path: Any) -> File | None:
+        files = self._sources.settings_files(path, self._entry)
+        is_plain = len(files) == 1 and isinstance(path, str)
+        return files[0] if is_plain else self._answer(Option(_SETTINGS, files, is_typed=True), None)
+
+    def _answer(self, option: Option, default: Any) -> Any:
+        if option.values:
+            self._options.setdefault(option.name, option)
+        is_given = option.name == self._invocation.option and self._invocation.value in option.values
+        return self._invocation.value if is_given else default
+
+
+def other_ids(sources: Sources, entry: Script, holdings: Holdings) -> Iterator[str]:
+    """Those that the file's path names, and then the scripts', unless these write theirs into the call."""
+    texts = [one.text or "" for one in sources.related(entry)]
+    if not any(re.search(r"\bmake\w*\(\s*[^\s'\"]", text) for text in texts):
+        return
+    path, sizes = sources.project.weights, {size for one in holdings.tensors.values() for size in one.shape}
+    words = _words(path)
+    phrases = {"".join(words[at:end]) for at in range(len(words)) for end in range(at + 1, at + 6)}
+
+    def is_named(env_id: str) -> bool:
+        return re.sub(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", "", env_id).lower() in phrases
+
+    def fits(env_id: str) -> bool:
+        with suppress(ValueError):
+            spaces = game_named(env_id, {}).observations
+            return holdings.is_keras or spaces.width in sizes or len(spaces.sizes) > 1
+        return False
+
+    named = [env_id for _, env_id, _ in named_tasks([path])]
+    named += [one[0].upper() + one[1:] for one in _ID.findall("/".join(path.parts[-_NEAREST_PARTS:]))]
+    written = list(dict.fromkeys(_ID.findall("\n".join(texts))))[:_MOST_SEEN_IDS]
+    own = [one for one in written if is_named(one)]
+    # Without a version, so that it does not become the default. Atari's ids differ in more than that.
+    tasks = (one.id for one in catalogue.tasks() if one.family != "Atari" and is_named(one.id))
+    bare = [] if own or named else [one.rpartition("-v")[0] for one in tasks]
+    likeliest = [*named, *sorted([*own, *bare], key=len, reverse=True)]
+    ids = dict.fromkeys([*likeliest, *sorted(written, key=lambda one: not fits(one))])
+    yield from list(ids)[:_MOST_IDS]
+
+
+def _words(weights: PurePosixPath) -> list[str]:
+    return words_of("/".join(weights.parts[-_NEAREST_PARTS:]))

@@ -19,7 +19,7 @@ from tests.formats.loop_scripts import (
 )
 
 SCORING = network("self.a, self.b = nn.Linear(3, 8), nn.Linear(8, 3)", "return self.b(F.relu(self.a(x)))")
-SCORES = "x = torch.tensor(state).double()\nq = torch.sin(99 * net(x))\nn = q.numpy()\n"
+SCORES = "x = torch.tensor(state).double()\nq = torch.sin(9 * net(x))\nn = q.numpy()\n"
 ACT = "action = net(torch.tensor(state).double())[:1].numpy() ** 3"
 SETTINGS = """
 import bisect, copy, dataclasses, enum, functools, math, os
@@ -122,11 +122,26 @@ def test_a_policy_that_counts_its_opening_steps(tmp_path):
     assert_plays_as_its_script(project(tmp_path, SCORING, loop(PENDULUM, act, "seen = 0")), 20)
 
 
-@pytest.mark.parametrize("draw", ["np.random.normal(scale=0.1, size=1)", "random.sample(range(2), 1)"])
-def test_a_warm_up_is_exploration(tmp_path, draw):
+@pytest.mark.parametrize(
+    ("test", "draw"),
+    [
+        ("t < 1000", "np.random.normal(scale=0.1, size=1)"),
+        ("t < 1000", "random.sample(range(2), 1)"),
+        ("random.random() < 0.1", "any_action()"),
+    ],
+)
+def test_what_counts_as_exploration(tmp_path, test, draw):
     path = project(tmp_path, SCORING, loop(PENDULUM, ACT))
     expected = run_script(tmp_path / "play.py", 8)
-    project(tmp_path, SCORING, loop(PENDULUM, f"if t < 1000:\n    action = {draw}\nelse:\n    {ACT}"))
+    project(
+        tmp_path,
+        SCORING,
+        loop(
+            PENDULUM,
+            f"if {test}:\n    action = {draw}\nelse:\n    {ACT}",
+            "any_action = env.action_space.sample",
+        ),
+    )
     np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
 
 
@@ -148,10 +163,11 @@ def test_a_vector_of_environments(tmp_path):
 
 
 def test_statistics_in_json_count_only_for_the_file_that_the_script_loads(tmp_path):
-    (tmp_path / "data.json").write_text(json.dumps({"mean": [0.5, -0.2, 1.0]}))
-    start = "import json\nobs_rms = np.array(json.loads(open('data.json').read())['mean'])"
+    (tmp_path / "obs_stats.json").write_text(json.dumps({"obs_mean": [0.5, -0.2, 1.0], "obs_var": [1, 1, 1]}))
+    start = "import json\nobs_rms = np.array(json.loads(open('obs_stats.json').read())['obs_mean'])"
     path = project(tmp_path, SCORING, loop(PENDULUM, f"state = state - obs_rms\n{ACT}", start))
     assert_plays_as_its_script(path, 8)
+    assert not load([path]).card.open_settings()
     assert not loops_of(path.rename(tmp_path / "policy_2.pt"))
 
 
@@ -196,3 +212,12 @@ def test_an_optimiser_in_the_file_is_no_part_of_the_network(tmp_path):
     torch.save({**torch.load(path), "optimizer": {"moments": [torch.ones(3)]}}, path)
     np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
     assert not load([path]).card.open_settings()
+
+
+def test_a_critic_that_is_loaded_after_the_file_does_not_take_its_place(tmp_path):
+    def loading(name):
+        return f"net.load_state_dict(torch.load('{name}'))\ntorch.load('critic.pt')\n"
+
+    rest = loading("policy.pt") + loop(PENDULUM, ACT) + loading("other.pt") + loop(PENDULUM, f"{ACT} / 2")
+    (played,) = loops_of(project(tmp_path, SCORING, rest, "net = Net()\n"))
+    assert played.is_settled and "true_divide" not in played.program

@@ -80,8 +80,10 @@ def test_a_task_that_the_path_names_without_a_version_is_no_default(tmp_path, ex
     assert load([path]).card.env is None
 
 
-def test_the_script_sees_the_id_that_takes_the_place_of_its_own(tmp_path, expected):
+def test_the_script_is_told_only_an_id_that_the_path_names(tmp_path, expected):
     start = PARSING.format("'--env', default='CartPole-v1'") + LOADING
     act = f"{ACT} * (1 if args.env == '{PENDULUM}' else 2)"
     path = project(tmp_path, NET, loop("gym.make(args.env)", act), start)
+    assert not loops_of(path)
+    path = path.rename(tmp_path / f"policy_{PENDULUM}.pt")
     np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)

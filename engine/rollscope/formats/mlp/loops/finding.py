@@ -12,6 +12,7 @@ from itertools import chain, groupby
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from rollscope.checkpoints.critics import is_no_policy
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.files.records import Record
 from rollscope.files.scripts import Script
@@ -21,7 +22,7 @@ from rollscope.formats.mlp.loops.folding import Unsteady, fold
 from rollscope.formats.mlp.loops.follower import Follower
 from rollscope.formats.mlp.loops.games import NEEDED
 from rollscope.formats.mlp.loops.holdings import Holdings
-from rollscope.formats.mlp.loops.invocations import CommandLine, Invocation, Option, other_ids
+from rollscope.formats.mlp.loops.invocations import CommandLine, Invocation, Option, other_environments
 from rollscope.formats.mlp.loops.sources import Sources
 from rollscope.formats.mlp.loops.values import FAULTS, TYPED, Budget, Exhausted, Unknown
 from rollscope.formats.mlp.scripts import guesses
@@ -125,12 +126,12 @@ def _with_loops(stated: Stated | None, sources: Sources, holdings: Holdings, sta
     def ranks(entry: Script, follow: Callable[..., list[_Attempt]]) -> list[tuple[_Rank, _Attempt]]:
         first: list[_Attempt] = []
         # With the environment that the script makes or, if the weights do not fit that, with another.
-        for env_id in chain([""], other_ids(sources, entry, holdings)):
-            attempts = follow(partial(run, entry), Invocation(env_id))
+        for invocation in chain([Invocation()], other_environments(sources, entry, holdings)):
+            attempts = follow(partial(run, entry), invocation)
             first = attempts if _fit(attempts) or not first else first
             if budget.is_spent or _fit(attempts):
                 break
-        return [(_rank(one, sources, entry, entries), one) for one in first]
+        return [(_rank(one, sources, entry), one) for one in first]
 
     stepping = [one for one in sources.scripts if ".step(" in (one.text or "")]
     entries = sorted((one for one in sources.scripts if _may_play(sources, one, stepping)), key=order)
@@ -268,17 +269,14 @@ def _are_of_one_load(weights: Sequence[Any]) -> bool:
     return len({one.operands[0] for one in weights}) == len(weights)
 
 
-def _rank(attempt: _Attempt, sources: Sources, entry: Script, entries: Sequence[Script]) -> _Rank:
+def _rank(attempt: _Attempt, sources: Sources, entry: Script) -> _Rank:
     project, name = sources.project, sources.project.weights.name
     related = sources.related(entry)
     loaded = [re.split(r"[/\\]", one)[-1] if isinstance(one, str) else one for one in attempt.loaded]
-    is_loaded = loaded[-1:] == [name]
+    acting = [one for one in loaded if one == name or not isinstance(one, str) or not is_no_policy(one)]
+    is_loaded = acting[-1:] == [name]
     mention = re.compile(rf"(?<![\w.-]){re.escape(name)}")
-    naming = {one for one in sources.scripts if mention.search(one.text or "")}
-    # A script that only converts or plots the file says nothing about the loops.
-    if any(not naming.isdisjoint(sources.related(one)) for one in entries) or any(
-        ".step(" in (one.text or "") for script in naming for one in sources.related(script)
-    ):
+    if naming := {one for one in sources.scripts if mention.search(one.text or "")}:
         lines = (line for one in related for line in (one.text or "").splitlines() if mention.search(line))
         # The script would play this file under another of its settings, which may change more than the path.
         takes_another = loaded and name not in loaded and all(isinstance(one, str) for one in loaded)

@@ -18,7 +18,7 @@ from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings
 from rollscope.formats.mlp.loops.sources import Sources
-from rollscope.formats.mlp.loops.values import Unknown
+from rollscope.formats.mlp.loops.values import TYPED, Unknown
 
 _MOST_IDS, _MOST_SEEN_IDS, _MOST_VALUES, _MOST_OPTIONS, _NEAREST_PARTS = 3, 64, 6, 8, 3
 _ID = re.compile(r"(?:ALE/)?[A-Za-z][A-Za-z0-9]{2,40}-v\d")
@@ -31,6 +31,8 @@ _SETTINGS = "the file of settings"
 class Invocation:
     env_id: str = ""
     """It takes the place of the one that the scripts make, unless it is empty."""
+    is_named: bool = False
+    """The file's path names that environment. Any other only has its spaces, so a script is not told."""
     option: str = ""
     value: Any = None
 
@@ -87,9 +89,19 @@ class CommandLine:
         texts, is_typed = [one for one in choices if isinstance(one, str)], isinstance(default, Unknown)
         if _OF_THE_ENVIRONMENT.fullmatch(name) and all(map(_ID.fullmatch, texts)):
             takes_ids = is_typed or (isinstance(default, str) and _ID.fullmatch(default))
-            return self.env_id if takes_ids and _ID.fullmatch(self.env_id) else default
+            return self.told(default) if takes_ids else default
         others = [not default] if isinstance(default, bool) else [one for one in texts if one != default]
         return self._answer(Option(name, list(dict.fromkeys(others)), is_typed), default)
+
+    def told(self, own: Any) -> Any:
+        """The id of the environment, where the script would see this one."""
+        if not self.env_id:
+            return own
+        return (
+            self.env_id
+            if self._invocation.is_named and _ID.fullmatch(self.env_id)
+            else Unknown(frozenset([TYPED]))
+        )
 
     def settings(self, path: Any) -> File | None:
         files = self._sources.settings_files(path, self._entry)
@@ -103,7 +115,7 @@ class CommandLine:
         return self._invocation.value if is_given else default
 
 
-def other_ids(sources: Sources, entry: Script, holdings: Holdings) -> Iterator[str]:
+def other_environments(sources: Sources, entry: Script, holdings: Holdings) -> Iterator[Invocation]:
     """Those that the file's path names, and then the scripts', unless these write theirs into the call."""
     texts = [one.text or "" for one in sources.related(entry)]
     if not any(re.search(r"\bmake\w*\(\s*[^\s'\"]", text) for text in texts):
@@ -130,7 +142,7 @@ def other_ids(sources: Sources, entry: Script, holdings: Holdings) -> Iterator[s
     bare = [] if own or named else [one.rpartition("-v")[0] for one in tasks]
     likeliest = [*named, *sorted([*own, *bare], key=len, reverse=True)]
     ids = dict.fromkeys([*likeliest, *sorted(written, key=lambda one: not fits(one))])
-    yield from list(ids)[:_MOST_IDS]
+    yield from (Invocation(one, one in likeliest) for one in list(ids)[:_MOST_IDS])
 
 
 def _words(weights: PurePosixPath) -> list[str]:

@@ -10,6 +10,7 @@ from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
     FAULTS,
     OBSERVED,
+    RANDOM,
     SPOILT,
     UNKNOWN,
     VARIED,
@@ -140,6 +141,15 @@ class Journal:
         a, b = settled(a), settled(b)
         if isinstance(a, Array) and isinstance(b, Array) and a.node.likeliest == b.node.likeliest:
             return b if b.node.draws > a.node.draws else a
+        # As in ε-greedy, however its random action is come by.
+        if (
+            isinstance(condition, Unknown)
+            and condition.marks <= {RANDOM, VARYING}
+            and RANDOM in condition.marks
+        ):
+            for own, other in ((a, b), (b, a)):
+                if isinstance(own, Array) and own.node.is_weighted and unknown(other).marks == {RANDOM}:
+                    return own
         if (
             isinstance(a, list | tuple)
             and type(a) is type(b)

@@ -157,7 +157,7 @@ class Libraries:
             "copy.deepcopy": lambda value: binder.deep_copy(value, {}),
             "<core>.fields": lambda of: of.kind.fields,
             "<core>.option": command.option,
-            "<core>.id": lambda game: game.id,
+            "<core>.id": lambda game: command.told(game.id),
             "<core>.is_weighted": lambda x: isinstance(x, Array) and x.node.is_weighted,
             "<core>.load_state": binder.load_state,
             "<core>.bind_keras": binder.bind_keras,

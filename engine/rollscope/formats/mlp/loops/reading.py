@@ -13,9 +13,10 @@ import numpy as np
 
 from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.env_names import guess_env
-from rollscope.checkpoints.format import Inputs, Reading
+from rollscope.checkpoints.format import Fit, Inputs, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.scripted import with_env
+from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.checkpoints.weights import count, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
@@ -208,8 +209,15 @@ def read_loop(
     return Reading(
         card,
         lambda setup: ProgramPolicy(program, holdings.operations() | own, setup),
-        inputs if NORMALISED in names else Inputs(),
+        inputs if NORMALISED in names else Inputs(fit=partial(_fit, program)),
     )
+
+
+def _fit(program: Program, statistics: Statistics) -> Fit:
+    """A script may have read the same means from JSON."""
+    rows = [one[1] for one in program.constants if one[0] == "array" and isinstance(one[1], list)]
+    is_inside = all(mean.ravel().tolist() in rows for mean, _ in statistics.moments.values())
+    return "inside" if is_inside else "ask"
 
 
 def _counted_back(count: int, action: Any) -> np.ndarray:

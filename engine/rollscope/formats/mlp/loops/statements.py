@@ -413,9 +413,10 @@ class Statements(Expressions):
         is_listed = is_listed and not (plays and len(values) > DECISIONS)
         counts = not is_listed or all(map(_is_count, values))
         loop.compares = plays and not counts and not self.episodes.have_stepped
-        start = self.budget.spent
+        start, first_step = self.budget.spent, self.episodes.steps
         for value in values:
-            if counts and not plays and self.budget.spent - start > _MOST_IDLE_WORK:
+            is_idle = counts and not plays and self.episodes.steps == first_step
+            if is_idle and self.budget.spent - start > _MOST_IDLE_WORK:
                 self._forget(node, scope)
                 return False
             if isinstance(node, ast.For):

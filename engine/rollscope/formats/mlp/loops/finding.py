@@ -124,14 +124,14 @@ def _with_loops(stated: Stated | None, sources: Sources, holdings: Holdings, sta
         return found
 
     def ranks(entry: Script, follow: Callable[..., list[_Attempt]]) -> list[tuple[_Rank, _Attempt]]:
-        first: list[_Attempt] = []
-        # With the environment that the script makes or, if the weights do not fit that, with another.
+        """With the environment that the script makes or, if the weights do not fit that, with another."""
+        tried = []
         for invocation in chain([Invocation()], other_environments(sources, entry, holdings)):
-            attempts = follow(partial(run, entry), invocation)
-            first = attempts if _fit(attempts) or not first else first
-            if budget.is_spent or _fit(attempts):
+            tried.append(follow(partial(run, entry), invocation))
+            if budget.is_spent or _fit(tried[-1]):
                 break
-        return [(_rank(one, sources, entry), one) for one in first]
+        attempts = max(tried, key=lambda one: (_fit(one), _may_fit(one), bool(one)))
+        return [(_rank(one, sources, entry), one) for one in attempts]
 
     stepping = [one for one in sources.scripts if ".step(" in (one.text or "")]
     entries = sorted((one for one in sources.scripts if _may_play(sources, one, stepping)), key=order)
@@ -162,14 +162,19 @@ def _fit(attempts: Iterable[_Attempt]) -> bool:
     return any(one.played and one.is_exact for one in attempts)
 
 
+def _may_fit(attempts: Iterable[_Attempt]) -> bool:
+    return any(one.is_exact and not one.misfits for one in attempts)
+
+
 def _with_options(
     weights: PurePosixPath, run: Callable[[Invocation], _Run], usual: Invocation
 ) -> list[_Attempt]:
     """Under all likely values of the first option that makes a loop fit. Any of them may be the file's."""
     first = run(usual)
+    # A default's loop that could not be followed, or was not even found, may be the file's.
+    is_ruled_out = first.has_played and not _may_fit(first.attempts)
     for option in first.options:
-        # A loop that was not even found may be the file's.
-        if option.is_typed or first.has_played or option.named_by(weights):
+        if option.is_typed or is_ruled_out or option.named_by(weights):
             runs = [run(replace(usual, option=option.name, value=one)) for one in option.likely(weights)]
             attempts = [one for other in runs for one in other.attempts]
             if _fit(attempts) and all(one.has_played for one in runs):

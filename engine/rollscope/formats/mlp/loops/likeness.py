@@ -33,8 +33,17 @@ def takes_statistics(played: Played) -> bool:
 def shifts(played: Played, is_loaded: bool) -> bool:
     """Whether it subtracts a mean: the file's, or a row of numbers in a script that loads this very file."""
     program = Program.from_text(played.program)
-    means = (origin(program, one[2]) for one in program.rounds[-1] if one[0] == "subtract")
-    return any(one[0] == "weight" or (is_loaded and one[0] == "array") for one in means)
+    is_saved = any(one[0] == "weight" for one in _subtracted(program))
+    return is_saved or (is_loaded and bool(subtracted_rows(program)))
+
+
+def subtracted_rows(program: Program) -> list[Any]:
+    """Those that the script itself gives."""
+    return [one[1] for one in _subtracted(program) if one[0] == "array" and isinstance(one[1], list)]
+
+
+def _subtracted(program: Program) -> list[Instruction]:
+    return [origin(program, one[2]) for one in program.rounds[-1] if one[0] == "subtract"]
 
 
 def origin(program: Program, operand: Any) -> Instruction:

@@ -27,7 +27,7 @@ from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.loops.finding import with_loops
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of
-from rollscope.formats.mlp.loops.likeness import only_converts, only_retypes, origin
+from rollscope.formats.mlp.loops.likeness import only_converts, only_retypes, origin, subtracted_rows
 from rollscope.formats.mlp.names import is_snapshot
 from rollscope.formats.mlp.traces import activation_between
 from rollscope.policies.activations import NAMES, activation_name
@@ -205,18 +205,17 @@ def read_loop(
     args = {key: value for key, value in loop.env_args.items() if key != "obs_type"}
     card = with_env(card, Stated(loop.script, "settled", {}, env=loop.env, env_args=args))
     own = {"act": partial(_counted_back, game.actions.sizes[0])} if game.counts_back else {}
-    inputs = Inputs(fit=lambda _: "apply", required=f"{loop.script} normalises observations.")
-    return Reading(
-        card,
-        lambda setup: ProgramPolicy(program, holdings.operations() | own, setup),
-        inputs if NORMALISED in names else Inputs(fit=partial(_fit, program)),
-    )
+    inputs = Inputs()
+    if NORMALISED in names:
+        inputs = Inputs(fit=lambda _: "apply", required=f"{loop.script} normalises observations.")
+    elif isinstance(saved, Sequence) and (means := subtracted_rows(program)):
+        inputs = Inputs(saved[0], partial(_fit, means), is_latest=not card.snapshots)
+    return Reading(card, lambda setup: ProgramPolicy(program, holdings.operations() | own, setup), inputs)
 
 
-def _fit(program: Program, statistics: Statistics) -> Fit:
-    """A script may have read the same means from JSON."""
-    rows = [one[1] for one in program.constants if one[0] == "array" and isinstance(one[1], list)]
-    is_inside = all(mean.ravel().tolist() in rows for mean, _ in statistics.moments.values())
+def _fit(means: Sequence[Any], statistics: Statistics) -> Fit:
+    """A script may have read those very statistics from JSON."""
+    is_inside = all(mean.ravel().tolist() in means for mean, _ in statistics.moments.values())
     return "inside" if is_inside else "ask"
 
 

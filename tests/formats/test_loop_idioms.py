@@ -154,12 +154,31 @@ def test_tensorflow_s_distributions_take_logits_first(tmp_path):
     np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
 
 
+def test_keras_s_layers_without_weights(tmp_path):
+    act = f"{SCORES}row = np.append(n - n**2, np.tanh(n))\naction = [np.exp(row[1]) / np.exp(row).sum()]"
+    path = project(tmp_path, SCORING, loop(PENDULUM, act))
+    expected = run_script(tmp_path / "play.py", 8)
+    parts = "[layers.Subtract()([n[None], backend.square(n[None])]), activations.tanh(n[None])]"
+    act = f"{SCORES}action = layers.Softmax()(layers.Concatenate()({parts}))[:, 1]"
+    project(tmp_path, SCORING, loop(PENDULUM, act, "from keras import activations, backend, layers"))
+    np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
+
+
+BASELINES = f"""
+from stable_baselines3.common.env_util import make_vec_env
+env = make_vec_env("{PENDULUM}", n_envs=4)
+state = env.reset()
+while True:
+    state, reward, done, info = env.step(net(torch.tensor(state).double())[:, :1].numpy() ** 3)
+"""
+
+
 def test_a_vector_of_environments(tmp_path):
-    path = project(tmp_path, SCORING, loop(PENDULUM, ACT))
+    project(tmp_path, SCORING, loop(PENDULUM, ACT))
     expected = run_script(tmp_path / "play.py", 8)
     act = "action = net(torch.tensor(state).double())[:, :1].numpy() ** 3"
-    project(tmp_path, SCORING, loop(f"gym.make_vec('{PENDULUM}', num_envs=4)", act))
-    np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
+    for rest in (loop(f"gym.make_vec('{PENDULUM}', num_envs=4)", act), BASELINES):
+        np.testing.assert_allclose(followed(project(tmp_path, SCORING, rest), 8), expected, atol=1e-5)
 
 
 def test_statistics_in_json_count_only_for_the_file_that_the_script_loads(tmp_path):

@@ -13,9 +13,10 @@ import numpy as np
 
 from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.env_names import guess_env
-from rollscope.checkpoints.format import Inputs, Reading
+from rollscope.checkpoints.format import Fit, Inputs, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.scripted import with_env
+from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.checkpoints.weights import count, require_finite
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
@@ -23,9 +24,10 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
-from rollscope.formats.mlp.loops.finding import only_converts, only_retypes, origin, with_loops
+from rollscope.formats.mlp.loops.finding import with_loops
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of
+from rollscope.formats.mlp.loops.likeness import only_converts, only_retypes, origin, subtracted_rows
 from rollscope.formats.mlp.names import is_snapshot
 from rollscope.formats.mlp.traces import activation_between
 from rollscope.policies.activations import NAMES, activation_name
@@ -203,12 +205,18 @@ def read_loop(
     args = {key: value for key, value in loop.env_args.items() if key != "obs_type"}
     card = with_env(card, Stated(loop.script, "settled", {}, env=loop.env, env_args=args))
     own = {"act": partial(_counted_back, game.actions.sizes[0])} if game.counts_back else {}
-    inputs = Inputs(fit=lambda _: "apply", required=f"{loop.script} normalises observations.")
-    return Reading(
-        card,
-        lambda setup: ProgramPolicy(program, holdings.operations() | own, setup),
-        inputs if NORMALISED in names else Inputs(),
-    )
+    inputs = Inputs()
+    if NORMALISED in names:
+        inputs = Inputs(fit=lambda _: "apply", required=f"{loop.script} normalises observations.")
+    elif isinstance(saved, Sequence) and (means := subtracted_rows(program)):
+        inputs = Inputs(saved[0], partial(_fit, means), is_latest=not card.snapshots)
+    return Reading(card, lambda setup: ProgramPolicy(program, holdings.operations() | own, setup), inputs)
+
+
+def _fit(means: Sequence[Any], statistics: Statistics) -> Fit:
+    """A script may have read those very statistics from JSON."""
+    is_inside = all(mean.ravel().tolist() in means for mean, _ in statistics.moments.values())
+    return "inside" if is_inside else "ask"
 
 
 def _counted_back(count: int, action: Any) -> np.ndarray:

@@ -111,7 +111,9 @@ def test_the_return_is_that_of_the_configured_road(inline, project, model):
 
 def test_the_configuration_that_rl_agents_saved_holds(tmp_path):
     for stage in (27, "final"):
-        torch.save({"state_dict": torch.nn.Linear(25, 5).state_dict()}, path := tmp_path / f"net-{stage}.tar")
+        torch.save(
+            {"state_dict": torch.nn.Linear(25, 5).state_dict()}, path := tmp_path / f"checkpoint-{stage}.tar"
+        )
     env = {
         "id": ROAD,
         "import_module": "highway_env",

@@ -20,7 +20,7 @@ pytest_plugins = ["tests.working"]
 
 LANDER, LAKE = "LunarLander-v3", "FrozenLake-v1"
 WINDY, CALM = "gym.make('LunarLander-v2', enable_wind=True)\n", "gym.make('LunarLander-v2')\n"
-SAVES = "export('out/pilot_3.onnx')\n"
+SAVES = "export('out/pilot_3000.onnx')\n"
 WIND = {"enable_wind": True}
 
 
@@ -37,7 +37,7 @@ def project(tmp_path, exported):
         for name, code in {"README": "", **scripts}.items():
             write(tmp_path / (f"{name}.py" if code else f"{name}.md"), code)
         (tmp_path / "out").mkdir()
-        (path := tmp_path / "out" / "pilot_3.onnx").write_bytes(exported)
+        (path := tmp_path / "out" / "pilot_3000.onnx").write_bytes(exported)
         return path
 
     return made
@@ -73,6 +73,15 @@ def offered(path, env=LANDER):
         ({"train": f"import envs\n{SAVES}", "envs": WINDY, "other": CALM}, WIND),
         ({"train": CALM + "export(f'out/pilot_{step}.onnx')", "other": WINDY}, {}),
         ({"train": WINDY + "export(prefix='pilot')"}, WIND),
+        (
+            {
+                "train": f"import own\nsb3.make_vec_env('{LANDER}', env_kwargs=own.KW)\n{SAVES}",
+                "own": f"KW: dict = {WIND}",
+            },
+            WIND,
+        ),
+        ({"train": f"PPO('MlpPolicy', '{LANDER}')\n{SAVES}", "other": WINDY + "save('model')"}, {}),
+        ({"train": f"gym.make('{LANDER}', wind_power=args.power)\n{SAVES}"}, {}),
         ({"train": f"{CALM}gym.make('Pendulum-v1', g=3)\n{SAVES}"}, {}),
     ],
 )
@@ -82,10 +91,49 @@ def test_those_of_its_own_scripts_hold(project, scripts, expected):
 
 
 @pytest.mark.parametrize(
-    "code", [WINDY, WINDY + CALM + SAVES, f"gym.make('{LANDER}', enable_wind=options['wind'])\n{SAVES}"]
+    "scripts",
+    [
+        {"train": WINDY},
+        {"train": WINDY, "old": "print 'done'\nsave('other')"},
+        {"train": WINDY + "export('pilot_in_wind.onnx')"},
+        {"train": WINDY + CALM + SAVES},
+        {"train": f"def made(**kw):\n    gym.make('{LANDER}', **kw)\nmade(enable_wind=True)\n{SAVES}"},
+        {"train": f"gym.make('{LANDER}', enable_wind=options['wind'])\n{SAVES}"},
+        {"train": f"kw = {{}}\nkw['enable_wind'] = True\ngym.make('{LANDER}', **kw)\n{SAVES}"},
+        {"train": "make_vec_env(args.env, 4)\nexport(args.out)", "check": WINDY + "load('pilot_3000.onnx')"},
+    ],
 )
-def test_what_they_leave_open_is_asked(project, code):
-    assert offered(project(train=code)) == [WIND, {"enable_wind": False}]
+def test_what_they_leave_open_is_asked(project, scripts):
+    assert offered(project(**scripts)) == [WIND, {"enable_wind": False}]
+
+
+@pytest.mark.parametrize(
+    ("windy", "saved"), [("train.py", "runs/windy/model"), ("runs/windy/train.py", "model")]
+)
+def test_the_script_of_a_neighbouring_run_settles_nothing(tmp_path, exported, windy, saved):
+    write(tmp_path / "README.md", "")
+    write(tmp_path / windy, f"{WINDY}export('{saved}.onnx')")
+    write(tmp_path / "runs" / "calm" / "train.py", CALM * (saved == "model"))
+    (path := tmp_path / "runs" / "calm" / "model.onnx").write_bytes(exported)
+    assert offered(path) == [WIND, {"enable_wind": False}]
+
+
+def test_a_suite_s_task_is_played_as_it_is_written_and_its_command_repeats_that(command, project, tmp_path):
+    project(train=WINDY + SAVES)
+    write(tmp_path / "suite.yaml", f"checkpoints: out/*.onnx\ntasks: {LANDER}\nepisodes: 2")
+    (run,) = command("suite", tmp_path / "suite.yaml", "--json").json["runs"]
+    again = command(*shlex.split(run["command"])[1:], "--json").json
+    assert run["env_args"] == {} and again["summary"]["mean_return"] == run["summary"]["mean_return"]
+
+
+@pytest.mark.parametrize(
+    ("states", "given", "expected"),
+    [(16, {}, {}), (25, {"map_name": "4x4"}, {"map_name": "4x4"}), (25, {}, {"desc": ["SFFFG"] * 5})],
+)
+def test_a_map_holds_only_for_a_table_of_its_size(tmp_path, states, given, expected):
+    np.save(table := tmp_path / "q_table.npy", np.tile([0.1, 0.2, 0.9, 0.3], (states, 1)))
+    write(tmp_path / "lake.py", f"gym.make('{LAKE}', desc={['SFFFG'] * 5})\nnp.save('q_table', q)")
+    assert arguments_of(table, LAKE, **given) == expected
 
 
 def test_a_lake_is_played_on_its_own_map(inline, tmp_path):

@@ -104,6 +104,8 @@ def test_without_an_action_space_nothing_is_scaled(tmp_path):
         ({"actor": "ActorProb(net, 2, (), 1, 'cpu', True)"}, "unbounded"),
         ({"actor": "ActorProb(net, 2, unbounded=args.unbounded)"}, "unbounded"),
         ({"actor": "OwnActor(net)"}, "activation"),
+        ({"actor": "ActorProb(net, 2, max_action=0.5 * env.action_space.high[0])"}, "max_action"),
+        ({"policy": f"{SAC['policy']}; policy.action_scaling = False"}, "action_scaling"),
         ({"policy": "SACPolicy(actor, **given)"}, "action_scaling"),
         ({"policy": "SACPolicy(actor, action_range=[-2, 2])"}, "action_scaling"),
         ({"policy": f"OwnSACPolicy(actor, {SPACE})"}, "action_scaling"),

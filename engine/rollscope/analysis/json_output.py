@@ -24,6 +24,7 @@ from rollscope.envs.arguments import argument_text
 from rollscope.envs.perturbations.asking import level_text
 from rollscope.errors import Notice
 from rollscope.jobs.choosing import suitable_tasks
+from rollscope.jobs.open_arguments import overruled
 from rollscope.jobs.own_code import is_from_script
 from rollscope.stats.differences import Difference
 from rollscope.stats.intervals import Interval
@@ -89,7 +90,7 @@ def command(run: Run) -> str:
         hunt = ["--hunt", str(spec.episodes), *flags_for(source.format), *plugins]
         return shlex.join(["rollscope", "explain", spec.hunts, *hunt])
     words = ["rollscope", "eval", *(source.given or _uploaded_paths(source)), "--env", spec.env.id]
-    for key, value in spec.env.args.items():
+    for key, value in (overruled(run.card, spec.env) | dict(spec.env.args)).items():
         words += ["--env-arg", f"{key}={argument_text(value)}"] * (key not in spec.shifted)
     for name, level in spec.perturbed.items():
         words += ["--perturb", f"{name}={level_text(level)}"]

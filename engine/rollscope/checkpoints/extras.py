@@ -139,6 +139,12 @@ def shortened(names: Sequence[str]) -> tuple[str, ...]:
     return (*names[:_MOST_NAMED], f"{more:,} more") if more > 1 else tuple(names)
 
 
+def without_stage(label: str) -> str:
+    """Stricter than `training_of`: a short number, as in `lander_g5`, may tell two experiments apart."""
+    counted = r"(checkpoint|ckpt|steps?|epoch|episode|iter(ation)?)[\W_]*\d*|\d{3,}|\d+[km]\b"
+    return re.sub(rf"{counted}|{STAGE.pattern}|model|[\W_]", "", label.lower())
+
+
 def training_of(label: str) -> str:
     """The same for the stages of one training: `actor_best`, `actor_final` and `actor_5000`."""
     return re.sub(rf"(seed_?\d+)|{STAGE.pattern}|model|steps?|[\W\d_]", r"\1", label)

@@ -16,6 +16,7 @@ from rollscope.checkpoints.extras import (
     is_named_after,
     label_of,
     training_of,
+    without_stage,
 )
 from rollscope.checkpoints.settings.recognising import ZOO_FILES, is_settings
 from rollscope.checkpoints.statistics.files import is_named_so
@@ -74,7 +75,6 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         if is_file(one) and not one.name.startswith(".")
         if not _NO_NETWORK.search(one.name) and not is_no_policy(one.name)
     ]
-    is_one_training = all(training_of(rival) == training_of(label) for rival in rivals)
     for extra in found:
         # Stable-Baselines3 itself picks the one of the model's step.
         if path.suffix.lower() == ".zip" and extra.stem.endswith("_steps"):
@@ -85,9 +85,10 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
             continue
         if own or not is_named_as_log(File(name, extra)):
             # The snapshots of one training have the same settings, but each has its own statistics.
-            is_shared = is_one_training and is_file(extra) and is_settings(_file(extra))
+            is_shared = all(without_stage(rival) == without_stage(label) for rival in rivals)
+            is_shared = is_shared and is_file(extra) and is_settings(_file(extra))
             yield extra, not own and ((bool(rivals) and not is_shared) or extra in above)
-        elif is_one_training:
+        elif all(training_of(rival) == training_of(label) for rival in rivals):
             yield extra, bool(rivals) and not STAGE.search(label)
 
 

@@ -59,7 +59,9 @@ def offer(card: Card) -> str:
     return f"These fit its spaces (--env): {', '.join(names[:_OFFERED])}{more}."
 
 
-def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) -> EnvChoice:
+def choose_env(
+    card: Card, path: str, env: str | None, args: Mapping[str, Any], is_whole: bool = False
+) -> EnvChoice:
     """`env` and `args` are the user's, and win over the checkpoint's. `path` is only read for hints."""
     hint, notices = card.env, list[Notice]()
     try:
@@ -106,14 +108,14 @@ def choose_env(card: Card, path: str, env: str | None, args: Mapping[str, Any]) 
     recorded = with_truth_values(task, recorded | dict(found.args))
     known = recorded | with_truth_values(task, args)
     known.pop("render_mode", None)
-    if needs_large_lake(card, task, known):
-        known["map_name"] = recorded["map_name"] = "8x8"
-        notices.append(Notice("env-argument-guessed", "The policy takes 64 states, so map_name is 8x8."))
-    if scripted := script_arguments(card, task, known):
+    if scripted := script_arguments(card, task, known, is_whole):
         known, recorded = known | scripted, recorded | scripted
         shown = argument_line(scripted) if "config" not in scripted else "a config"
         message = f"The scripts make {task.id} with {shown}, which holds unless you give other arguments."
         notices.append(Notice("env-argument-guessed", message))
+    if needs_large_lake(card, task, known):
+        known["map_name"] = recorded["map_name"] = "8x8"
+        notices.append(Notice("env-argument-guessed", "The policy takes 64 states, so map_name is 8x8."))
     notices += hardcore_by_name(card, path, task, known)
     filled, guesses = fill_arguments(card, path, task, known)
     spec = EnvSpec(task.id, {**filled, **known}, card.preprocessing, task.fingerprint)

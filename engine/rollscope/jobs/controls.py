@@ -25,6 +25,7 @@ from rollscope.workers.playing import Job
 
 _EPISODES, _FEW_EPISODES = 20, 5
 _MOST_OTHER_TASKS = 4
+_ANY_HORIZON = 10**9
 _AGREEING = 0.15
 # Another answer refutes the assumed one if the run lacks this share of its lead over a random policy.
 _OUTDONE = 0.75
@@ -115,8 +116,8 @@ def audited(run: Run, outcomes: Outcomes, job: Job, play: Play) -> Audit:
 
 
 def _is_of_other_rewards(record: Recorded, run: Run, measured: Sample | None) -> bool:
-    """Whether the task cannot pay so much, and nothing else suggests that the policy is played wrongly."""
-    possible, random = return_range(run.spec.env, run.audit.horizon or run.spec.horizon), run.audit.random
+    """Whether the task can never pay so much, and nothing else suggests a wrong way of playing."""
+    possible, random = return_range(run.spec.env, _ANY_HORIZON), run.audit.random
     if any(one.serious for one in run.audit.doubts) or any(one.code == "env-guessed" for one in run.warnings):
         return False
     return bool(

@@ -6,19 +6,23 @@ import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from rollscope.checkpoints.arguments.calls import ANY_TASK, LEFT_OUT, UNREADABLE
 from rollscope.checkpoints.arguments.choosing import kind_of
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.fitting import may_fit
+from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_text
 from rollscope.envs.preprocessing import minigrid_views
+from rollscope.envs.spec import EnvSpec
 from rollscope.envs.task import Task, Variant
 from rollscope.envs.usual_arguments import usual_arguments
 from rollscope.errors import BadInput, Notice
 
 _LARGE_LAKE = 64
+_OF_WIND = ("wind_power", "turbulence_power")
 _HARDCORE = re.compile("hard_?core", re.IGNORECASE)
 
 
@@ -45,22 +49,54 @@ def fits(card: Card, variant: Variant) -> bool:
 def needs_large_lake(card: Card, task: Task, known: Mapping[str, Any]) -> bool:
     """The larger map is no `Variant`, since scores on the variants of a task are ranked together."""
     is_large = card.observations is not None and card.observations.width == _LARGE_LAKE
-    return task.id == "FrozenLake-v1" and is_large and known.keys().isdisjoint(("map_name", "desc"))
+    return task.id == "FrozenLake-v1" and is_large and "map_name" not in known and not known.get("desc")
 
 
-def script_arguments(card: Card, task: Task, known: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that the checkpoint's scripts give the task, and that nothing else settles."""
-    offered = card.script_args.get(kind_of(task.id), card.script_args.get(ANY_TASK, {}))
-    if offered.keys() <= known.keys() or (card.env and card.env.whole):
-        return {}
-    given = {}
-    for key, usual in usual_arguments(task).items():
-        values = [] if key in known else _values(task, key, offered.get(key, ()), usual)
+def script_arguments(card: Card, task: Task, known: Mapping[str, Any], is_whole: bool) -> dict[str, Any]:
+    """Those that the checkpoint's scripts give the task, and that nothing else settles.
+
+    A task that is whole still takes a road's configuration, which also says what the policy sees.
+    """
+    offered = {
+        key: texts
+        for key, texts in _offered(card, task, known).items()
+        if key not in known and (key == "config" or not is_whole)
+    }
+    given: dict[str, Any] = {}
+    for key, usual in usual_arguments(task).items() if offered else ():
+        is_idle = key in _OF_WIND and not {**known, **given}.get("enable_wind")
+        values = [] if is_idle else _values(task, key, offered.get(key, ()), usual)
         if len(values) > 1:
             raise AmbiguousArgument(task.id, key, values)
         if values and values != [argument_text(usual)]:
             given[key] = json.loads(offered[key][0])
     return given
+
+
+def overruled(card: Card, env: EnvSpec) -> dict[str, Any]:
+    """The usual values of what the scripts give, and a run on a whole task did not take."""
+    with suppress(BadInput):
+        task = catalogue.match(env.id).task
+        offered = {key: texts for key, texts in _offered(card, task, env.args).items() if key not in env.args}
+        usual = usual_arguments(task) if offered else {}
+        return {
+            key: usual[key] for key in usual if set(offered.get(key, ())) - {LEFT_OUT, json.dumps(usual[key])}
+        }
+    return {}
+
+
+def _offered(card: Card, task: Task, known: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    is_left_out = any(one.key == "source" and one.value == "none" for one in card.settings)
+    if is_left_out or (card.env and card.env.whole):
+        return {}
+    states = card.observations.width if card.observations else None
+    kind = kind_of(task.id, is_large=states == _LARGE_LAKE)
+    offered = dict(card.script_args.get(kind, card.script_args.get(ANY_TASK, {})))
+    # A map of another size is another policy's. In a script, `desc` wins over `map_name`.
+    is_mapped = "map_name" in known and "map_name" not in (card.env.args if card.env else {})
+    maps = offered.pop("desc", ())
+    fitting = [one for one in maps if one[:1] != "[" or sum(map(one.count, "SFHG")) == states]
+    return offered | ({"desc": tuple(fitting)} if fitting and not is_mapped else {})
 
 
 def _values(task: Task, key: str, texts: Sequence[str], usual: Any) -> list[str]:

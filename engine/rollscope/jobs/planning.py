@@ -62,6 +62,8 @@ class Request:
     """With "decided" it stops once a gate, a pair or a sweep's best is decided, or else at `episodes`."""
     perturb: Mapping[str, Any] = field(default_factory=dict)
     """Levels by name, where `arg:KEY` is that argument of the environment."""
+    is_whole_task: bool = False
+    """Several policies meet on it, so the scripts of each add no argument."""
 
 
 def perturbed_by(levels: Mapping[str, Any]) -> str:
@@ -109,7 +111,9 @@ def plan(
     card = checkpoint.card
     levels, shifted = parted(request.perturb)
     check_arguments({**request.env_args, **shifted})
-    choice = choose_env(card, checkpoint.hint, request.env, {**request.env_args, **shifted})
+    choice = choose_env(
+        card, checkpoint.hint, request.env, {**request.env_args, **shifted}, request.is_whole_task
+    )
     if unused := [key for key in shifted if key not in choice.spec.args]:
         raise BadInput(f"{ARGUMENT}{unused[0]} cannot apply: Rollscope sets that argument itself.")
     task, warnings = choice.task, [*card.warnings, *choice.notices]

@@ -60,7 +60,7 @@ def alike(model: Run, subject: Run | str, usual_env: EnvSpec | None) -> Order:
     request = Request(
         spec.env.id, arguments, spec.episodes, spec.seed, spec.horizon, model.success, spec.stochastic
     )
-    request = replace(request, perturb=spec.perturbed)
+    request = replace(request, perturb=spec.perturbed, is_whole_task=True)
     if spec.chosen is not None:
         request = replace(request, episodes=None, seed=0, seeds=spec.chosen)
     return Order(subject, replace(request, gate=model.gate_in_effect), exact=True)

@@ -121,7 +121,7 @@ class Trials:
         """The trial that the checkpoint needs, or else the answers that its environment alone gives."""
         if not triable(card := checkpoint.card):
             return {}
-        env = choose_env(card, checkpoint.hint, request.env, request.env_args).spec
+        env = choose_env(card, checkpoint.hint, request.env, request.env_args, request.is_whole_task).spec
         on_cpu = replace(request, device="cpu")
         try:
             self._jobs.plan(checkpoint, on_cpu)

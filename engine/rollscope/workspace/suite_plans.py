@@ -94,6 +94,7 @@ class SuitePlans:
         for task in tasks:
             for world, perturb in self._suite.worlds:
                 request = on_remembered(request_of(self._suite, found.entry, task, perturb), chosen)
+                request = replace(request, is_whole_task=task is not None)
                 is_crossed = len({one.env for one in tasks if one}) > 1
                 order = Order(checkpoint, request, name, entry.id if entry else None, crossed=is_crossed)
                 self._add(found, order, task, world)

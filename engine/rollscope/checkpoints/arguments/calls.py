@@ -14,12 +14,13 @@ from rollscope.checkpoints.arguments.values import LONGEST_TEXT, UNREAD, Values
 from rollscope.envs.families.highway import ROAD_ID, without_drawing
 from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
 from rollscope.files.bundle import File
-from rollscope.files.scripts import read_script
+from rollscope.files.scripts import Script, read_script, remembered
 
 ANY_TASK = ""
 # In place of a value as JSON.
 LEFT_OUT, UNREADABLE = "", "?"
 MOST_OFFERED = 4
+_UNKNOWN = ast.expr()
 # Older releases register their tasks without being imported.
 HIGHWAY = re.compile(f"highway_env|{ROAD_ID.pattern}")
 
@@ -69,34 +70,79 @@ def made_in(file: File, values: Values) -> list[Made]:
 
 
 def _call(node: ast.Call, file: File, values: Values) -> _Call | None:
-    match node.func:
-        case ast.Attribute(ast.Name("gym" | "gymnasium"), "make" | "make_vec") | ast.Name("make_vec_env"):
-            call = _Call(ANY_TASK, dict(_given(node, file, values)))
+    script = read_script(file)
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("gym" | "gymnasium"), "make" | "make_vec")):
+            given = dict(_given(node, file, values))
+        case ast.Call(ast.Name("make")) if re.search(r"from gym(nasium)? import make\b", script.text or ""):
+            given = dict(_given(node, file, values))
+        case ast.Call(ast.Name("make_vec_env") | ast.Attribute(attr="make_vec_env")):
+            given = dict(_given(node, file, values))
+            # Given a function, it leaves the making to that.
+            if "env_kwargs" not in given and _is_a_function(given.get("id"), script):
+                return None
+        # Stable-Baselines3's algorithms make the environment that they are given the id of.
+        case ast.Call(args=[ast.Constant(str(policy)), ast.Constant(str()) as env_id, *_]) if (
+            "Policy" in policy
+        ):
+            given = {"id": env_id}
         case _:
             return None
+    call = _Call(ANY_TASK, given)
     with suppress(*UNREAD):
-        call.id = str(values.of(call.given.get("id"), file)).rpartition(":")[2]
-    if "config" in call.given:
-        call.changes.append(call.given["config"])
-    elif None in call.given:
-        call.changes.append(ast.Subscript(call.given[None], ast.Constant("config")))
-    # Given a function, `make_vec_env` leaves the making to that.
-    is_handed_on = isinstance(node.func, ast.Name) and not call.id and "env_kwargs" not in call.given
-    return None if is_handed_on else call
+        call.id = str(values.of(given.get("id"), file)).rpartition(":")[2]
+    if "config" in given:
+        call.changes.append(given["config"])
+    elif None in given:
+        call.changes.append(_UNKNOWN)
+    # A dictionary that cannot be read may have any key that the script writes.
+    call.given = dict.fromkeys(_keys_in(script) if None in given else (), _UNKNOWN) | given
+    return call
+
+
+def _is_a_function(node: ast.expr | None, script: Script) -> bool:
+    if isinstance(node, ast.Name):
+        return bool(re.search(rf"\bdef {node.id}\b", script.text or "") or node.id.startswith("make"))
+    return isinstance(node, ast.Lambda | ast.Call)
+
+
+@remembered
+def _keys_in(script: Script) -> set[str]:
+    keys: list[Any] = []
+    for node in script.nodes:
+        match node:
+            case ast.Dict(names):
+                keys += [one.value for one in names if isinstance(one, ast.Constant)]
+            case ast.Subscript(_, ast.Constant(key), ast.Store()):
+                keys.append(key)
+            case ast.keyword(key):
+                keys.append(key)
+    # Anything may have a `mode`.
+    return set(CHANGING_RETURNS).intersection(keys) - {"mode"}
 
 
 def _given(call: ast.Call, file: File, values: Values) -> Iterator[tuple[Any, ast.expr]]:
-    """The key is None for a dictionary of arguments that is not written out."""
+    """The key is None for a dictionary of arguments that cannot be read."""
     yield from zip(["id"], call.args, strict=False)
     for keyword in call.keywords:
-        yield from [("id" if keyword.arg == "env_id" else keyword.arg, keyword.value)] * bool(keyword.arg)
-        match values.source(keyword.value, file) if keyword.arg in ("env_kwargs", None) else None:
-            case ast.Dict(keys, parts):
-                yield from zip((getattr(key, "value", None) for key in keys), parts, strict=True)
-            case ast.Call(ast.Name("dict"), [], keywords):
-                yield from ((one.arg, one.value) for one in keywords)
-            case ast.expr():
-                yield None, keyword.value
+        if keyword.arg:
+            yield "id" if keyword.arg == "env_id" else keyword.arg, keyword.value
+        if keyword.arg in ("env_kwargs", None):
+            yield from _entries(keyword.value, file, values)
+
+
+def _entries(node: ast.expr, file: File, values: Values) -> list[tuple[Any, ast.expr]]:
+    match values.source(node, file):
+        case ast.Dict(keys, parts):
+            return [
+                (key.value if isinstance(key, ast.Constant) else None, part)
+                for key, part in zip(keys, parts, strict=True)
+            ]
+        case ast.Call(ast.Name("dict"), [], keywords):
+            return [(one.arg, one.value) for one in keywords]
+    with suppress(*UNREAD):
+        return [(key, ast.Constant(value)) for key, value in dict(values.of(node, file)).items()]
+    return [(None, node)]
 
 
 def _text(node: ast.expr, file: File, values: Values) -> str:

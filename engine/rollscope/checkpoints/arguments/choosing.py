@@ -19,7 +19,7 @@ from rollscope.checkpoints.arguments.calls import (
     made_in,
 )
 from rollscope.checkpoints.arguments.values import Values
-from rollscope.checkpoints.statistics.moments import words_of
+from rollscope.checkpoints.extras import without_stage
 from rollscope.envs import catalogue
 from rollscope.envs.families.highway import ROAD_ID
 from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
@@ -28,13 +28,24 @@ from rollscope.files.bundle import File, Played, ScriptArguments, Stated, neares
 from rollscope.files.imports import working_with
 from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, remembered
 
-_MAKES = re.compile(rb"\.make(_vec)?\(|make_vec_env\(|highway")
-_GIVES = re.compile(rf"\b({'|'.join(CHANGING_RETURNS)})(\\?[\"']\s*:|\s*=)|{HIGHWAY.pattern}".encode())
+_UNIT_TEST = re.compile(r"/tests/(.*/)?test_[^/]*$")
+_MAKES = re.compile(rb"\bmake(_vec(_env)?)?\(")
+_GIVES = re.compile(rf"\*\*|env_kwargs|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
+_ON_ROADS = re.compile(HIGHWAY.pattern.encode())
 
 
-def kind_of(env_id: str) -> str:
+def kind_of(env_id: str, is_large: bool = False) -> str:
     """The same for a task's versions, and for the ids that only stand for an argument of its spaces."""
-    return re.sub(r"8x8|(?<=Lander)Continuous|-v\d+$", "", env_id)
+    kind = re.sub(r"(?<=Lander)Continuous|-v\d+$", "", env_id)
+    return f"{kind}8x8" if is_large and kind == "FrozenLake" else kind
+
+
+def _kinds(call: Made) -> set[str]:
+    """A lake's map tells two kinds apart, and one that cannot be read may be of either."""
+    rows, name = (call.args.get(key, "null") for key in ("desc", "map_name"))
+    if UNREADABLE in (rows, name):
+        return {kind_of(call.id), kind_of(call.id, is_large=True)}
+    return {kind_of(call.id, is_large=name == '"8x8"' if rows == "null" else rows.count(",") == 7)}
 
 
 class Makers:
@@ -56,7 +67,7 @@ class Makers:
         for file in scripts:
             self._files[script := read_script(file)] = file
             for call in made_in(file, values):
-                if (kind := kind_of(call.id)) in known or ROAD_ID.fullmatch(call.id):
+                for kind in _kinds(call) if kind_of(call.id) in known or ROAD_ID.fullmatch(call.id) else ():
                     self._calls.setdefault(kind, {}).setdefault(file, []).append(call)
             if (length := length + len(script.text or "")) > limits.SCRIPTS_BYTES:
                 break
@@ -68,14 +79,15 @@ class Makers:
             groups = [self._calls.get(one, {}) for one in dict.fromkeys((kind, ANY_TASK))]
             makers = {file for group in groups for file in group}
             own = next(filter(None, (makers & circle for circle in circles)), None)
-            chosen = nearest(sorted(own or makers, key=str), path)
-            calls = [call for file in chosen for group in groups for call in group.get(file, ())]
-            found[kind] = _offered(calls, True) and _offered(
-                calls, bool(own) or self._has_a_word_of(path, chosen)
-            )
+            chosen = self._with_rivals(nearest(own or (), path), makers, path)
+            calls = [
+                call for file in sorted(chosen, key=str) for group in groups for call in group.get(file, ())
+            ]
+            found[kind] = _offered(calls, True) and _offered(calls, bool(own) or self._spell(path, chosen))
             self._heeded.update(chosen if found[kind] else ())
-        for kind in {kind_of(loop.env) for loop in loops}:
-            own_loops = [loop for loop in loops if kind_of(loop.env) == kind]
+        kinds = [kind_of(loop.env, loop.env_args.get("map_name") == "8x8") for loop in loops]
+        for kind in set(kinds):
+            own_loops = [loop for loop, its in zip(loops, kinds, strict=True) if its == kind]
             found[kind] = _followed(own_loops, found.get(kind, found.get(ANY_TASK, {})))
         return found if any(found.values()) else {}
 
@@ -89,12 +101,21 @@ class Makers:
         for name in (f"{path.parent.name}/{path.stem}", path.stem):
             counted = re.sub(r"\d+", r"(\g<0>|{[^{}]{0,40}}|%d)", re.escape(name))
             pattern = re.compile(rf"[\"'/]{counted}(\.\w+)?[\"']")
-            naming = [file for script, file in self._files.items() if pattern.search(script.text or "")]
+            texts = (
+                (file, _neighbours(path).sub("", script.text or "")) for script, file in self._files.items()
+            )
+            naming = [file for file, text in texts if pattern.search(text)]
             circles += [set(nearest(naming, path)), self._working_with(nearest(naming, path))]
         if stated and not stated.may_be_anothers:
             homes = [file for file in self._files.values() if f"/{file}".endswith(f"/{stated.file}")]
             circles.append(self._working_with(nearest(homes, path)))
         return circles
+
+    def _with_rivals(self, own: list[File], makers: set[File], path: PurePosixPath) -> list[File]:
+        """A script that only loads the file may change its task, and a nearer one may have saved it."""
+        others = nearest((file for file in makers.difference(own) if not _UNIT_TEST.search(str(file))), path)
+        is_saved = own and any(map(_saves, self._scripts_with(own)))
+        return own if is_saved and own[0] in nearest([*own, *others], path) else [*own, *others]
 
     def _working_with(self, files: Collection[File]) -> set[File]:
         if (key := frozenset(files)) not in self._related:
@@ -102,20 +123,33 @@ class Makers:
             self._related[key] = {self._files[one] for one in working_with(scripts, self._files)}
         return self._related[key]
 
-    def _has_a_word_of(self, path: PurePosixPath, makers: Collection[File]) -> bool:
-        """Names are often put together, and people add words to keep a file."""
-        words, related = (
-            {word for word in words_of(path.stem) if not word.isdigit()},
-            self._working_with(makers),
-        )
-        return any(words & words_in_strings(one) for one, file in self._files.items() if file in related)
+    def _scripts_with(self, files: Collection[File]) -> list[Script]:
+        related = self._working_with(files)
+        return [script for script, file in self._files.items() if file in related]
+
+    def _spell(self, path: PurePosixPath, makers: Collection[File]) -> bool:
+        """Whether they have the file's name but for its stage, as a callback that numbers its files does."""
+        name, scripts = without_stage(path.stem), self._scripts_with(makers)
+        if any(_neighbours(path).search(script.text or "") for script in scripts):
+            return False
+        return not name or any(name in _names_in(script) for script in scripts)
+
+
+def _neighbours(path: PurePosixPath) -> re.Pattern[str]:
+    """Finds the same name in a folder beside the file's, as `runs/windy/model` is for `runs/calm/model`."""
+    above, own, stem = map(re.escape, (path.parent.parent.name, path.parent.name, path.stem))
+    return re.compile(rf"\b{above}/(?!{own}/)[\w.-]{{1,100}}/{stem}\b")
 
 
 @remembered
-def words_in_strings(script: Script) -> set[str]:
-    remarks = {node.value for node in script.nodes if isinstance(node, ast.Expr)}
-    texts = (node.value for node in script.nodes if isinstance(node, ast.Constant) and node not in remarks)
-    return {word for text in texts if isinstance(text, str) for word in words_of(text)}
+def _saves(script: Script) -> bool:
+    return bool(re.search(r"(save\w*|export|dump|learn)\(", script.text or ""))
+
+
+@remembered
+def _names_in(script: Script) -> set[str]:
+    texts = (node.value for node in script.nodes if isinstance(node, ast.Constant))
+    return {without_stage(PurePosixPath(text[-200:]).stem) for text in texts if isinstance(text, str)}
 
 
 def _offered(calls: Sequence[Made], is_own: bool) -> dict[str, tuple[str, ...]]:
@@ -143,5 +177,5 @@ def _followed(loops: Sequence[Played], offered: dict[str, tuple[str, ...]]) -> d
 def _may_give_arguments(file: File) -> bool:
     with suppress(OSError):
         text = file.read() if file.size <= limits.NOTEBOOK_BYTES else b""
-        return bool(_MAKES.search(text) and _GIVES.search(text))
+        return bool((_MAKES.search(text) and _GIVES.search(text)) or _ON_ROADS.search(text))
     return False

@@ -45,26 +45,30 @@ class Values:
                 return FOUR_OPERATIONS[type(sign)](_number(value(left)), _number(value(right)))
             case ast.Name(name):
                 return self._named(name, file)
+            case ast.Attribute(ast.Name(module), name) if module in _modules(read_script(file)):
+                return self._imported(module, name, file)
         raise ValueError
 
     def source(self, node: ast.expr, file: File) -> ast.expr:
         """What a name is given once, of which only some parts may be readable."""
         match _bindings(read_script(file)).get(node.id) if isinstance(node, ast.Name) else None:
-            case [ast.Assign(value=value)]:
+            case [ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value)]:
                 return value
         return node
 
     def _named(self, name: str, file: File) -> Any:
         match _bindings(read_script(file)).get(name):
-            case [ast.Assign(value=value)]:
+            case [ast.Assign(value=value) | ast.AnnAssign(value=value)]:
                 return self.of(value, file)
             case [ast.ImportFrom(module=str(module), names=names)]:
-                ending = f"/{module.replace('.', '/')}.py"
-                (home,) = nearest([one for one in self._scripts if str(one).endswith(ending)], file.name)
-                return self.of(
-                    ast.Name(next(one.name for one in names if (one.asname or one.name) == name)), home
-                )
+                own = next(one.name for one in names if (one.asname or one.name) == name)
+                return self._imported(module, own, file)
         raise ValueError
+
+    def _imported(self, module: str, name: str, importer: File) -> Any:
+        ending = f"/{module.replace('.', '/')}.py"
+        (home,) = nearest([one for one in self._scripts if str(one).endswith(ending)], importer.name)
+        return self.of(ast.Name(name), home)
 
 
 def _number(value: Any) -> float:
@@ -74,10 +78,29 @@ def _number(value: Any) -> float:
 
 
 @remembered
+def _modules(script: Script) -> set[str]:
+    """Those that it imports whole, and in which it sets nothing."""
+    imported = {
+        one.name
+        for node in script.nodes
+        if isinstance(node, ast.Import)
+        for one in node.names
+        if not one.asname
+    }
+    stores = (
+        node for node in script.nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    )
+    return imported - {getattr(node.value, "id", "") for node in stores} - _bindings(script).keys()
+
+
+@remembered
 def _bindings(script: Script) -> dict[str, list[ast.AST]]:
     """For each name, in any scope, whatever gives it a value or changes that."""
     found: dict[str, list[ast.AST]] = {}
-    plain = {one.targets[0]: one for one in script.nodes if isinstance(one, ast.Assign)}
+    plain: dict[ast.AST, ast.AST] = {
+        one.targets[0]: one for one in script.nodes if isinstance(one, ast.Assign)
+    }
+    plain |= {one.target: one for one in script.nodes if isinstance(one, ast.AnnAssign)}
     for node in script.nodes:
         names = []
         match node:

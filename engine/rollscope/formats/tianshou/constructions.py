@@ -35,7 +35,7 @@ _SCALING = {
     **dict.fromkeys(("ProbabilisticActor", "ContinuousDeterministic"), 0),
     "GAIL": 7,
 }
-_BOUND = re.compile(r"action_space\.high\[0\]\)?$|action_info\.max_action$")
+_BOUND = re.compile(r"(float\()?[\w.]*(action_space\.high\[0\]|action_info\.max_action)\)?")
 _UNKNOWN = Unknown("argument")
 
 
@@ -97,13 +97,15 @@ class _Call:
         return values_of(node, self.script, self.project.budget)
 
     def constant(self, key: str, default: Any, placed: int) -> Any:
+        if key in _set_later(self.script):
+            return _UNKNOWN
         if key not in self.given:
             return default if self.shows_all(placed) else _UNKNOWN
         first, *others = map(self._constant, self.values(self.given[key]))
         return first if all(one == first for one in others) else _UNKNOWN
 
     def _constant(self, node: ast.expr) -> Any:
-        if _BOUND.search(text_of(node)):
+        if _BOUND.fullmatch(text_of(node)):
             return "bound"
         if isinstance(node, ast.Constant):
             return node.value
@@ -116,6 +118,16 @@ class _Call:
         self.project.budget.spend()
         sources = imports_of(self.script).get(first, set())
         return [*next(iter(sources)).split("."), *rest] if len(sources) == 1 else []
+
+
+@remembered
+def _set_later(script: Script) -> set[str]:
+    """The attributes that it gives a policy or an actor once they are made."""
+    stores = (
+        one for one in script.nodes if isinstance(one, ast.Attribute) and isinstance(one.ctx, ast.Store)
+    )
+    names = (one.attr.lstrip("_") for one in stores if re.search("policy|actor", last_name(one.value)))
+    return {"max_action" if name == "max" else name for name in names}
 
 
 @remembered

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from rollscope.checkpoints.arguments.choosing import words_in_strings
 from rollscope.checkpoints.statistics.moments import words_of
 from rollscope.checkpoints.weights import as_weights
 from rollscope.files.bundle import File, Stated
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, remembered
 from rollscope.formats.mlp.contents import Contents
 from rollscope.formats.mlp.joints import RECTIFIERS, shown_between
 from rollscope.formats.mlp.layers import Layer
@@ -143,10 +143,17 @@ def names_the_weights(project: Project, scripts: Iterable[Script]) -> bool:
         # A line that saved it may have been made a comment since.
         if re.search(rf"[\"'/]{re.escape(project.weights.name)}[\"']\)", script.text or ""):
             return True
-        missing -= words_in_strings(script)
+        missing -= _words_in_strings(script)
     # Some libraries add the ending themselves.
     is_named = missing.isdisjoint(words or ending)
     return is_named or (missing < words and not any(map(_VARIATION.search, missing)))
+
+
+@remembered
+def _words_in_strings(script: Script) -> set[str]:
+    remarks = {node.value for node in script.nodes if isinstance(node, ast.Expr)}
+    texts = (node.value for node in script.nodes if isinstance(node, ast.Constant) and node not in remarks)
+    return {word for text in texts if isinstance(text, str) for word in words_of(text)}
 
 
 def _answers(trunk: Steps, prefix: str, contents: Contents) -> tuple[dict[str, str], bool]:

@@ -14,6 +14,7 @@ from rollscope.envs.arguments import parse_arguments
 from rollscope.envs.usual_arguments import usual_arguments
 from rollscope.errors import BadInput
 from rollscope.jobs.choosing import choose_env
+from rollscope.workspace import Request, Watcher
 from tests.numbers.making import play, write
 
 pytest_plugins = ["tests.working"]
@@ -116,6 +117,11 @@ def test_the_script_of_a_neighbouring_run_settles_nothing(tmp_path, exported, wi
     write(tmp_path / "runs" / "calm" / "train.py", CALM * (saved == "model"))
     (path := tmp_path / "runs" / "calm" / "model.onnx").write_bytes(exported)
     assert offered(path) == [WIND, {"enable_wind": False}]
+
+
+def test_a_watch_takes_them_from_the_scripts_above_its_folder(inline, project):
+    watcher = Watcher(inline, project(train=WINDY + SAVES).parent, Request(LANDER), {}, None)
+    assert [run.spec.env.args for run in watcher.look() + watcher.look()] == [WIND]
 
 
 def test_a_suite_s_task_is_played_as_it_is_written_and_its_command_repeats_that(command, project, tmp_path):

@@ -217,3 +217,9 @@ def test_a_network_acts_without_its_dropout(inline, linear, project):
         """,
     )
     assert np.array_equal(play(inline, linear).returns, linear_returns(0, 0, 1, 0.1))
+
+
+def test_the_scripts_beside_it_give_the_environment_its_arguments(inline, linear):
+    code = f"gym.make('CartPole-v1', sutton_barto_reward=True)\nsave('{linear.name}')"
+    linear.with_name("train.py").write_text(code)
+    assert play(inline, linear).run.spec.env.args == {"sutton_barto_reward": True}

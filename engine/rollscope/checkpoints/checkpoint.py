@@ -72,6 +72,16 @@ class Checkpoint:
     def answering(self, answers: Mapping[str, str]) -> Checkpoint:
         return replace(self, answers={**self.answers, **answers})
 
+    def among(self, makers: Makers) -> Checkpoint:
+        """With the arguments of scripts that were not at hand when it was found."""
+        sorting = self.bundle.sorting
+        args = sorting.script_args or makers.around(PurePosixPath(self.hint), sorting.stated)
+        return (
+            replace(self, bundle=replace(self.bundle, sorting=replace(sorting, script_args=args)))
+            if args
+            else self
+        )
+
     def require_ready(self) -> None:
         require_permission(self.format, self.path)
         if blockers := self._reading.card.blockers:

@@ -6,15 +6,18 @@ import glob
 import os
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rollscope.checkpoints import permission
+from rollscope.checkpoints.arguments.choosing import Makers
 from rollscope.checkpoints.checkpoint import BASELINE_PREFIX, Checkpoint, Findings
 from rollscope.checkpoints.format import Format
 from rollscope.checkpoints.permission import Code, Function
+from rollscope.checkpoints.sources import sources_on_disk
 from rollscope.errors import BadInput
 from rollscope.files import hub
-from rollscope.files.links import Allowed
+from rollscope.files.links import Allowed, anywhere
 from rollscope.formats.own_code import trusted_formats
 from rollscope.formats.own_code.function import require_sound
 from rollscope.formats.own_code.paths import bundle_at, files_of, models_among, name_of, series_in
@@ -63,6 +66,14 @@ def _by_function(function: Function, path: Path, files: Sequence[Path]) -> Check
     return Checkpoint(function.format, name_of(bundle), bundle, given=(str(path),))
 
 
+def with_arguments(findings: Findings, makers: Makers) -> Findings:
+    return replace(findings, checkpoints=tuple(one.among(makers) for one in findings.checkpoints))
+
+
+def makers_around(path: Path, allowed: Allowed = anywhere) -> Makers:
+    return Makers(sources_on_disk(path, allowed))
+
+
 def one_by_function(function: Function, paths: Sequence[str], data_folder: Path) -> Checkpoint:
     if len(paths) != 1 or paths[0].startswith(BASELINE_PREFIX):
         raise BadInput(
@@ -70,7 +81,7 @@ def one_by_function(function: Function, paths: Sequence[str], data_folder: Path)
             "open whatever else it needs."
         )
     path = _absolute(paths[0])
-    return _by_function(function, path, _files_beside_store(path, data_folder))
+    return _by_function(function, path, _files_beside_store(path, data_folder)).among(makers_around(path))
 
 
 def _files_beside_store(path: Path, data_folder: Path) -> list[Path]:
@@ -94,15 +105,18 @@ def swept_by_function(function: Function, given: str, data_folder: Path) -> Find
     """`given` is a folder, or a pattern for the files or folders that are meant."""
     path = _absolute(given)
     if path.is_dir():
-        return series_by_function(function, path, _files_beside_store(path, data_folder))
+        series = series_by_function(function, path, _files_beside_store(path, data_folder))
+        return with_arguments(series, makers_around(path))
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
     if not paths:
         raise BadInput(f"{given} does not exist, and matches nothing. Check the path.")
-    return Findings(tuple(_by_function(function, one, files_of(one)) for one in paths))
+    makers = makers_around(paths[0])
+    return Findings(tuple(_by_function(function, one, files_of(one)).among(makers) for one in paths))
 
 
 def picked_by_function(function: Function, path: Path, allowed: Allowed) -> Findings:
     """A folder that holds a series gives each of it. Any other path is one checkpoint."""
     files = files_of(path, allowed)
     series = series_in(path, files) if path.is_dir() else []
-    return Findings(tuple(_by_function(function, one, files) for one in (series if series[1:] else [path])))
+    found = Findings(tuple(_by_function(function, one, files) for one in (series if series[1:] else [path])))
+    return with_arguments(found, makers_around(path, allowed))

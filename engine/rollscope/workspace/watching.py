@@ -9,8 +9,10 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from rollscope.checkpoints.arguments.choosing import Makers
 from rollscope.checkpoints.checkpoint import Checkpoint, Findings, find
 from rollscope.checkpoints.permission import NO_CODE, Code, Function
 from rollscope.envs import catalogue
@@ -22,7 +24,7 @@ from rollscope.jobs.planning import Request
 from rollscope.store.runs import WATCHING, Batch, Run, Skipped
 from rollscope.workspace.handover import Handover
 from rollscope.workspace.orders import Order
-from rollscope.workspace.own_code import first_formats, series_by_function
+from rollscope.workspace.own_code import first_formats, makers_around, series_by_function, with_arguments
 from rollscope.workspace.retraining import are_all_gone, overwritten
 from rollscope.workspace.sweeps import found_on_disk, points_of, thinned
 from rollscope.workspace.workspace import Workspace
@@ -155,12 +157,18 @@ class Watcher:
                     stamps[path] = status.st_size, status.st_mtime_ns
         return stamps
 
+    @cached_property
+    def _makers(self) -> Makers:
+        """Read once, since a script is often edited for the next experiment while this one trains."""
+        # A script that hands its snapshots over has named their environment itself.
+        return Makers(()) if self.handover.training else makers_around(self._folder)
+
     def _find(self, paths: list[Path]) -> Findings:
         if self._code.function:
-            return series_by_function(self._code.function, self._folder, paths)
+            return with_arguments(series_by_function(self._code.function, self._folder, paths), self._makers)
         above = self._folder.parent
         bundle = bundle_of({path.relative_to(above).as_posix(): path for path in paths}, above.as_posix())
-        return find(bundle, first_formats(self._code))
+        return with_arguments(find(bundle, first_formats(self._code)), self._makers)
 
     def _queue_new(self, paths: list[Path]) -> list[Run]:
         findings = self._find(paths)

@@ -28,6 +28,7 @@ from rollscope.files.bundle import File, Played, ScriptArguments, Stated, neares
 from rollscope.files.imports import working_with
 from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, remembered
 
+_MOST_KINDS = 100
 _UNIT_TEST = re.compile(r"/tests/(.*/)?test_[^/]*$")
 _MAKES = re.compile(rb"\bmake(_vec(_env)?)?\(")
 _GIVES = re.compile(rf"\*\*|env_kwargs|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
@@ -75,7 +76,7 @@ class Makers:
     def around(self, path: PurePosixPath, stated: Stated | None) -> ScriptArguments:
         found: dict[str, dict[str, tuple[str, ...]]] = {}
         circles, loops = self._circles(path, stated), stated.loops if stated else ()
-        for kind in sorted(self._calls):
+        for kind in sorted(self._calls)[:_MOST_KINDS]:
             groups = [self._calls.get(one, {}) for one in dict.fromkeys((kind, ANY_TASK))]
             makers = {file for group in groups for file in group}
             own = next(filter(None, (makers & circle for circle in circles)), None)
@@ -143,7 +144,7 @@ def _neighbours(path: PurePosixPath) -> re.Pattern[str]:
 
 @remembered
 def _saves(script: Script) -> bool:
-    return bool(re.search(r"(save\w*|export|dump|learn)\(", script.text or ""))
+    return bool(re.search(r"(save\w{0,30}|export|dump|learn)\(", script.text or ""))
 
 
 @remembered

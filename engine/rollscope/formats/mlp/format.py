@@ -22,6 +22,7 @@ from rollscope.checkpoints.sources import sources_of
 from rollscope.checkpoints.weights import Weights, count, require_finite
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File, Stated
+from rollscope.files.pickles import is_torch_file
 from rollscope.files.scripts import SCRIPT_SUFFIXES
 from rollscope.formats.mlp.assembling import Assembled, assemble
 from rollscope.formats.mlp.configs import stated_by_config
@@ -41,6 +42,9 @@ _FORWARD_UNKNOWN = Doubt(
     serious=True,
 )
 _MOST_UNRECOGNISED = 12
+# People write fewer digits.
+_LEARNED_NUMBERS = re.compile(rb"\d\.\d{3}[\de+-]{0,30}[\s,\[\]]{1,200}-?\d{1,9}\.\d{3}")
+_NAMED_AS_SETTINGS = re.compile(r"(?i)config|setting|args|hyper|stat|norm")
 _NORM_RULES = ("order", "number")
 
 
@@ -88,7 +92,7 @@ class OwnWeights(Format):
             stated = (stated_by_keras_script if is_keras else stated_by_script)(contents, path, sources)
             stated = stated or stated_by_config(path, sources)
         snapshots = [one for one in leaders if one.name.suffix == file.name.suffix]
-        return followed(stated, _saved(file, bundle), path, sources, snapshots)
+        return followed(stated, files_of(file, bundle), path, sources, snapshots)
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         from rollscope.formats.mlp.loops.reading import ask_loop, read_loop
@@ -99,7 +103,7 @@ class OwnWeights(Format):
         scripted = bundle.sorting.stated
         if loop := ask_loop(scripted and replace(scripted, unfollowed=""), questions):
             card = Card(read_saved(file).framework, "Network", None, None, 0, snapshots=snapshots)
-            return read_loop(loop, _saved(file, bundle), card, bundle.full_path(file), questions)
+            return read_loop(loop, files_of(file, bundle), card, bundle.full_path(file), questions)
         contents = contents_of(file, bundle)
         if contents is None:
             raise BadInput(f"{file} holds no network of ordinary layers. {USE_OWN_CODE}")
@@ -277,7 +281,9 @@ def _played_by_scripts(bundle: Bundle) -> list[File]:
         return []
     from rollscope.formats.mlp.loops.reading import followed
 
-    found = ((file, followed(None, _saved(file, bundle), bundle.full_path(file), sources)) for file in files)
+    found = (
+        (file, followed(None, files_of(file, bundle), bundle.full_path(file), sources)) for file in files
+    )
     return [
         file
         for file, stated in found
@@ -286,11 +292,13 @@ def _played_by_scripts(bundle: Bundle) -> list[File]:
 
 
 def _may_be_played(file: File, bundle: Bundle) -> bool:
-    if file.name.suffix.lower() not in (".npy", ".npz", ".pkl", ".pickle", ".p") or NAMED_AS_DATA.search(
-        file.name.name
-    ):
+    if file.size >= LARGEST_UNNAMED or NAMED_AS_DATA.search(file.name.name):
         return _has_layers(file, bundle)
-    return file.size < LARGEST_UNNAMED
+    if file.name.suffix.lower() in (".npy", ".npz", ".pkl", ".pickle", ".p") or _has_layers(file, bundle):
+        return True
+    if file.name.suffix == ".json":
+        return not _NAMED_AS_SETTINGS.search(file.name.name) and bool(_LEARNED_NUMBERS.search(file.read()))
+    return is_torch_file(file) and not is_no_policy(file.name.name) and not _is_part_of_a_zip(bundle, file)
 
 
 def _has_layers(file: File, bundle: Bundle) -> bool:
@@ -305,10 +313,6 @@ def _has_layers(file: File, bundle: Bundle) -> bool:
 def _leaders(bundle: Bundle) -> list[File]:
     parts = {part for file in bundle for part in parts_beside(file, bundle)}
     return [file for file in bundle if file not in parts]
-
-
-def _saved(file: File, bundle: Bundle) -> list[File]:
-    return [file, *parts_beside(file, bundle)]
 
 
 def _refuse_unknown_layers(file: File, bundle: Bundle) -> None:

@@ -22,7 +22,13 @@ from rollscope.formats.mlp.loops.folding import Unsteady, fold
 from rollscope.formats.mlp.loops.follower import Follower
 from rollscope.formats.mlp.loops.games import NEEDED
 from rollscope.formats.mlp.loops.holdings import Holdings
-from rollscope.formats.mlp.loops.invocations import CommandLine, Invocation, Option, other_environments
+from rollscope.formats.mlp.loops.invocations import (
+    CommandLine,
+    Invocation,
+    Option,
+    only_race,
+    other_environments,
+)
 from rollscope.formats.mlp.loops.sources import Sources
 from rollscope.formats.mlp.loops.values import FAULTS, TYPED, Budget, Exhausted, Unknown
 from rollscope.formats.mlp.scripts import guesses
@@ -88,7 +94,13 @@ def with_loops(
         if not any(project.mentioning(".step(")) or not _may_hold(project.files, holdings):
             return stated
         sources = Sources(project, files)
-        return _with_loops(stated, sources, holdings, _stamp(holdings, weights, files))
+        found = _with_loops(stated, sources, holdings, _stamp(holdings, weights, files))
+        if found and not found.loops and only_race(project.files):
+            # Grey frames are otherwise taken to be those of DeepMind's wrappers.
+            is_bare = found.certainty == "named" and not found.answers
+            answers = {**found.answers, "atari": "none"}
+            return replace(found, answers=answers, certainty="fitting" if is_bare else found.certainty)
+        return found
     except (NotUnderstood, OSError):
         return _unconfirmed(stated)
 
@@ -225,7 +237,7 @@ def _may_hold(scripts: Iterable[Script], holdings: Holdings) -> bool:
         return True
     layers = (re.search(r"([^\W\d]\w*?)(\d*)(\.\d+)*\.weight$", key) for key in holdings.tensors)
     words = {rf"\b{one[1]}({one[2]}\b|[{{%'\"])" for one in layers if one}
-    sign = re.compile("keras|jit" if holdings.is_keras else "|".join(sorted(words)[:_MOST_LAYERS]))
+    sign = re.compile("keras|tensorflow|jit" if holdings.is_keras else "|".join(sorted(words)[:_MOST_LAYERS]))
     return any(sign.search(one.text or "") for one in scripts)
 
 
@@ -275,7 +287,8 @@ def _are_of_one_load(weights: Sequence[Any]) -> bool:
 
 
 def _rank(attempt: _Attempt, sources: Sources, entry: Script) -> _Rank:
-    project, name = sources.project, sources.project.weights.name
+    # TensorFlow adds this ending itself.
+    project, name = sources.project, sources.project.weights.name.removesuffix(".index")
     related = sources.related(entry)
     loaded = [re.split(r"[/\\]", one)[-1] if isinstance(one, str) else one for one in attempt.loaded]
     acting = [one for one in loaded if one == name or not isinstance(one, str) or not is_no_policy(one)]

@@ -167,7 +167,9 @@ class Follower(Statements):
         if isinstance(value, Instance):
             return self._of_instance(value, name)
         if isinstance(value, Library):
-            dotted = f"{value.name}.{name}"[-200:]
+            # torch's own modules import it, so `F.torch` is torch.
+            dotted = "torch" if name == "torch" and value.name.startswith("torch") else f"{value.name}.{name}"
+            dotted = dotted[-200:]
             own = self.sources.module(dotted, self.entry)
             return self.module(own) if own else self._library(dotted)
         if isinstance(value, Unknown):
@@ -197,7 +199,7 @@ class Follower(Statements):
             if isinstance(value, Parameter):
                 return self.binder.resolve(value)
             # A pickled layer has its tensors themselves.
-            self.binder.uses += isinstance(value, Array) and name == "weight"
+            self.binder.uses += (isinstance(value, Array) and name == "weight") or name == "held"
             # Training changes such statistics where the episode does not show it.
             is_running = (
                 kind.node and name in syntax.running_statistics(kind.node) and self.episodes.are_under_way
@@ -295,9 +297,10 @@ class Follower(Statements):
         method = (function.owner, args[0]) if function.owner and args else None
         scope = Scope(function.scope.script, names, function.scope, method)
         self._depth += 1
+        was_drawing, self.is_drawing = self.is_drawing, syntax.draws(node)
         try:
             return (
                 self.value(node.body, scope) if isinstance(node, ast.Lambda) else self.body(node.body, scope)
             )
         finally:
-            self._depth -= 1
+            self._depth, self.is_drawing = self._depth - 1, was_drawing

@@ -22,6 +22,7 @@ _WITHOUT_FIRE = (
     r"\b(Asterix|CrazyClimber|Freeway|Frogger|JourneyEscape|Koolaid|KungFuMaster|LostLuggage|MsPacman|Pacman"
     r"|Skiing|Surround|Tutankham)(No|De|-)"
 )
+_OF_MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
 _FOR_DRAWING = ("render_mode", "tile_size", "screen_size", "highlight", "agent_pov")
 _OF_SPACES = ("continuous", "full_action_space", "obs_type", "frameskip")
 NEEDED = (*_OF_SPACES, *_OF_ATARI, "map_name")
@@ -40,6 +41,11 @@ class Game:
     """Holds its latest episode."""
     is_grid: bool = False
     """It is MiniGrid's, and its observations are the entry `image` of what a script gets."""
+
+    @property
+    def has_old_contacts(self) -> bool:
+        """Whether its observations end with contact forces that may have read zero, as under mujoco-py 2."""
+        return bool(_OF_MUJOCO_PY.fullmatch(self.id))
 
     @property
     def counts_back(self) -> bool:
@@ -71,6 +77,8 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
         raise ValueError
     if task.family == "MiniGrid":
         return _grid(env_id, task, named)
+    if _OF_MUJOCO_PY.fullmatch(env_id):
+        chosen["use_contact_forces"] = True
     fitting = [one for one in task.variants if one.args and one.args.items() <= chosen.items()]
     variant = [*fitting, *task.variants[:1]][0]
     if {variant.observations.kind, variant.actions.kind} - {"box", "discrete"}:

@@ -22,7 +22,9 @@ from rollscope.files.damage import reading
 from rollscope.files.pickles import is_pickle, is_torch_file, read_pickle
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
+from rollscope.files.text import read_json
 from rollscope.formats.mlp.loops.values import Misfits
+from rollscope.formats.mlp.saved import read_saved
 from rollscope.formats.q_table.tables import cells_of, state_of
 from rollscope.policies.backend import backend_for
 from rollscope.policies.graphs import Memory
@@ -81,7 +83,8 @@ class Holdings:
 
     def among(self, snapshots: Iterable[File]) -> Holdings:
         varying = {key for key in self.settings if "." not in key and _COUNTING.search(key)}
-        for file in (one for one in snapshots if len(varying) < len(self.settings) and one.name != self.name):
+        others = [one for one in snapshots if one.name != self.name and not self.is_keras]
+        for file in (one for one in others if len(varying) < len(self.settings)):
             other = holdings_of([file]).settings
             varying |= {key for key, own in self.settings.items() if other.get(key) != own}
         return replace(self, varying=frozenset(varying)) if varying else self
@@ -135,9 +138,11 @@ def holdings_of_model(name: PurePosixPath, program: Program) -> Holdings:
 
 
 def holdings_of(files: Sequence[File]) -> Holdings:
-    """Of one file, or of one for each layer."""
+    """Of one file, of a TensorFlow checkpoint's index with its data, or of one file for each layer."""
     first = files[0]
     with reading(first.name):
+        if first.name.suffix == ".index":
+            return Holdings(first.name, read_saved(first, files[1:]).entries, is_keras=True)
         if len(files) > 1:
             return Holdings(first.name, None, parts={one.name.name: _content(one) for one in files})
         if hdf5.is_hdf5(first):
@@ -146,11 +151,26 @@ def holdings_of(files: Sequence[File]) -> Holdings:
 
 
 def _content(file: File) -> Any:
+    if file.name.suffix == ".json":
+        return _with_arrays(read_json(file), 0)
     if is_safetensors(file):
         return read_safetensors(file)
     if is_torch_file(file) or is_pickle(file):
         return read_pickle(file)
     return read_npz(file) if is_npz(file) else read_npy(file) if is_npy(file) else None
+
+
+def _with_arrays(value: Any, depth: int) -> Any:
+    """JSON, with an array for each regular list of numbers that are not all whole."""
+    if depth > _DEEPEST or not isinstance(value, list | dict):
+        return value
+    if isinstance(value, dict):
+        return {key: _with_arrays(one, depth + 1) for key, one in value.items()}
+    if all(isinstance(one, int | float) for one in value):
+        return np.array(value, float) if any(isinstance(one, float) for one in value) else value
+    rows = [_with_arrays(one, depth + 1) for one in value]
+    shapes = {np.shape(one) if isinstance(one, np.ndarray) else None for one in rows}
+    return np.array(rows) if len(shapes) == 1 and None not in shapes else rows
 
 
 def opened(value: Any) -> Any:

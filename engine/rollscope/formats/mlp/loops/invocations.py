@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -143,6 +143,18 @@ def other_environments(sources: Sources, entry: Script, holdings: Holdings) -> I
     likeliest = [*named, *sorted([*own, *bare], key=len, reverse=True)]
     ids = dict.fromkeys([*likeliest, *sorted(written, key=lambda one: not fits(one))])
     yield from (Invocation(one, one in likeliest) for one in list(ids)[:_MOST_IDS])
+
+
+def only_race(scripts: Iterable[Script]) -> bool:
+    """Whether they name CarRacing, and no Atari game."""
+    ids = {one for script in scripts for one in _ID.findall(script.text or "")}
+    if not any(one.startswith("CarRacing-") for one in ids):
+        return False
+    for env_id in sorted(ids)[:_MOST_SEEN_IDS]:
+        with suppress(ValueError):
+            if game_named(env_id, {}).skips is not None:
+                return False
+    return True
 
 
 def _words(weights: PurePosixPath) -> list[str]:

@@ -172,7 +172,8 @@ class Journal:
                 return chosen
         # Scripts often blank the last observation of an episode that they cut short.
         acts = any(isinstance(one, Array) and one.node.is_weighted for one in (a, b))
-        if isinstance(condition, Unknown) and not acts:
+        is_tally = all(isinstance(one, int | float) for one in (a, b))
+        if isinstance(condition, Unknown) and not acts and not is_tally:
             condition = Unknown(condition.marks - VARIED.marks)
         result = unknown(condition, a, b)
         # A schedule stays one, even if it moves on only where an observation shows a success.

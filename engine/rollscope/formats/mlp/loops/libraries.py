@@ -169,6 +169,8 @@ class Libraries:
             ),
             # As where a script takes either one archive or a file for each layer.
             "os.path.isdir": lambda _: bool(holdings.parts) or UNKNOWN,
+            # Nobody presses a key during an episode.
+            "pygame.event.get": lambda *_, **__: [] if episodes.are_under_way else UNKNOWN,
             "torch.load": lambda f, *_, **__: binder.load(f, "torch", revive),
             "safetensors.torch.load_file": lambda path, **_: binder.load(path, "torch", revive),
             **dict.fromkeys(
@@ -177,9 +179,7 @@ class Libraries:
             ),
             **dict.fromkeys(
                 ("json.load", "json.loads", "yaml.load", "yaml.safe_load", "yaml.full_load"),
-                lambda file, *_, **__: self._inert(
-                    read_settings(command.settings(getattr(file, "path", file)))
-                ),
+                lambda file, *_, **__: self._parsed(getattr(file, "path", file)),
             ),
         }
 
@@ -359,6 +359,13 @@ class Libraries:
             output,
             kind="numpy",
         )
+
+    def _parsed(self, path: Any) -> Any:
+        """A file of text holds settings, unless it may be the weights."""
+        own = self._binder.holdings.name
+        if own.suffix == ".json" and (not isinstance(path, str) or PurePosixPath(path).name == own.name):
+            return self._binder.load(path, "python", lambda _: UNKNOWN)
+        return self._inert(read_settings(self._command.settings(path)))
 
     def _inert(self, value: Any) -> Any:
         """A file of settings, without the objects that YAML can name."""

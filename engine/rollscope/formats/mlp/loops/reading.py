@@ -24,6 +24,7 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
+from rollscope.formats.mlp.loops.contacts import ask_contacts
 from rollscope.formats.mlp.loops.finding import with_loops
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of
@@ -39,7 +40,7 @@ _HELP = (
     "The script whose loop turns observations into actions. With none, or with a setting such as head, the "
     "weights are read without it."
 )
-_OWN_KEYS = ("source", "loop", "checkpoint", "statistics", "clip", "activation")
+_OWN_KEYS = ("source", "loop", "checkpoint", "statistics", "clip", "activation", "contact_forces")
 _LAYERS = ("linear", "network")
 _LOW, _HIGH = (["bound", "actions", side] for side in ("low", "high"))
 _LEAVE_OUT = "Leave it out (--set source=none --set reading=best)."
@@ -71,12 +72,13 @@ def _is_plain(loop: Played, stated: Stated) -> bool:
     program = Program.from_text(loop.program)
     keys = [one[1] for one in program.constants if one[0] == "weight"]
     is_other = stated.network and not any(key.startswith(f"{stated.network}.") for key in keys)
-    if loop.pace or len(program.rounds) > 1 or is_other:
+    game = game_named(loop.env, loop.env_args)
+    if loop.pace or len(program.rounds) > 1 or is_other or game.has_old_contacts:
         return False
     steps = [one for one in program.rounds[0] if not only_retypes(one[0], one[1:])]
     if steps[1][0] not in _LAYERS:
         return False
-    if game_named(loop.env, loop.env_args).actions.kind != "discrete":
+    if game.actions.kind != "discrete":
         return stated.heads == (_head(program, stated.factor),)
     steps = [one for one in steps if not only_converts(one[0], one[1:])]
     last = max(at for at, one in enumerate(steps) if one[0] in _LAYERS)
@@ -173,6 +175,9 @@ def read_loop(
     weights = {key: holdings.tensor(key) for key in keys}
     require_finite(weights, holdings.name)
     rival = _ask_activation(program, holdings, loop, questions)
+    contacts = (
+        ask_contacts(game.observations.width, weights.values(), questions) if game.has_old_contacts else ()
+    )
     pace = {**loop.pace, **({} if game.skips is None else {"skips": game.skips})}
     sizes = game.observations.sizes if game.observations.kind == "box" else ()
     observations = Layout.box(program.frames, *sizes) if program.frames > 1 else game.observations
@@ -192,7 +197,7 @@ def read_loop(
         env=guess_env([path], game.observations, game.actions),
         env_args={key: value for key, value in game.args.items() if key == "obs_type"},
         normalisation="as in the script",
-        preprocessing=(Step("script_pace", pace),) if pace else (),
+        preprocessing=(*contacts, *[Step("script_pace", pace)] * bool(pace)),
         details=(
             ("Read from", f"the loop in {loop.script}"),
             ("Preprocessing", _pace(loop)),

@@ -37,6 +37,8 @@ from rollscope.formats.mlp.loops.values import (
 _MOST_IDLE_ROUNDS = 3
 """Of a loop without a known end that steps no environment."""
 _MOST_KNOWN_ROUNDS = 300
+_MOST_DRAWN_ROUNDS = 16
+"""Of a loop in a function that paints a window. All that a longer one changes is unknown."""
 _MOST_IDLE_WORK = 30_000
 """Of a loop that counts and steps no environment, as one over batches does."""
 
@@ -73,6 +75,8 @@ class Statements(Expressions):
     """The names of the functions that may step an environment."""
     networks: dict[str, bool]
     """The classes with layers, each with whether the file's layers have its names."""
+    is_drawing = False
+    """Whether the innermost function paints a window."""
     _exits: list[_Exit]
     _finished: set[ast.AST]
     _is_short = False
@@ -464,6 +468,8 @@ class Statements(Expressions):
         except FAULTS:
             return repeat(UNKNOWN), False
         is_long = len(values) > DECISIONS and self._may_play([node])
+        if self.is_drawing and len(values) > _MOST_DRAWN_ROUNDS and not is_long:
+            return repeat(UNKNOWN), False
         return [_counting(one, values[0], values[-1]) for one in values] if is_long else values, True
 
 

@@ -213,6 +213,13 @@ def running_statistics(kind: ast.ClassDef) -> frozenset[str]:
 
 
 @remembered
+def draws(node: ast.AST) -> bool:
+    """Whether it paints with pygame, and steps no environment."""
+    names = {last_name(one) for one in ast.walk(node)}
+    return ({"pygame", "draw"} <= names or "blit" in names) and "step" not in called_in(node)
+
+
+@remembered
 def has_yield(node: ast.AST) -> bool:
     return any(isinstance(one, ast.Yield | ast.YieldFrom) for one in ast.walk(node))
 

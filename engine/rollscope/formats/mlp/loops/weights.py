@@ -72,6 +72,7 @@ class Binder:
         if name and kind == "numpy" and name.name != holdings.name.name and _STATISTICS.search(name.stem):
             return Unknown(frozenset([SAVED]))
         is_other = name and name.suffix != holdings.name.suffix and kind != "torch"
+        is_other = is_other or (holdings.name.suffix == ".json") != (kind == "python")
         if is_other or holdings.is_keras or holdings.parts:
             return UNKNOWN
         self.loaded.append(path)
@@ -84,7 +85,7 @@ class Binder:
         self._budget.spend()
         value = opened(value)
         if isinstance(value, np.ndarray | Sparse):
-            self.has_arrays |= kind == "numpy"
+            self.has_arrays |= kind != "torch"
             is_held = key in self.holdings.tensors
             return (
                 self.weight(key, site, "table" if isinstance(value, Sparse) else kind) if is_held else UNKNOWN
@@ -224,7 +225,12 @@ class Binder:
                 return
 
     def bind_keras(self, model: Instance) -> None:
-        """Keras names the layers of each kind by counting them."""
+        """In HDF5, Keras names the layers of each kind by counting them."""
+        if self.holdings.name.suffix == ".index":
+            placed = list(self._by_paths(model, ""))
+            if {name for _, name in placed} == set(map(module_of, self.holdings.tensors)):
+                self._hold(placed, model)
+            return
         layers = set(self._reachable(model, set()))
         if not self.holdings.is_keras:
             self._bind_listed(
@@ -248,6 +254,23 @@ class Binder:
             if len({re.sub(r"_?\d+$", "", name) for name in rest}) == 1:
                 rest.sort(key=numbers_in)
             pairs += [*named, *zip((one for one in own if one not in dict(named)), rest, strict=True)]
+        self._hold(pairs, model)
+
+    def _by_paths(self, value: Any, path: str) -> Iterator[tuple[Instance, str]]:
+        """A checkpoint names a layer by the attributes that lead to it, or by its place in a chain."""
+        self._budget.spend()
+        parts: dict[Any, Any] = dict(enumerate(value)) if isinstance(value, list | tuple) else {}
+        if isinstance(value, Instance) and value.kind.extends("Layer"):
+            if "family" in value.names:
+                yield value, path
+            parts = value.names
+            if chain := _chain(value):
+                weighted = (one for one in chain if "family" in one.names or one.kind.extends("Model"))
+                parts = {f"layer_with_weights-{at}": one for at, one in enumerate(weighted)}
+        for name, part in parts.items():
+            yield from self._by_paths(part, key_of(path, name))
+
+    def _hold(self, pairs: list[tuple[Instance, str]], model: Instance) -> None:
         for layer, name in pairs:
             held = Names()
             for key in (key for key in self.holdings.tensors if module_of(key) == name):
@@ -287,3 +310,17 @@ class Binder:
         )
         for part in parts:
             yield from self._reachable(part, seen)
+
+
+def _chain(model: Instance) -> list[Instance]:
+    """The layers of a sequential model, or of a functional one that has no branches."""
+    if model.kind.extends("Sequential"):
+        return list(model.names["layers"])
+    layers, symbol = list[Instance](), model.names.get("outputs")
+    symbol = symbol[0] if isinstance(symbol, list) and len(symbol) == 1 else symbol
+    while isinstance(symbol, Instance) and len(layers) < LONGEST:
+        if symbol.names["layer"] is None:
+            return layers[::-1]
+        layers.append(symbol.names["layer"])
+        symbol = symbol.names["sources"]
+    return []

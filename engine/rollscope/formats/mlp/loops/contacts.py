@@ -1,0 +1,34 @@
+"""Whether an Ant or a Humanoid felt its contacts. They read zero under mujoco-py 2, but not before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rollscope.checkpoints.questions import Questions
+from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
+from rollscope.envs.spec import Step
+
+_HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
+_CHOICES = ("zero", "real")
+_OF_THE_WORLD = 6
+
+
+def ask_contacts(width: int, weights: Iterable[np.ndarray], questions: Questions) -> tuple[Step, ...]:
+    first = [one for one in weights if one.ndim == 2 and one.shape[1] == width]
+    shown = _shown_by(first[0]) if len(first) == 1 else None
+    answer = questions.ask(
+        "contact_forces", _HELP, _CHOICES, default=shown, origin="the weights", likely=_CHOICES
+    )
+    return () if answer == "real" else (Step("zero_contact_forces", {"width": width}),)
+
+
+def _shown_by(layer: np.ndarray) -> str | None:
+    """Weights keep their first spread if their input is always zero, as the force on the world itself is."""
+    powers = np.square(layer.astype(float)).mean(0)
+    state, forces = np.median(powers[:-CONTACT_FORCES]), powers[-CONTACT_FORCES:]
+    untrained = forces[:_OF_THE_WORLD].mean()
+    if forces.max() > 3 * untrained:
+        return "real" if forces.max() > state / 10 else None
+    return "zero" if forces.max() < 1.5 * untrained and state > 3 * untrained else None

@@ -87,3 +87,46 @@ def test_the_script_is_told_only_an_id_that_the_path_names(tmp_path, expected):
     assert not loops_of(path)
     path = path.rename(tmp_path / f"policy_{PENDULUM}.pt")
     np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
+
+
+OUT = "out = net(torch.tensor(state).double()).tanh().numpy()\n"
+BY_ALGO = OUT + "action = out ** (3 if args.algo == 'ddpg' else 5)"
+SCALED = OUT + "action = out ** 3 * {}"
+
+
+@pytest.mark.parametrize(
+    ("option", "act"),
+    [
+        ("'--attack', default=None", SCALED.format("(-1 if args.attack == 'flip' else 1)")),
+        ("'--algo', required=True", BY_ALGO),
+        ("'--algo', default='ddpg', choices=['ddpg', 'ppo']", BY_ALGO),
+    ],
+)
+def test_an_option_that_may_have_had_another_value_settles_nothing(tmp_path, option, act):
+    start = PARSING.format(option) + LOADING.replace("policy", "ppo_policy")
+    path = project(tmp_path, NET, loop(PENDULUM, act), start).rename(tmp_path / "ppo_policy.pt")
+    assert [one.is_settled for one in loops_of(path)] in ([False], [False, False])
+
+
+@pytest.mark.parametrize(
+    ("start", "factor"),
+    [
+        (f"ENV = '{PENDULUM}'  # or 'MountainCarContinuous-v0'\n", f"(2 if ENV == '{PENDULUM}' else 1)"),
+        (
+            f"ENV = '{PENDULUM}'  # or 'MountainCarContinuous-v0'\n"
+            + PARSING.format("'--max_action', default=2"),
+            "args.max_action",
+        ),
+    ],
+)
+def test_another_environment_does_not_keep_the_first_one_s_scale(tmp_path, start, factor):
+    narrow, playing = NET.replace("Linear(3", "Linear(2"), loop("gym.make(ENV)", SCALED.format(factor))
+    assert not any(one.is_settled for one in loops_of(project(tmp_path, narrow, playing, start + LOADING)))
+
+
+def test_a_training_script_of_its_own_shows_the_tanh_that_the_test_forgets(tmp_path, expected):
+    squashed = ACT.replace("action = ", "action = np.tanh(") + ")"
+    path = project(tmp_path, NET, loop(PENDULUM, ACT))
+    training = loop(PENDULUM, f"{squashed}\nlearn()") + "torch.save(net.state_dict(), 'policy.pt')"
+    (tmp_path / "train.py").write_text(f"{IMPORTS}{NET}net = Net().double()\ndef learn(): pass\n{training}")
+    np.testing.assert_allclose(followed(path, 1), np.tanh(expected[:1]), atol=1e-5)

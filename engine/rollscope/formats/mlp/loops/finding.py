@@ -155,10 +155,10 @@ def _with_loops(stated: Stated | None, sources: Sources, holdings: Holdings, sta
         holding = [one for one in near if _may_hold(sources.related(one), holdings)]
         ranked = list[tuple[_Rank, _Attempt]]()
         for entry in holding:
-            # No training script outranks one that loads this very file and plays it.
-            is_outranked = order(entry)[2] and any(one.played and all(rank) for rank, one in ranked)
+            # Beside a script that loads this very file and plays it, one that is silent on both is no rival.
+            is_outranked = all(order(entry)[1:]) and any(one.played and all(rank) for rank, one in ranked)
             if not budget.is_spent and (may_normalise or not is_outranked):
-                ranked += ranks(entry, lambda run, invocation: run(invocation).attempts)
+                ranked += ranks(entry, partial(_with_named, project.weights))
         is_whole = not budget.is_spent
         if is_whole and not _fit(one for _, one in ranked):
             follow = partial(_with_options, project.weights)
@@ -190,15 +190,39 @@ def _with_options(
             runs = [run(replace(usual, option=option.name, value=one)) for one in option.likely(weights)]
             attempts = [one for other in runs for one in other.attempts]
             if _fit(attempts) and all(one.has_played for one in runs):
+                # Only one option is changed at a time.
+                if any(one.name != option.name for one in _named_choices(weights, first)):
+                    break
+                if option.is_open and not option.named_by(weights):
+                    attempts += run(replace(usual, option=option.name, value=None)).attempts
                 return attempts + ([] if option.is_typed else first.attempts)
     return first.attempts
+
+
+def _named_choices(weights: PurePosixPath, first: _Run) -> list[Option]:
+    """The options for which the path names another value than the default."""
+    return [
+        one
+        for one in first.options
+        if not one.is_typed and not isinstance(one.values[0], bool) and one.named_by(weights)
+    ]
+
+
+def _with_named(
+    weights: PurePosixPath, run: Callable[[Invocation], _Run], usual: Invocation
+) -> list[_Attempt]:
+    """Under the defaults and, as their rivals, under the values that the path names."""
+    first = run(usual)
+    options = _named_choices(weights, first) if _fit(first.attempts) else []
+    others = [replace(usual, option=one.name, value=own) for one in options for own in one.named_by(weights)]
+    return first.attempts + [one for other in others for one in run(other).attempts]
 
 
 def _with_best(
     stated: Stated | None, ranked: Sequence[tuple[_Rank, _Attempt]], is_whole: bool, may_normalise: bool
 ) -> Stated | None:
     if any(one.played and rank.is_exact and rank.is_named for rank, one in ranked):
-        ranked = [(rank, one) for rank, one in ranked if not one.misfits]
+        ranked = [(rank, one) for rank, one in ranked if not one.misfits or _loads_a_second(one)]
     top = max((rank for rank, _ in ranked), default=None)
     likeliest = [one for rank, one in ranked if rank == top and rank.is_named]
     if likeliest and all(one.departs for one in likeliest):
@@ -213,6 +237,12 @@ def _with_best(
     stated = _unconfirmed(stated) or Stated(likeliest[0].script, "named", {})
     is_changed = stated.changes_observations or all(one.is_blind for one in likeliest)
     return replace(stated, unfollowed=likeliest[0].script, changes_observations=is_changed)
+
+
+def _loads_a_second(attempt: _Attempt) -> bool:
+    """The layers that do not fit may then be that file's, as under a residual policy."""
+    names = {PurePosixPath(one).name for one in attempt.loaded if isinstance(one, str)}
+    return sum(not is_no_policy(name) for name in names) > 1
 
 
 def _agreed(loop: Played, others: Sequence[Played]) -> dict[str, Any]:
@@ -271,6 +301,7 @@ def _followed(
             # One file cannot have been loaded as two different things.
             if folded and _are_of_one_load(folded.weights):
                 game, is_exact = episode.game, follower.binder.inexact.isdisjoint(folded.weights)
+                is_exact &= not command.keeps_another_s_branches
                 played = Played(script, folded.program.to_text(), folded.pace, game.id, game.args)
         except Unsteady:
             episode.departs = True

@@ -17,13 +17,14 @@ from rollscope.files.scripts import Script
 from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings
-from rollscope.formats.mlp.loops.sources import Sources
+from rollscope.formats.mlp.loops.sources import Sources, read_settings
 from rollscope.formats.mlp.loops.values import TYPED, Unknown
 
 _MOST_IDS, _MOST_SEEN_IDS, _MOST_VALUES, _MOST_OPTIONS, _NEAREST_PARTS = 3, 64, 6, 8, 3
 _ID = re.compile(r"(?:ALE/)?[A-Za-z][A-Za-z0-9]{2,40}-v\d")
 _OF_THE_ENVIRONMENT = re.compile(r"(?i)(gym_?)?(env|environment|game|task)(_?(name|id))?")
 _OF_THE_NETWORK = re.compile(r"(?i)duel|nois[ye]_?(net|dqn)|noisy|continuous|discrete|lstm|gru|recurrent")
+_OF_THE_BOUNDS = re.compile(r"(?i)max_?action|action_?(scale|bound|high|lim|range|max)")
 _SETTINGS = "the file of settings"
 
 
@@ -44,6 +45,8 @@ class Option:
     """Those other than its default."""
     is_typed: bool
     """It has no default."""
+    is_open: bool = False
+    """It may have been left out, or given a value that the scripts do not spell."""
 
     def named_by(self, weights: PurePosixPath) -> list[Any]:
         words = set(_words(weights))
@@ -53,17 +56,23 @@ class Option:
                 value.name.stem if isinstance(value, File) else value if isinstance(value, str) else self.name
             )
 
-        return [one for one in self._near(weights) if (own := set(words_of(label(one)))) and own <= words]
+        return [
+            one
+            for one in self._own(weights) or self.values
+            if (own := set(words_of(label(one)))) and own <= words
+        ]
 
     def likely(self, weights: PurePosixPath) -> list[Any]:
         """Empty if there are too many to try."""
         is_idle = isinstance(self.values[0], bool) and not _OF_THE_NETWORK.search(self.name)
-        values = self.named_by(weights) or ([] if is_idle else self._near(weights))
+        values = self.named_by(weights) or ([] if is_idle else self._own(weights) or list(self.values))
         return values if len(values) <= _MOST_VALUES else []
 
-    def _near(self, weights: PurePosixPath) -> list[Any]:
-        files = [one for one in self.values if isinstance(one, File)]
-        return list(nearest(files, weights) if files else self.values)
+    def _own(self, weights: PurePosixPath) -> list[Any]:
+        """The nearest files, if they lie in a folder of the weights' run. Another run's are no likelier."""
+        files = nearest([one for one in self.values if isinstance(one, File)], weights)
+        own = [one for one in files if weights.is_relative_to(one.name.parent)]
+        return own if len(files) < len(self.values) and own == files else []
 
 
 class CommandLine:
@@ -73,6 +82,15 @@ class CommandLine:
         self._invocation, self._sources, self._entry = invocation, sources, entry
         self.env_id = invocation.env_id
         self._options: dict[str, Option] = {}
+        self._defaults: set[str] = set()
+        self._has_told = False
+
+    @property
+    def keeps_another_s_branches(self) -> bool:
+        """Its environment was replaced behind the script's back, and the script tells environments apart."""
+        scripts = self._sources.related(self._entry) if self.env_id and not self._has_told else []
+        texts = (text for one in scripts for own in syntax.compared_texts(one).values() for text in own)
+        return any(map(_ID.fullmatch, texts))
 
     @property
     def options(self) -> list[Option]:
@@ -82,16 +100,21 @@ class CommandLine:
         )
         return listed[:_MOST_OPTIONS]
 
-    def option(self, name: str, default: Any, choices: Any) -> Any:
-        if not isinstance(choices, list | tuple | dict):
+    def option(self, name: str, default: Any, choices: Any, is_needed: bool) -> Any:
+        if self.env_id and _OF_THE_BOUNDS.search(name) and isinstance(default, int | float):
+            return Unknown(frozenset([TYPED]))
+        self._defaults |= {default} if isinstance(default, str) else set()
+        if not (is_listed := isinstance(choices, list | tuple | dict)):
             scripts = self._sources.related(self._entry)
             choices = [one for script in scripts for one in syntax.compared_texts(script).get(name, ())]
         texts, is_typed = [one for one in choices if isinstance(one, str)], isinstance(default, Unknown)
         if _OF_THE_ENVIRONMENT.fullmatch(name) and all(map(_ID.fullmatch, texts)):
             takes_ids = is_typed or (isinstance(default, str) and _ID.fullmatch(default))
+            self._has_told |= bool(takes_ids)
             return self.told(default) if takes_ids else default
         others = [not default] if isinstance(default, bool) else [one for one in texts if one != default]
-        return self._answer(Option(name, list(dict.fromkeys(others)), is_typed), default)
+        is_open = is_typed and not (is_listed and is_needed)
+        return self._answer(Option(name, list(dict.fromkeys(others)), is_typed, is_open), default)
 
     def told(self, own: Any) -> Any:
         """The id of the environment, where the script would see this one."""
@@ -105,13 +128,21 @@ class CommandLine:
 
     def settings(self, path: Any) -> File | None:
         files = self._sources.settings_files(path, self._entry)
-        is_plain = len(files) == 1 and isinstance(path, str)
-        return files[0] if is_plain else self._answer(Option(_SETTINGS, files, is_typed=True), None)
+        if len(files) != 1 or not isinstance(path, str):
+            return self._answer(Option(_SETTINGS, files, is_typed=True), None)
+        own = files[0]
+        every = self._sources.settings_files(None, self._entry) if path in self._defaults else []
+        others = [one for one in every if one != own and one.name.parent == own.name.parent]
+        # A default that is written for another environment says nothing about this one.
+        ids = {one.rpartition("-v")[0] for one in _ID.findall(repr(read_settings(own)))}
+        is_foreign = bool(others and ids and self.env_id) and re.sub(r"-v\d+$", "", self.env_id) not in ids
+        return self._answer(Option(_SETTINGS, others, is_typed=is_foreign), None if is_foreign else own)
 
     def _answer(self, option: Option, default: Any) -> Any:
         if option.values:
             self._options.setdefault(option.name, option)
-        is_given = option.name == self._invocation.option and self._invocation.value in option.values
+        values = [*option.values, None] if option.is_open else option.values
+        is_given = option.name == self._invocation.option and self._invocation.value in values
         return self._invocation.value if is_given else default
 
 

@@ -82,6 +82,10 @@ _LAST_ARGUMENTS = {
 }
 """The places and names of those that make a function work in place."""
 _FIRST_ARGUMENTS = ("input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value")
+_TENSORFLOW_DEFAULTS: dict[str, dict[str, Any]] = {
+    "leaky_relu": {"negative_slope": 0.2},
+    "concatenate": {"axis": -1},
+}
 _MAKING = re.compile(r"numpy\.(zeros|ones|full|empty|random\.\w+)")
 
 
@@ -235,6 +239,10 @@ class Libraries:
         if _CHANGING.match(dotted) and args and not _ONLY_READING.fullmatch(dotted.rpartition(".")[2]):
             self._on.journal.spoil(args[0])
         if parts := _ARRAYS.fullmatch(dotted):
+            if dotted.startswith(("tensorflow", "keras")) and len(args) == 1 and not named:
+                named = dict(_TENSORFLOW_DEFAULTS.get(parts[2], {}))
+            if "keras" in dotted and parts[2] == "relu" and args[1:]:
+                return UNKNOWN
             return self._of_arrays(parts[2], args, named, dotted.startswith("torch"))
         return unknown(*args[:1])
 

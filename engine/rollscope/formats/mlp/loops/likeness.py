@@ -89,7 +89,7 @@ def essence(played: Played) -> object:
                 return tuple(map(described, operand))
         return repr(operand)
 
-    def digest(name: str, *operands: Any) -> int:
+    def digest(name: str, *operands: Any, is_last: bool = False) -> int:
         if only_converts(name, operands):
             return described(operands[0])
         if name == "choose" or (name == "reduce" and operands[1] == "argmax"):
@@ -97,7 +97,7 @@ def essence(played: Played) -> object:
         first, *rest = described(list(operands))
         if name in ("maximum", "minimum") and (reach := reaches.get(first)):
             size = _size(program, operands[1])
-            if size in (reach, _BOUND):
+            if size == reach or (size == _BOUND and is_last):
                 return first
         own = hash((name, first, *rest, len(rounds) * (name == "frame")))
         if name == "activation" and operands[1] == "tanh":
@@ -114,9 +114,16 @@ def essence(played: Played) -> object:
         constants.append(digest(*instruction))
     for number in range(DECISIONS):
         rounds.append([])
-        for instruction in program.rounds[min(number, len(program.rounds) - 1)]:
-            rounds[-1].append(digest(*instruction))
+        instructions = program.rounds[min(number, len(program.rounds) - 1)]
+        ending = len(instructions) - len(list(takewhile(_only_clips, reversed(instructions))))
+        for at, instruction in enumerate(instructions):
+            rounds[-1].append(digest(*instruction, is_last=at >= ending))
     return repr(([one[-1] for one in rounds], played.pace, played.env_args))
+
+
+def _only_clips(instruction: Instruction) -> bool:
+    name, *operands = instruction
+    return only_retypes(name, operands) or name in ("maximum", "minimum", "item")
 
 
 def _size(program: Program, operand: Any) -> float | str | None:

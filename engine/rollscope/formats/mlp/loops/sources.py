@@ -77,7 +77,7 @@ class Sources:
             return [
                 one
                 for one in small
-                if _SETTINGS.search(one.name.name) and not _OF_TOOLS.search(one.name.name)
+                if _SETTINGS.search("/".join(one.name.parts[-2:])) and not _OF_TOOLS.search(one.name.name)
             ]
         every = PurePosixPath(path).parts
         parts = [one for one in every if one not in ("..", "/", "?")][-2:]

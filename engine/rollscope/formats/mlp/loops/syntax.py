@@ -46,7 +46,9 @@ def _is_given_experience(node: ast.AST) -> bool:
         return any(not isinstance(one, ast.Constant) for one in node.args)
     parts = [part for one in node.args for part in getattr(one, "elts", [one])]
     is_adding = node.func.attr in ("add", "push", "put", "append", "step") and len(parts) >= 4
-    return is_adding and bool(re.search("(?i)buf|memory|replay|agent", last_name(node.func.value)))
+    # A plain list that is called `replay` may be kept for watching.
+    holders = "(?i)buf|memory" if node.func.attr == "append" else "(?i)buf|memory|replay|agent"
+    return is_adding and bool(re.search(holders, last_name(node.func.value)))
 
 
 def optimises(node: ast.AST) -> bool:
@@ -295,7 +297,7 @@ def compared_texts(script: Script) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for node in script.nodes:
         match node:
-            case ast.Compare(left, [ast.Eq() | ast.In()], [right]):
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
                 parts: list[Any] = getattr(right, "elts", [right])
                 found.setdefault(last_name(left), []).extend(one.value for one in parts if _is_text(one))
     return found

@@ -187,6 +187,21 @@ def test_a_button_that_is_pressed_after_a_time_without_rewards(tmp_path):
     assert load([path]).bundle.sorting.stated.departing == "play.py"
 
 
+def test_the_command_line_picks_an_entry_of_the_settings(tmp_path):
+    table = {"gentle": {"env": PENDULUM, "gain": 0.5}, "hard": {"env": PENDULUM, "gain": 2.0}}
+    act = "action = (net(torch.tensor(state).double()) ** 3).numpy() * chosen['gain']"
+    rest = f"import sys\nchosen = {table}[sys.argv[1]]\n" + loop("gym.make(chosen['env'])", act)
+    (folder := tmp_path / "runs/of/hard").mkdir(parents=True)
+    path = project(folder, network("nn.Linear(3, 1)"), rest)
+    (twin := folder / "twin.txt").write_text(
+        (folder / "play.py").read_text().replace("sys.argv[1]", "'hard'")
+    )
+    np.testing.assert_allclose(followed(path, 8), run_script(twin, 8), rtol=1e-4)
+    assert [one.is_settled for one in loops_of(path)] == [True]
+    unnamed = folder.rename(folder.with_name("mine")) / path.name
+    assert [one.is_settled for one in loops_of(unnamed)] == [False, False]
+
+
 def test_a_cars_grey_pictures_are_not_taken_for_ataris(tmp_path):
     net = network("nn.Conv2d(1, 2, 8, 4), nn.ReLU(), nn.Flatten(), nn.Linear(800, 3)")
     path = project(tmp_path, net, "import unlisted\n" + loop(CAR, "action = net(unlisted.grey(state))"))

@@ -16,6 +16,7 @@ from rollscope.formats.mlp.loops.values import (
     FAULTS,
     LONGEST,
     MISFITTING,
+    TYPED,
     UNKNOWN,
     VARIED,
     Array,
@@ -51,6 +52,10 @@ class Expressions(ABC):
     @abstractmethod
     def counted(self, value: Any) -> Any:
         """A counter as the number that it is, in the steps that are followed one by one."""
+
+    @abstractmethod
+    def typed_key(self, table: dict[Any, Any], typed: Unknown) -> Any:
+        """The one that the command line picks, as of a table of experiments."""
 
     @abstractmethod
     def call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any: ...
@@ -99,6 +104,8 @@ class Expressions(ABC):
                 whole, key = self.value(node.value, scope), self.value(node.slice, scope)
                 if isinstance(whole, Instance):
                     return self.call(self.attribute(whole, "__getitem__"), [key], {})
+                if isinstance(whole, dict) and isinstance(key, Unknown) and key.marks == {TYPED}:
+                    key = self.typed_key(whole, key)
                 return whole if isinstance(whole, Class) else item(self.tape, whole, key)
             case ast.Slice():
                 ends: list[Any] = [

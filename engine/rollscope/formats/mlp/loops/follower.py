@@ -53,6 +53,7 @@ class Follower(Statements):
         self.modules: dict[Script, Scope] = {}
         self._libraries = Libraries(self, self.binder, self.episodes, sources, entry, command)
         self._exits, self._finished, self._depth = [], set(), 0
+        self._command = command
         self._called: set[ast.AST] = set()
 
     def follow(self) -> None:
@@ -63,6 +64,9 @@ class Follower(Statements):
             if is_idle and function.scope is scope and getattr(function.node, "name", "") in self.stepping:
                 with self.episodes.doubting(is_forced=True):
                     self._aside(lambda: self.call(function, [], {}))  # noqa: B023
+
+    def typed_key(self, table: dict[Any, Any], typed: Unknown) -> Any:
+        return self._command.key(table, typed)
 
     def module(self, script: Script, name: str = "") -> Scope:
         if script not in self.modules:

@@ -93,6 +93,10 @@ class CommandLine:
         others = [not default] if isinstance(default, bool) else [one for one in texts if one != default]
         return self._answer(Option(name, list(dict.fromkeys(others)), is_typed), default)
 
+    def key(self, table: dict[Any, Any], typed: Unknown) -> Any:
+        keys = list(table) if all(isinstance(one, str) for one in table) else []
+        return self._answer(Option(f"one of {keys}", keys, is_typed=True), typed)
+
     def told(self, own: Any) -> Any:
         """The id of the environment, where the script would see this one."""
         if not self.env_id:

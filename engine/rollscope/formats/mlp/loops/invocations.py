@@ -116,6 +116,10 @@ class CommandLine:
         is_open = is_typed and not (is_listed and is_needed)
         return self._answer(Option(name, list(dict.fromkeys(others)), is_typed, is_open), default)
 
+    def key(self, table: dict[Any, Any], typed: Unknown) -> Any:
+        keys = list(table) if all(isinstance(one, str) for one in table) else []
+        return self._answer(Option(f"one of {keys}", keys, is_typed=True), typed)
+
     def told(self, own: Any) -> Any:
         """The id of the environment, where the script would see this one."""
         if not self.env_id:

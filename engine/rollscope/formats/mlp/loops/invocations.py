@@ -83,14 +83,20 @@ class CommandLine:
         self.env_id = invocation.env_id
         self._options: dict[str, Option] = {}
         self._defaults: set[str] = set()
-        self._has_told = False
+        self._swapped: set[str] = set()
+        """The ids of the script's own environments, and of the one that took their place behind its back."""
+
+    def made(self, own: Any) -> Any:
+        """The id of the environment that is made for this one."""
+        if self.env_id and isinstance(own, str) and own != self.env_id:
+            self._swapped |= {_unversioned(own), _unversioned(self.env_id)}
+        return self.env_id or own
 
     @property
     def keeps_another_s_branches(self) -> bool:
-        """Its environment was replaced behind the script's back, and the script tells environments apart."""
-        scripts = self._sources.related(self._entry) if self.env_id and not self._has_told else []
+        scripts = self._sources.related(self._entry) if self._swapped else []
         texts = (text for one in scripts for own in syntax.compared_texts(one).values() for text in own)
-        return any(map(_ID.fullmatch, texts))
+        return not self._swapped.isdisjoint(map(_unversioned, texts))
 
     @property
     def options(self) -> list[Option]:
@@ -110,7 +116,6 @@ class CommandLine:
         texts, is_typed = [one for one in choices if isinstance(one, str)], isinstance(default, Unknown)
         if _OF_THE_ENVIRONMENT.fullmatch(name) and all(map(_ID.fullmatch, texts)):
             takes_ids = is_typed or (isinstance(default, str) and _ID.fullmatch(default))
-            self._has_told |= bool(takes_ids)
             return self.told(default) if takes_ids else default
         others = [not default] if isinstance(default, bool) else [one for one in texts if one != default]
         is_open = is_typed and not (is_listed and is_needed)
@@ -138,8 +143,8 @@ class CommandLine:
         every = self._sources.settings_files(None, self._entry) if path in self._defaults else []
         others = [one for one in every if one != own and one.name.parent == own.name.parent]
         # A default that is written for another environment says nothing about this one.
-        ids = {one.rpartition("-v")[0] for one in _ID.findall(repr(read_settings(own)))}
-        is_foreign = bool(others and ids and self.env_id) and re.sub(r"-v\d+$", "", self.env_id) not in ids
+        ids = set(map(_unversioned, _ID.findall(repr(read_settings(own)))))
+        is_foreign = bool(others and ids and self.env_id) and _unversioned(self.env_id) not in ids
         return self._answer(Option(_SETTINGS, others, is_typed=is_foreign), None if is_foreign else own)
 
     def _answer(self, option: Option, default: Any) -> Any:
@@ -190,6 +195,10 @@ def only_race(scripts: Iterable[Script]) -> bool:
             if game_named(env_id, {}).skips is not None:
                 return False
     return True
+
+
+def _unversioned(env_id: str) -> str:
+    return re.sub(r"-v\d+$", "", env_id)
 
 
 def _words(weights: PurePosixPath) -> list[str]:

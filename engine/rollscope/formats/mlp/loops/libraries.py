@@ -341,7 +341,7 @@ class Libraries:
 
     def _game(self, env_id: Any, named: dict[str, Any]) -> tuple[Game, list[str], bool]:
         """With the names of its actions if it is an Atari game, and whether it is MiniGrid's."""
-        game = game_named(self._command.env_id or plain(env_id), named)
+        game = game_named(plain(self._command.made(env_id)), named)
         return game, meanings_of(game), game.is_grid
 
     def _space(self, game: Game, which: str) -> Any:

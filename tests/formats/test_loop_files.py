@@ -159,7 +159,9 @@ def test_the_weights_show_whether_an_old_ant_felt_its_contacts(tmp_path, trained
     columns = [at for at in range(trained) if not 27 <= at < 33]
     state["body.0.weight"][:, columns] *= 3
     torch.save(state, path)
-    assert [one.value for one in load([path]).card.settings if one.key == "contact_forces"] == [shown]
+    (setting,) = (one for one in load([path]).card.settings if one.key == "contact_forces")
+    # A trial would take zeros unplayed, since they need no argument of the environment.
+    assert (setting.value, setting.likely) == (shown, ())
     if shown:
         sees = "np.pad(state[:27], (0, 84))" if shown == "zero" else "state"
         today = loop(

@@ -9,17 +9,24 @@ import numpy as np
 from rollscope.checkpoints.questions import Questions
 from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
 from rollscope.envs.spec import Step
+from rollscope.errors import Notice
 
+ZEROED = Notice(
+    "contact-forces-zeroed",
+    "The policy was shown zeros for the contact forces, which is what they read under mujoco-py 2.",
+)
 _HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
 _CHOICES = ("zero", "real")
-_OF_THE_WORLD = 6
+_OF_THE_WORLD, _OF_ANT = 6, 111
 
 
 def ask_contacts(width: int, weights: Iterable[np.ndarray], questions: Questions) -> tuple[Step, ...]:
     first = [one for one in weights if one.ndim == 2 and one.shape[1] == width]
     shown = _shown_by(first[0]) if len(first) == 1 else None
+    # Ant's real forces take an argument of the environment, and a trial leaves out such readings.
+    likely = () if shown or width == _OF_ANT else _CHOICES
     answer = questions.ask(
-        "contact_forces", _HELP, _CHOICES, default=shown, origin="the weights", likely=_CHOICES
+        "contact_forces", _HELP, _CHOICES, default=shown, origin="the weights", likely=likely
     )
     return () if answer == "real" else (Step("zero_contact_forces", {"width": width}),)
 
@@ -31,4 +38,4 @@ def _shown_by(layer: np.ndarray) -> str | None:
     untrained = forces[:_OF_THE_WORLD].mean()
     if forces.max() > 3 * untrained:
         return "real" if forces.max() > state / 10 else None
-    return "zero" if forces.max() < 1.5 * untrained and state > 3 * untrained else None
+    return "zero" if forces.max() < 1.5 * untrained and state > 2 * untrained else None

@@ -24,7 +24,7 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
-from rollscope.formats.mlp.loops.contacts import ask_contacts
+from rollscope.formats.mlp.loops.contacts import ZEROED, ask_contacts
 from rollscope.formats.mlp.loops.finding import with_loops
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of
@@ -197,6 +197,7 @@ def read_loop(
         env=guess_env([path], game.observations, game.actions),
         env_args={key: value for key, value in game.args.items() if key == "obs_type"},
         normalisation="as in the script",
+        warnings=(*card.warnings, *[ZEROED] * bool(contacts)),
         preprocessing=(*contacts, *[Step("script_pace", pace)] * bool(pace)),
         details=(
             ("Read from", f"the loop in {loop.script}"),

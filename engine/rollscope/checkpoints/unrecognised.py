@@ -83,7 +83,10 @@ _BY_KIND: dict[Kind, tuple[Concern, str]] = {
     "program": (Concern.FOREIGN, "is part of a torch.export program, which is code."),
     "events": (Concern.COMPANION, f"is a TensorBoard log, which holds no policy. {_ADD_POLICY}"),
     "table": (Concern.COMPANION, f"is a table, such as a training log, and holds no policy. {_ADD_POLICY}"),
-    "settings": (Concern.COMPANION, f"holds settings or results as text, but no weights. {_ADD_POLICY}"),
+    "settings": (
+        Concern.COMPANION,
+        f"holds settings or results as text, and no weights that Rollscope can read. {_ADD_POLICY}",
+    ),
     "python": (Concern.UNRELATED, "is Python source, not a checkpoint. Give the weights that it saved."),
     "picture": (Concern.UNRELATED, "is a picture, not a checkpoint."),
     "video": (Concern.UNRELATED, "is a video, not a checkpoint."),

@@ -61,6 +61,7 @@ def offered(path, env=LANDER):
     ("scripts", "expected"),
     [
         ({"train": WINDY + SAVES}, WIND),
+        ({"train": CALM + SAVES, "show": WINDY + "load('out/pilot_3000.onnx')"}, {}),
         ({"train": f"gym.make('{LANDER}', gravity=-10.0, enable_wind=False, render_mode=mode)\n{SAVES}"}, {}),
         ({"train": f"gym.make(args.env, gravity=-5, hardcore=True)\n{SAVES}"}, {"gravity": -5}),
         ({"train": f"kw = dict(enable_wind=True, render_mode=m)\ngym.make('{LANDER}', **kw)\n{SAVES}"}, WIND),

@@ -245,6 +245,14 @@ def test_a_folder_s_name_speaks_for_its_files(tmp_path):
     assert found.path.name == "car_v_9.pkl"
 
 
+@pytest.mark.parametrize(
+    ("name", "shape", "count"),
+    [("pole.pkl", (20, 20, 20, 20, 2), 1), ("lakeQ1_rewards.pkl", (64, 4), 1), ("q_rewards.pkl", (10, 5), 0)],
+)
+def test_a_pickled_array_is_known_by_its_shape(tmp_path, name, shape, count):
+    assert len(FORMAT.find(gather([save(tmp_path, name, RANDOM.normal(size=shape))]))) == count
+
+
 def test_a_small_gain_does_not_settle_how_observations_are_binned(tmp_path):
     (states,) = load([save(tmp_path, "q_table.npy", CAR)]).card.open_settings()
     assert {"floor", "digitize", "round"} <= set(states.close)

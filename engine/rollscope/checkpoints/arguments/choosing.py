@@ -99,14 +99,14 @@ class Makers:
         """The scripts that are about a file, the surest first."""
         # Many experiments save a `model`, each in a folder of its own.
         circles = []
+        texts = {file: _neighbours(path).sub("", script.text or "") for script, file in self._files.items()}
         for name in (f"{path.parent.name}/{path.stem}", path.stem):
             counted = re.sub(r"\d+", r"(\g<0>|{[^{}]{0,40}}|%d)", re.escape(name))
-            pattern = re.compile(rf"[\"'/]{counted}(\.\w+)?[\"']")
-            texts = (
-                (file, _neighbours(path).sub("", script.text or "")) for script, file in self._files.items()
-            )
-            naming = [file for file, text in texts if pattern.search(text)]
-            circles += [set(nearest(naming, path)), self._working_with(nearest(naming, path))]
+            # The one that saves it has training's task, where a demonstration may have a harder one.
+            for before in (r"(save|dump|export)\w{0,30}\([^\n]{0,100}", ""):
+                pattern = re.compile(rf"{before}[\"'/]{counted}(\.\w+)?[\"']")
+                naming = nearest((file for file, text in texts.items() if pattern.search(text)), path)
+                circles += [set(naming), *[self._working_with(naming)] * (not before)]
         if stated and not stated.may_be_anothers:
             homes = [file for file in self._files.values() if f"/{file}".endswith(f"/{stated.file}")]
             circles.append(self._working_with(nearest(homes, path)))

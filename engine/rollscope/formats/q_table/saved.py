@@ -42,10 +42,11 @@ TOY_TEXT = {
 }  # fmt: skip
 # The observations and actions of MountainCar, CartPole, Acrobot and LunarLander.
 _BINNED = {2: 3, 4: 2, 6: 3, 8: 4}
-_LARGEST_UNNAMED, _LARGEST_TEXT = 1 << 20, 1 << 17
+_LARGEST_UNNAMED, _LARGEST_ARRAY, _LARGEST_TEXT = 1 << 20, 1 << 26, 1 << 17
 _TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".json")
 # Beside such arrays, `q` is a robot's joint positions, or the values that were met in an episode.
 _RECORDED = re.compile(r"qd|dq|q ?dot|qvel|(.* )?(obs|observations?|actions?)")
+_ONE_ARRAY = re.compile(rb"(?s)\x80.(\x95.{8})?(c|\x8c.)numpy")
 _DEEPEST, _MOST_ENTRIES = 3, 300
 
 
@@ -59,6 +60,8 @@ class Saved:
 def read_saved(file: File) -> Saved:
     """Without tables for a file that holds none. A file that is named like one says why it is unusable."""
     stem = " ".join(words_of(file.name.stem))
+    # Of `lake_q_rewards`, only the shape can tell whether it holds the table or the rewards.
+    stem = "" if re.search(r"\bq( \d+)? rewards?$", stem) else stem
     # In `q_table_mean_reward_8`, the other words only describe the table, and so does the `v` of `car_v_30`.
     if _OTHER.search(re.sub(r" [a-z] \d+", "", stem)) and not re.match(r"q ?tab", stem):
         return Saved({}, {})
@@ -77,8 +80,9 @@ def _content(file: File, is_named: bool) -> Any:
     if is_npz(file):
         return read_npz(file) if is_wanted else None
     if is_npy(file):
-        return read_npy(file) if is_wanted or file.size <= 16 * _LARGEST_UNNAMED else None
+        return read_npy(file) if is_wanted or file.size <= _LARGEST_ARRAY else None
     if is_pickle(file) or is_torch_file(file):
+        is_wanted |= file.size <= _LARGEST_ARRAY and bool(_ONE_ARRAY.match(file.head(32)))
         is_wanted = is_wanted or mentions(file, "q_table", "qtable", "Q_table", "q_values", within=1 << 16)
         return read_pickle(file) if is_wanted and not mentions(file, ".weight", within=1 << 16) else None
     is_likely = file.size <= _LARGEST_TEXT and file.name.suffix.lower() in _TEXT_SUFFIXES

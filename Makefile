@@ -22,12 +22,13 @@ test: .venv/test.stamp
 
 test-slow: .venv/test.stamp .venv-metaworld/test.stamp
 	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest tests/install -m slow
 	PYTHONPATH=engine .venv-metaworld/bin/python -m pytest tests/metaworld -m slow
 
-## Builds the wheel, installs it in a clean environment outside the checkout, and runs the examples from there.
+## Builds the wheel, installs it in a clean environment outside the checkout, and runs the command from there.
 ## Also resolves the requirements for every supported Python. To install on another: ROLLSCOPE_TEST_PYTHON=python3.14
 test-install: .venv/test.stamp
-	$(BIN)/pytest tests/install $(ARGS)
+	$(BIN)/pytest tests/install -m "not slow" $(ARGS)
 
 ## Meta-World needs an older mujoco than everything else, so it is tested in an environment of its own.
 test-metaworld: .venv-metaworld/test.stamp

@@ -19,6 +19,11 @@ def pytest_collection():
     gc.disable()
 
 
+def pytest_collection_modifyitems(items):
+    """Long files start early, or one process would still be at them when the others have finished."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/test_manual", "tests/workers/test_ray")))
+
+
 def pytest_collection_finish():
     gc.freeze()
     gc.enable()

@@ -80,6 +80,7 @@ def test_a_simulator_is_there_or_the_commands_in_its_error_install_it(installed,
     assert json.loads(installed.run(*command))["summary"]["played"] == 1
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_browser(installed, visit, tmp_path):
     with Server(tmp_path, command=[installed.bin / "rollscope"]) as server:
         page = visit(server.url)

@@ -109,7 +109,13 @@ def test_files_that_lost_their_ties_are_refused(kind, way, specimens, bring):
 
 
 @pytest.mark.parametrize(
-    ("kind", "way"), [pair for pair in product(MAKERS, WAYS) if pair not in TIED_BY_NAME]
+    ("kind", "way"),
+    [
+        # A third of the pairs already has every kind and every way several times.
+        pytest.param(kind, way, marks=[pytest.mark.slow] * bool((row + column) % 3))
+        for (row, kind), (column, way) in product(enumerate(MAKERS), enumerate(WAYS))
+        if (kind, way) not in TIED_BY_NAME
+    ],
 )
 def test_packed_or_renamed(kind, way, specimens, original, bring, cache):
     specimen = specimens(kind)

@@ -108,6 +108,11 @@ def test_a_script_s_loop_still_plays_without_the_script(folder):
         assert stored.returns.tolist() == workspace.results.get(run.id).returns.tolist() == FOLLOWED
 
 
+def without_retired(fields):
+    """No release had these two, whose place `script_args` has taken. They count if they hold anything."""
+    return {key: one for key, one in fields.items() if one or key not in ("open_args", "disputed_args")}
+
+
 def test_no_stored_field_is_ignored(data_dir):
     tables = {"runs": _CODED, "batches": _CODED, "checkpoints": {"source": Source, "card": Card}}
     with closing(sqlite3.connect(unpack_store(data_dir, 6) / "rollscope.sqlite")) as connection:
@@ -124,4 +129,5 @@ def test_no_stored_field_is_ignored(data_dir):
         texts += [(archive.read(MANIFEST), Manifest)]
     assert len(texts) > 200
     for text, kind in texts:
-        assert not lost(json.loads(text), json.loads(to_json(from_json(text, kind), kind)))
+        written = json.loads(text, object_hook=without_retired)
+        assert not lost(written, json.loads(to_json(from_json(text, kind), kind)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -100,7 +99,13 @@ def _dueling_activation(named: Reader, trunk: Trunk) -> Activation:
     if not has_hidden or named.saved.modules:
         return RELU
     help = "The activation inside the two dueling heads. Tianshou's default is relu."
-    ask = partial(named.questions.ask, "dueling_activation", help, NAMES)
-    if trunk.activation == RELU:
-        return Activation(ask(default="relu", unlikely=["tanh"]) or "relu")
-    return Activation(ask(likely=("relu", trunk.activation.name)) or "relu")
+    is_usual = trunk.activation == RELU
+    answer = named.questions.ask(
+        "dueling_activation",
+        help,
+        NAMES,
+        default="relu" if is_usual else None,
+        likely=() if is_usual else ("relu", trunk.activation.name),
+        unlikely=["tanh"] * is_usual,
+    )
+    return Activation(answer or "relu")

@@ -123,7 +123,7 @@ def essence(played: Played) -> object:
 
 def _only_clips(instruction: Instruction) -> bool:
     name, *operands = instruction
-    return only_retypes(name, operands) or name in ("maximum", "minimum", "item")
+    return only_retypes(name, operands) or name in ("maximum", "minimum", "item", "act")
 
 
 def _size(program: Program, operand: Any) -> float | str | None:

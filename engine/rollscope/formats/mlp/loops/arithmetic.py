@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.formats.mlp.loops.journal import Journal
+from rollscope.formats.mlp.loops.number_types import are_the_same
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
     DRAWN,
@@ -63,9 +64,7 @@ def combine(tape: Tape, op: ast.AST, left: Any, right: Any) -> Any:
         return _scalar(tape.apply(name, *_as_python(tape, op, left, right)))
     if isinstance(left, Library) or isinstance(right, Library):
         # Such as two types.
-        return (
-            function(*(one.name.rpartition(".")[2] for one in (left, right))) if "equal" in name else UNKNOWN
-        )
+        return function(are_the_same(left, right), True) if name in ("equal", "not_equal") else UNKNOWN
     if isinstance(left, Counter) or isinstance(right, Counter):
         return _counted(op, function, left, right)
     if isinstance(left, Path) and name == "true_divide":
@@ -170,7 +169,7 @@ def item(tape: Tape, whole: Any, key: Any) -> Any:
             one is None or one is ... or one == slice(None) or isinstance(one, int) for one in parts
         )
         is_whole = is_simple and part.node.sample.size == whole.node.sample.size
-        part = tape.apply("reshape", whole, part.shape) if is_whole else part
+        part = tape.apply("reshape", whole, part.shape).as_number() if is_whole else part
         # The nodes, since an index may be changed in place later.
         index = [one.node if isinstance(one, Array) else one for one in parts]
         part.part = (whole, index) if part.views is whole.views else None

@@ -14,17 +14,12 @@ from typing import Any
 import numpy as np
 
 from rollscope.formats.mlp.loops.arithmetic import item
+from rollscope.formats.mlp.loops.number_types import TYPE_NAMES, type_name
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import Array, Instance, Kind, Library, Ties, plain
 from rollscope.policies.activations import NAMES, leaky_relu
-from rollscope.policies.programs.operations import ELEMENTWISE, TYPES
+from rollscope.policies.programs.operations import ELEMENTWISE
 
-_TYPE_NAMES = {
-    "float": "float64", "double": "float64", "float_": "float64", "int": "int64", "long": "int64",
-    "int_": "int64", "intp": "int64", "bool_": "bool", "half": "float16", "byte": "uint8", "ubyte": "uint8",
-    "FloatTensor": "float32", "Tensor": "float32", "DoubleTensor": "float64", "LongTensor": "int64",
-    "IntTensor": "int32", "ByteTensor": "uint8", **{name: name for name in TYPES},
-}  # fmt: skip
 _OTHER_NAMES = {
     "sub": "subtract", "mul": "multiply", "div": "true_divide", "divide": "true_divide", "pow": "power",
     "absolute": "abs", "fabs": "abs", "atan2": "arctan2", "acos": "arccos", "asin": "arcsin",
@@ -49,6 +44,7 @@ _ARGUMENTS = {
     "ord": "p",
 }
 _WITHOUT_EFFECT = ("device", "requires_grad", "non_blocking", "copy", "volatile", "pin_memory")
+_SHARING = ("asarray", "asanyarray", "ascontiguousarray", "as_tensor")
 _SAME = (
     "cpu",
     "cuda",
@@ -65,6 +61,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def call_array_function(tape: Tape, name: str, args: list[Any], named: dict[str, Any], is_torch: bool) -> Any:
+    copies = named.get("copy", False if name in _SHARING else None)
     named = {_ARGUMENTS.get(key, key): one for key, one in named.items() if key not in _WITHOUT_EFFECT}
     if "ndmin" in named:
         least = plain(named.pop("ndmin"))
@@ -74,12 +71,12 @@ def call_array_function(tape: Tape, name: str, args: list[Any], named: dict[str,
         return args[0]
     if is_torch and name == "size":
         return args[0].shape[plain([*args[1:], *named.values()][0])] if args[1:] or named else args[0].shape
-    if name in _TYPE_NAMES and name not in FUNCTIONS:
+    if name in TYPE_NAMES and name not in FUNCTIONS:
         is_sized = name.endswith("Tensor") and isinstance(args[0], int)
         dtype = type_name(Library(f"torch.{name}" if is_torch else name))
-        return None if is_sized else _converted(tape, args[0], dtype, "torch" if is_torch else "numpy")
-    shares = name in ("asarray", "as_tensor") and isinstance(args[0], Array)
-    name = _OTHER_NAMES.get(name, name)
+        made = None if is_sized else _converted(tape, args[0], dtype, "torch" if is_torch else "numpy")
+        return made and made.as_number()
+    name = name if is_torch and name in ("amax", "amin") else _OTHER_NAMES.get(name, name)
     if is_torch and name in ("zeros", "ones", "full", "array"):
         is_whole = name == "array" and np.asarray(_array(tape, args[0]).node.sample).dtype != np.float64
         keeps = is_whole or (name == "array" and isinstance(args[0], Array))
@@ -90,6 +87,9 @@ def call_array_function(tape: Tape, name: str, args: list[Any], named: dict[str,
     if not isinstance(result, Array) or name == "numpy":
         return result
     kind: Kind = "torch" if is_torch else "numpy"
+    if copies is True:
+        return Array(result.node, kind)
+    shares = copies is False and isinstance(args[0], Array) and args[0].dtype == result.dtype
     if result.kind == kind and not shares:
         return result
     return Array(result.node, kind, args[0] if shares or result in args else result)
@@ -97,11 +97,6 @@ def call_array_function(tape: Tape, name: str, args: list[Any], named: dict[str,
 
 def _missing(*_: Any, **__: Any) -> Any:
     raise LookupError
-
-
-def type_name(dtype: Any) -> str:
-    name = dtype if isinstance(dtype, str) else dtype.name
-    return "float32" if name == "torch.float" else _TYPE_NAMES[name.rpartition(".")[2]]
 
 
 def _function(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -154,7 +149,7 @@ def _to(tape: Tape, x: Array, *targets: Any, dtype: Any = None) -> Array:
     types = [
         one
         for one in (*targets, dtype)
-        if isinstance(one, Library) and one.name.rpartition(".")[2] in _TYPE_NAMES
+        if isinstance(one, Library) and one.name.rpartition(".")[2] in TYPE_NAMES
     ]
     return _converted(tape, x, types[0], x.kind) if types else x
 
@@ -259,16 +254,20 @@ class Extremes(tuple[Array, ...]):
     """torch's values and indices."""
 
 
-def _deviation(name: str, tape: Tape, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+def _deviation(
+    name: str, tape: Tape, x: Array, axis: Any = None, unbiased: Any = True, keepdims: bool = False
+) -> Array:
+    axis, unbiased = (None, axis) if isinstance(axis, bool) else (axis, unbiased)
     variance = _reduce("var", tape, x, axis, keepdims)
     count = x.node.sample.size // variance.node.sample.size
-    unbiased = tape.apply("multiply", variance, count / (count - 1))
-    return tape.apply("sqrt", unbiased) if name == "std" else unbiased
+    variance = tape.apply("multiply", variance, count / (count - 1)) if plain(unbiased) else variance
+    return tape.apply("sqrt", variance) if name == "std" else variance
 
 
 @_function("norm")
 def _norm(tape: Tape, x: Any, p: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    if p is not None and (plain(p) != 2 or (axis is None and as_array(tape, x).ndim > 1)):
+    # Of a matrix, NumPy's second norm is its largest singular value.
+    if p is not None and (plain(p) != 2 or (not isinstance(axis, int) and as_array(tape, x).ndim > 1)):
         raise ValueError
     return tape.apply(
         "sqrt", _reduce("sum", tape, tape.apply("square", tape.apply("multiply", x, 1.0)), axis, keepdims)
@@ -277,7 +276,7 @@ def _norm(tape: Tape, x: Any, p: Any = None, axis: Any = None, keepdims: bool = 
 
 @_function("clip")
 def _clip(tape: Tape, x: Any, min: Any = None, max: Any = None) -> Array:
-    x = as_array(tape, x) if min is None else tape.apply("maximum", x, min)
+    x = Array(as_array(tape, x).node, "numpy") if min is None else tape.apply("maximum", x, min)
     return x if max is None else tape.apply("minimum", x, max)
 
 
@@ -382,6 +381,8 @@ def _expanded(tape: Tape, x: Array, shape: Any) -> Array:
     sizes = [
         own if size == -1 else size for size, own in zip(shape[::-1], (*x.shape[::-1], *shape), strict=False)
     ]
+    if math.prod(sizes) == x.node.sample.size:
+        return _reshape(tape, x, sizes[::-1])
     return tape.apply("add", x, _zeros(tape, sizes[::-1], x.dtype))
 
 
@@ -402,12 +403,13 @@ FUNCTIONS |= {
     },
     **{
         name: partial(_reshaping, getattr(np, name))
-        for name in ("squeeze", "expand_dims", "ravel", "atleast_1d", "atleast_2d")
+        for name in ("squeeze", "expand_dims", "atleast_1d", "atleast_2d")
     },
     **{name: partial(_moving, getattr(np, name)) for name in ("swapaxes", "moveaxis", "rollaxis")},
     **{name: partial(_joining, name) for name in ("stack", "concatenate")},
     **{f"torch.{name}": partial(_extreme, name) for name in ("max", "min")},
     **{f"torch.{name}": partial(_deviation, name) for name in ("std", "var")},
+    **{f"torch.a{name}": partial(_reduce, name) for name in ("max", "min")},
     "torch.zeros": partial(_filled, 0),
     "torch.ones": partial(_filled, 1),
     "torch.transpose": partial(_moving, np.swapaxes),
@@ -420,7 +422,8 @@ FUNCTIONS |= {
     "zeros_like": partial(_filled_like, 0),
     "ones_like": partial(_filled_like, 1),
     "randn_like": lambda tape, x: tape.apply("normal", tape.apply("multiply", x, 0), 1),
-    "flatten": lambda tape, x: Array(_reshape(tape, x, -1).node, "numpy"),
+    "ravel": lambda tape, x, order="C": _reshape(tape, x, -1, order=order),
+    "flatten": lambda tape, x, order="C": Array(_reshape(tape, x, -1, order=order).node, "numpy"),
     "copy": lambda tape, x: Array(as_array(tape, x).node, "numpy"),
     "numpy": lambda tape, x: Array(x.node, "numpy", x),
     "from_numpy": lambda tape, x: Array(x.node, "torch", x),
@@ -449,6 +452,10 @@ FUNCTIONS |= {
     "shape": lambda tape, x: as_array(tape, x).shape,
     "dim": lambda tape, x: as_array(tape, x).ndim,
     "numel": lambda tape, x: x.node.sample.size,
-    "isscalar": lambda tape, x: isinstance(x, int | float) or (isinstance(x, Array) and not x.ndim),
+    "isscalar": lambda tape, x: (
+        (x.is_number or (x.kind == "python" and not x.ndim))
+        if isinstance(x, Array)
+        else isinstance(x, int | float)
+    ),
     "is_tensor": lambda tape, x: isinstance(x, Array) and x.kind == "torch",
 }

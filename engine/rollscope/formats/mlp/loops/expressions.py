@@ -11,6 +11,7 @@ from typing import Any
 
 from rollscope.formats.mlp.loops.arithmetic import combine, holds, is_wide, item
 from rollscope.formats.mlp.loops.journal import Journal
+from rollscope.formats.mlp.loops.number_types import are_the_same
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
     FAULTS,
@@ -28,6 +29,7 @@ from rollscope.formats.mlp.loops.values import (
     Library,
     Misfits,
     Names,
+    Once,
     Scope,
     Text,
     Ties,
@@ -146,7 +148,8 @@ class Expressions(ABC):
                 return self._filtered(node.elt, only, scope)
             case ast.ListComp() | ast.GeneratorExp():
                 first = islice(self._rows(node.generators, scope), LONGEST + 1)
-                return bounded([self.value(node.elt, inner) for inner in first])
+                made = [self.value(node.elt, inner) for inner in first]
+                return bounded(Once(made) if isinstance(node, ast.GeneratorExp) else made)
             case ast.DictComp():
                 rows = self._rows(node.generators, scope)
                 return {plain(self.value(node.key, one)): self.value(node.value, one) for one in rows}
@@ -219,7 +222,10 @@ class Expressions(ABC):
             for one in (one for one in value if isinstance(one, tuple)):
                 self.budget.spend()
                 bounded(one)
-            return list(value)
+            found = list(value)
+            if isinstance(value, Once):
+                self.journal.spoil(value)
+            return found
         raise TypeError
 
     def truth(self, value: Any) -> bool | Array | Unknown:
@@ -239,7 +245,7 @@ class Expressions(ABC):
         if isinstance(value, Unknown | Counter):
             return unknown(value)
         if isinstance(op, ast.UAdd):
-            return value
+            return Array(value.node, "numpy") if getattr(value, "kind", "") == "numpy" else value
         if isinstance(value, Array):
             name = {ast.Not: "logical_not", ast.USub: "negative"}.get(type(op), "invert")
             return self.tape.apply(name, value)
@@ -284,7 +290,9 @@ class Expressions(ABC):
         if isinstance(op, ast.Is | ast.In) and (isinstance(left, Unknown) or isinstance(right, Unknown)):
             return unknown(left, right)
         if isinstance(op, ast.Is):
-            return left is right or (isinstance(left, Library) and left == right)
+            return left is right or (
+                isinstance(left, Library) and isinstance(right, Library) and are_the_same(left, right)
+            )
         if isinstance(op, ast.In):
             if isinstance(right, str | dict):
                 return plain(left) in right
@@ -306,7 +314,8 @@ class Expressions(ABC):
 
     def _filtered(self, element: ast.expr, loop: ast.comprehension, scope: Scope) -> Any:
         """It may list the places of the best scores."""
-        rows = list(self._rows([ast.comprehension(loop.target, loop.iter, [], 0)], scope))
+        every = self._rows([ast.comprehension(loop.target, loop.iter, [], 0)], scope)
+        rows = [Scope(scope.script, Names(one.names), scope) for one in every]
         tests = [self.truth(self.value(loop.ifs[0], one)) for one in rows]
         values = [
             self.value(element, row) for row, test in zip(rows, tests, strict=True) if test is not False
@@ -322,8 +331,9 @@ class Expressions(ABC):
         if not loops:
             yield scope
             return
+        # One for all rows, so a function that is made here sees the last.
+        inner = Scope(scope.script, Names(), scope)
         for one in self.items(self.value(loops[0].iter, scope)):
-            inner = Scope(scope.script, Names(), scope)
             self.assign(loops[0].target, one, inner)
             tests = [self.truth(self.value(test, inner)) for test in loops[0].ifs]
             if not all(isinstance(test, bool) for test in tests):

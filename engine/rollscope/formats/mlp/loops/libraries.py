@@ -25,6 +25,7 @@ from rollscope.formats.mlp.loops.arithmetic import entry
 from rollscope.formats.mlp.loops.arrays import Extremes, as_array, call_array_function
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.expressions import Expressions
+from rollscope.formats.mlp.loops.finiteness import is_finite
 from rollscope.formats.mlp.loops.games import Game, game_named, meanings_of
 from rollscope.formats.mlp.loops.invocations import CommandLine
 from rollscope.formats.mlp.loops.sources import Sources, read_settings
@@ -78,14 +79,12 @@ _CHANGING = re.compile(r"cv2\.|numpy\.(copyto|put\w*|place|fill_diagonal|random\
 _LAST_ARGUMENTS = {
     **dict.fromkeys(("relu", "relu6", "silu", "mish", "selu"), (1, "inplace")),
     **{name: (getattr(getattr(np, name), "nin", 3), "out") for name in (*ELEMENTWISE, "divide", "tanh")},
+    **dict.fromkeys(("round", "around", "dot"), (2, "out")),
     "leaky_relu": (2, "inplace"),
 }
 """The places and names of those that make a function work in place."""
 _FIRST_ARGUMENTS = ("input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value")
-_TENSORFLOW_DEFAULTS: dict[str, dict[str, Any]] = {
-    "leaky_relu": {"negative_slope": 0.2},
-    "concatenate": {"axis": -1},
-}
+_DERIVED_DRAWS = ("random.multinomial", "random.binomial", "tensorflow.random.normal")
 _MAKING = re.compile(r"numpy\.(zeros|ones|full|empty|random\.\w+)")
 
 
@@ -115,6 +114,14 @@ def _is_module(value: Any) -> bool:
 
 def _is_drawn(value: Any) -> bool:
     return isinstance(value, Unknown) and value.marks == DRAWN.marks
+
+
+def _made_by(x: Array) -> str:
+    """The last operation that did more than convert it."""
+    node = x.node
+    while node.name in ("reshape", "cast"):
+        node = node.operands[0]
+    return node.name
 
 
 class Libraries:
@@ -163,6 +170,11 @@ class Libraries:
             "<core>.option": command.option,
             "<core>.id": lambda game: command.told(game.id),
             "<core>.is_weighted": lambda x: isinstance(x, Array) and x.node.is_weighted,
+            "<core>.is_finite": lambda x: isinstance(x, Array) and is_finite(x.node, on.budget),
+            "<core>.made_by": _made_by,
+            "<core>.is_set": lambda key: any(
+                key in syntax.variables_set(one) for one in sources.related(entry)
+            ),
             "<core>.load_state": binder.load_state,
             "<core>.bind_keras": binder.bind_keras,
             "<core>.note_path": binder.loaded.append,
@@ -219,6 +231,7 @@ class Libraries:
     def call(self, dotted: str, args: list[Any], named: dict[str, Any]) -> Any:
         if dotted in self._own:
             return self._own[dotted](*args, **named)
+        top = dotted.partition(".")[0]
         if _MAKING.fullmatch(dotted) and (table := self._table(args, named)):
             return table
         if dotted == "numpy.random.randint":
@@ -232,18 +245,15 @@ class Libraries:
             and mean.node.is_weighted
         ):
             return self.call("torch.normal", [mean, [*args[1:], named.get("scale")][0]], {})
-        if dotted in ("random.multinomial", "random.binomial", "numpy.copyto"):
-            return self._on.call(self._derivation(f"numpy_{dotted.partition('.')[2]}"), args, named)
+        if dotted in _DERIVED_DRAWS or dotted == "numpy.copyto":
+            library = "numpy" if top == "random" else top
+            return self._on.call(self._derivation(f"{library}_{dotted.rpartition('.')[2]}"), args, named)
         if re.match(r"(tensorflow\.)?random\.|torch\.rand(n|int|_like)$", dotted):
             return Library("numpy.random") if dotted.endswith(("default_rng", "RandomState")) else DRAWN
         if _CHANGING.match(dotted) and args and not _ONLY_READING.fullmatch(dotted.rpartition(".")[2]):
             self._on.journal.spoil(args[0])
         if parts := _ARRAYS.fullmatch(dotted):
-            if dotted.startswith(("tensorflow", "keras")) and len(args) == 1 and not named:
-                named = dict(_TENSORFLOW_DEFAULTS.get(parts[2], {}))
-            if "keras" in dotted and parts[2] == "relu" and args[1:]:
-                return UNKNOWN
-            return self._of_arrays(parts[2], args, named, dotted.startswith("torch"))
+            return self._of_arrays(parts[2], args, named, "keras" if "keras" in dotted else top)
         return unknown(*args[:1])
 
     def call_method(self, of: Any, name: str, args: list[Any], named: dict[str, Any]) -> Any:
@@ -261,10 +271,11 @@ class Libraries:
             name.endswith("_") and name != "requires_grad_"
         )
         if not is_in_place:
+            # torch's method takes the condition second.
+            operands = [*args[:1], of, *args[1:]] if name == "where" else [of, *args]
+            library = "torch" if of.kind == "torch" else "numpy"
             return (
-                UNKNOWN
-                if _ONLY_READING.fullmatch(name)
-                else self._of_arrays(name, [of, *args], named, of.kind == "torch")
+                UNKNOWN if _ONLY_READING.fullmatch(name) else self._of_arrays(name, operands, named, library)
             )
         if name in ("normal_", "uniform_"):
             self._on.journal.overwrite(of, of.node if of.is_of_a_weight else DRAWN)
@@ -273,9 +284,9 @@ class Libraries:
             return self._into(of, lambda: self._on.tape.apply("put", of, [...], args[0]))
         if name in ("fill", "fill_", "zero_"):
             return self._into(of, lambda: self._on.tape.apply("full", of.shape, [*args, 0][0], of.dtype))
-        return self._into(of, lambda: self._of_arrays(name[:-1], [of, *args], named, True))
+        return self._into(of, lambda: self._of_arrays(name[:-1], [of, *args], named, "torch"))
 
-    def _of_arrays(self, name: str, args: list[Any], named: dict[str, Any], is_torch: bool) -> Any:
+    def _of_arrays(self, name: str, args: list[Any], named: dict[str, Any], library: str) -> Any:
         args = args or [named.pop(key) for key in _FIRST_ARGUMENTS if key in named]
         if args and isinstance(args[0], Unknown):
             self._on.journal.spoil(named.get("out"))
@@ -284,7 +295,7 @@ class Libraries:
             return DRAWN
         args = [self._unwrapped(one) for one in args]
         place, key = _LAST_ARGUMENTS.get(name, (len(args), ""))
-        if len(args) == place + 1:
+        if len(args) == place + 1 and (library == "numpy" or (library, key) == ("torch", "inplace")):
             named[key] = args.pop()
         out = (
             args[0]
@@ -292,14 +303,12 @@ class Libraries:
             else named.pop("out", None)
         )
         if out is not None:
-            return self._into(out, lambda: self._of_arrays(name, args, named, is_torch))
-        if derived := self._derivation(f"torch_{name}" if is_torch else f"numpy_{name}") or self._derivation(
-            name
-        ):
+            return self._into(out, lambda: self._of_arrays(name, args, named, library))
+        if derived := self._derivation(f"{library}_{name}") or self._derivation(name):
             return self._on.call(
                 derived, args, {"axis" if key == "dim" else key: one for key, one in named.items()}
             )
-        return call_array_function(self._on.tape, name, args, named, is_torch)
+        return call_array_function(self._on.tape, name, args, named, library == "torch")
 
     def _derivation(self, name: str) -> Function | None:
         """A function of arrays that is written with others."""

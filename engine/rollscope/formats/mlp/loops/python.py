@@ -10,6 +10,8 @@ from functools import partial, reduce
 from itertools import islice, product
 from typing import Any
 
+import numpy as np
+
 from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item
 from rollscope.formats.mlp.loops.arrays import number_of
 from rollscope.formats.mlp.loops.expressions import Expressions
@@ -27,6 +29,7 @@ from rollscope.formats.mlp.loops.values import (
     Function,
     Instance,
     Library,
+    Once,
     Path,
     Queue,
     Rounds,
@@ -47,6 +50,7 @@ _PLAIN_TYPES: dict[str, Any] = {
     "int": int, "float": float, "str": str, "bool": bool, "list": list, "tuple": tuple, "dict": dict,
     "deque": Queue, "Path": Path, "Number": int | float, "Sequence": list | tuple, "OrderedDict": dict,
 }  # fmt: skip
+_OF_ARRAYS = ("shape", "ndim", "dtype", "item", "tolist", "__len__")
 _KINDS = {"ndarray": "numpy", "Tensor": "torch", "Image": "picture"}
 
 
@@ -112,14 +116,34 @@ def _is_instance(on: Expressions, value: Any, kinds: Any) -> Any:
     if isinstance(kinds, Class):
         return isinstance(value, Instance) and kinds in value.kind.lineage
     name = kinds.name.rpartition(".")[2]
-    if isinstance(value, Array) and not value.ndim and value.kind != "torch" and name not in _KINDS:
-        own = ("int", "integer") if value.dtype.startswith("int") else ("float", "floating")
-        return name in own or (value.kind == "numpy" and name in (value.dtype, "generic", "number"))
+    if isinstance(value, Array) and (value.is_number or (value.kind == "python" and not value.ndim)):
+        return name in _types_of(value)
     if name in ("generic", "integer", "floating"):
         return False
     if name in _KINDS:
         return isinstance(value, Array) and value.kind == _KINDS[name]
     return isinstance(value, _PLAIN_TYPES[name])
+
+
+def _types_of(number: Array) -> set[str]:
+    """Its own, and those that it derives from."""
+    own = np.dtype(number.dtype).type
+    python = type(own(0).item())
+    # Gymnasium gives a discrete observation as either.
+    is_state = not number.node.is_weighted and number.node.round >= 0 and python is int
+    lineages = [python] if number.kind == "python" else [own, *[int] * is_state]
+    return {"Number", *(one.__name__ for lineage in lineages for one in lineage.__mro__)}
+
+
+def _type(_: Expressions, value: Any) -> Any:
+    if isinstance(value, Instance):
+        return value.kind
+    if isinstance(value, Array) and value.is_number:
+        return UNKNOWN if "int" in _types_of(value) else Library(f"numpy.{value.dtype}")
+    if isinstance(value, Array):
+        return Library({"numpy": "numpy.ndarray", "torch": "torch.Tensor"}[value.kind])
+    is_plain = isinstance(value, list | tuple | int | float | str | dict)
+    return Library(f"builtins.{type(value).__name__}") if is_plain else UNKNOWN
 
 
 def _attribute(on: Expressions, value: Any, name: str, *default: Any) -> Any:
@@ -140,12 +164,11 @@ def _has_attribute(on: Expressions, value: Any, name: str) -> Any:
     if not isinstance(value, Instance):
         if name in ("numpy", "cpu", "detach") and isinstance(value, Array | int | float):
             return isinstance(value, Array) and value.kind == "torch"
-        known = ("shape", "ndim", "dtype", "__len__")
-        return (
-            isinstance(value, Array) and bool(value.ndim)
-            if name in known and isinstance(value, Array | int | float)
-            else UNKNOWN
-        )
+        if name not in _OF_ARRAYS or not isinstance(value, Array | int | float):
+            return UNKNOWN
+        if not isinstance(value, Array) or value.kind == "python":
+            return UNKNOWN if getattr(value, "ndim", 0) else False
+        return name != "__len__" or not value.is_number
     found = _attribute(on, value, name, _has_attribute)
     return UNKNOWN if isinstance(found, Unknown) and name not in value.names else found is not _has_attribute
 
@@ -159,7 +182,7 @@ def _queue(on: Expressions, iterable: Any = (), maxlen: Any = None) -> Queue:
 
 def _copied(on: Expressions, value: Any) -> Any:
     if isinstance(value, Array):
-        return Array(value.node, value.kind)
+        return Array(value.node, value.kind, value if value.kind == "torch" else None)
     if isinstance(value, Queue):
         return _queue(on, value, value.maxlen)
     if isinstance(value, list | dict):
@@ -294,15 +317,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "builtins.vars": lambda on, of: of.names,
     "builtins.super": lambda on, kind, of: Above(kind, of),
     "builtins.list": lambda on, values=(): on.items(values),
-    "builtins.iter": lambda on, values: on.items(values),
+    "builtins.iter": lambda on, values: Once(on.items(values)),
+    "builtins.next": lambda on, values, *_: on.journal.spoil(values) or UNKNOWN,
     "builtins.tuple": lambda on, values=(): tuple(on.items(values)),
     "builtins.reversed": lambda on, values: on.items(values)[::-1],
     "builtins.sorted": lambda on, values: sorted(plain(on.items(values))),
     "builtins.zip": lambda on, *parts: list(zip(*map(on.items, parts), strict=False)),
     "builtins.enumerate": lambda on, values, start=0: list(enumerate(on.items(values), start)),
-    "builtins.map": lambda on, function, *parts: [
+    "builtins.map": lambda on, function, *parts: Once(
         on.call(function, list(row), {}) for row in zip(*map(on.items, parts), strict=False)
-    ],
+    ),
     "builtins.sum": lambda on, values, start=0: reduce(
         partial(combine, on.tape, ast.Add()), on.items(values), start
     ),
@@ -320,17 +344,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         if isinstance(value, Instance)
         else isinstance(value, Function | Bound | Class) or (value is not None and UNKNOWN)
     ),
-    "builtins.type": lambda on, value: (
-        value.kind
-        if isinstance(value, Instance)
-        else Library(
-            {"numpy": "numpy.ndarray", "torch": "torch.Tensor"}[value.kind]
-            if isinstance(value, Array)
-            else f"builtins.{type(value).__name__}"
-        )
-        if isinstance(value, Array | list | tuple | int | float | str | dict)
-        else UNKNOWN
-    ),
+    "builtins.type": _type,
     "collections.deque": _queue,
     "copy.copy": _copied,
     "itertools.count": lambda on, start=0: Rounds(start),

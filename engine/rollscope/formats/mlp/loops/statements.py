@@ -203,6 +203,9 @@ class Statements(Expressions):
         if isinstance(old, Instance) and isinstance(node.op, ast.Add) and old.kind.member("__iadd__"):
             self.assign(node.target, self.call(self.attribute(old, "__iadd__"), [other], {}), scope)
             return
+        if isinstance(old, dict) and isinstance(node.op, ast.BitOr):
+            self.call(self.attribute(old, "update"), [other], {})
+            return
         with suppress(*FAULTS):
             extends = isinstance(old, list) and isinstance(node.op, ast.Add)
             new = combine(self.tape, node.op, old, self.items(other) if extends else other)

@@ -301,3 +301,10 @@ def compared_texts(script: Script) -> dict[str, list[str]]:
                 parts: list[Any] = getattr(right, "elts", [right])
                 found.setdefault(last_name(left), []).extend(one.value for one in parts if _is_text(one))
     return found
+
+
+@remembered
+def variables_set(script: Script) -> set[str]:
+    """The environment variables that it sets itself."""
+    setting = r"""environ(?:\[\s*|\.setdefault\(\s*)['"](\w+)['"]\s*(?:,|\]\s*=(?!=))"""
+    return set(re.findall(setting, script.text or ""))

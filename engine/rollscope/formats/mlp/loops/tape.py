@@ -44,7 +44,9 @@ class Tape:
         kind = kind or ("torch" if "torch" in kinds else "numpy" if kinds or not arrays else "python")
         node = self._nodes[key]
         is_view = name in _VIEWING and arrays and (node.sample.ndim or kind == "torch")
-        return Array(node, kind, arrays[0] if is_view else None)
+        result = Array(node, kind, arrays[0] if is_view else None)
+        keeps_an_array = name in REARRANGING and name != "item" and not (arrays and arrays[0].is_number)
+        return result if keeps_an_array else result.as_number()
 
     def has_weighed(self, episode: object) -> bool:
         """Whether weights have met one of its frames."""

@@ -132,6 +132,10 @@ class Names(dict[str, Any]):
     """Variables or attributes."""
 
 
+class Once(list[Any]):
+    """What an iterator gives. Going through it a second time would give only what the first has left."""
+
+
 class Queue(list[Any]):
     maxlen: int | None = None
 
@@ -186,6 +190,12 @@ class Array:
         self.views[id(self)] = self
         self.part: tuple[Array, list[Any]] | None = base.part if base and base.cell["node"] is node else None
         """The array and the index, if it is a slice."""
+        self.is_number = False
+        """Whether it is one of NumPy's scalars, which an array without axes is not."""
+
+    def as_number(self) -> Array:
+        self.is_number = self.kind == "numpy" and not self.ndim
+        return self
 
     @property
     def is_of_a_weight(self) -> bool:

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from torch import nn
 
 from rollscope.checkpoints.checkpoint import load
@@ -22,6 +23,7 @@ pytest_plugins = ["tests.working"]
 LANDER, LAKE = "LunarLander-v3", "FrozenLake-v1"
 WINDY, CALM = "gym.make('LunarLander-v2', enable_wind=True)\n", "gym.make('LunarLander-v2')\n"
 SAVES = "export('out/pilot_3000.onnx')\n"
+FIELD = f"class Own:\n    enable_wind: bool = True\ngym.make('{LANDER}', enable_wind=own.enable_wind)\n"
 WIND = {"enable_wind": True}
 
 
@@ -85,6 +87,7 @@ def offered(path, env=LANDER):
         ({"train": f"PPO('MlpPolicy', '{LANDER}')\n{SAVES}", "other": WINDY + "save('model')"}, {}),
         ({"train": f"gym.make('{LANDER}', wind_power=args.power)\n{SAVES}"}, {}),
         ({"train": f"{CALM}gym.make('Pendulum-v1', g=3)\n{SAVES}"}, {}),
+        ({"train": FIELD + SAVES}, WIND),
     ],
 )
 def test_those_of_its_own_scripts_hold(project, scripts, expected):
@@ -99,6 +102,9 @@ def test_those_of_its_own_scripts_hold(project, scripts, expected):
         {"train": WINDY, "old": "print 'done'\nsave('other')"},
         {"train": WINDY + "export('pilot_in_wind.onnx')"},
         {"train": WINDY + CALM + SAVES},
+        {"train": FIELD + SAVES, "start": "Own(enable_wind=False)"},
+        {"train": f"{FIELD}parser.add_argument('--enable-wind')\n{SAVES}"},
+        {"train": f"{FIELD}own = tyro.cli(Own)\n{SAVES}"},
         {"train": f"def made(**kw):\n    gym.make('{LANDER}', **kw)\nmade(enable_wind=True)\n{SAVES}"},
         {"train": f"gym.make('{LANDER}', enable_wind=options['wind'])\n{SAVES}"},
         {"train": f"kw = {{}}\nkw['enable_wind'] = True\ngym.make('{LANDER}', **kw)\n{SAVES}"},
@@ -118,6 +124,24 @@ def test_the_script_of_a_neighbouring_run_settles_nothing(tmp_path, exported, wi
     write(tmp_path / "runs" / "calm" / "train.py", CALM * (saved == "model"))
     (path := tmp_path / "runs" / "calm" / "model.onnx").write_bytes(exported)
     assert offered(path) == [WIND, {"enable_wind": False}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("own.yaml", "env:\n  enable_wind: true"), ("own.json", '{"env": {"enable_wind": true}}')],
+)
+def test_a_dictionary_from_a_file_of_settings_is_asked_about(project, tmp_path, name, text):
+    path = project(train=f"config = read(args.path)\ngym.make('{LANDER}', **config['env'])\n{SAVES}")
+    assert arguments_of(path) == {}
+    write(tmp_path / name, text)
+    assert offered(path) == [WIND, {"enable_wind": False}]
+
+
+def test_a_maze_has_its_script_s_map_and_ending(tmp_path):
+    given = {"maze_map": [[1, 1, 1, 1], [1, "r", "g", 1], [1, 1, 1, 1]], "continuing_task": False}
+    torch.onnx.export(nn.Linear(8, 2), torch.zeros(1, 8), path := tmp_path / "pilot.onnx", dynamo=False)
+    write(tmp_path / "train.py", f"gym.make('PointMaze_UMaze-v3', **{given})\nexport('pilot.onnx')")
+    assert arguments_of(path, "PointMaze_UMaze-v3") == given
 
 
 def test_a_watch_takes_them_from_the_scripts_above_its_folder(inline, project):
@@ -153,6 +177,30 @@ def test_a_lake_is_played_on_its_own_map(inline, tmp_path):
     assert offered(table, LAKE) == [{"desc": None}]
 
 
+PLAYS_A_TABLE = """
+import gymnasium as gym, numpy as np
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+env, policy = gym.make("FrozenLake-v1", {}), np.load("policy.npy")
+state, _ = env.reset()
+while True:
+    state, *_ = env.step(policy[state])
+"""
+
+
+@pytest.mark.parametrize("desc", ["generate_random_map(size=5, p=0.9, seed=4)", "{}"])
+def test_a_loop_on_a_lake_of_another_size(tmp_path, desc):
+    rows = generate_random_map(5, 0.9, 4)
+    np.save(table := tmp_path / "policy.npy", np.arange(25) % 4)
+    write(tmp_path / "lake.py", PLAYS_A_TABLE.format(f"desc={desc.format(rows)}"))
+    assert arguments_of(table, LAKE) == {"desc": rows}
+
+
+def test_a_loop_does_not_fit_a_table_of_other_states(tmp_path):
+    np.save(table := tmp_path / "policy.npy", np.arange(64) % 4)
+    write(tmp_path / "lake.py", PLAYS_A_TABLE.format("map_name='4x4'"))
+    assert arguments_of(table, LAKE) == {"map_name": "8x8"}
+
+
 @pytest.mark.parametrize(
     ("env", "key", "usual"),
     [
@@ -160,6 +208,7 @@ def test_a_lake_is_played_on_its_own_map(inline, tmp_path):
         ("BipedalWalkerHardcore-v3", "hardcore", True),
         ("Blackjack-v1", "sab", True),
         ("FetchReachDense-v4", "reward_type", "dense"),
+        ("PointMaze_Open-v3", "continuing_task", True),
     ],
 )
 def test_the_usual_values_are_the_task_s_own(env, key, usual):

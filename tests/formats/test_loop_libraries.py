@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.formats.loop_scripts import (
+    CAR,
     PENDULUM,
     assert_plays_as_its_script,
     followed,
@@ -94,3 +95,13 @@ def test_tensorflow_s_defaults(tmp_path):
     ]
     path = script(tmp_path, theirs, before="import tensorflow as tf")
     np.testing.assert_allclose(followed(path, 20), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_a_picture_that_torch_resizes(tmp_path, mode):
+    act = (
+        "x = torch.tensor(state).double().permute(2, 0, 1)[None] / 255\n"
+        f"action = net(F.interpolate(x, size=(14, 9), mode='{mode}'))[0].numpy()"
+    )
+    net = network("nn.Flatten(), nn.Linear(378, 3), nn.Sigmoid()")
+    assert_plays_as_its_script(project(tmp_path, net, loop(CAR, act)), 8)

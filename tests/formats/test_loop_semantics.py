@@ -282,3 +282,12 @@ def test_a_demonstration_that_forgets_training_s_tanh(tmp_path):
     expected = run_script(tmp_path / "play.py", 10)
     project(tmp_path, net, training.replace("#", "") + loop(PENDULUM, ACT))
     np.testing.assert_allclose(followed(path, 10), expected, atol=1e-5)
+
+
+def test_a_demonstration_that_forgets_training_s_scaling_has_a_rival(tmp_path):
+    training = loop(PENDULUM, f"state = state / [1, 1, 8]\n{ACT} ** 3\n#learn()")
+    path = project(tmp_path, SQUASHING, training)
+    expected = run_script(tmp_path / "play.py", 10)
+    project(tmp_path, SQUASHING, training.replace("#", "") + loop(PENDULUM, f"{ACT} ** 3"))
+    assert [one.is_settled for one in loops_of(path)] == [False, False]
+    np.testing.assert_allclose(followed(path, 10, loop="play.py#1"), expected, atol=1e-5)

@@ -362,6 +362,16 @@ def test_bare_arrays(tmp_path, write):
 
 
 @pytest.mark.parametrize("is_turned", [False, True])
+def test_a_square_matrix_lies_as_the_others_do(tmp_path, is_turned):
+    net = trained(nn.Sequential(L(5, 8), nn.Tanh(), L(8, 8), nn.Tanh(), L(8, 2)))
+    arrays = {}
+    for at, layer in enumerate(net[::2]):
+        arrays |= {f"l{at}/W": layer.weight.T if is_turned else layer.weight, f"l{at}/b": layer.bias}
+    np.savez(tmp_path / "model.npz", **{key: one.detach().numpy() for key, one in arrays.items()})
+    same(actions(load([tmp_path], {"activation": "tanh", "head": "linear"}), BOX), net(X).clamp(-2, 2))
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
 def test_a_lone_matrix_is_a_linear_policy_if_its_name_says_so(tmp_path, is_turned):
     matrix = np.random.default_rng(0).normal(size=(2, 5))
     for name in ("best_weights.npy", "scores.npy"):
@@ -458,5 +468,15 @@ def test_a_critic_that_is_told_from_its_actor_by_one_letter(tmp_path):
             np.save(tmp_path / f"{name}_{role}.npy", random.normal(size=shape))
     np.save(tmp_path / "rms_mean.npy", np.ones(3))
     np.save(tmp_path / "rms_var.npy", np.ones(3))
-    card = load([tmp_path], {"activation": "tanh", "head": "linear"}).card
-    assert card.actions.width == 2 and not card.blockers and "rms_mean.npy" in card.normalisation
+    for path in (tmp_path, tmp_path / "W1_a.npy"):
+        card = load([path], {"activation": "tanh", "head": "linear"}).card
+        assert card.actions.width == 2 and not card.blockers and "rms_mean.npy" in card.normalisation
+
+
+@pytest.mark.parametrize(("trained_columns", "expected"), [(27, "zero"), (111, "real"), (0, "real")])
+def test_an_ant_that_never_felt_its_contacts_is_shown_none(tmp_path, trained_columns, expected):
+    net = nn.Sequential(L(111, 256), nn.ReLU(), L(256, 8))
+    net[0].weight[:, [at for at in range(trained_columns) if not 27 <= at < 33]] *= 3
+    card = read(tmp_path, net, activation="relu", head="tanh").card
+    assert [one.value for one in card.settings if one.key == "contact_forces"] == [expected]
+    assert [one.name for one in card.preprocessing] == ["zero_contact_forces"] * (expected == "zero")

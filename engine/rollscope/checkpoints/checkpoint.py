@@ -255,7 +255,7 @@ def _is_source(name: str, stated: Stated | None) -> bool:
 def companions_of(path: Path, allowed: Allowed = anywhere) -> dict[Path, bool]:
     """The files on disk that belong to a path, each with whether another checkpoint may claim it too."""
     own = {companion: False for format in formats() for companion in format.beside(path)}
-    found = dict(extras_on_disk(path, allowed)) | own
+    found = dict(extras_on_disk(path, allowed, own)) | own
     return {
         companion: is_contested
         for companion, is_contested in found.items()

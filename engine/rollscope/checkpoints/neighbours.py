@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
-from rollscope.checkpoints.critics import is_no_policy
+from rollscope.checkpoints.critics import is_no_policy, lettered_critic
 from rollscope.checkpoints.extras import (
     MODEL_SUFFIXES,
     STAGE,
@@ -25,7 +25,7 @@ from rollscope.files.bundle import File
 from rollscope.files.links import Allowed, is_file, is_followed
 
 _MOST_NEIGHBOURS = 2000
-_NO_NETWORK = re.compile(r"optim|buffer|metrics", re.IGNORECASE)
+_NO_NETWORK = re.compile(r"optim|buffer|metrics|log_?std", re.IGNORECASE)
 _NO_WEIGHTS = re.compile(r"\.(ya?ml|json|toml|csv|txt|py|t?gz|bz2|xz)", re.IGNORECASE)
 # A run often keeps its weights one folder below everything else.
 FOLDER_OF_WEIGHTS = re.compile(
@@ -37,8 +37,11 @@ _FOLDER_OF_EXTRAS = re.compile(
 )
 
 
-def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
-    """The extras of a file of weights that was named alone, each with whether it is contested."""
+def extras_on_disk(path: Path, allowed: Allowed, parts: Collection[Path] = ()) -> Iterator[tuple[Path, bool]]:
+    """The extras of a file of weights that was named alone, each with whether it is contested.
+
+    `parts` are the files of its other layers.
+    """
     if _NO_WEIGHTS.fullmatch(path.suffix) or not is_file(path):
         return
     label, folder = label_of(PurePosixPath(path.name)), path.parent
@@ -68,11 +71,13 @@ def extras_on_disk(path: Path, allowed: Allowed) -> Iterator[tuple[Path, bool]]:
         if one.is_symlink() and not is_followed(one, allowed)
         if one.name in ZOO_FILES or is_named_so(_file(one))
     ]
+    own_names = {PurePosixPath(one.name) for one in parts}
+    own_names |= set(filter(None, map(lettered_critic, own_names)))
     rivals = [
         label_of(PurePosixPath(one.name))
         for one in listed
         if one != path and one not in found and one.suffix.lower() == path.suffix.lower()
-        if is_file(one) and not one.name.startswith(".")
+        if is_file(one) and not one.name.startswith(".") and PurePosixPath(one.name) not in own_names
         if not _NO_NETWORK.search(one.name) and not is_no_policy(one.name)
     ]
     for extra in found:

@@ -6,6 +6,7 @@ its card, and plays `Ends.policy`.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.contacts import OF_MUJOCO_PY, WIDTHS, ZEROED, ask_contacts
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.heads import Head, Outputs, ask_head
 from rollscope.checkpoints.questions import Questions
@@ -71,6 +73,7 @@ class Ends:
         actions = self.head.layout if self.head else None
         sampling = [("Sampled actions", self.head.sampling)] if self.head else []
         hint = guess_env([path], self.observations, actions)
+        is_zeroed = bool(self.preprocessing) and not isinstance(self.takes, Picture)
         # While the head is open, so is the rest, and a stack of frames may yet make the policy fit.
         if not hint and (not self.head or self.preprocessing):
             hint = guess_env([path], None, actions)
@@ -80,6 +83,7 @@ class Ends:
             actions=actions,
             env=card.env or hint,
             preprocessing=self.preprocessing,
+            warnings=(*card.warnings, *[ZEROED] * is_zeroed),
             details=(*card.details, *sampling),
             workload="convolution" if isinstance(self.takes, Picture) else card.workload,
             doubts=(*card.doubts, _AS_TOLD),
@@ -114,8 +118,10 @@ class _Indices:
         return lambda x, _: np.column_stack(x if isinstance(x, tuple) else [x])
 
 
-def ask_ends(takes: int | Picture, outputs: Outputs, questions: Questions) -> Ends:
-    """`takes` is the width of a flat input, or a picture."""
+def ask_ends(
+    takes: int | Picture, outputs: Outputs, questions: Questions, weights: Sequence[np.ndarray], env: str
+) -> Ends:
+    """`takes` is the width of a flat input, or a picture. `env` is the one that its scripts make, if any."""
     head = ask_head(outputs, questions)
     if isinstance(takes, Picture):
         return Ends(
@@ -142,7 +148,9 @@ def ask_ends(takes: int | Picture, outputs: Outputs, questions: Questions) -> En
         padding = (
             questions.ask("padding", help, ("first", "zeros"), default="first", unlikely=["zeros"]) or ""
         )
-    return Ends(takes, head, frames, form or "raw", padding == "first")
+    is_old = bool(OF_MUJOCO_PY.fullmatch(env))
+    contacts = ask_contacts(takes, weights, questions, is_old) if takes in WIDTHS and frames == 1 else ()
+    return Ends(takes, head, frames, form or "raw", padding == "first", contacts)
 
 
 def _ask_pixels(picture: Picture, questions: Questions) -> str:

@@ -124,7 +124,9 @@ def read_program(
     head = "argmax" if output.is_chosen or ending == "softmax" else "linear" if ending == "scaled" else head
     if not head and ending == "tanh" and stated and stated.heads:
         head = stated.heads[0]
-    ends = ask_ends(takes, replace(output.outputs, stated=head), questions)
+    ends = ask_ends(
+        takes, replace(output.outputs, stated=head), questions, arrays, stated.env if stated else ""
+    )
 
     remembers = any(isinstance(stage, Memory) for stage in output.graph.stages)
     widths = [str(stage.outputs) for stage in walk(output.graph) if isinstance(stage, Dense)]

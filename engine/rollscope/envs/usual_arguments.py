@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from rollscope.envs.families.packages import ROBOTICS
 from rollscope.envs.task import Task
+from rollscope.errors import BadInput
 
 CHANGING_SPACES = ("map_name", "continuous")
 CHANGING_RETURNS = (
@@ -17,19 +19,22 @@ CHANGING_RETURNS = (
     "reset_noise_scale", "forward_reward_weight", "ctrl_cost_weight", "contact_cost_weight", "healthy_reward",
     "healthy_z_range", "healthy_angle_range", "terminate_when_unhealthy", "reward_dist_weight",
     "reward_control_weight", "reward_near_weight", "uph_cost_weight", "impact_cost_weight", "reward_type",
-    "mode", "difficulty",
+    "mode", "difficulty", "maze_map", "continuing_task", "reset_target",
 )  # fmt: skip
 
 
 def usual_arguments(task: Task) -> dict[str, Any]:
     """Those of `CHANGING_RETURNS` that the task takes, with the values that it has without them."""
+    rewarded: dict[str, Any] = {"reward_type": "dense" if "Dense" in task.id else "sparse"}
     match task.family:
         case "highway-env":
             return {"config": {}}
         case "Atari":
             return {"mode": None, "difficulty": None}
-        case "Fetch" | "Panda" | "Shadow hand" | "Maze":
-            return {"reward_type": "dense" if "Dense" in task.id else "sparse"}
+        case "Fetch" | "Panda" | "Shadow hand":
+            return rewarded
+        case "Maze":
+            return rewarded | {"continuing_task": True, "reset_target": False} | _map_of(task)
         case "Classic control" | "Box2D" | "Toy text" | "MuJoCo" if task.maker:
             import gymnasium as gym
 
@@ -38,6 +43,15 @@ def usual_arguments(task: Task) -> dict[str, Any]:
                 parameters = inspect.signature(task.maker()).parameters
                 usual = {key: one.default for key, one in parameters.items()} | gym.spec(task.id).kwargs
                 return {key: usual[key] for key in CHANGING_RETURNS if key in usual}
+    return {}
+
+
+def _map_of(maze: Task) -> dict[str, Any]:
+    import gymnasium as gym
+
+    with suppress(BadInput):
+        ROBOTICS.load(maze.id)
+        return {"maze_map": gym.spec(maze.id).kwargs["maze_map"]}
     return {}
 
 

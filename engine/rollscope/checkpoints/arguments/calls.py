@@ -95,8 +95,9 @@ def _call(node: ast.Call, file: File, values: Values) -> _Call | None:
         call.changes.append(given["config"])
     elif None in given:
         call.changes.append(_UNKNOWN)
-    # A dictionary that cannot be read may have any key that the script writes.
-    call.given = dict.fromkeys(_keys_in(script) if None in given else (), _UNKNOWN) | given
+    # A dictionary that cannot be read may have any key that the script writes, or that its settings hold.
+    keys = _keys_in(script) | values.keys_in_settings(file) if None in given else ()
+    call.given = dict.fromkeys(keys, _UNKNOWN) | given
     return call
 
 

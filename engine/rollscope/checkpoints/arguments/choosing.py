@@ -59,7 +59,7 @@ class Makers:
         self._related: dict[frozenset[File], set[File]] = {}
         self._heeded: set[File] = set()
         scripts = [file for file in sources if file.name.suffix.lower() in SCRIPT_SUFFIXES]
-        values, length = Values(scripts), 0
+        values, length = Values(sources), 0
         # Most projects give none, and are not parsed for it.
         givers = filter(_may_give_arguments, scripts if len(scripts) <= limits.SCRIPTS else ())
         if not any(call.args for file in givers for call in made_in(file, values)):
@@ -172,7 +172,9 @@ def _followed(loops: Sequence[Played], offered: dict[str, tuple[str, ...]]) -> d
         )
         for loop in loops
     ]
-    return {key: offered[key] for key in ("desc", "config") if key in offered} | _offered(calls, is_own=True)
+    return {key: offered[key] for key in ("desc", "maze_map", "config") if key in offered} | _offered(
+        calls, is_own=True
+    )
 
 
 def _may_give_arguments(file: File) -> bool:

@@ -4,20 +4,47 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
+from rollscope.envs.usual_arguments import CHANGING_RETURNS
+from rollscope.files import limits
 from rollscope.files.bundle import File, nearest
-from rollscope.files.scripts import FOUR_OPERATIONS, Script, read_script, remembered
+from rollscope.files.scripts import FOUR_OPERATIONS, SCRIPT_SUFFIXES, Script, read_script, remembered
 
 UNREAD = (ValueError, TypeError, ArithmeticError, RecursionError)
 LONGEST_TEXT = 4000
 _MOST_NODES = 20_000
+_OF_SETTINGS = (".json", ".yaml", ".yml", ".toml")
+_LOADS_SETTINGS = re.compile(r"(?i)json\.load|yaml|toml|hydra|omegaconf|\b(cfg|config|settings)\b")
+# Anything may have a `mode`.
+_KEY = re.compile(rf"\b({'|'.join(one for one in CHANGING_RETURNS if one != 'mode')})[\"']? ?[:=]".encode())
+_SETS_FIELDS = re.compile(
+    r"(?i)tyro|hydra|omegaconf|pyrallis|draccus|simple_parsing|setattr|__dict__|\w\(\*\*"
+)
 
 
 class Values:
-    def __init__(self, scripts: Sequence[File]) -> None:
-        self._scripts, self._nodes_left = scripts, _MOST_NODES
+    def __init__(self, sources: Sequence[File]) -> None:
+        self._scripts = [one for one in sources if one.name.suffix.lower() in SCRIPT_SUFFIXES]
+        self._settings = [one for one in sources if one.name.suffix.lower() in _OF_SETTINGS]
+        self._nodes_left = _MOST_NODES
+
+    def keys_in_settings(self, reader: File) -> set[str]:
+        """The arguments that a script may load from a file."""
+        return self._keys if _LOADS_SETTINGS.search(read_script(reader).text or "") else set()
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        keys = set[str]()
+        for file in self._settings[: limits.SCRIPTS]:
+            with suppress(OSError):
+                text = file.read() if file.size <= limits.SCRIPT_BYTES else b""
+                keys.update(one.decode() for one in _KEY.findall(text))
+        return keys
 
     def of(self, node: ast.expr | None, file: File) -> Any:
         """Raises `UNREAD` unless it is written out, or is made of names that are given such a value once."""
@@ -47,7 +74,19 @@ class Values:
                 return self._named(name, file)
             case ast.Attribute(ast.Name(module), name) if module in _modules(read_script(file)):
                 return self._imported(module, name, file)
+            case ast.Attribute(attr=name) if name in CHANGING_RETURNS:
+                return self._field(name)
+            case ast.Call(function, args, keywords) if ast.unparse(function).endswith("generate_random_map"):
+                return _lake(*map(value, args), **{str(one.arg): value(one.value) for one in keywords})
         raise ValueError
+
+    def _field(self, name: str) -> Any:
+        """The default in a class of settings, if no script can give it another."""
+        users = [one for one in self._scripts if name in (read_script(one).text or "")]
+        found = [self.of(node, file) for file in users for node in _given_to(name, read_script(file))]
+        if not found or found != found[:1] * len(found):
+            raise ValueError
+        return found[0]
 
     def source(self, node: ast.expr, file: File) -> ast.expr:
         """What a name is given once, of which only some parts may be readable."""
@@ -69,6 +108,31 @@ class Values:
         ending = f"/{module.replace('.', '/')}.py"
         (home,) = nearest([one for one in self._scripts if str(one).endswith(ending)], importer.name)
         return self.of(ast.Name(name), home)
+
+
+def _given_to(field: str, script: Script) -> Iterator[ast.expr | None]:
+    """All that may become its value. None stands for what the script does not write out."""
+    if _SETS_FIELDS.search(script.text or "") or not script.tree:
+        yield None
+    for node in script.nodes:
+        match node:
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
+                yield from [value] * (field in (getattr(target, "id", ""), getattr(target, "attr", "")))
+            case ast.keyword(name, value) if name == field and getattr(value, "attr", "") != field:
+                yield value
+            case ast.Constant(str(text)) if text.lstrip("-").replace("-", "_") == field:
+                yield None
+            case ast.AugAssign(ast.Attribute(attr=name)) if name == field:
+                yield None
+
+
+def _lake(size: Any = 8, p: Any = 0.8, seed: Any = None) -> list[str]:
+    """Gymnasium draws maps until one has a way to the goal, which few vast or holey ones have."""
+    from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+    if type(seed) is not int or seed < 0 or not (2 <= size <= 16 and p >= 0.6):
+        raise ValueError
+    return generate_random_map(size, p, seed)
 
 
 def _number(value: Any) -> float:

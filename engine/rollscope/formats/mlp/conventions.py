@@ -42,20 +42,27 @@ def _is_matrix(value: Any) -> bool:
 def from_the_right(entries: Mapping[str, Any]) -> dict[str, Any]:
     """Their convolutions are made unreadable, since TensorFlow pads and flattens in its own way."""
     named = {re.sub(r"\.([bwW])\d+$", r".\1", key): value for key, value in entries.items()}
+    # A square matrix lies as the others do. Chainer's, unlike its names, are torch's.
+    is_turned = not any(_has_a_bias_for_each_row(key, named) for key in named if _MATRIX.search(key))
     converted = {}
     for key, value in named.items():
         layer, _, part = key.rpartition(".")
         if not isinstance(value, np.ndarray):
             converted[key] = value
         elif _MATRIX.search(key):
-            bias = named.get(f"{layer}.b")
-            is_turned = not isinstance(bias, np.ndarray) or bias.size == value.shape[-1]
             converted[f"{layer}.weight"] = value[None] if value.ndim != 2 else value.T if is_turned else value
         elif part in _PARTS:
             converted[f"{layer}.{_PARTS[part]}"] = value.ravel() + _MORE_EPSILON * (part == "moving_variance")
         else:
             converted[f"{layer}.weight" if part == "scale" and f"{layer}.bias" in named else key] = value
     return converted
+
+
+def _has_a_bias_for_each_row(key: str, named: Mapping[str, Any]) -> bool:
+    matrix, layer = named[key], key.rpartition(".")[0]
+    biases = (named.get(f"{layer}.{part}") for part in ("b", "bias", "biases"))
+    sizes = [one.size for one in biases if isinstance(one, np.ndarray)]
+    return _is_matrix(matrix) and sizes == [len(matrix)] != [matrix.shape[1]]
 
 
 def from_matrices(entries: Mapping[str, Any], file_name: str) -> dict[str, Any]:

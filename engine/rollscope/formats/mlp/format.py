@@ -139,7 +139,7 @@ class OwnWeights(Format):
             one.value is None and one.key.startswith(("activation", "after.")) for one in questions.settings
         ):
             ask_loop(scripted, questions)
-        ends = ask_ends(built.takes, outputs, questions)
+        ends = ask_ends(built.takes, outputs, questions, list(weights.values()), stated.env if stated else "")
         card = Card(
             contents.saved.framework,
             _kind(built),

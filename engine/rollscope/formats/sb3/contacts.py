@@ -5,20 +5,18 @@ Today's MuJoCo fills them in. RL Zoo's TRPO Ant, published at 4,982, then scores
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from rollscope.checkpoints.card import EnvHint
+from rollscope.checkpoints.contacts import OF_MUJOCO_PY, ZEROED
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.settings.wrappers import Preprocessing
 from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.envs.preprocessing.zoo import CONTACT_FORCES
 from rollscope.envs.spec import Step
-from rollscope.errors import Notice
 from rollscope.formats.sb3.model import SavedModel
 
 _WIDTH_BY_ACTIONS: dict[tuple[int, ...], int] = {(8,): 111, (17,): 376}
-_MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
 _HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
 
 
@@ -39,15 +37,14 @@ def settle_contact_forces(
     else:
         # One observation proves little, since the forces are also zero in mid-air.
         batches = [one for one in (model.last_observation, model.last_raw_observation) if one is not None]
-        unseen = bool(env and _MUJOCO_PY.fullmatch(env.id)) and not any(
+        unseen = bool(env and OF_MUJOCO_PY.fullmatch(env.id)) and not any(
             one[:, forces].any() for one in batches
         )
     default = "zero" if unseen else "real"
     if questions.choose("contact_forces", _HELP, ("zero", "real"), default, "the files") == "real":
         return preprocessing
-    message = "The policy was shown zeros for the contact forces, which is what they read under mujoco-py 2."
     return replace(
         preprocessing,
         steps=(Step("zero_contact_forces", {"width": width}), *preprocessing.steps),
-        warnings=(*preprocessing.warnings, Notice("contact-forces-zeroed", message)),
+        warnings=(*preprocessing.warnings, ZEROED),
     )

@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from gymnasium.spaces import Dict, flatten_space
 
 from rollscope.policies.programs.operations import DRAWS, OPERATIONS
 from rollscope.policies.protocol import Batch, Setup, Streams
@@ -67,7 +68,10 @@ class ProgramPolicy:
     def __init__(self, program: Program, given: Mapping[str, Callable[..., Any]], setup: Setup) -> None:
         """`given` are the operations that read the checkpoint, such as `weight`."""
         self._program, self._setup = program, setup
-        spaces = {"observations": setup.observation_space, "actions": setup.action_space}
+        seen = setup.observation_space
+        parts = sorted(seen.items()) if isinstance(seen, Dict) else []
+        self._parts, seen = [name for name, _ in parts], flatten_space(Dict(parts)) if parts else seen
+        spaces = {"observations": seen, "actions": setup.action_space}
 
         def bound(space: str, side: str) -> np.ndarray:
             values = getattr(spaces[space], "low" if side == "low" else "high")
@@ -98,6 +102,8 @@ class ProgramPolicy:
     ) -> tuple[np.ndarray, _State]:
         instructions = self._rounds[min(state.round, len(self._rounds) - 1)]
         actions = np.zeros((len(previous_actions), previous_actions[0].size))
+        if self._parts:
+            observations = np.concatenate([observations[name] for name in self._parts], axis=1)
         for row, episode in state.episodes.items():
             episode.observation, results = np.array(observations[row]), list[Any]()
             episode.results.appendleft(results)

@@ -357,6 +357,9 @@ def _best(
     for does in (likeness.squashes, likeness.sees_the_start):
         if training and all(map(does, training)) and all(one and not does(one) for one in rivals):
             rivals = [*training]
+    # A test may forget training's scaling, or belong to another training.
+    if not any(one and likeness.scales(one) for one in rivals):
+        rivals = [*filter(likeness.scales, training), *rivals]
     distinct: dict[object, Played] = {}
     for played in filter(None, rivals):
         distinct.setdefault(likeness.essence(played), played)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from rollscope.envs.spaces import Layout
 from rollscope.formats.mlp.loops.episodes import DECISIONS, Episode
 from rollscope.formats.mlp.loops.values import Node, nodes_in
 from rollscope.policies.programs.operations import CENTRED, NORMALISED
@@ -40,6 +41,9 @@ def fold(episode: Episode) -> Folded | None:
     draws_twice = sum(node.name == "uniform" for node in by_round[0]) > 1
     if not shown or draws_twice or _accumulates(by_round):
         return None
+    if any(_is_table_of_other_states(node, episode.game.observations) for node in by_round[0]):
+        episode.misfits = True
+        return None
     late = [_outline(by_round[number]) for number in range(len(seen) - 1, DECISIONS)]
     # An action that an earlier round computed, as when one is kept for a while.
     lags = {number - actions[number].round for number in range(len(seen) - 1, DECISIONS)}
@@ -66,6 +70,8 @@ def fold(episode: Episode) -> Folded | None:
     if sum(map(len, rounds[: steady + 1])) + len(by_round[-1]) > _MOST_INSTRUCTIONS:
         return None
     frames = max(len(first), len(shown))
+    if frames > 1 and episode.game.has_goals:
+        return None
     # With statistics in front of it, a program sees nothing else.
     if any(node.name == CENTRED for node in live) and (
         frames > 1 or any(node.name == "frame" for node in _needed(actions, NORMALISED))
@@ -84,6 +90,17 @@ def fold(episode: Episode) -> Folded | None:
         {key: value for key, value in pace.items() if value != usual[key]},
         [node for node in live if node.name == "weight"],
     )
+
+
+def _is_table_of_other_states(node: Node, observations: Layout) -> bool:
+    """As that of a larger lake is, in which the smaller one's states can be looked up too."""
+    if node.name != "item" or observations.kind != "discrete":
+        return False
+    table, (state, *_) = node.operands
+    while isinstance(state, Node) and state.name in ("cast", "reshape"):
+        state = state.operands[0]
+    is_looked_up = table.name == "weight" and isinstance(state, Node) and state.name == "frame"
+    return is_looked_up and len(table.sample) != observations.width
 
 
 def _needed(ends: Iterable[Node], last: str = "") -> list[Node]:

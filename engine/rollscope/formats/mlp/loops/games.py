@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.checkpoints.contacts import OF_MUJOCO_PY
 from rollscope.checkpoints.fitting import with_same_spaces
 from rollscope.envs import catalogue
 from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task
 from rollscope.envs.usual_arguments import changing_arguments
 from rollscope.errors import BadInput
-from rollscope.formats.mlp.loops.values import Unknown
+from rollscope.formats.mlp.loops.values import Unknown, plain
 
 _OF_ATARI = ("frameskip", "repeat_action_probability", "full_action_space", "obs_type", "mode", "difficulty")
 _WITHOUT_FIRE = (
     r"\b(Asterix|CrazyClimber|Freeway|Frogger|JourneyEscape|Koolaid|KungFuMaster|LostLuggage|MsPacman|Pacman"
     r"|Skiing|Surround|Tutankham)(No|De|-)"
 )
-_OF_MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
 _FOR_DRAWING = ("render_mode", "tile_size", "screen_size", "highlight", "agent_pov")
 _OF_SPACES = ("continuous", "full_action_space", "obs_type", "frameskip")
 NEEDED = (*_OF_SPACES, *_OF_ATARI, "map_name")
@@ -45,7 +45,11 @@ class Game:
     @property
     def has_old_contacts(self) -> bool:
         """Whether its observations end with contact forces that may have read zero, as under mujoco-py 2."""
-        return bool(_OF_MUJOCO_PY.fullmatch(self.id))
+        return bool(OF_MUJOCO_PY.fullmatch(self.id))
+
+    @property
+    def has_goals(self) -> bool:
+        return _has_goals(self.observations)
 
     @property
     def counts_back(self) -> bool:
@@ -54,7 +58,9 @@ class Game:
 
     @property
     def frame(self) -> np.ndarray:
-        """One of an observation's shape and type."""
+        """One of an observation's shape and type. A dictionary's parts are joined, sorted by their names."""
+        if self.has_goals:
+            return np.zeros(self.observations.width, np.float32)
         if self.observations.kind == "discrete":
             return np.zeros((), np.int64)
         is_bytes = self.skips is not None or len(self.observations.sizes) > 2
@@ -77,11 +83,15 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
         raise ValueError
     if task.family == "MiniGrid":
         return _grid(env_id, task, named)
-    if _OF_MUJOCO_PY.fullmatch(env_id):
+    if OF_MUJOCO_PY.fullmatch(env_id):
         chosen["use_contact_forces"] = True
     fitting = [one for one in task.variants if one.args and one.args.items() <= chosen.items()]
     variant = [*fitting, *task.variants[:1]][0]
-    if {variant.observations.kind, variant.actions.kind} - {"box", "discrete"}:
+    kinds = {"box" if _has_goals(variant.observations) else variant.observations.kind, variant.actions.kind}
+    if kinds - {"box", "discrete"}:
+        raise ValueError
+    # A lake's own map decides how many states it has.
+    if named.get("desc") is not None and sum(map(len, plain(named["desc"]))) != variant.observations.width:
         raise ValueError
     if task.family != "Atari":
         return Game(env_id, changing_arguments(task, given), variant.observations, variant.actions)
@@ -91,6 +101,11 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     return Game(
         env_id, args, screens.get(str(args.get("obs_type")), variant.observations), variant.actions, skips
     )
+
+
+def _has_goals(observations: Layout) -> bool:
+    rows = [name for name, part in observations.parts if part.kind == "box" and len(part.sizes) == 1]
+    return rows == ["achieved_goal", "desired_goal", "observation"] and len(observations.parts) == len(rows)
 
 
 def _grid(env_id: str, task: Task, named: Mapping[str, Any]) -> Game:

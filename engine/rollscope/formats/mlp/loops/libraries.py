@@ -146,6 +146,7 @@ class Libraries:
             "<core>.has_pair": lambda: has_pair,
             "<core>.game": self._game,
             "<core>.space": self._space,
+            "<core>.parts": lambda game: [(name, part.width) for name, part in game.observations.parts],
             "<core>.reset": episodes.reset,
             "<core>.step": episodes.step,
             "<core>.screen": episodes.screen,
@@ -361,9 +362,8 @@ class Libraries:
         tape = self._on.tape
         if which == "observations" and game.frame.dtype == np.uint8:
             return [tape.apply("full", layout.sizes, value, "uint8") for value in (0, 255)]
-        ends = (
-            tape.leaf("bound", (which, side), np.zeros(layout.sizes, np.float32)) for side in ("low", "high")
-        )
+        sample = np.zeros(layout.width if layout.parts else layout.sizes, np.float32)
+        ends = (tape.leaf("bound", (which, side), sample) for side in ("low", "high"))
         return [Array(node, "numpy") for node in ends]
 
     def _network(self, x: Any, output: int) -> Array:

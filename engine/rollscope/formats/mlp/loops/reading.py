@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.checkpoints.card import Card, Doubt
+from rollscope.checkpoints.contacts import ZEROED, ask_contacts
 from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.format import Fit, Inputs, Reading
 from rollscope.checkpoints.questions import Questions
@@ -24,7 +25,6 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
-from rollscope.formats.mlp.loops.contacts import ZEROED, ask_contacts
 from rollscope.formats.mlp.loops.finding import with_loops
 from rollscope.formats.mlp.loops.games import game_named
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of

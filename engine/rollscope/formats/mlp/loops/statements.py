@@ -430,6 +430,9 @@ class Statements(Expressions):
                 self.assign(node.target, value, scope)
             elif (truth := self.truth(self.value(node.test, scope))) is False:
                 break
+            elif truth is not True and not plays and syntax.restarts(node.body):
+                # The script resets until it likes the start, and here each seed has its own.
+                break
             elif truth is not True:
                 is_known = False
                 self.episodes.pass_over(truth)

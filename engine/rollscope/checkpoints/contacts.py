@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -18,16 +19,20 @@ ZEROED = Notice(
 _HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
 _CHOICES = ("zero", "real")
 _OF_THE_WORLD, _OF_ANT = 6, 111
+WIDTHS = (_OF_ANT, 376)
+OF_MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
 
 
-def ask_contacts(width: int, weights: Iterable[np.ndarray], questions: Questions) -> tuple[Step, ...]:
+def ask_contacts(
+    width: int, weights: Iterable[np.ndarray], questions: Questions, is_old: bool = True
+) -> tuple[Step, ...]:
+    """`is_old` tells that its scripts make a task of mujoco-py's."""
     first = [one for one in weights if one.ndim == 2 and one.shape[1] == width]
     shown = _shown_by(first[0]) if len(first) == 1 else None
+    default, origin = (shown, "the weights") if shown or is_old else ("real", "default")
     # Ant's real forces take an argument of the environment, and a trial leaves out such readings.
-    likely = () if shown or width == _OF_ANT else _CHOICES
-    answer = questions.ask(
-        "contact_forces", _HELP, _CHOICES, default=shown, origin="the weights", likely=likely
-    )
+    likely = () if default or width == _OF_ANT else _CHOICES
+    answer = questions.ask("contact_forces", _HELP, _CHOICES, default=default, origin=origin, likely=likely)
     return () if answer == "real" else (Step("zero_contact_forces", {"width": width}),)
 
 

@@ -1,0 +1,68 @@
+"""Loops on tasks whose observations are a dictionary with goals."""
+
+import numpy as np
+import pytest
+import torch
+
+from rollscope.checkpoints.checkpoint import load
+from tests.formats.loop_scripts import (
+    assert_plays_as_its_script,
+    followed,
+    loop,
+    loops_of,
+    network,
+    project,
+    run_script,
+)
+
+REACH = "gym.make('FetchReach-v4')"
+REGISTERS = (
+    "import gymnasium_robotics\nfrom gymnasium.wrappers import FilterObservation, FlattenObservation\n"
+)
+ACT = "action = net(torch.tensor({})).numpy()"
+JOINED = "np.concatenate([state['observation'], state['desired_goal']])"
+
+
+def actor(inputs):
+    return REGISTERS + network(f"nn.Linear({inputs}, 8), nn.ReLU(), nn.Linear(8, 4), nn.Tanh()")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "env", "seen"),
+    [
+        (13, REACH, JOINED),
+        (13, REACH, "np.append(state['desired_goal'] - state['achieved_goal'], state['observation'])"),
+        (16, REACH, "np.concatenate(list(state.values()))"),
+        (16, REACH, "np.hstack([state[key] for key in env.observation_space.spaces])"),
+        (16, REACH, "gym.spaces.flatten(env.observation_space, state)"),
+        (13, f"FlattenObservation(FilterObservation({REACH}, ['observation', 'desired_goal']))", "state"),
+    ],
+)
+def test_the_parts_are_joined_as_the_script_joins_them(tmp_path, inputs, env, seen):
+    assert_plays_as_its_script(project(tmp_path, actor(inputs), loop(env, ACT.format(seen))), 8)
+
+
+def test_statistics_of_each_part_that_lie_with_the_weights(tmp_path):
+    loading = "*moments, saved = torch.load('policy.pt')\nnet = Net().double()\nnet.load_state_dict(saved)\n"
+    act = """
+    o_mean, o_std, g_mean, g_std = (one.numpy() for one in moments)
+    parts = (state['observation'] - o_mean) / o_std, (state['desired_goal'] - g_mean) / g_std
+    action = net(torch.tensor(np.clip(np.concatenate(parts), -5, 5))).numpy()
+    """
+    path = project(tmp_path, actor(13), loop(REACH, act), loading)
+    torch.save([*(torch.rand(size) + 0.1 for size in (10, 10, 3, 3)), torch.load(path)], path)
+    assert not load([path]).card.blockers
+    assert_plays_as_its_script(path, 8)
+
+
+def test_a_script_that_resets_until_it_likes_the_start_plays_each_seed(tmp_path):
+    path = project(tmp_path, actor(13), loop(REACH, ACT.format(JOINED)))
+    expected = run_script(tmp_path / "play.py", 8)
+    again = "while np.linalg.norm(state['desired_goal']) < 9:\n    state, _ = env.reset()"
+    project(tmp_path, actor(13), loop(REACH, ACT.format(JOINED), again))
+    np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
+
+
+def test_a_goal_of_the_script_s_own_leaves_no_loop(tmp_path):
+    seen = "np.append(state['observation'], env.unwrapped._sample_goal())"
+    assert not loops_of(project(tmp_path, actor(13), loop(REACH, ACT.format(seen))))

@@ -5,6 +5,10 @@ import pytest
 import torch
 
 from rollscope.checkpoints.checkpoint import load
+from rollscope.envs import catalogue
+from rollscope.jobs.choosing import choose_env
+from rollscope.policies.protocol import Setup
+from rollscope.rollout.loop import play
 from tests.formats.loop_scripts import (
     assert_plays_as_its_script,
     followed,
@@ -12,6 +16,7 @@ from tests.formats.loop_scripts import (
     loops_of,
     network,
     project,
+    recording,
     run_script,
 )
 
@@ -42,6 +47,18 @@ def test_the_parts_are_joined_as_the_script_joins_them(tmp_path, inputs, env, se
     assert_plays_as_its_script(project(tmp_path, actor(inputs), loop(env, ACT.format(seen))), 8)
 
 
+@pytest.mark.parametrize("goal", ["state['desired_goal']", "np.clip(state['desired_goal'] - 1, -5, 5)"])
+def test_a_goal_that_is_read_once(tmp_path, goal):
+    rest = loop(REACH, ACT.format("np.append(state['observation'], goal)"), f"goal = {goal}")
+    assert_plays_as_its_script(project(tmp_path, actor(13), rest), 30)
+
+
+def test_nothing_else_is_taken_to_be_kept_for_ever(tmp_path):
+    act = f"old.append(state['achieved_goal'])\n{ACT.format('np.append(state[key], old[0])')}"
+    start = "key, old = 'observation', deque([state['achieved_goal']] * 40, 40)"
+    assert not loops_of(project(tmp_path, actor(13), loop(REACH, act, start)))
+
+
 def test_statistics_of_each_part_that_lie_with_the_weights(tmp_path):
     loading = "*moments, saved = torch.load('policy.pt')\nnet = Net().double()\nnet.load_state_dict(saved)\n"
     act = """
@@ -66,3 +83,18 @@ def test_a_script_that_resets_until_it_likes_the_start_plays_each_seed(tmp_path)
 def test_a_goal_of_the_script_s_own_leaves_no_loop(tmp_path):
     seen = "np.append(state['observation'], env.unwrapped._sample_goal())"
     assert not loops_of(project(tmp_path, actor(13), loop(REACH, ACT.format(seen))))
+
+
+@pytest.mark.parametrize("names", ["observation,desired_goal", "observation,achieved_goal,desired_goal"])
+def test_without_a_script_the_ways_to_join_them_are_readings(tmp_path, names):
+    seen = f"np.concatenate([state[key] for key in {names.split(',')}])"
+    path = project(tmp_path, actor(10 + 3 * names.count(",")), loop(REACH, ACT.format(seen)))
+    expected = run_script(tmp_path / "play.py", 8)
+    (tmp_path / "play.py").unlink()
+    checkpoint = load([path], {"activation": "relu", "head": "tanh"})
+    assert names in next(one.likely for one in checkpoint.card.settings if one.key == "observations")
+    checkpoint = checkpoint.answering({"observations": names})
+    env = catalogue.make(choose_env(checkpoint.card, "", "FetchReach-v4", {}).spec)
+    actions = recording(env, 8)
+    play([env], checkpoint.build(Setup(env.observation_space, env.action_space, None)), 0, horizon=8)
+    np.testing.assert_allclose(actions, expected, atol=1e-5)

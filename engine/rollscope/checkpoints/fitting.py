@@ -49,6 +49,10 @@ def _after(step: Step, layout: Layout, actions: Layout) -> Layout | None:
         return layout
     if step.name == "flatten":
         return Layout.box(layout.width)
+    if step.name == "join_parts":
+        widths, names = {name: part.width for name, part in layout.parts}, step.args["names"]
+        # Nothing fits a row without numbers.
+        return Layout.box(sum(map(widths.__getitem__, names)) if widths.keys() >= set(names) else 0)
     if layout.kind == "dict":
         # The steps that extend a vector extend a goal environment's entry `observation`.
         whole = step.name not in _EXTENDING_VECTORS

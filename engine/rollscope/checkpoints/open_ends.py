@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -20,6 +21,7 @@ from rollscope.checkpoints.env_names import guess_env
 from rollscope.checkpoints.heads import Head, Outputs, ask_head
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.scripted import PREPARED
+from rollscope.envs import catalogue
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
@@ -38,6 +40,13 @@ _AS_TOLD = Doubt(
 _ATARI_RAM = 128
 # A state's index, or Blackjack's three numbers.
 _MOST_INDICES = 3
+_WITH_GOALS = (
+    "observation,desired_goal",
+    "desired_goal,observation",
+    "observation,achieved_goal,desired_goal",
+    "observation,desired_goal,achieved_goal",
+    "observation",
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ class Ends:
         actions = self.head.layout if self.head else None
         sampling = [("Sampled actions", self.head.sampling)] if self.head else []
         hint = guess_env([path], self.observations, actions)
-        is_zeroed = bool(self.preprocessing) and not isinstance(self.takes, Picture)
+        is_zeroed = any(step.name == "zero_contact_forces" for step in self.preprocessing)
         # While the head is open, so is the rest, and a stack of frames may yet make the policy fit.
         if not hint and (not self.head or self.preprocessing):
             hint = guess_env([path], None, actions)
@@ -131,11 +140,17 @@ def ask_ends(
         "How the network takes an observation: raw (discrete ones one-hot), scaled by its bounds to [0, 1] "
         "(unit) or [-1, 1] (centred), or with discrete ones as numbers."
     )
+    joined = [one for one in _WITH_GOALS if head and (takes, head.layout) in _spaces_when_joined(one)]
+    help += " On a task with goals, these parts of it may be joined instead." * bool(joined)
     forms = ("raw", "unit", "centred", "numbers")
     likely = ["raw", *["unit"] * (takes % _ATARI_RAM == 0), *["numbers"] * (takes <= _MOST_INDICES)]
     default = None if questions.doubts_observations else "raw"
     help += "" if default else f" {PREPARED.cause}"
-    form = questions.ask("observations", help, forms, default=default, likely=likely, unlikely=forms[1:3])
+    form = questions.ask(
+        "observations", help, (*forms, *joined), default=default, likely=likely + joined, unlikely=forms[1:3]
+    )
+    if form in joined:
+        return Ends(takes, head, preprocessing=(Step("join_parts", {"names": form.split(",")}),))
     counts = [
         str(count) for count in (1, 2, 3, 4, 5, 6, 8, 10, 16) if takes % count == 0 and takes >= 2 * count
     ]
@@ -151,6 +166,18 @@ def ask_ends(
     is_old = bool(OF_MUJOCO_PY.fullmatch(env))
     contacts = ask_contacts(takes, weights, questions, is_old) if takes in WIDTHS and frames == 1 else ()
     return Ends(takes, head, frames, form or "raw", padding == "first", contacts)
+
+
+@cache
+def _spaces_when_joined(parts: str) -> set[tuple[int, Layout]]:
+    """The width of that row and the actions, in each catalogued task that has those parts."""
+    names, variants = parts.split(","), (one for task in catalogue.tasks() for one in task.variants)
+    offered = ((dict(one.observations.parts), one.actions) for one in variants)
+    return {
+        (sum(seen[name].width for name in names), actions)
+        for seen, actions in offered
+        if seen.keys() >= {*names, "desired_goal"}
+    }
 
 
 def _ask_pixels(picture: Picture, questions: Questions) -> str:

@@ -4,4 +4,4 @@ Each module has `STEPS`, which maps a name to a function `(env, task, **args) ->
 actions divides `metadata["render_fps"]` accordingly, and none may change the rewards that are reported.
 """
 
-MODULES = ("zoo", "atari", "minigrid_views", "action_masks", "pace")
+MODULES = ("zoo", "atari", "minigrid_views", "action_masks", "pace", "goals")

@@ -1,8 +1,9 @@
 """A program as plain data, and the policy that plays it.
 
 An instruction is an operation's name followed by its operands. Beside JSON's values, an operand may be
-`{"constant": i}`, `{"back": n, "at": i}` for a result of this round or an earlier one, `{"slice": […]}`, or
-`{"rest": 0}` for an ellipsis. Earlier rounds are how a program stacks frames and keeps a memory.
+`{"constant": i}`, `{"back": n, "at": i}` for a result of this round or an earlier one, `{"first": i}` for one
+of the first round, `{"slice": […]}`, or `{"rest": 0}` for an ellipsis. Earlier rounds are how a program stacks
+frames and keeps a memory.
 """
 
 from __future__ import annotations
@@ -51,6 +52,7 @@ class _Episode:
     observation: Any = None
     results: deque[list[Any]] = field(default_factory=lambda: deque(maxlen=MEMORY + 1))
     """Of each round, the latest first."""
+    first: list[Any] = field(default_factory=list)
 
 
 @dataclass
@@ -107,6 +109,7 @@ class ProgramPolicy:
         for row, episode in state.episodes.items():
             episode.observation, results = np.array(observations[row]), list[Any]()
             episode.results.appendleft(results)
+            episode.first = episode.first or results
             for instruction in instructions:
                 results.append(instruction(episode))
             actions[row] = results[-1]
@@ -131,6 +134,8 @@ class ProgramPolicy:
                 return lambda episode: [one(episode) for one in getters]
             case {"back": back, "at": at}:
                 return lambda episode: episode.results[back][at]
+            case {"first": at}:
+                return lambda episode: episode.first[at]
             case {"constant": at}:
                 operand = self._constants[at]
             case {"slice": ends}:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rollscope.envs.spaces import Layout
 from rollscope.formats.mlp.loops.episodes import DECISIONS, Episode
+from rollscope.formats.mlp.loops.games import Game
 from rollscope.formats.mlp.loops.values import Node, nodes_in
 from rollscope.policies.programs.operations import CENTRED, NORMALISED
 from rollscope.policies.programs.program import MEMORY, Instruction, Program
@@ -44,7 +45,8 @@ def fold(episode: Episode) -> Folded | None:
     if any(_is_table_of_other_states(node, episode.game.observations) for node in by_round[0]):
         episode.misfits = True
         return None
-    late = [_outline(by_round[number]) for number in range(len(seen) - 1, DECISIONS)]
+    kept = _goals_of_the_start(by_round[0], episode.game)
+    late = [_outline(by_round[number], kept) for number in range(len(seen) - 1, DECISIONS)]
     # An action that an earlier round computed, as when one is kept for a while.
     lags = {number - actions[number].round for number in range(len(seen) - 1, DECISIONS)}
     if len(lags) > 1 or any(one != moves[0] for one in moves) or not all(one <= late[0] for one in late):
@@ -55,11 +57,11 @@ def fold(episode: Episode) -> Folded | None:
         if node.name == "frame":
             return ["frame", (shown if node.round else first).index(node.operands[0])]
         operands = node.operands[:1] if node.name == "weight" else node.operands
-        return [node.name, *_operand(operands, node.round, places)]
+        return [node.name, *_operand(operands, node.round, places, kept)]
 
     try:
         rounds = [
-            [*map(written, by_round[number]), ["act", _operand(actions[number], number, places)]]
+            [*map(written, by_round[number]), ["act", _operand(actions[number], number, places, kept)]]
             for number in range(DECISIONS)
         ][: len(seen)]
     except ValueError:
@@ -103,6 +105,20 @@ def _is_table_of_other_states(node: Node, observations: Layout) -> bool:
     return is_looked_up and len(table.sample) != observations.width
 
 
+def _goals_of_the_start(nodes: list[Node], game: Game) -> set[Node]:
+    """Those made of the first goal alone, which scripts keep. Anything else may only be kept for a while."""
+    if not game.has_goals:
+        return set()
+    achieved, desired, _ = (part.width for _, part in game.observations.parts)
+    found = set[Node]()
+    for node in nodes:
+        sources = [one for one in nodes_in(node.operands) if one.round >= 0]
+        is_goal = node.name == "item" and node.operands[1] == (slice(achieved, achieved + desired),)
+        if (is_goal and sources[0].name == "frame") or (sources and found.issuperset(sources)):
+            found.add(node)
+    return found
+
+
 def _needed(ends: Iterable[Node], last: str = "") -> list[Node]:
     """In the order in which they were made, and no further back than any that is named `last`."""
     found, waiting = set[Node](), list(ends)
@@ -113,7 +129,7 @@ def _needed(ends: Iterable[Node], last: str = "") -> list[Node]:
     return sorted(found, key=lambda node: node.serial)
 
 
-def _outline(nodes: list[Node]) -> set[int]:
+def _outline(nodes: list[Node], kept: set[Node]) -> set[int]:
     """What a round computes, wherever in the episode it lies."""
     digests: dict[Node, int] = {}
 
@@ -122,7 +138,9 @@ def _outline(nodes: list[Node]) -> set[int]:
             return tuple(described(one, number) for one in operand)
         if not isinstance(operand, Node):
             return repr(operand)
-        return operand if operand.round < 0 else digests.get(operand, (number - operand.round, operand.name))
+        if operand.round < 0 or operand in kept:
+            return operand
+        return digests.get(operand, (number - operand.round, operand.name))
 
     for node in nodes:
         digests[node] = hash((node.name, described(node.operands, node.round)))
@@ -135,15 +153,17 @@ def _accumulates(by_round: dict[int, list[Node]]) -> bool:
     return later > earlier
 
 
-def _operand(operand: Any, number: int, places: dict[Node, int]) -> Any:
+def _operand(operand: Any, number: int, places: dict[Node, int], kept: set[Node]) -> Any:
     if isinstance(operand, tuple):
-        return [_operand(one, number, places) for one in operand]
+        return [_operand(one, number, places, kept) for one in operand]
     if isinstance(operand, slice):
         return {"slice": [operand.start, operand.stop, operand.step]}
     if not isinstance(operand, Node):
         return {"rest": 0} if operand is ... else operand
     if operand.round < 0:
         return {"constant": places[operand]}
+    if number and operand in kept:
+        return {"first": places[operand]}
     if number - operand.round > MEMORY:
         raise ValueError
     return {"back": number - operand.round, "at": places[operand]}

@@ -93,6 +93,8 @@ def essence(played: Played) -> object:
                 return constants[at]
             case {"back": back, "at": at}:
                 return rounds[-1 - back][at]
+            case {"first": at}:
+                return rounds[0][at]
             case list():
                 return tuple(map(described, operand))
         return repr(operand)

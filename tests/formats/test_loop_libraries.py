@@ -61,6 +61,9 @@ def weighted(*tests):
         (weighted("y.dtype == torch.double", "y.float().dtype is torch.float", "y.dtype != torch.long"), ""),
         (["v[0]", "v[1]", "v[2]"], "np.asanyarray(v)[0] = 0.5\n(+v)[1] = 0.5\nv.round(1, v)"),
         (["y[0]", "y[1]", "y[2]"], "copy.copy(y)[0] = 0.5\ny.to(torch.float64, copy=True)[1] = 0.5"),
+        (["(30 * y).type('torch.LongTensor')", "(30 * y).to(y.argmax())", "(type(v[0]) == float) * v"], ""),
+        (["y[0]", "y[1]", "np.flip(v)"], "torch.tanh_(F.relu_(y.add_(0.2)))\ny.narrow(0, 1, 1).fill_(2)"),
+        (["sum(gains.values()) * v"], "gains = {'a': 1, 'b': 2, 'c': 4}\ndel gains['a'], gains['b']"),
         (["gains['a'] * v"], "gains = same = {'a': 1}\nsame |= {'a': 2}"),
         (["[lambda: k for k in (1, 2)][0]() * v"], ""),
     ],
@@ -76,6 +79,8 @@ def test_what_they_compute(tmp_path, terms, start):
         ("np.linalg.norm(v.reshape(2, 2), 2, (0, 1))", ""),
         ("v * float(os.getenv('ROLLSCOPE_TEST_GAIN', 2))", ""),
         ("v * sum(gains)", "gains = (k for k in [1, 2])\nsum(gains)"),
+        ("v * gains[0]", "gains = [1, 2]\nrandom.shuffle(gains)"),
+        ("v * gains[0]", "gains = np.ones(2)\nnp.add.at(gains, 0, 1)"),
         ("v * sum(gains)", "gains = iter([1, 2])\nnext(gains)"),
     ],
 )

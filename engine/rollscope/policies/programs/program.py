@@ -1,9 +1,9 @@
 """A program as plain data, and the policy that plays it.
 
 An instruction is an operation's name followed by its operands. Beside JSON's values, an operand may be
-`{"constant": i}`, `{"back": n, "at": i}` for a result of this round or an earlier one, `{"first": i}` for one
-of the first round, `{"slice": […]}`, or `{"rest": 0}` for an ellipsis. Earlier rounds are how a program stacks
-frames and keeps a memory.
+`{"constant": i}`, `{"back": n, "at": i}` for a result of this round or an earlier one, `{"first": i}` for
+one of the first round, `{"slice": […]}`, or `{"rest": 0}` for an ellipsis. Earlier rounds are how a program
+stacks frames and keeps a memory.
 """
 
 from __future__ import annotations

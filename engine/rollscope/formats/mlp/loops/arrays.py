@@ -146,11 +146,10 @@ def _converted(tape: Tape, x: Any, dtype: Any, kind: Kind) -> Array:
 
 @_function("to")
 def _to(tape: Tape, x: Array, *targets: Any, dtype: Any = None) -> Array:
-    types = [
-        one
-        for one in (*targets, dtype)
-        if isinstance(one, Library) and one.name.rpartition(".")[2] in TYPE_NAMES
-    ]
+    """A target is a device, a type, the name of a tensor's class, or a tensor."""
+    given = (one.dtype if isinstance(one, Array) else one for one in (*targets, dtype))
+    named = (Library(one) if isinstance(one, str) else one for one in given)
+    types = [one for one in named if isinstance(one, Library) and one.name.rpartition(".")[2] in TYPE_NAMES]
     return _converted(tape, x, types[0], x.kind) if types else x
 
 

@@ -75,11 +75,14 @@ _CONSTANTS: dict[str, Any] = {
     "NEAREST": 0, "LANCZOS": 1, "ANTIALIAS": 1, "BILINEAR": 2, "BICUBIC": 3, "CUBIC": 3,
 }  # fmt: skip
 _ONLY_READING = re.compile(r"imshow|imwrite|imencode|save\w*|dump|backward|show|\w*print\w*")
-_CHANGING = re.compile(r"cv2\.|numpy\.(copyto|put\w*|place|fill_diagonal|random\.shuffle)|random\.shuffle")
+_CHANGING = re.compile(
+    r"cv2\.|numpy\.(copyto|put\w*|place|fill_diagonal|\w+\.at$)|random\.shuffle|heapq\.heap|bisect\.insort"
+    r"|operator\.i[a-z]{3}$"
+)
 _LAST_ARGUMENTS = {
     **dict.fromkeys(("relu", "relu6", "silu", "mish", "selu"), (1, "inplace")),
     **{name: (getattr(getattr(np, name), "nin", 3), "out") for name in (*ELEMENTWISE, "divide", "tanh")},
-    **dict.fromkeys(("round", "around", "dot"), (2, "out")),
+    **dict.fromkeys(("round", "around", "dot", "matmul", "concatenate"), (2, "out")),
     "leaky_relu": (2, "inplace"),
 }
 """The places and names of those that make a function work in place."""
@@ -210,9 +213,14 @@ class Libraries:
         if isinstance(value, Array):
             if name in ("shape", "ndim") or (name == "size" and value.kind == "numpy"):
                 return getattr(value.node.sample, name)
-            if name == "T":
-                return self.call_method(value, "t", [], {})
-            known = {"dtype": Library(f"numpy.{value.dtype}"), "data": value, "device": UNKNOWN}
+            if name in ("T", "flat"):
+                return self.call_method(value, "t" if name == "T" else "ravel", [], {})
+            known = {
+                "dtype": Library(f"numpy.{value.dtype}"),
+                "data": value,
+                "real": value,
+                "device": UNKNOWN,
+            }
             return known[name] if name in known else Method(value, name)
         if isinstance(value, Ties) and name in ("flatten", "ravel", "tolist"):
             return Method(value, name)
@@ -249,12 +257,15 @@ class Libraries:
         if dotted in _DERIVED_DRAWS or dotted == "numpy.copyto":
             library = "numpy" if top == "random" else top
             return self._on.call(self._derivation(f"{library}_{dotted.rpartition('.')[2]}"), args, named)
-        if re.match(r"(tensorflow\.)?random\.|torch\.rand(n|int|_like)$", dotted):
-            return Library("numpy.random") if dotted.endswith(("default_rng", "RandomState")) else DRAWN
         if _CHANGING.match(dotted) and args and not _ONLY_READING.fullmatch(dotted.rpartition(".")[2]):
             self._on.journal.spoil(args[0])
+        if re.match(r"(tensorflow\.)?random\.|torch\.rand(n|int|_like)$", dotted):
+            return Library("numpy.random") if dotted.endswith(("default_rng", "RandomState")) else DRAWN
+        if top == "torch" and dotted.endswith("_") and args and isinstance(args[0], Array):
+            return self.call_method(args[0], dotted.rpartition(".")[2], args[1:], named)
         if parts := _ARRAYS.fullmatch(dotted):
             return self._of_arrays(parts[2], args, named, "keras" if "keras" in dotted else top)
+        self._on.journal.spoil(named.get("out"))
         return unknown(*args[:1])
 
     def call_method(self, of: Any, name: str, args: list[Any], named: dict[str, Any]) -> Any:
@@ -268,7 +279,7 @@ class Libraries:
             return of if name == "item" else UNKNOWN
         if of.kind == "picture":
             return self._on.call(self._on.attribute(Library("PIL"), f"_{name}"), [of, *args], named)
-        is_in_place = name in ("fill", "sort", "put", "resize", "itemset") or (
+        is_in_place = name in ("fill", "sort", "put", "resize", "itemset", "partition") or (
             name.endswith("_") and name != "requires_grad_"
         )
         if not is_in_place:

@@ -14,6 +14,9 @@ TYPE_NAMES = {
     "IntTensor": "int32", "ByteTensor": "uint8", **{name: name for name in TYPES},
 }  # fmt: skip
 
+OF_A_NUMBER = "<class>"
+"""Begins the name of a scalar's class. Unlike an array's type, that is not equal to Python's `float`."""
+
 
 def type_name(dtype: Any) -> str:
     name = dtype if isinstance(dtype, str) else dtype.name
@@ -23,6 +26,7 @@ def type_name(dtype: Any) -> str:
 def are_the_same(first: Library, second: Library) -> bool:
     """By their last names, and for an array's type by any of its names."""
     names = [one.name.rpartition(".")[2] for one in (first, second)]
-    if set(names) <= TYPE_NAMES.keys() and not set(names).isdisjoint(TYPES):
+    is_a_class = any(one.name.startswith(OF_A_NUMBER) for one in (first, second))
+    if not is_a_class and set(names) <= TYPE_NAMES.keys() and not set(names).isdisjoint(TYPES):
         return type_name(first) == type_name(second)
     return names[0] == names[1]

@@ -15,6 +15,7 @@ import numpy as np
 from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item
 from rollscope.formats.mlp.loops.arrays import number_of
 from rollscope.formats.mlp.loops.expressions import Expressions
+from rollscope.formats.mlp.loops.number_types import OF_A_NUMBER
 from rollscope.formats.mlp.loops.values import (
     DRAWN,
     FAULTS,
@@ -139,7 +140,7 @@ def _type(_: Expressions, value: Any) -> Any:
     if isinstance(value, Instance):
         return value.kind
     if isinstance(value, Array) and value.is_number:
-        return UNKNOWN if "int" in _types_of(value) else Library(f"numpy.{value.dtype}")
+        return UNKNOWN if "int" in _types_of(value) else Library(f"{OF_A_NUMBER}.{value.dtype}")
     if isinstance(value, Array):
         return Library({"numpy": "numpy.ndarray", "torch": "torch.Tensor"}[value.kind])
     is_plain = isinstance(value, list | tuple | int | float | str | dict)

@@ -133,15 +133,23 @@ class Statements(Expressions):
                     ):
                         holder = holder.outer
                     scope.shared[name] = holder
-            case ast.Delete(targets=[ast.Subscript() as target]):
-                whole = self.value(target.value, scope)
-                self.call(self.attribute(whole, "__delitem__"), [self.value(target.slice, scope)], {})
+            case ast.Delete():
+                for target in node.targets:
+                    self._delete(target, scope)
             case ast.FunctionDef() | ast.ClassDef() | ast.Import() | ast.ImportFrom():
                 self.define(node, scope)
             case ast.Pass() | ast.Assert():
                 pass
             case _:
                 self._forget(node, scope)
+
+    def _delete(self, target: ast.expr, scope: Scope) -> None:
+        if isinstance(target, ast.Subscript):
+            whole = self.value(target.value, scope)
+            method = "pop" if isinstance(whole, dict) else "__delitem__"
+            self.call(self.attribute(whole, method), [self.value(target.slice, scope)], {})
+        elif isinstance(target, ast.Attribute):
+            self.assign(target, UNKNOWN, scope)
 
     def _forget(self, node: ast.stmt, scope: Scope) -> None:
         """All that a statement which is not followed may set."""

@@ -23,7 +23,6 @@ pytest_plugins = ["tests.working"]
 LANDER, LAKE = "LunarLander-v3", "FrozenLake-v1"
 WINDY, CALM = "gym.make('LunarLander-v2', enable_wind=True)\n", "gym.make('LunarLander-v2')\n"
 SAVES = "export('out/pilot_3000.onnx')\n"
-FIELD = f"class Own:\n    enable_wind: bool = True\ngym.make('{LANDER}', enable_wind=own.enable_wind)\n"
 WIND = {"enable_wind": True}
 
 
@@ -87,7 +86,6 @@ def offered(path, env=LANDER):
         ({"train": f"PPO('MlpPolicy', '{LANDER}')\n{SAVES}", "other": WINDY + "save('model')"}, {}),
         ({"train": f"gym.make('{LANDER}', wind_power=args.power)\n{SAVES}"}, {}),
         ({"train": f"{CALM}gym.make('Pendulum-v1', g=3)\n{SAVES}"}, {}),
-        ({"train": FIELD + SAVES}, WIND),
     ],
 )
 def test_those_of_its_own_scripts_hold(project, scripts, expected):
@@ -102,9 +100,6 @@ def test_those_of_its_own_scripts_hold(project, scripts, expected):
         {"train": WINDY, "old": "print 'done'\nsave('other')"},
         {"train": WINDY + "export('pilot_in_wind.onnx')"},
         {"train": WINDY + CALM + SAVES},
-        {"train": FIELD + SAVES, "start": "Own(enable_wind=False)"},
-        {"train": f"{FIELD}parser.add_argument('--enable-wind')\n{SAVES}"},
-        {"train": f"{FIELD}own = tyro.cli(Own)\n{SAVES}"},
         {"train": f"def made(**kw):\n    gym.make('{LANDER}', **kw)\nmade(enable_wind=True)\n{SAVES}"},
         {"train": f"gym.make('{LANDER}', enable_wind=options['wind'])\n{SAVES}"},
         {"train": f"kw = {{}}\nkw['enable_wind'] = True\ngym.make('{LANDER}', **kw)\n{SAVES}"},
@@ -142,6 +137,13 @@ def test_a_maze_has_its_script_s_map_and_ending(tmp_path):
     torch.onnx.export(nn.Linear(8, 2), torch.zeros(1, 8), path := tmp_path / "pilot.onnx", dynamo=False)
     write(tmp_path / "train.py", f"gym.make('PointMaze_UMaze-v3', **{given})\nexport('pilot.onnx')")
     assert arguments_of(path, "PointMaze_UMaze-v3") == given
+
+
+def test_a_maze_in_which_no_episode_could_start_is_refused():
+    with pytest.raises(BadInput, match="away from"):
+        catalogue.match("PointMaze_UMaze-v3").task.build(
+            {"maze_map": [[1, 1, 1], [1, 0, 1], [1, 1, 1]]}, False
+        )
 
 
 def test_a_watch_takes_them_from_the_scripts_above_its_folder(inline, project):
@@ -193,6 +195,13 @@ def test_a_loop_on_a_lake_of_another_size(tmp_path, desc):
     np.save(table := tmp_path / "policy.npy", np.arange(25) % 4)
     write(tmp_path / "lake.py", PLAYS_A_TABLE.format(f"desc={desc.format(rows)}"))
     assert arguments_of(table, LAKE) == {"desc": rows}
+
+
+def test_a_script_s_own_way_to_draw_a_lake_is_not_gymnasium_s(tmp_path):
+    np.save(table := tmp_path / "policy.npy", np.arange(16) % 4)
+    own = "def generate_random_map(size, seed):\n    return draw(size)\n"
+    write(tmp_path / "lake.py", own + PLAYS_A_TABLE.format("desc=generate_random_map(4, seed=1)"))
+    assert offered(table, LAKE) == [{"desc": None}]
 
 
 def test_a_loop_does_not_fit_a_table_of_other_states(tmp_path):

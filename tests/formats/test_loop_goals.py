@@ -24,12 +24,17 @@ REACH = "gym.make('FetchReach-v4')"
 REGISTERS = (
     "import gymnasium_robotics\nfrom gymnasium.wrappers import FilterObservation, FlattenObservation\n"
 )
+PARTS = "[(key, env.observation_space[key]) for key in ('observation', 'desired_goal')]"
 ACT = "action = net(torch.tensor({})).numpy()"
 JOINED = "np.concatenate([state['observation'], state['desired_goal']])"
 
 
 def actor(inputs):
-    return REGISTERS + network(f"nn.Linear({inputs}, 8), nn.ReLU(), nn.Linear(8, 4), nn.Tanh()")
+    return (
+        "from collections import OrderedDict\n"
+        + REGISTERS
+        + network(f"nn.Linear({inputs}, 8), nn.ReLU(), nn.Linear(8, 4), nn.Tanh()")
+    )
 
 
 @pytest.mark.parametrize(
@@ -40,6 +45,9 @@ def actor(inputs):
         (16, REACH, "np.concatenate(list(state.values()))"),
         (16, REACH, "np.hstack([state[key] for key in env.observation_space.spaces])"),
         (16, REACH, "gym.spaces.flatten(env.observation_space, state)"),
+        (13, REACH, f"gym.spaces.flatten(gym.spaces.Dict(dict({PARTS})), state)"),
+        (13, REACH, f"gym.spaces.flatten(gym.spaces.Dict(OrderedDict({PARTS})), state)"),
+        (13, REACH, f"{JOINED} * (state['observation'].dtype == np.float64)"),
         (13, f"FlattenObservation(FilterObservation({REACH}, ['observation', 'desired_goal']))", "state"),
     ],
 )
@@ -78,6 +86,11 @@ def test_a_script_that_resets_until_it_likes_the_start_plays_each_seed(tmp_path)
     again = "while np.linalg.norm(state['desired_goal']) < 9:\n    state, _ = env.reset()"
     project(tmp_path, actor(13), loop(REACH, ACT.format(JOINED), again))
     np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)
+
+
+def test_resets_that_change_more_leave_no_loop(tmp_path):
+    again = "gain = 1\nwhile state['desired_goal'][0] < 1.3:\n    state, _ = env.reset()\n    gain = gain / 2"
+    assert not loops_of(project(tmp_path, actor(13), loop(REACH, f"{ACT.format(JOINED)} * gain", again)))
 
 
 def test_a_goal_of_the_script_s_own_leaves_no_loop(tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -18,13 +18,11 @@ from rollscope.files.scripts import FOUR_OPERATIONS, SCRIPT_SUFFIXES, Script, re
 UNREAD = (ValueError, TypeError, ArithmeticError, RecursionError)
 LONGEST_TEXT = 4000
 _MOST_NODES = 20_000
+_OF_LAKES = "generate_random_map"
 _OF_SETTINGS = (".json", ".yaml", ".yml", ".toml")
 _LOADS_SETTINGS = re.compile(r"(?i)json\.load|yaml|toml|hydra|omegaconf|\b(cfg|config|settings)\b")
 # Anything may have a `mode`.
 _KEY = re.compile(rf"\b({'|'.join(one for one in CHANGING_RETURNS if one != 'mode')})[\"']? ?[:=]".encode())
-_SETS_FIELDS = re.compile(
-    r"(?i)tyro|hydra|omegaconf|pyrallis|draccus|simple_parsing|setattr|__dict__|\w\(\*\*"
-)
 
 
 class Values:
@@ -74,19 +72,9 @@ class Values:
                 return self._named(name, file)
             case ast.Attribute(ast.Name(module), name) if module in _modules(read_script(file)):
                 return self._imported(module, name, file)
-            case ast.Attribute(attr=name) if name in CHANGING_RETURNS:
-                return self._field(name)
-            case ast.Call(function, args, keywords) if ast.unparse(function).endswith("generate_random_map"):
+            case ast.Call(function, args, keywords) if _draws_a_lake(function, read_script(file)):
                 return _lake(*map(value, args), **{str(one.arg): value(one.value) for one in keywords})
         raise ValueError
-
-    def _field(self, name: str) -> Any:
-        """The default in a class of settings, if no script can give it another."""
-        users = [one for one in self._scripts if name in (read_script(one).text or "")]
-        found = [self.of(node, file) for file in users for node in _given_to(name, read_script(file))]
-        if not found or found != found[:1] * len(found):
-            raise ValueError
-        return found[0]
 
     def source(self, node: ast.expr, file: File) -> ast.expr:
         """What a name is given once, of which only some parts may be readable."""
@@ -110,20 +98,10 @@ class Values:
         return self.of(ast.Name(name), home)
 
 
-def _given_to(field: str, script: Script) -> Iterator[ast.expr | None]:
-    """All that may become its value. None stands for what the script does not write out."""
-    if _SETS_FIELDS.search(script.text or "") or not script.tree:
-        yield None
-    for node in script.nodes:
-        match node:
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
-                yield from [value] * (field in (getattr(target, "id", ""), getattr(target, "attr", "")))
-            case ast.keyword(name, value) if name == field and getattr(value, "attr", "") != field:
-                yield value
-            case ast.Constant(str(text)) if text.lstrip("-").replace("-", "_") == field:
-                yield None
-            case ast.AugAssign(ast.Attribute(attr=name)) if name == field:
-                yield None
+def _draws_a_lake(function: ast.expr, script: Script) -> bool:
+    """Whether it is Gymnasium's own function."""
+    name = getattr(function, "id", getattr(function, "attr", ""))
+    return name == _OF_LAKES and "toy_text" in (text := script.text or "") and f"def {name}" not in text
 
 
 def _lake(size: Any = 8, p: Any = 0.8, seed: Any = None) -> list[str]:

@@ -17,6 +17,7 @@ from rollscope.envs.families.registered import Listed
 from rollscope.envs.flagged import Flagged
 from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task, Variant
+from rollscope.errors import BadInput
 
 _OBJECTS = (
     *("Block", "BlockRotateZ", "BlockRotateParallel", "BlockRotateXYZ", "BlockFull"),
@@ -57,6 +58,15 @@ def _build_maze(env_id: str, args: Mapping[str, Any], render: bool) -> gym.Env[A
         env: Any = robotics.build(env_id, args, render)
     is_ant = env_id.startswith("Ant")
     body, maze = env.ant_env if is_ant else env.point_env, env.maze
+    starts, goals = (
+        {tuple(one) for one in own} for own in (maze.unique_reset_locations, maze.unique_goal_locations)
+    )
+    # Its reset would look for one for ever.
+    if not starts or not goals or (len(starts) == 1 and starts <= goals):
+        env.close()
+        raise BadInput(
+            "This maze_map has no start away from its goal. Give one with at least two free cells."
+        )
     env.metadata = {**env.metadata, "render_fps": 1 / body.dt}
     # From above, since walls hide the goal from the package's cameras.
     body.mujoco_renderer.default_cam_config = {

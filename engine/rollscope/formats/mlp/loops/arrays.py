@@ -266,7 +266,8 @@ def _deviation(
 @_function("norm")
 def _norm(tape: Tape, x: Any, p: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     # Of a matrix, NumPy's second norm is its largest singular value.
-    if p is not None and (plain(p) != 2 or (not isinstance(axis, int) and as_array(tape, x).ndim > 1)):
+    axes = as_array(tape, x).ndim if axis is None else np.size(plain(axis))
+    if p is not None and (plain(p) != 2 or axes > 1):
         raise ValueError
     return tape.apply(
         "sqrt", _reduce("sum", tape, tape.apply("square", tape.apply("multiply", x, 1.0)), axis, keepdims)

@@ -41,6 +41,7 @@ class Game:
     """Holds its latest episode."""
     is_grid: bool = False
     """It is MiniGrid's, and its observations are the entry `image` of what a script gets."""
+    floats: str = "float32"
 
     @property
     def has_old_contacts(self) -> bool:
@@ -60,11 +61,11 @@ class Game:
     def frame(self) -> np.ndarray:
         """One of an observation's shape and type. A dictionary's parts are joined, sorted by their names."""
         if self.has_goals:
-            return np.zeros(self.observations.width, np.float32)
+            return np.zeros(self.observations.width, self.floats)
         if self.observations.kind == "discrete":
             return np.zeros((), np.int64)
         is_bytes = self.skips is not None or len(self.observations.sizes) > 2
-        return np.zeros(self.observations.sizes, np.uint8 if is_bytes else np.float32)
+        return np.zeros(self.observations.sizes, np.uint8 if is_bytes else self.floats)
 
 
 def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
@@ -94,7 +95,9 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     if named.get("desc") is not None and sum(map(len, plain(named["desc"]))) != variant.observations.width:
         raise ValueError
     if task.family != "Atari":
-        return Game(env_id, changing_arguments(task, given), variant.observations, variant.actions)
+        floats = "float64" if "mujoco" in task.simulators else "float32"
+        args = changing_arguments(task, given)
+        return Game(env_id, args, variant.observations, variant.actions, floats=floats)
     args = {key: given[key] for key in _OF_ATARI if key in given}
     screens = {"ram": Layout.box(128), "grayscale": Layout.box(*variant.observations.sizes[:2])}
     skips = args["frameskip"] != 1 if "frameskip" in args else "NoFrameskip" not in env_id

@@ -31,6 +31,7 @@ from rollscope.formats.mlp.loops.values import (
     Instance,
     Library,
     Once,
+    Ordered,
     Path,
     Queue,
     Rounds,
@@ -181,13 +182,19 @@ def _queue(on: Expressions, iterable: Any = (), maxlen: Any = None) -> Queue:
     return queue
 
 
+def _dictionary(kind: type, on: Expressions, pairs: Any = (), /, **named: Any) -> Any:
+    return kind(
+        pairs if isinstance(pairs, dict) else {plain(key): one for key, one in on.items(pairs)}, **named
+    )
+
+
 def _copied(on: Expressions, value: Any) -> Any:
     if isinstance(value, Array):
         return Array(value.node, value.kind, value if value.kind == "torch" else None)
     if isinstance(value, Queue):
         return _queue(on, value, value.maxlen)
     if isinstance(value, list | dict):
-        return value.copy()
+        return Ordered(value) if isinstance(value, Ordered) else value.copy()
     return UNKNOWN if isinstance(value, Instance) else value
 
 
@@ -302,13 +309,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(
         ("builtins.open", "tqdm.tqdm", "torch.compile", "torch.nn.DataParallel", "torch.jit.script"), _first
     ),
-    **dict.fromkeys(
-        ("builtins.dict", "collections.OrderedDict"),
-        lambda on, pairs=(), **named: (
-            (dict(pairs) if isinstance(pairs, dict) else {plain(key): one for key, one in on.items(pairs)})
-            | named
-        ),
-    ),
+    "builtins.dict": partial(_dictionary, dict),
+    "collections.OrderedDict": partial(_dictionary, Ordered),
     **dict.fromkeys(("random.random", "random.uniform", "random.rand", "torch.rand"), _share),
     "builtins.len": _len,
     "builtins.isinstance": _is_instance,

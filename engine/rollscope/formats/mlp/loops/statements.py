@@ -438,7 +438,7 @@ class Statements(Expressions):
                 self.assign(node.target, value, scope)
             elif (truth := self.truth(self.value(node.test, scope))) is False:
                 break
-            elif truth is not True and not plays and syntax.restarts(node.body):
+            elif isinstance(truth, Array) and syntax.only_restarts(node):
                 # The script resets until it likes the start, and here each seed has its own.
                 break
             elif truth is not True:

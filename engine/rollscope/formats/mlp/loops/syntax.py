@@ -77,6 +77,20 @@ def restarts(block: Sequence[ast.AST]) -> bool:
 
 
 @remembered
+def only_restarts(loop: ast.While) -> bool:
+    """Whether it resets an environment, and does nothing else but take the new observation apart."""
+    made = set[str]()
+    for one in loop.body:
+        if not isinstance(one, ast.Assign):
+            return False
+        names = {part.id for part in ast.walk(one.value) if isinstance(part, ast.Name)}
+        if not restarts([one]) and not (names & made and names <= {*made, "np"}):
+            return False
+        made |= {part.id for target in one.targets for part in ast.walk(target) if isinstance(part, ast.Name)}
+    return bool(made)
+
+
+@remembered
 def _places_read(node: ast.expr) -> set[str]:
     return {
         ast.unparse(one)

@@ -136,6 +136,10 @@ class Once(list[Any]):
     """What an iterator gives. Going through it a second time would give only what the first has left."""
 
 
+class Ordered(dict[Any, Any]):
+    """An `OrderedDict`, which Gymnasium does not sort."""
+
+
 class Queue(list[Any]):
     maxlen: int | None = None
 

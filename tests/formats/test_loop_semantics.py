@@ -291,3 +291,12 @@ def test_a_demonstration_that_forgets_training_s_scaling_has_a_rival(tmp_path):
     project(tmp_path, SQUASHING, training.replace("#", "") + loop(PENDULUM, f"{ACT} ** 3"))
     assert [one.is_settled for one in loops_of(path)] == [False, False]
     np.testing.assert_allclose(followed(path, 10, loop="play.py#1"), expected, atol=1e-5)
+
+
+def test_the_only_loop_that_fits_still_needs_its_trial(inline, tmp_path):
+    """Without it, the weights take too few numbers. It loads another file, and so may be another's."""
+    net = network("nn.Linear(2, 1)")
+    path = project(tmp_path, net, loop(PENDULUM, f"state = state[1:]\n{ACT}"))
+    assert inline.trials.answers(load([path]), Request(PENDULUM)) == {}
+    with pytest.raises(BadInput, match="A trial played"):
+        inline.trials.answers(load([path.rename(tmp_path / "other.pt")]), Request(PENDULUM))

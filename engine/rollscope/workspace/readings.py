@@ -134,7 +134,8 @@ class Trials:
             raise self._without_reading(card, env, on_cpu, readings.refusal or refusal)
         asked = {one.key for one in card.settings if one.value is None}
         is_only_one = len(likely) == 1 and not any(readings.variations(likely[0], only_open=True))
-        is_doubted = any(one.serious for one in card.doubts) or likely[0].answers.get("loop") == "none"
+        # That a loop is the only one to fit does not make it this file's.
+        is_doubted = any(one.serious for one in card.doubts) or "loop" in likely[0].answers
         if is_only_one and likely[0].answers.keys() <= asked and not is_doubted:
             return likely[0].answers
         # A second request for the same trial waits for the first, and finds its result.

@@ -21,12 +21,13 @@ from tests.browser.using import (
     skip_videos,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def number(text):
     return float(text.split()[0].replace("−", "-").replace(",", ""))
 
 
-@pytest.mark.slow
 def test_every_zoo_folder(page, fixtures):
     skip_videos(page)
     add(page, fixtures / "sb3")
@@ -45,9 +46,9 @@ def test_every_zoo_folder(page, fixtures):
 @pytest.mark.parametrize(
     "trial",
     [
-        pytest.param("ray2.0-framestack-torch", marks=pytest.mark.slow),
+        "ray2.0-framestack-torch",
         "ray2.9-meanstd",
-        pytest.param("ray-current-rlmodule/cartpole", marks=pytest.mark.slow),
+        "ray-current-rlmodule/cartpole",
     ],
 )
 def test_an_rllib_zip(page, fixtures, tmp_path, trial):
@@ -60,7 +61,6 @@ def test_an_rllib_zip(page, fixtures, tmp_path, trial):
     expect_playing(shown(page, "video").first)
 
 
-@pytest.mark.slow
 def test_atari_shows_the_game_or_what_the_policy_sees(page, fixtures):
     add(page, fixtures / "rllib" / "ray1-multiagent-atari")
     expect_card(page, "ray1-multiagent-atari")
@@ -81,7 +81,6 @@ def test_atari_shows_the_game_or_what_the_policy_sees(page, fixtures):
     expect_playing(video)
 
 
-@pytest.mark.slow
 def test_a_planner_offers_cheaper_ways_with_their_times(page, fixtures):
     add(page, fixtures / "tdmpc2" / "cartpole-balance")
     presets = shown(page, ".presets button")
@@ -94,7 +93,6 @@ def test_a_planner_offers_cheaper_ways_with_their_times(page, fixtures):
     expect_playing(shown(page, "video").first)
 
 
-@pytest.mark.slow
 def test_a_whole_ml_agents_experiment_and_a_sweep(page, fixtures):
     add(page, fixtures / "mlagents")
     press(page, "Evaluate all")

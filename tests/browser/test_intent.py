@@ -21,7 +21,7 @@ from tests.browser.using import (
 from tests.numbers.making import MOMENTS, actor, save_onnx, write
 from tests.serving import EXAMPLES
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 
 @pytest.fixture
@@ -87,7 +87,6 @@ def test_settings_of_one_task_do_not_follow_another_checkpoint(page):
     expect(shown(page, ".protocol").first).to_contain_text("Pendulum-v1 · seeds 0–6")
 
 
-@pytest.mark.slow
 def test_a_deleted_pick_is_not_replaced(page):
     choose_settings(page, "fetch-reach")
     open_card(page, "fetch-reach")
@@ -99,7 +98,6 @@ def test_a_deleted_pick_is_not_replaced(page):
     expect(page.get_by_role("button", name="Run", exact=True, disabled=False)).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_withheld_result_leads_to_the_right_one(page, tmp_path):
     folder = save_onnx(tmp_path / "balancer" / "policy.onnx", actor()).parent
     write(folder / "progress.csv", "time/total_timesteps,rollout/ep_rew_mean\n1000,30\n2000,490\n")
@@ -117,7 +115,6 @@ def test_a_withheld_result_leads_to_the_right_one(page, tmp_path):
 
 
 @pytest.mark.parametrize("leave", ["Enter", "Tab"])
-@pytest.mark.slow
 def test_an_environment_typed_during_a_redraw_is_added(page, leave):
     choose_settings(page, "cartpole-weak")
     page.get_by_label("Environments", exact=True).focus()
@@ -134,7 +131,6 @@ def test_an_environment_typed_during_a_redraw_is_added(page, leave):
     expect(page.get_by_role("checkbox", name="CartPole-v0")).to_be_checked()
 
 
-@pytest.mark.slow
 def test_the_field_with_the_cursor_follows_a_jump_in_history(page):
     choose_settings(page, "cartpole-weak")
     episodes = page.get_by_label("Episodes", exact=True)
@@ -147,7 +143,6 @@ def test_the_field_with_the_cursor_follows_a_jump_in_history(page):
     expect(episodes).to_have_value("7")
 
 
-@pytest.mark.slow
 def test_the_keyboard_keeps_its_place_in_the_list(page):
     choose_settings(page, "cartpole-weak")
     box = shown(page, "label").filter(has_text="cartpole-strong").get_by_role("checkbox")

@@ -87,6 +87,7 @@ def test_files_arrive_although_the_tab_was_drawn_anew_while_they_were_chosen(pag
     expect(page.locator(".toast").last).to_have_text("Added 1 training log.")
 
 
+@pytest.mark.slow
 def test_a_drop_adds_a_file_once(page):
     for name, message in (("mine.zip", "Added mine"), ("mine (2).zip", "in the library already")):
         drop(page, model_of("cartpole-weak"), name, on=".drop")

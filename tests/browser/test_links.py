@@ -11,6 +11,8 @@ from rollscope_dashboard.ui.plotly_script import TRACES, plotly_script, slimmed
 from tests.browser.using import figure, open_share, press, shown, skip_videos
 from tests.working import played, wait_until
 
+pytestmark = pytest.mark.slow
+
 _DRAW = """async (types) => {
     let count = 0;
     Math.random = () => (count = (count + 0.618) % 1);
@@ -58,7 +60,6 @@ def test_a_link_works_before_gradio_and_keeps_its_state_after(early):
     expect(page).to_have_url(re.compile("view=runs&name=zero"))
 
 
-@pytest.mark.slow
 def test_another_tab_can_be_chosen_before_gradio(early):
     page, start = early
     page.get_by_role("link", name="Evaluate", exact=True).click()
@@ -68,7 +69,6 @@ def test_another_tab_can_be_chosen_before_gradio(early):
     assert figure(page, "Returns")["data"] and not page.locator(".early").count()
 
 
-@pytest.mark.slow
 def test_the_smaller_plotly_draws_what_the_whole_one_does(visit):
     whole, pictures = assets.PLOTLY.read_text(encoding="utf-8"), []
     assert len(plotly_script()) < len(whole) / 3 and slimmed("another layout") == "another layout"

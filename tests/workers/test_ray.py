@@ -122,6 +122,7 @@ def test_the_command_plays_on_the_cluster_and_films_here(cluster):
     assert there.json["episodes"] == rollscope.evaluate(POLICY, episodes=3, horizon=20, workers=1).episodes
 
 
+@pytest.mark.slow
 def test_the_operators_function_is_sent_with_the_modules_beside_it(remote, tmp_path, monkeypatch):
     monkeypatch.setattr(permission, "_allowed", set())
     (tmp_path / "rule.py").write_text("def act(observation): return observation[2] > 0")

@@ -16,8 +16,8 @@ ZEROED = Notice(
     "contact-forces-zeroed",
     "The policy was shown zeros for the contact forces, which is what they read under mujoco-py 2.",
 )
-_HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
-_CHOICES = ("zero", "real")
+HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
+CHOICES = ("zero", "real")
 _OF_THE_WORLD, _OF_ANT = 6, 111
 WIDTHS = (_OF_ANT, 376)
 OF_MUJOCO_PY = re.compile(r"(Ant|Humanoid|HumanoidStandup)-v[123]")
@@ -31,8 +31,8 @@ def ask_contacts(
     shown = _shown_by(first[0]) if len(first) == 1 else None
     default, origin = (shown, "the weights") if shown or is_old else ("real", "default")
     # Ant's real forces take an argument of the environment, and a trial leaves out such readings.
-    likely = () if default or width == _OF_ANT else _CHOICES
-    answer = questions.ask("contact_forces", _HELP, _CHOICES, default=default, origin=origin, likely=likely)
+    likely = () if default or width == _OF_ANT else CHOICES
+    answer = questions.ask("contact_forces", HELP, CHOICES, default=default, origin=origin, likely=likely)
     return () if answer == "real" else (Step("zero_contact_forces", {"width": width}),)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollscope.checkpoints.arguments.values import LONGEST_TEXT, UNREAD, Values
+from rollscope.checkpoints.arguments.values import LONGEST_TEXT, TELLING_KEYS, UNREAD, Values
 from rollscope.envs.families.highway import ROAD_ID, without_drawing
 from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
 from rollscope.files.bundle import File
@@ -118,8 +118,7 @@ def _keys_in(script: Script) -> set[str]:
                 keys.append(key)
             case ast.keyword(key):
                 keys.append(key)
-    # Anything may have a `mode`.
-    return set(CHANGING_RETURNS).intersection(keys) - {"mode"}
+    return set(TELLING_KEYS).intersection(keys)
 
 
 def _given(call: ast.Call, file: File, values: Values) -> Iterator[tuple[Any, ast.expr]]:

@@ -22,7 +22,8 @@ _OF_LAKES = "generate_random_map"
 _OF_SETTINGS = (".json", ".yaml", ".yml", ".toml")
 _LOADS_SETTINGS = re.compile(r"(?i)json\.load|yaml|toml|hydra|omegaconf|\b(cfg|config|settings)\b")
 # Anything may have a `mode`.
-_KEY = re.compile(rf"\b({'|'.join(one for one in CHANGING_RETURNS if one != 'mode')})[\"']? ?[:=]".encode())
+TELLING_KEYS = tuple(one for one in CHANGING_RETURNS if one != "mode")
+_KEY = re.compile(rf"\b({'|'.join(TELLING_KEYS)})[\"']? ?[:=]".encode())
 
 
 class Values:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rollscope.checkpoints.card import EnvHint
-from rollscope.checkpoints.contacts import OF_MUJOCO_PY, ZEROED
+from rollscope.checkpoints.contacts import CHOICES, HELP, OF_MUJOCO_PY, ZEROED
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.settings.wrappers import Preprocessing
 from rollscope.checkpoints.statistics.moments import Statistics
@@ -17,7 +17,6 @@ from rollscope.envs.spec import Step
 from rollscope.formats.sb3.model import SavedModel
 
 _WIDTH_BY_ACTIONS: dict[tuple[int, ...], int] = {(8,): 111, (17,): 376}
-_HELP = "What the policy sees as contact forces: zero, as under mujoco-py 2, or the real ones."
 
 
 def settle_contact_forces(
@@ -41,7 +40,7 @@ def settle_contact_forces(
             one[:, forces].any() for one in batches
         )
     default = "zero" if unseen else "real"
-    if questions.choose("contact_forces", _HELP, ("zero", "real"), default, "the files") == "real":
+    if questions.choose("contact_forces", HELP, CHOICES, default, "the files") == "real":
         return preprocessing
     return replace(
         preprocessing,

@@ -452,10 +452,6 @@ FUNCTIONS |= {
     "shape": lambda tape, x: as_array(tape, x).shape,
     "dim": lambda tape, x: as_array(tape, x).ndim,
     "numel": lambda tape, x: x.node.sample.size,
-    "isscalar": lambda tape, x: (
-        (x.is_number or (x.kind == "python" and not x.ndim))
-        if isinstance(x, Array)
-        else isinstance(x, int | float)
-    ),
+    "isscalar": lambda tape, x: x.is_scalar if isinstance(x, Array) else isinstance(x, int | float),
     "is_tensor": lambda tape, x: isinstance(x, Array) and x.kind == "torch",
 }

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from rollscope.formats.mlp.loops.values import Budget, Node, nodes_in
+from rollscope.formats.mlp.loops.values import LAYERS, Budget, Node, nodes_in
 
-_LAYERS = ("linear", "dot", "convolve", "network")
 _PARTIAL = ("log", "log1p", "sqrt", "arccos", "arcsin")
 
 
@@ -15,7 +14,7 @@ def is_finite(node: Node, budget: Budget) -> bool:
     waiting, seen = [node], {node}
     while waiting:
         budget.spend()
-        if (one := waiting.pop()).name in _LAYERS:
+        if (one := waiting.pop()).name in LAYERS:
             continue
         if _may_leave_the_numbers(one):
             return False

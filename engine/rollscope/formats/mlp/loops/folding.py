@@ -9,7 +9,7 @@ from typing import Any
 from rollscope.envs.spaces import Layout
 from rollscope.formats.mlp.loops.episodes import DECISIONS, Episode
 from rollscope.formats.mlp.loops.games import Game
-from rollscope.formats.mlp.loops.values import Node, nodes_in
+from rollscope.formats.mlp.loops.values import Node, nodes_in, unconverted
 from rollscope.policies.programs.operations import CENTRED, NORMALISED
 from rollscope.policies.programs.program import MEMORY, Instruction, Program
 
@@ -99,8 +99,7 @@ def _is_table_of_other_states(node: Node, observations: Layout) -> bool:
     if node.name != "item" or observations.kind != "discrete":
         return False
     table, (state, *_) = node.operands
-    while isinstance(state, Node) and state.name in ("cast", "reshape"):
-        state = state.operands[0]
+    state = unconverted(state)
     is_looked_up = table.name == "weight" and isinstance(state, Node) and state.name == "frame"
     return is_looked_up and len(table.sample) != observations.width
 

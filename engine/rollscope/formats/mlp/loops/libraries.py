@@ -49,6 +49,7 @@ from rollscope.formats.mlp.loops.values import (
     Ties,
     Unknown,
     plain,
+    unconverted,
     unknown,
 )
 from rollscope.formats.mlp.loops.weights import Binder
@@ -120,14 +121,6 @@ def _is_drawn(value: Any) -> bool:
     return isinstance(value, Unknown) and value.marks == DRAWN.marks
 
 
-def _made_by(x: Array) -> str:
-    """The last operation that did more than convert it."""
-    node = x.node
-    while node.name in ("reshape", "cast"):
-        node = node.operands[0]
-    return node.name
-
-
 class Libraries:
     def __init__(
         self,
@@ -177,7 +170,7 @@ class Libraries:
             "<core>.id": lambda game: command.told(game.id),
             "<core>.is_weighted": lambda x: isinstance(x, Array) and x.node.is_weighted,
             "<core>.is_finite": lambda x: isinstance(x, Array) and is_finite(x.node, on.budget),
-            "<core>.made_by": _made_by,
+            "<core>.made_by": lambda x: unconverted(x.node).name,
             "<core>.is_set": lambda key: any(
                 key in syntax.variables_set(one) for one in sources.related(entry)
             ),

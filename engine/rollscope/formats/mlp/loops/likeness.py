@@ -8,24 +8,24 @@ from typing import Any
 
 from rollscope.files.bundle import Played
 from rollscope.formats.mlp.loops.episodes import DECISIONS
+from rollscope.formats.mlp.loops.values import LAYERS
 from rollscope.policies.programs.operations import NORMALISED
 from rollscope.policies.programs.program import Instruction, Program
 
 _BOUND = "bound"
-_LAYERS = ("linear", "dot", "network")
 _KEEPING_A_BOUND = ("item", "cast", "reshape", "array", "negative")
 
 
 def squashes(played: Played) -> bool:
     instructions = reversed(Program.from_text(played.program).rounds[-1])
-    ending = takewhile(lambda one: one[0] not in _LAYERS, instructions)
+    ending = takewhile(lambda one: one[0] not in ("linear", "dot", "network"), instructions)
     return any(one[0] == "activation" and one[2] == "tanh" for one in ending)
 
 
 def scales(played: Played) -> bool:
     """Whether it computes with an observation before its first layer."""
     names = [one[0] for one in Program.from_text(played.program).rounds[-1]]
-    before = list(takewhile(lambda name: name not in (*_LAYERS, "convolve"), names))
+    before = list(takewhile(lambda name: name not in LAYERS, names))
     return before != names and not {"add", "subtract", "multiply", "true_divide"}.isdisjoint(before)
 
 

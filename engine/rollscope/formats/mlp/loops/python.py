@@ -118,7 +118,7 @@ def _is_instance(on: Expressions, value: Any, kinds: Any) -> Any:
     if isinstance(kinds, Class):
         return isinstance(value, Instance) and kinds in value.kind.lineage
     name = kinds.name.rpartition(".")[2]
-    if isinstance(value, Array) and (value.is_number or (value.kind == "python" and not value.ndim)):
+    if isinstance(value, Array) and value.is_scalar:
         return name in _types_of(value)
     if name in ("generic", "integer", "floating"):
         return False

@@ -19,6 +19,8 @@ Kind = Literal["numpy", "torch", "python", "picture", "table"]
 """Whose semantics an array has. A picture is Pillow's, and a table is a saved dictionary of states."""
 LONGEST = 2000
 """Of a list or a text."""
+LAYERS = ("linear", "dot", "convolve", "network")
+"""The operations that multiply by weights."""
 RANDOM, LIVES, TYPED = "random", "lives", "typed"
 """The marks of what comes from a random draw, from a game's lives, or from the command line."""
 VARYING = "varying"
@@ -183,6 +185,13 @@ def nodes_in(operand: Any) -> Iterator[Node]:
             yield from nodes_in(one)
 
 
+def unconverted(operand: Any) -> Any:
+    """What it was before it only got another shape or type."""
+    while isinstance(operand, Node) and operand.name in ("reshape", "cast"):
+        operand = operand.operands[0]
+    return operand
+
+
 class Array:
     """An array that the script may change in place."""
 
@@ -200,6 +209,11 @@ class Array:
     def as_number(self) -> Array:
         self.is_number = self.kind == "numpy" and not self.ndim
         return self
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is one of NumPy's or of Python's numbers."""
+        return self.is_number or (self.kind == "python" and not self.ndim)
 
     @property
     def is_of_a_weight(self) -> bool:

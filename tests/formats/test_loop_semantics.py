@@ -49,6 +49,40 @@ def change(now, before=[np.zeros(3)]):
         before[0] = now
 holder = Holder()
 """
+CLASSES = """
+import functools
+class Parent:
+    def __init__(self):
+        self.__gain = 2
+    def __enter__(self):
+        self.__gain *= 3
+        return self
+    def __exit__(self, *_):
+        self.__gain //= 3
+    def __contains__(self, one):
+        return one == self.__gain
+    def gain(self):
+        return self.__gain
+class Child(Parent):
+    def __init__(self):
+        super().__init__()
+        self.__gain = 5
+class Halving:
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, value / 2)
+@functools.lru_cache
+def shared():
+    return [1]
+child, halving, shared()[0] = Child(), Halving(), 3
+with child as entered:
+    halving.gain = entered.gain()
+try:
+    raise KeyError("gain")
+except ValueError:
+    shift = 0.1
+except LookupError:
+    shift = 0.2
+"""
 OPTIONS = """
 parser = argparse.ArgumentParser()
 parser.add_argument("--scale", type=float, default=1.0)
@@ -76,6 +110,7 @@ globals().update(more=0.2)
         (f"holder[0] = holder.seen = change(state)\nstate = holder.rows[0] + holder.seen\n{ACT}", HOLDERS),
         (f"{ACT} * (-args.scale if args.flip else 1) + more", OPTIONS),
         (f"{ACT}\nqueue.append(action)\naction = queue.popleft()", "queue = deque([np.zeros(1)] * 2)"),
+        (f"{ACT} * halving.gain * shared()[0] / child.gain() / 4 + shift * (2 in child)", CLASSES),
         (f"{ACT} * most", "most = 1.5"),
         (f"{ACT}\naction = np.tanh(action)", ""),
         ("x = net(torch.tensor(state).double()).item()\naction = [math.sin(9 * x)]", "import math"),
@@ -85,6 +120,27 @@ globals().update(more=0.2)
 )
 def test_what_python_and_the_libraries_do(tmp_path, act, before):
     assert_plays_as_its_script(project(tmp_path, SQUASHING, loop(PENDULUM, act, before)), 40)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "random.Random(0).shuffle(gains)",
+        "exec('gains = [3]')",
+        "np.array_split(state, 2)[0][0] = 2",
+        "F.hardtanh(torch.from_numpy(state), -0.1, 0.1, True)",
+        "for one in gains:\n    if len(gains) < 3:\n        gains.append(5)\n    state = state * one",
+        "@contextlib.contextmanager\ndef raised():\n    gains[0] = 3\n    yield\nwith raised():\n    pass",
+    ],
+)
+def test_a_change_that_is_not_followed_leaves_no_loop(tmp_path, change):
+    act = f"gains = [1, 2]\n{change}\n{ACT} ** 3 * gains[0]"
+    assert not loops_of(project(tmp_path, SQUASHING, loop(PENDULUM, act, "import contextlib")))
+
+
+def test_layers_with_private_names(tmp_path):
+    net = SQUASHING.replace("self.a", "self.__a").replace("self.b", "self.__b")
+    assert_plays_as_its_script(project(tmp_path, net, loop(PENDULUM, f"{ACT} ** 3")), 10)
 
 
 @pytest.mark.parametrize("scores", ["scores - torch.tensor([9, 0, 0])", "-scores", "scores[1:]"])

@@ -24,6 +24,10 @@ FOUR_OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 _MAGIC = re.compile(r"(?m)^([ \t]*)(?:[!%]|pip ).*$")
 _PYTHON_2 = re.compile(r"\bprint +[^ (=]")
+_PRIVATE = re.compile(r"__\w*(?<!__)")
+_NAMING_FIELDS: dict[type, str] = {
+    ast.Attribute: "attr", ast.Name: "id", ast.FunctionDef: "name", ast.ClassDef: "name", ast.arg: "arg",
+}  # fmt: skip
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 
@@ -43,11 +47,27 @@ class Script:
                 nodes = list(islice(ast.walk(ast.parse(self.text)), limits.SCRIPT_NODES))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return []
-        return nodes if len(nodes) < limits.SCRIPT_NODES else []
+        if len(nodes) == limits.SCRIPT_NODES:
+            return []
+        _mangle(nodes)
+        return nodes
 
     @property
     def tree(self) -> ast.Module | None:
         return self.nodes[0] if self.nodes and isinstance(self.nodes[0], ast.Module) else None
+
+
+def _mangle(nodes: list[ast.AST]) -> None:
+    """Within a class, Python puts its name before each private one. The nodes come before their children."""
+    owners: dict[ast.AST, str] = {}
+    for node in nodes:
+        field = _NAMING_FIELDS.get(type(node), "")
+        if (owner := owners.get(node)) and _PRIVATE.fullmatch(name := getattr(node, field, None) or ""):
+            setattr(node, field, f"_{owner}{name}")
+        if owner:
+            owners.update(dict.fromkeys(ast.iter_child_nodes(node), owner))
+        if isinstance(node, ast.ClassDef):
+            owners.update(dict.fromkeys(node.body, node.name.lstrip("_")))
 
 
 def remembered(function: Callable[[_Part], _Result]) -> Callable[[_Part], _Result]:

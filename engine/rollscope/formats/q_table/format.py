@@ -20,7 +20,7 @@ from rollscope.envs.spaces import Layout
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File, Stated
 from rollscope.formats.q_table.environment import RESULTS, published, with_environment
-from rollscope.formats.q_table.saved import is_toy_text, read_saved
+from rollscope.formats.q_table.saved import BLACKJACK, is_toy_text, read_saved
 from rollscope.formats.q_table.scripts import stated_by_script
 from rollscope.formats.q_table.states import Bins, Lookup, ask_states, describe
 from rollscope.formats.q_table.tables import Table
@@ -59,8 +59,12 @@ class QTable(Format):
         stated = stated_by_script(bundle.full_path(file), table.states, sources)
         stated = stated if stated and (stated.env or stated.answers) else None
         # A toy-text task leaves nothing open.
-        is_plain = len(table.states) == 1 and is_toy_text(table)
-        return stated if is_plain else followed(stated, [file], bundle.full_path(file), sources, found.files)
+        if is_toy_text(table) and len(table.states) == 1:
+            return stated
+        played = followed(stated, [file], bundle.full_path(file), sources, found.files)
+        # Nor does Blackjack's usual table, whose returns are too noisy for a trial to confirm a loop.
+        is_usual = is_toy_text(table) and table.states[1:] == BLACKJACK[1:]
+        return stated if is_usual and not (played and any(one.is_settled for one in played.loops)) else played
 
     def read(self, bundle: Bundle, questions: Questions) -> Reading:
         from rollscope.formats.mlp.loops.reading import ask_loop, read_loop

@@ -104,7 +104,9 @@ class ProgramPolicy:
     ) -> tuple[np.ndarray, _State]:
         instructions = self._rounds[min(state.round, len(self._rounds) - 1)]
         actions = np.zeros((len(previous_actions), previous_actions[0].size))
-        if self._parts:
+        if isinstance(observations, tuple):
+            observations = np.column_stack(observations)
+        elif self._parts:
             observations = np.concatenate([observations[name] for name in self._parts], axis=1)
         for row, episode in state.episodes.items():
             episode.observation, results = np.array(observations[row]), list[Any]()

@@ -29,6 +29,7 @@ from rollscope.formats.mlp.loops.values import (
     Ties,
     Unknown,
     bounded,
+    is_table,
     plain,
     unknown,
 )
@@ -158,8 +159,9 @@ def item(tape: Tape, whole: Any, key: Any) -> Any:
         return unknown(whole, key)
     if isinstance(whole, Ties) and key == 0:
         return tape.apply("reduce", whole.mask, "argmax", None, False)
-    if isinstance(whole, Array) and whole.kind == "table":
-        return tape.apply("lookup", whole.node, _flattened(key), kind="numpy")
+    if is_table(whole):
+        row = tape.apply("lookup", whole.node, _flattened(key), kind="numpy")
+        return {one: item(tape, row, at) for at, one in enumerate(whole.actions)} or row
     if isinstance(whole, Array):
         part, parts = tape.apply("item", whole, _parts(key)), _parts(key)
         if any(isinstance(one, list | tuple) or (isinstance(one, Array) and one.ndim) for one in parts):
@@ -192,7 +194,10 @@ def entry(tape: Tape, journal: Journal, table: Array, state: Any, default: Any =
     found = item(tape, table, state)
     if default is None or isinstance(default, Unknown) or isinstance(found, Unknown):
         return found
-    return journal.either(holds(tape, table, state), found, tape.apply("array", default))
+    is_held = holds(tape, table, state)
+    if isinstance(found, dict):
+        return {key: journal.either(is_held, one, default[key]) for key, one in found.items()}
+    return journal.either(is_held, found, tape.apply("array", default))
 
 
 def _is_fixed(value: Any) -> bool:
@@ -200,8 +205,9 @@ def _is_fixed(value: Any) -> bool:
 
 
 def put(tape: Tape, journal: Journal, whole: Any, key: Any, value: Any) -> None:
-    if isinstance(whole, Array) and whole.kind == "table":
+    if is_table(whole):
         # A new state's row must favour no action, as the zeros of `lookup` do not.
+        value = list(value.values()) if isinstance(value, dict) else value
         with suppress(TypeError):
             if (row := tape.apply("array", value).node).is_known and np.ptp(row.sample):
                 journal.overwrite(whole, VARIED)

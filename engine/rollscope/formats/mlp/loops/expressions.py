@@ -36,6 +36,8 @@ from rollscope.formats.mlp.loops.values import (
     Unknown,
     Varies,
     bounded,
+    defines,
+    is_table,
     plain,
     settled,
     unknown,
@@ -76,6 +78,9 @@ class Expressions(ABC):
     def both(self, condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
         """Follows two branches of which it is unknown which is taken."""
 
+    def send(self, to: Any, method: str, *args: Any) -> Any:
+        return self.call(self.attribute(to, method), list(args), {})
+
     def value(self, node: ast.expr, scope: Scope) -> Any:
         self.budget.spend()
         try:
@@ -105,7 +110,7 @@ class Expressions(ABC):
             case ast.Subscript():
                 whole, key = self.value(node.value, scope), self.value(node.slice, scope)
                 if isinstance(whole, Instance):
-                    return self.call(self.attribute(whole, "__getitem__"), [key], {})
+                    return self.send(whole, "__getitem__", key)
                 if isinstance(whole, dict) and isinstance(key, Unknown) and key.marks == {TYPED}:
                     key = self.typed_key(whole, key)
                 return whole if isinstance(whole, Class) else item(self.tape, whole, key)
@@ -188,10 +193,10 @@ class Expressions(ABC):
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         function = self.value(node.func, scope)
         name = function.name if isinstance(function, Library) else ""
-        if name == "builtins.globals":
+        if name in ("builtins.globals", "builtins.exec"):
             while scope.outer:
                 scope = scope.outer
-            return scope.names
+            return scope.names if name == "builtins.globals" else self.journal.spoil(scope.names)
         if name == "builtins.super":
             holder: Scope | None = scope
             while holder and not holder.method:
@@ -213,7 +218,7 @@ class Expressions(ABC):
 
     def items(self, value: Any) -> list[Any]:
         if isinstance(value, Instance):
-            value = self.call(self.attribute(value, "__iter__"), [], {})
+            value = self.send(value, "__iter__")
         value = settled(value)
         if isinstance(value, Array) and value.ndim and value.shape[0] <= LONGEST:
             return [item(self.tape, value, at) for at in range(value.shape[0])]
@@ -285,7 +290,11 @@ class Expressions(ABC):
             return self._unary(
                 ast.Not(), self._compare(ast.Is() if isinstance(op, ast.IsNot) else ast.In(), left, right)
             )
-        if isinstance(op, ast.In) and isinstance(right, Array) and right.kind == "table":
+        if isinstance(op, ast.In) and defines(right, "__contains__"):
+            return self.truth(self.send(right, "__contains__", left))
+        if isinstance(op, ast.Eq | ast.NotEq) and any(defines(one, "__eq__") for one in (left, right)):
+            return UNKNOWN
+        if isinstance(op, ast.In) and is_table(right):
             return unknown(left) if isinstance(left, Unknown) else holds(self.tape, right, left)
         if isinstance(op, ast.Is | ast.In) and (isinstance(left, Unknown) or isinstance(right, Unknown)):
             return unknown(left, right)

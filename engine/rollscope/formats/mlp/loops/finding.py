@@ -39,6 +39,7 @@ from rollscope.formats.mlp.scripts.values import NotUnderstood
 _MOST_OFFERED, _MOST_REMEMBERED, _MOST_LAYERS = 3, 256, 64
 _PLAYING = re.compile(r"(?i)test|eval|play|demo|enjoy|run|watch|infer|render|visual")
 _NOT_PLAYING = re.compile(r"(?i)save|dump|^\s*#")
+_OWNER_OF_A_PRIVATE_NAME = re.compile(r"\b_[^\W_]\w{0,80}?(?=__)")
 _MAKING = re.compile(r"(?<!def )\bmake(_atari|_vec|_vec_env)?\(")
 
 
@@ -265,7 +266,8 @@ def _may_hold(scripts: Iterable[Script], holdings: Holdings) -> bool:
     # A pickled object brings its classes along, whatever a script imports.
     if isinstance(holdings.content, Record):
         return True
-    layers = (re.search(r"([^\W\d]\w*?)(\d*)(\.\d+)*\.weight$", key) for key in holdings.tensors)
+    written = (_OWNER_OF_A_PRIVATE_NAME.sub("", key) for key in holdings.tensors)
+    layers = (re.search(r"([^\W\d]\w*?)(\d*)(\.\d+)*\.weight$", key) for key in written)
     words = {rf"\b{one[1]}({one[2]}\b|[{{%'\"])" for one in layers if one}
     sign = re.compile("keras|tensorflow|jit" if holdings.is_keras else "|".join(sorted(words)[:_MOST_LAYERS]))
     return any(sign.search(one.text or "") for one in scripts)

@@ -72,7 +72,7 @@ def fold(episode: Episode) -> Folded | None:
     if sum(map(len, rounds[: steady + 1])) + len(by_round[-1]) > _MOST_INSTRUCTIONS:
         return None
     frames = max(len(first), len(shown))
-    if frames > 1 and episode.game.has_goals:
+    if frames > 1 and episode.game.observations.parts:
         return None
     # With statistics in front of it, a program sees nothing else.
     if any(node.name == CENTRED for node in live) and (
@@ -108,7 +108,7 @@ def _goals_of_the_start(nodes: list[Node], game: Game) -> set[Node]:
     """Those made of the first goal alone, which scripts keep. Anything else may only be kept for a while."""
     if not game.has_goals:
         return set()
-    achieved, desired, _ = (part.width for _, part in game.observations.parts)
+    achieved, desired, _ = (width for _, width in game.goal_parts)
     found = set[Node]()
     for node in nodes:
         sources = [one for one in nodes_in(node.operands) if one.round >= 0]

@@ -281,12 +281,12 @@ class Follower(Statements):
 
     def _run(self, function: Function, args: list[Any], named: dict[str, Any]) -> Any:
         node, signature = function.node, function.node.args
-        if self._depth > _DEEPEST or syntax.has_yield(node):
+        if self._depth > _DEEPEST:
             raise RecursionError
         # Once shows what it changes.
         if node in self._called and syntax.optimises(node) and getattr(node, "name", "") not in self.stepping:
             return UNKNOWN
-        self._called.add(node)
+        self._called.update(() if syntax.has_yield(node) else [node])
         places = [one.arg for one in (*signature.posonlyargs, *signature.args)]
         every = [*places, *(one.arg for one in signature.kwonlyargs)]
         others = {key: one for key, one in named.items() if key not in every}
@@ -300,6 +300,9 @@ class Follower(Statements):
             names[signature.kwarg.arg] = others
         method = (function.owner, args[0]) if function.owner and args else None
         scope = Scope(function.scope.script, names, function.scope, method)
+        if isinstance(node, ast.FunctionDef) and syntax.has_yield(node):
+            self.forget_call(node, scope)
+            return UNKNOWN
         self._depth += 1
         was_drawing, self.is_drawing = self.is_drawing, syntax.draws(node)
         try:

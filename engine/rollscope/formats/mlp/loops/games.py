@@ -53,6 +53,10 @@ class Game:
         return _has_goals(self.observations)
 
     @property
+    def goal_parts(self) -> list[tuple[str, int]]:
+        return [(name, part.width) for name, part in self.observations.parts if self.has_goals]
+
+    @property
     def counts_back(self) -> bool:
         """Whether it looks its actions up in a list, so that -1 is the last."""
         return self.skips is not None or self.id.startswith("Acrobot-")
@@ -62,8 +66,8 @@ class Game:
         """One of an observation's shape and type. A dictionary's parts are joined, sorted by their names."""
         if self.has_goals:
             return np.zeros(self.observations.width, self.floats)
-        if self.observations.kind == "discrete":
-            return np.zeros((), np.int64)
+        if self.observations.kind in ("discrete", "tuple"):
+            return np.zeros(len(self.observations.parts) or (), np.int64)
         is_bytes = self.skips is not None or len(self.observations.sizes) > 2
         return np.zeros(self.observations.sizes, np.uint8 if is_bytes else self.floats)
 
@@ -88,8 +92,11 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
         chosen["use_contact_forces"] = True
     fitting = [one for one in task.variants if one.args and one.args.items() <= chosen.items()]
     variant = [*fitting, *task.variants[:1]][0]
-    kinds = {"box" if _has_goals(variant.observations) else variant.observations.kind, variant.actions.kind}
-    if kinds - {"box", "discrete"}:
+    seen = variant.observations
+    is_row = _has_goals(seen) or (
+        seen.kind == "tuple" and all(one.kind == "discrete" for _, one in seen.parts)
+    )
+    if {"box" if is_row else seen.kind, variant.actions.kind} - {"box", "discrete"}:
         raise ValueError
     # A lake's own map decides how many states it has.
     if named.get("desc") is not None and sum(map(len, plain(named["desc"]))) != variant.observations.width:

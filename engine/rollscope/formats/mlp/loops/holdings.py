@@ -23,23 +23,15 @@ from rollscope.files.pickles import is_pickle, is_torch_file, read_pickle
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
 from rollscope.files.text import read_json
+from rollscope.formats.mlp.loops.listed import Listed, has_states, listed
 from rollscope.formats.mlp.loops.values import Misfits
 from rollscope.formats.mlp.saved import read_saved
-from rollscope.formats.q_table.tables import cells_of, state_of
 from rollscope.policies.backend import backend_for
 from rollscope.policies.graphs import Memory
 from rollscope.policies.stages import NetworkState, walk
 
 _DEEPEST, _MOST_ENTRIES, _MOST_LEAVES = 8, 5000, 20_000
 _COUNTING = re.compile(r"(?i)step|epoch|iter|episode|loss|reward|return|score|epsilon|time|frame_?idx")
-
-
-@dataclass(frozen=True)
-class Sparse:
-    """A dictionary of states."""
-
-    cells: np.ndarray
-    states: frozenset[Any]
 
 
 @dataclass(frozen=True)
@@ -78,6 +70,9 @@ class Holdings:
         arrays = ((key, np.asarray(one)) for key, one in self.settings.items() if not isinstance(one, str))
         return {key: one for key, one in arrays if one.dtype.kind in "biuf"}
 
+    def table(self, key: str) -> Listed | None:
+        return found if isinstance(found := self._leaves.get(key), Listed) else None
+
     def tensor(self, key: str) -> np.ndarray:
         return self.tensors[key] if key in self.tensors else self.numbers[key]
 
@@ -97,21 +92,13 @@ class Holdings:
                 raise ValueError
             return self.network(x, output, are_samples)
 
-        def holds(_: Any, key: str, state: Sequence[Any]) -> bool:
-            return _place(state) in self._leaves[key].states
-
-        return {"weight": self.tensor, "lookup": _lookup, "holds": holds, "network": network}
-
-
-def _place(state: Sequence[Any]) -> tuple[int, ...]:
-    return tuple(int(number) for one in state for number in np.ravel(one))
-
-
-def _lookup(cells: np.ndarray, state: Sequence[Any]) -> np.ndarray:
-    """A state that training never met has zeros."""
-    place = _place(state)
-    is_met = all(0 <= at < size for at, size in zip(place, cells.shape[: len(place)], strict=True))
-    return cells[place] if is_met else np.zeros(cells.shape[len(place) :])
+        tables = {id(one.cells): one for one in self._leaves.values() if isinstance(one, Listed)}
+        return {
+            "weight": self.tensor,
+            "lookup": lambda cells, state: tables[id(cells)].row(state),
+            "holds": lambda cells, _, state: tables[id(cells)].holds(state),
+            "network": network,
+        }
 
 
 def holdings_of_model(name: PurePosixPath, program: Program) -> Holdings:
@@ -181,9 +168,8 @@ def opened(value: Any) -> Any:
         return value.args[0]
     if isinstance(value, Record) and value.items:
         value = value.items
-    if isinstance(value, dict) and len(value) > 16 and state_of(next(iter(value))) is not None:
-        table = cells_of(value) if not isinstance(next(iter(value.values())), dict) else None
-        return Sparse(table[0], frozenset(map(state_of, value))) if table else None
+    if has_states(value):
+        return listed(value)
     return np.asarray(value) if isinstance(value, np.generic) else value
 
 
@@ -211,7 +197,7 @@ def _leaves(value: Any, key: str, depth: int) -> Iterator[tuple[str, Any]]:
     value = opened(value)
     is_row = isinstance(value, list | tuple) and all(isinstance(one, int | float) for one in value)
     is_array = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-    if is_row or is_array or isinstance(value, Sparse | int | float | str):
+    if is_row or is_array or isinstance(value, Listed | int | float | str):
         yield key, value
     elif depth < _DEEPEST:
         for name, part in members(value).items():

@@ -21,7 +21,7 @@ import numpy as np
 from rollscope.envs.spaces import Layout
 from rollscope.files.scripts import Script
 from rollscope.formats.mlp.loops import python, syntax
-from rollscope.formats.mlp.loops.arithmetic import entry
+from rollscope.formats.mlp.loops.arithmetic import entry, item, put
 from rollscope.formats.mlp.loops.arrays import Extremes, as_array, call_array_function
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.expressions import Expressions
@@ -48,6 +48,7 @@ from rollscope.formats.mlp.loops.values import (
     Queue,
     Ties,
     Unknown,
+    defines,
     plain,
     unconverted,
     unknown,
@@ -81,11 +82,16 @@ _CHANGING = re.compile(
     r"cv2\.|numpy\.(copyto|put\w*|place|fill_diagonal|\w+\.at$)|random\.shuffle|heapq\.heap|bisect\.insort"
     r"|operator\.i[a-z]{3}$"
 )
+_VIEWING = re.compile(
+    r"view|(array_|tensor_|[hvd])?split|diagonal|narrow|select|unbind|unfold|as_strided|flip(lr|ud)?|rot90"
+)
 _LAST_ARGUMENTS = {
     **dict.fromkeys(("relu", "relu6", "silu", "mish", "selu"), (1, "inplace")),
     **{name: (getattr(getattr(np, name), "nin", 3), "out") for name in (*ELEMENTWISE, "divide", "tanh")},
     **dict.fromkeys(("round", "around", "dot", "matmul", "concatenate"), (2, "out")),
-    "leaky_relu": (2, "inplace"),
+    **dict.fromkeys(("leaky_relu", "elu", "celu"), (2, "inplace")),
+    **dict.fromkeys(("hardswish", "hardsigmoid"), (1, "inplace")),
+    **dict.fromkeys(("hardtanh", "threshold"), (3, "inplace")),
 }
 """The places and names of those that make a function work in place."""
 _FIRST_ARGUMENTS = ("input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value")
@@ -143,7 +149,7 @@ class Libraries:
             "<core>.has_pair": lambda: has_pair,
             "<core>.game": self._game,
             "<core>.space": self._space,
-            "<core>.parts": lambda game: [(name, part.width) for name, part in game.observations.parts],
+            "<core>.parts": lambda game: game.goal_parts,
             "<core>.reset": episodes.reset,
             "<core>.step": episodes.step,
             "<core>.screen": episodes.screen,
@@ -158,7 +164,7 @@ class Libraries:
                 "gymnasium" in (one.text or "") for one in sources.related(entry)
             ),
             "<core>.modules": lambda of: list(filter(_is_module, of.names.values())),
-            "<core>.defines": lambda of, name: of.kind.member(name) is not None,
+            "<core>.defines": defines,
             "<core>.follows_convolution": lambda x: x.node.is_weighted and x.ndim == 4,
             "<core>.is_list": lambda value: isinstance(value, list),
             "<core>.is_ordered": lambda value: isinstance(value, Ordered),
@@ -238,6 +244,8 @@ class Libraries:
         top = dotted.partition(".")[0]
         if _MAKING.fullmatch(dotted) and (table := self._table(args, named)):
             return table
+        if dotted in ("random.Random", "random.SystemRandom"):
+            return Library("random")
         if dotted == "numpy.random.randint":
             dotted = "random.integers"
         dotted = re.sub(r"^numpy\.(?=random\.)|(?<=^tqdm)\.(auto|notebook|autonotebook)", "", dotted)
@@ -271,7 +279,10 @@ class Libraries:
         if of.kind == "table":
             if name == "get":
                 return entry(self._on.tape, self._on.journal, of, *args)
-            return of if name == "item" else UNKNOWN
+            if name == "setdefault":
+                put(self._on.tape, self._on.journal, of, *args)
+                return item(self._on.tape, of, args[0])
+            return of if name in ("item", "copy", "keys") else UNKNOWN
         if of.kind == "picture":
             return self._on.call(self._on.attribute(Library("PIL"), f"_{name}"), [of, *args], named)
         is_in_place = name in ("fill", "sort", "put", "resize", "itemset", "partition") or (
@@ -315,7 +326,13 @@ class Libraries:
             return self._on.call(
                 derived, args, {"axis" if key == "dim" else key: one for key, one in named.items()}
             )
-        return call_array_function(self._on.tape, name, args, named, library == "torch")
+        try:
+            return call_array_function(self._on.tape, name, args, named, library == "torch")
+        except FAULTS:
+            # Whatever the script then writes to the result would be lost.
+            if _VIEWING.fullmatch(name):
+                self._on.journal.spoil(args[0])
+            raise
 
     def _derivation(self, name: str) -> Function | None:
         """A function of arrays that is written with others."""
@@ -326,11 +343,7 @@ class Libraries:
         """As the `LazyFrames` of the Atari wrappers are."""
         if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Instance):
             return [self._unwrapped(value[0])]
-        return (
-            self._on.call(self._on.attribute(value, "__array__"), [], {})
-            if isinstance(value, Instance)
-            else value
-        )
+        return self._on.send(value, "__array__") if isinstance(value, Instance) else value
 
     def _into(self, target: Array, compute: Callable[[], Any]) -> Any:
         # As when a constructor initialises its layers.
@@ -361,10 +374,10 @@ class Libraries:
         return game, meanings_of(game), game.is_grid
 
     def _space(self, game: Game, which: str) -> Any:
-        """The number of choices, or the bounds."""
+        """The number of choices, a tuple of those, or a list of the two bounds."""
         layout: Layout = game.observations if which == "observations" else game.actions
-        if layout.kind == "discrete":
-            return layout.sizes[0]
+        if layout.kind in ("discrete", "tuple"):
+            return tuple(part.width for _, part in layout.parts) or layout.width
         tape = self._on.tape
         if which == "observations" and game.frame.dtype == np.uint8:
             return [tape.apply("full", layout.sizes, value, "uint8") for value in (0, 255)]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item
+from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item, put
 from rollscope.formats.mlp.loops.arrays import number_of
 from rollscope.formats.mlp.loops.expressions import Expressions
 from rollscope.formats.mlp.loops.number_types import OF_A_NUMBER
@@ -39,6 +39,8 @@ from rollscope.formats.mlp.loops.values import (
     Ties,
     Unknown,
     bounded,
+    defines,
+    is_table,
     plain,
     unknown,
 )
@@ -68,9 +70,9 @@ def _range(_: Expressions, *ends: Any) -> Any:
 
 def _len(on: Expressions, value: Any) -> Any:
     if isinstance(value, Instance):
-        return on.call(on.attribute(value, "__len__"), [], {})
+        return on.send(value, "__len__")
     if isinstance(value, Array):
-        return UNKNOWN if value.kind == "table" else value.shape[0]
+        return UNKNOWN if is_table(value) else value.shape[0]
     return Counter(len(value)) if id(value) in on.growing else len(value)
 
 
@@ -122,6 +124,8 @@ def _is_instance(on: Expressions, value: Any, kinds: Any) -> Any:
         return name in _types_of(value)
     if name in ("generic", "integer", "floating"):
         return False
+    if is_table(value):
+        return name in ("dict", "Mapping") or (name == "defaultdict" and UNKNOWN)
     if name in _KINDS:
         return isinstance(value, Array) and value.kind == _KINDS[name]
     return isinstance(value, _PLAIN_TYPES[name])
@@ -183,14 +187,24 @@ def _queue(on: Expressions, iterable: Any = (), maxlen: Any = None) -> Queue:
 
 
 def _dictionary(kind: type, on: Expressions, pairs: Any = (), /, **named: Any) -> Any:
+    if is_table(pairs) and not named:
+        return pairs.copy()
     return kind(
         pairs if isinstance(pairs, dict) else {plain(key): one for key, one in on.items(pairs)}, **named
     )
 
 
+def _with_default(on: Expressions, factory: Any = None, table: Any = None) -> Any:
+    """A saved table, if the new rows of this `defaultdict` favour no action either."""
+    if not is_table(table):
+        return UNKNOWN
+    put(on.tape, on.journal, table := table.copy(), None, on.call(factory, [], {}))
+    return table
+
+
 def _copied(on: Expressions, value: Any) -> Any:
     if isinstance(value, Array):
-        return Array(value.node, value.kind, value if value.kind == "torch" else None)
+        return Array(value.node, value.kind, value) if value.kind == "torch" else value.copy()
     if isinstance(value, Queue):
         return _queue(on, value, value.maxlen)
     if isinstance(value, list | dict):
@@ -318,6 +332,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "builtins.hasattr": _has_attribute,
     "builtins.setattr": _set_attribute,
     "builtins.vars": lambda on, of: of.names,
+    "builtins.object.__setattr__": _set_attribute,
     "builtins.super": lambda on, kind, of: Above(kind, of),
     "builtins.list": lambda on, values=(): on.items(values),
     "builtins.iter": lambda on, values: Once(on.items(values)),
@@ -343,11 +358,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     ),
     **{f"builtins.{name}": partial(_quantified, name) for name in ("any", "all")},
     "builtins.callable": lambda on, value: (
-        value.kind.member("__call__") is not None
+        defines(value, "__call__")
         if isinstance(value, Instance)
         else isinstance(value, Function | Bound | Class) or (value is not None and UNKNOWN)
     ),
     "builtins.type": _type,
+    "collections.defaultdict": _with_default,
     "collections.deque": _queue,
     "copy.copy": _copied,
     "itertools.count": lambda on, start=0: Rounds(start),

@@ -31,6 +31,7 @@ from rollscope.formats.mlp.loops.values import (
     Scope,
     Unknown,
     Varies,
+    defines,
     unknown,
 )
 
@@ -116,14 +117,12 @@ class Statements(Expressions):
                 if node.value:
                     self.assign(node.target, self.value(node.value, scope), scope)
             case ast.With():
-                for one in node.items:
-                    value = self.value(one.context_expr, scope)
-                    if one.optional_vars:
-                        self.assign(one.optional_vars, value, scope)
-                self.block(node.body, scope)
+                self._within(node.items, node.body, scope)
             case ast.Try():
                 self._attempt(node, scope)
-            case ast.Break() | ast.Continue() | ast.Raise():
+            case ast.Raise():
+                raise Leaves(ast.Raise, syntax.raised(node))
+            case ast.Break() | ast.Continue():
                 raise Leaves(type(node))
             case ast.Global() | ast.Nonlocal():
                 for name in node.names:
@@ -143,11 +142,28 @@ class Statements(Expressions):
             case _:
                 self._forget(node, scope)
 
+    def _within(self, items: list[ast.withitem], body: list[ast.stmt], scope: Scope) -> None:
+        if not items:
+            self.block(body, scope)
+            return
+        value = manager = self.value(items[0].context_expr, scope)
+        if is_own := defines(manager, "__enter__"):
+            value = self.send(manager, "__enter__")
+        if items[0].optional_vars:
+            self.assign(items[0].optional_vars, value, scope)
+        leave = partial(self.send, manager, "__exit__", None, None, None) if is_own else lambda: None
+        try:
+            self._within(items[1:], body, scope)
+        except Leaves:
+            leave()
+            raise
+        leave()
+
     def _delete(self, target: ast.expr, scope: Scope) -> None:
         if isinstance(target, ast.Subscript):
             whole = self.value(target.value, scope)
             method = "pop" if isinstance(whole, dict) else "__delitem__"
-            self.call(self.attribute(whole, method), [self.value(target.slice, scope)], {})
+            self.send(whole, method, self.value(target.slice, scope))
         elif isinstance(target, ast.Attribute):
             self.assign(target, UNKNOWN, scope)
 
@@ -159,6 +175,14 @@ class Statements(Expressions):
                 self._exits.append(_Exit(UNKNOWN, Leaves(ast.Return, UNKNOWN), {}, len(self.journal), -1))
             elif isinstance(one, ast.Name | ast.Attribute | ast.Subscript) and isinstance(one.ctx, ast.Store):
                 self.assign(one, UNKNOWN, scope)
+
+    def forget_call(self, node: ast.stmt, scope: Scope) -> None:
+        """All that a function which is not followed may set."""
+        with self._own_exits(ast.Return):
+            for one in ast.walk(node):
+                if isinstance(one, ast.Global | ast.Nonlocal):
+                    self._statement(one, scope)
+            self._forget(node, scope)
 
     def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         if isinstance(target, ast.Name):
@@ -172,6 +196,9 @@ class Statements(Expressions):
                 setter := getattr(whole.kind.member(target.attr), "setter", None)
             ):
                 self.call(setter, [whole, value], {})
+            elif defines(whole, "__setattr__"):
+                self.journal.write(whole.names, target.attr, UNKNOWN)
+                self.send(whole, "__setattr__", target.attr, value)
             elif isinstance(whole, Instance | Class | Scope):
                 self.journal.write(whole.names, target.attr, value)
             elif (
@@ -187,7 +214,7 @@ class Statements(Expressions):
         key = self.value(target.slice, scope)
         try:
             if isinstance(whole, Instance):
-                self.call(self.attribute(whole, "__setitem__"), [key, value], {})
+                self.send(whole, "__setitem__", key, value)
             else:
                 put(self.tape, self.journal, whole, key, value)
         except FAULTS as fault:
@@ -208,11 +235,11 @@ class Statements(Expressions):
 
     def _update(self, node: ast.AugAssign, scope: Scope) -> None:
         old, other, new = self.value(node.target, scope), self.value(node.value, scope), UNKNOWN
-        if isinstance(old, Instance) and isinstance(node.op, ast.Add) and old.kind.member("__iadd__"):
-            self.assign(node.target, self.call(self.attribute(old, "__iadd__"), [other], {}), scope)
+        if isinstance(node.op, ast.Add) and defines(old, "__iadd__"):
+            self.assign(node.target, self.send(old, "__iadd__", other), scope)
             return
         if isinstance(old, dict) and isinstance(node.op, ast.BitOr):
-            self.call(self.attribute(old, "update"), [other], {})
+            self.send(old, "update", other)
             return
         with suppress(*FAULTS):
             extends = isinstance(old, list) and isinstance(node.op, ast.Add)
@@ -263,10 +290,10 @@ class Statements(Expressions):
             else:
                 body()
         except Leaves as leaving:
-            if leaving.how is not ast.Raise or not node.handlers:
+            if leaving.how is not ast.Raise or not (handler := syntax.handler_of(node, leaving.value)):
                 self.block(node.finalbody, scope)
                 raise
-            self.block(node.handlers[0].body, scope)
+            self.block(handler.body, scope)
         self.block(node.finalbody, scope)
 
     def _branch(self, node: ast.If, scope: Scope) -> None:
@@ -480,6 +507,8 @@ class Statements(Expressions):
         try:
             values = self.items(over)
         except FAULTS:
+            return repeat(UNKNOWN), False
+        if isinstance(over, list) and syntax.changes_what_it_goes_through(node):
             return repeat(UNKNOWN), False
         is_long = len(values) > DECISIONS and self._may_play([node])
         if self.is_drawing and len(values) > _MOST_DRAWN_ROUNDS and not is_long:

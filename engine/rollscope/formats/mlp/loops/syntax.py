@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ _LEARNING = re.compile(
 )
 _DRAWING = ("randint", "randrange", "integers", "choice", "choices", "sample", "uniform")
 _NOT_TRAINING = ("__init__", "to", "cuda", "cpu")
+_RESIZING = ("append", "extend", "insert", "pop", "remove", "clear")
 _MISSING = {"KeyError", "IndexError", "LookupError"}
 _STATISTIC = re.compile(r"(?i)mean|std|var|rms|scale|mu$|sigma|min|max|^_?[ms]$")
 _OF_GYMNASIUM = re.compile(r"import gymnasium|\.reset\(\)\[0\]")
@@ -113,6 +115,31 @@ def falls_back(node: ast.Try) -> bool:
     is_computed = any(isinstance(one, ast.Name | ast.Call | ast.Tuple) for one in keys)
     sets = any(isinstance(one, ast.Assign | ast.Return) for one in node.handlers[0].body)
     return is_computed and sets and (bool(kinds & _MISSING) or ("Exception" in kinds and len(node.body) == 1))
+
+
+def raised(node: ast.Raise) -> str:
+    return last_name(getattr(node.exc, "func", node.exc or node))
+
+
+def handler_of(node: ast.Try, error: Any) -> ast.ExceptHandler | None:
+    """For an error that is not one of Python's, the one that names it, or else the last."""
+    kind = getattr(builtins, error, None) if isinstance(error, str) else None
+    names = {one.__name__ for one in getattr(kind, "__mro__", Exception.__mro__)}
+    for handler in node.handlers:
+        if not handler.type or any(last_name(one) in (*names, error) for one in ast.walk(handler.type)):
+            return handler
+    return node.handlers[-1] if node.handlers and not kind else None
+
+
+@remembered
+def changes_what_it_goes_through(loop: ast.For) -> bool:
+    methods = (one.func for one in ast.walk(loop) if isinstance(one, ast.Call))
+    return any(
+        isinstance(one, ast.Attribute)
+        and one.attr in _RESIZING
+        and ast.dump(one.value) == ast.dump(loop.iter)
+        for one in methods
+    )
 
 
 def loads(block: Sequence[ast.AST]) -> bool:

@@ -205,6 +205,13 @@ class Array:
         """The array and the index, if it is a slice."""
         self.is_number = False
         """Whether it is one of NumPy's scalars, which an array without axes is not."""
+        self.actions: tuple[Any, ...] = ()
+        """For a table whose rows are dictionaries, their keys."""
+
+    def copy(self) -> Array:
+        made = Array(self.node, self.kind)
+        made.actions = self.actions
+        return made
 
     def as_number(self) -> Array:
         self.is_number = self.kind == "numpy" and not self.ndim
@@ -284,6 +291,14 @@ class Class:
 class Instance:
     kind: Class
     names: Names = field(default_factory=Names)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, Array) and value.kind == "table"
+
+
+def defines(value: Any, method: str) -> bool:
+    return isinstance(value, Instance) and value.kind.member(method) is not None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rollscope.files.records import Global, Record
 from rollscope.formats.mlp.loops.games import Game
-from rollscope.formats.mlp.loops.holdings import Holdings, Sparse, key_of, members, opened
+from rollscope.formats.mlp.loops.holdings import Holdings, key_of, members, opened
 from rollscope.formats.mlp.loops.journal import LOADED, Journal
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
@@ -83,13 +83,13 @@ class Binder:
         self, value: Any, key: str, site: str, kind: Kind, revive: Callable[[Record], Any], depth: int
     ) -> Any:
         self._budget.spend()
-        value = opened(value)
-        if isinstance(value, np.ndarray | Sparse):
+        if table := self.holdings.table(key):
+            self.has_arrays, array = True, self.weight(key, site, "table")
+            array.actions = table.actions
+            return array
+        if isinstance(value := opened(value), np.ndarray):
             self.has_arrays |= kind != "torch"
-            is_held = key in self.holdings.tensors
-            return (
-                self.weight(key, site, "table" if isinstance(value, Sparse) else kind) if is_held else UNKNOWN
-            )
+            return self.weight(key, site, kind) if key in self.holdings.tensors else UNKNOWN
         if key in self.holdings.varying:
             return self.weight(key, site, "python") if key in self.holdings.numbers else UNKNOWN
         if value is None or isinstance(value, int | float | str):
@@ -152,7 +152,7 @@ class Binder:
         elif isinstance(value, Parameter):
             copy = replace(value, cell=dict(value.cell))
         elif isinstance(value, Array):
-            copy = Array(value.node, value.kind) if settled(value) is value else UNKNOWN
+            copy = value.copy() if settled(value) is value else UNKNOWN
         elif isinstance(value, Bound):
             copy = Bound(value.function, self.deep_copy(value.to, made))
         elif isinstance(value, Game):

@@ -225,3 +225,36 @@ def test_the_usual_values_are_the_task_s_own(env, key, usual):
     assert usual_arguments(task)[key] == usual
     with task.build(usual_arguments(task), False) as built:
         assert isinstance(built, gym.Env)
+
+
+LONGER = f"env = gym.make('{LANDER}', max_episode_steps=1500)\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "horizon", "said"),
+    [
+        (LONGER, 1500, "1,500 steps, which holds"),
+        (f"env = {CALM}env._max_episode_steps = 300\n", 300, "300 steps, which holds"),
+        (LONGER + CALM, 1000, "Its own limit holds"),
+        (f"gym.make('{LANDER}', max_episode_steps=args.steps)\n", 1000, ""),
+        (f"{CALM}gym.make('Pendulum-v1', max_episode_steps=50)\n", 1000, ""),
+    ],
+)
+def test_a_time_limit_holds_if_the_scripts_agree_on_it(project, script, horizon, said):
+    card = load([project(train=script + SAVES)]).card
+    choice = choose_env(card, "", LANDER, {})
+    assert (choice.horizon, choice.spec.args) == (horizon, {})
+    assert [said in one.message for one in choice.notices] == [True] * bool(said)
+    assert choose_env(card, "", LANDER, {}, is_whole=True).horizon == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "slips"),
+    [("q_slippery", True), ("q_nonslippery", False), ("q_no_slip", False), ("q_is_slippery_False", False)],
+)
+def test_a_name_that_says_which_of_a_project_s_lakes_it_is_for(tmp_path, name, slips):
+    write(tmp_path / "train.py", f"gym.make('{LAKE}', is_slippery=flag)\nnp.save(f'q_{{kind}}', q)")
+    for stem in (name, "q_slippery_0"):
+        np.save(tmp_path / f"{stem}.npy", np.random.default_rng(0).random((16, 4)))
+    assert arguments_of(tmp_path / f"{name}.npy", LAKE) == {"is_slippery": slips}
+    assert len(offered(tmp_path / "q_slippery_0.npy", LAKE)) == 2

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rollscope.envs import catalogue
-from rollscope.envs.families.dm_control_tasks import FAMILY
+from rollscope.envs.families.dm_control_tasks import BY_PLAIN_ID, FAMILY
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import EnvSpec
 from rollscope.errors import BadInput
@@ -109,3 +109,26 @@ def test_a_task_that_tdmpc2_added_is_refused_by_name():
 def test_an_unknown_kind_of_observation_is_refused():
     with pytest.raises(BadInput, match="Use state or rgb"):
         catalogue.make(EnvSpec("cup-catch", {"obs": "depth"}))
+
+
+@pytest.mark.parametrize(
+    "plain",
+    {(one.domain, one.width): one for one in BY_PLAIN_ID.values()}.values(),
+    ids=lambda one: one.plain_id,
+)
+def test_shimmy_s_ids_play_as_dm_control_itself(plain):
+    env = catalogue.make(EnvSpec(plain.plain_id))
+    (variant,) = catalogue.match(plain.plain_id).task.variants
+    assert (Layout.of(env.observation_space), Layout.of(env.action_space)) == (
+        variant.observations,
+        variant.actions,
+    )
+
+    from dm_control import suite
+
+    theirs = suite.load(plain.domain, plain.name, {"random": 2})
+    assert list(theirs.observation_spec()) == list(plain.parts)
+    assert list(env.observation_space) == sorted(plain.parts)
+    np.testing.assert_equal(env.reset(seed=2)[0], dict(theirs.reset().observation))
+    step = theirs.step(action := theirs.action_spec().maximum * 0.7)
+    np.testing.assert_equal(env.step(action)[:2], (dict(step.observation), step.reward))

@@ -6,9 +6,11 @@ import torch
 
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
+from rollscope.errors import BadInput
 from rollscope.jobs.choosing import choose_env
 from rollscope.policies.protocol import Setup
 from rollscope.rollout.loop import play
+from rollscope.workspace import Request
 from tests.formats.loop_scripts import (
     assert_plays_as_its_script,
     followed,
@@ -19,6 +21,8 @@ from tests.formats.loop_scripts import (
     recording,
     run_script,
 )
+
+pytest_plugins = ["tests.working"]
 
 REACH = "gym.make('FetchReach-v4')"
 REGISTERS = (
@@ -111,3 +115,11 @@ def test_without_a_script_the_ways_to_join_them_are_readings(tmp_path, names):
     actions = recording(env, 8)
     play([env], checkpoint.build(Setup(env.observation_space, env.action_space, None)), 0, horizon=8)
     np.testing.assert_allclose(actions, expected, atol=1e-5)
+
+
+def test_missing_statistics_are_not_reported_as_other_sizes(inline, tmp_path):
+    path = project(tmp_path, actor(13), "")
+    (tmp_path / "play.py").unlink()
+    torch.save([torch.rand(3)] * 5, tmp_path / "goal_normalizer.pth")
+    with pytest.raises(BadInput, match="pth is named like observation statistics"):
+        inline.trials.answers(load([path]), Request("FetchReach-v4"))

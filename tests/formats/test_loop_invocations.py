@@ -130,3 +130,18 @@ def test_a_training_script_of_its_own_shows_the_tanh_that_the_test_forgets(tmp_p
     training = loop(PENDULUM, f"{squashed}\nlearn()") + "torch.save(net.state_dict(), 'policy.pt')"
     (tmp_path / "train.py").write_text(f"{IMPORTS}{NET}net = Net().double()\ndef learn(): pass\n{training}")
     np.testing.assert_allclose(followed(path, 1), np.tanh(expected[:1]), atol=1e-5)
+
+
+def test_a_module_whose_name_is_typed(tmp_path):
+    act = "action = chosen.decide(net, state)"
+    path = project(tmp_path, network("nn.Linear(3, 1)"), loop(PENDULUM, act, "import brain as chosen"))
+    (tmp_path / "brain.py").write_text(
+        "import torch\ndef decide(net, x):\n    return net(torch.tensor(x).double()).numpy() ** 3"
+    )
+    (tmp_path / "plots.py").write_text("def draw():\n    pass")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        expected = run_script(tmp_path / "play.py", 10)
+    typed = "import importlib, sys\nchosen = importlib.import_module(sys.argv[1])"
+    project(tmp_path, network("nn.Linear(3, 1)"), loop(PENDULUM, act, typed))
+    np.testing.assert_allclose(followed(path, 10), expected, atol=1e-5)

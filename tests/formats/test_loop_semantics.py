@@ -11,6 +11,7 @@ import torch
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
 from rollscope.formats.mlp.loops.follower import Follower
+from rollscope.jobs.choosing import choose_env
 from rollscope.workspace import Request
 from tests.formats.loop_scripts import (
     IMPORTS,
@@ -356,3 +357,9 @@ def test_the_only_loop_that_fits_still_needs_its_trial(inline, tmp_path):
     assert inline.trials.answers(load([path]), Request(PENDULUM)) == {}
     with pytest.raises(BadInput, match="A trial played"):
         inline.trials.answers(load([path.rename(tmp_path / "other.pt")]), Request(PENDULUM))
+
+
+def test_another_task_than_the_script_s_is_pointed_out(tmp_path):
+    path = project(tmp_path, network("nn.Linear(4, 2)"), loop("CartPole-v1", f"{ACT}[::-1].argmax()"))
+    (notice,) = choose_env(load([path]).card, "", "CartPoleNoVel-v1", {}).notices
+    assert notice.message == "play.py makes CartPole-v1, and this is CartPoleNoVel-v1."

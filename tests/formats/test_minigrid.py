@@ -10,7 +10,15 @@ from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
 from rollscope.jobs.choosing import choose_env
 from rollscope.policies.protocol import Setup, Streams
-from tests.formats.loop_scripts import assert_plays_as_its_script, loop, loops_of, network, project
+from tests.formats.loop_scripts import (
+    assert_plays_as_its_script,
+    followed,
+    loop,
+    loops_of,
+    network,
+    project,
+    run_script,
+)
 from tests.numbers.making import play
 
 pytest_plugins = ["tests.working"]
@@ -90,9 +98,8 @@ def test_one_that_reads_the_mission(tmp_path, has_memory):
         _ = load([status(tmp_path / "other.pt", model, {"go": 100})]).card
 
 
-NET = "from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper\n" + network(
-    "nn.Conv2d(3, 4, 2), nn.Tanh(), nn.Flatten(), nn.Linear(144, 2, bias=False)"
-)
+WRAPPERS = "from minigrid.wrappers import *\nfrom minigrid.core.constants import OBJECT_TO_IDX\n"
+NET = WRAPPERS + network("nn.Conv2d(3, 4, 2), nn.Tanh(), nn.Flatten(), nn.Linear(144, 2, bias=False)")
 ACT = "action = int(net(torch.tensor({}).double().permute(2, 0, 1)[None])[0, 0] * 40 % 1 > 0.5)"
 
 
@@ -108,6 +115,30 @@ def test_a_script_s_loop_on_the_view(tmp_path, env, picture):
     assert_plays_as_its_script(project(tmp_path, NET, loop(env, ACT.format(picture))), 24)
 
 
+MADE = f"gym.make('{ROOM}')"
+FACING = "np.append(state['image'] / len(OBJECT_TO_IDX), np.eye(4)[state['direction']])"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "env", "seen"),
+    [
+        (151, MADE, FACING),
+        (79, f"FullyObsWrapper({MADE})", FACING),
+        (75, f"ImgObsWrapper(FullyObsWrapper({MADE}))", "state.transpose(2, 0, 1)"),
+        (500, f"OneHotPartialObsWrapper(ViewSizeWrapper({MADE}, 5))", "state['image']"),
+        (588, f"ImgObsWrapper(RGBImgPartialObsWrapper({MADE}, tile_size=2))", "state / 255"),
+        (2835, f"FlatObsWrapper({MADE})", "state"),
+        (3, MADE, "[*np.array(env.unwrapped.agent_pos) / env.unwrapped.width, env.unwrapped.agent_dir]"),
+    ],
+)
+def test_minigrid_s_own_wrappers_and_the_agent_s_pose(tmp_path, inputs, env, seen):
+    act = f"action = int(997 * net(torch.tensor(np.array({seen}, float).ravel())).abs().sum()) % 2"
+    path = project(tmp_path, WRAPPERS + network(f"nn.Linear({inputs}, 8)"), loop(env, act))
+    expected = run_script(tmp_path / "play.py", 8)
+    assert len(np.unique(expected)) > 1
+    np.testing.assert_array_equal(followed(path, 8), expected)
+
+
 def test_the_script_s_step_limit_holds_since_the_reward_depends_on_it(tmp_path):
     path = project(tmp_path, NET, loop(f"gym.make('{ROOM}', max_steps=40)", ACT.format("state['image']")))
     choice = choose_env(load([path]).card, "", ROOM, {})
@@ -117,9 +148,10 @@ def test_the_script_s_step_limit_holds_since_the_reward_depends_on_it(tmp_path):
 @pytest.mark.parametrize(
     ("env", "picture"),
     [
-        (f"ImgObsWrapper(FullyObsWrapper(gym.make('{ROOM}')))", "state"),
+        (f"FullyObsWrapper(ImgObsWrapper(gym.make('{ROOM}')))", "state"),
+        (f"SymbolicObsWrapper(gym.make('{ROOM}'))", "state['image']"),
         (f"gym.make('{ROOM}', agent_view_size=5)", "state['image']"),
-        (ROOM, "state['image'] + state['direction']"),
+        (ROOM, "state['image'] + len(state['mission'])"),
     ],
 )
 def test_a_loop_that_sees_anything_else_is_not_followed(tmp_path, env, picture):

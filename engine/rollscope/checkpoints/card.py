@@ -18,7 +18,7 @@ Workload = Literal["small", "kernel", "convolution", "planner", "python"]
 # have other bounds than [-1, 1], or those that sample their actions.
 Occasion = Literal["all", "continuous", "scaled", "sampled"]
 # Raise it when files are read differently. The library then reads its stored checkpoints again.
-EDITION = 6
+EDITION = 7
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class EnvHint:
     """The files record all of the environment's arguments."""
     rivals: tuple[str, ...] = ()
     """Other environments that the path names and that fit as well. The user has to choose."""
+    is_scripted: bool = False
+    """The script that plays the policy makes it."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,12 @@ def any_may_fit(
     return any(may_fit(variant, observations, actions, steps) for task in tasks for variant in task.variants)
 
 
+def joined_parts(layout: Layout, names: Sequence[str]) -> Layout:
+    widths = {name: part.width for name, part in layout.parts}
+    # Nothing fits a row without numbers.
+    return Layout.box(sum(map(widths.__getitem__, names)) if widths.keys() >= set(names) else 0)
+
+
 def _after(step: Step, layout: Layout, actions: Layout) -> Layout | None:
     """The observations that a step makes of these, or None where only the wrapper itself can tell."""
     if step.name in _KEEPING_SIZES:
@@ -50,9 +56,7 @@ def _after(step: Step, layout: Layout, actions: Layout) -> Layout | None:
     if step.name == "flatten":
         return Layout.box(layout.width)
     if step.name == "join_parts":
-        widths, names = {name: part.width for name, part in layout.parts}, step.args["names"]
-        # Nothing fits a row without numbers.
-        return Layout.box(sum(map(widths.__getitem__, names)) if widths.keys() >= set(names) else 0)
+        return joined_parts(layout, step.args["names"])
     if layout.kind == "dict":
         # The steps that extend a vector extend a goal environment's entry `observation`.
         whole = step.name not in _EXTENDING_VECTORS

@@ -18,10 +18,12 @@ from gymnasium import Space, spaces
 from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.contacts import OF_MUJOCO_PY, WIDTHS, ZEROED, ask_contacts
 from rollscope.checkpoints.env_names import guess_env
+from rollscope.checkpoints.fitting import joined_parts
 from rollscope.checkpoints.heads import Head, Outputs, ask_head
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.scripted import PREPARED
 from rollscope.envs import catalogue
+from rollscope.envs.families.dm_control_tasks import BY_PLAIN_ID
 from rollscope.envs.spaces import Layout
 from rollscope.envs.spec import Step
 from rollscope.errors import BadInput
@@ -140,12 +142,15 @@ def ask_ends(
         "How the network takes an observation: raw (discrete ones one-hot), scaled by its bounds to [0, 1] "
         "(unit) or [-1, 1] (centred), or with discrete ones as numbers."
     )
-    joined = [one for one in _WITH_GOALS if head and (takes, head.layout) in _spaces_when_joined(one)]
-    help += " On a task with goals, these parts of it may be joined instead." * bool(joined)
+    ways = _ways_to_join().get(takes, {})
+    joined = [one for one, actions in ways.items() if not head or head.layout in actions]
+    help += " Of a dictionary, these parts may be joined instead." * bool(joined)
     forms = ("raw", "unit", "centred", "numbers")
     likely = ["raw", *["unit"] * (takes % _ATARI_RAM == 0), *["numbers"] * (takes <= _MOST_INDICES)]
     default = None if questions.doubts_observations else "raw"
     help += "" if default else f" {PREPARED.cause}"
+    # dm_control's own order is as usual as Gymnasium's alphabetical one.
+    default = None if head and not set(joined) <= set(_WITH_GOALS) else default
     form = questions.ask(
         "observations", help, (*forms, *joined), default=default, likely=likely + joined, unlikely=forms[1:3]
     )
@@ -169,15 +174,21 @@ def ask_ends(
 
 
 @cache
-def _spaces_when_joined(parts: str) -> set[tuple[int, Layout]]:
-    """The width of that row and the actions, in each catalogued task that has those parts."""
-    names, variants = parts.split(","), (one for task in catalogue.tasks() for one in task.variants)
-    offered = ((dict(one.observations.parts), one.actions) for one in variants)
-    return {
-        (sum(seen[name].width for name in names), actions)
-        for seen, actions in offered
-        if seen.keys() >= {*names, "desired_goal"}
-    }
+def _ways_to_join() -> dict[int, dict[str, set[Layout]]]:
+    """By the width of the row, the parts that give it, with the actions of the tasks that have them."""
+    variants = [one for task in catalogue.tasks() for one in task.variants]
+    with_goals = [one for one in variants if "desired_goal" in dict(one.observations.parts)]
+    ways = [
+        (joined_parts(one.observations, parts.split(",")).width, parts, one.actions)
+        for parts in _WITH_GOALS
+        for one in with_goals
+    ]
+    unsorted = (one for one in BY_PLAIN_ID.values() if list(one.parts) != sorted(one.parts))
+    ways += [(one.width, ",".join(one.parts), one.actions) for one in unsorted]
+    found: dict[int, dict[str, set[Layout]]] = {}
+    for width, parts, actions in ways:
+        found.setdefault(width, {}).setdefault(parts, set()).add(actions)
+    return found
 
 
 def _ask_pixels(picture: Picture, questions: Questions) -> str:

@@ -43,7 +43,7 @@ def with_env(card: Card, stated: Stated) -> Card:
             )
             return replace(
                 card,
-                env=EnvHint(stated.env, stated.file, stated.env_args, guessed=True),
+                env=EnvHint(stated.env, stated.file, stated.env_args, guessed=True, is_scripted=True),
                 warnings=(*card.warnings, *[Notice("env-argument-guessed", message)] * is_new),
             )
     return card

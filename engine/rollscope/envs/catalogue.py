@@ -135,7 +135,7 @@ def make(spec: EnvSpec, *, render: bool = False) -> gym.Env[Any, Any]:
         is_hidden = bool((names := names_for(found.task, env)).observations or names.derived)
     else:
         is_hidden = not OF_OBSERVATIONS.isdisjoint(in_effect(levels))
-    if is_hidden:
+    if is_hidden and not Unprocessed.within(env):
         env = Unprocessed(env)
     beneath, above = applying.split(spec.preprocessing)
     env = preprocess(env, found.task, beneath)

@@ -27,6 +27,7 @@ _RANGES: dict[str, Callable[[int], tuple[float, float]]] = {
     r".*/Taxi-v4": lambda steps: (-10 * steps, 20),
     r".*/InvertedPendulum(-v[45]|BulletEnv-v0)": lambda steps: (0, steps),
     r".*/PointGoal-v0": lambda steps: (-0.01 * steps, -0.01),
+    r"DeepMind Control/dm_control/.*": lambda steps: (0, steps),
     r"DeepMind Control/.*": lambda steps: (0, 2 * steps),  # an action is held for two of its steps
     r"(Fetch|Shadow hand|Panda)/(?!.*Dense).*": lambda steps: (-steps, 0),
     r"Adroit/.*-binary-v0": lambda steps: (-steps, 0),
@@ -42,7 +43,7 @@ _RANGES: dict[str, Callable[[int], tuple[float, float]]] = {
 _HARMLESS_ARGUMENTS = frozenset(("is_slippery", "map_name", "desc", "is_rainy", "goal", "goal_velocity", "g"))
 _HARMLESS_STEPS = re.compile(
     r"time_feature|history|frame_stack(_axis)?|end_on_success|action_smoothing|channels_last|resize|grayscale"
-    r"|flatten|filter_keys|(rescale|clip)_action|action_mask|minigrid_\w+"
+    r"|flatten|filter_keys|join_parts|(rescale|clip)_action|action_mask|minigrid_\w+"
     r"|(sb3|deepmind)_atari|rllib_(deepmind|new_stack)|supersuit"
 )
 

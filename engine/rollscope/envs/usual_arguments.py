@@ -23,6 +23,10 @@ CHANGING_RETURNS = (
 )  # fmt: skip
 
 
+TIME_LIMIT = "max_episode_steps"
+"""It is an argument of `gym.make` itself, and becomes the run's horizon."""
+
+
 def usual_arguments(task: Task) -> dict[str, Any]:
     """Those of `CHANGING_RETURNS` that the task takes, with the values that it has without them."""
     rewarded: dict[str, Any] = {"reward_type": "dense" if "Dense" in task.id else "sparse"}

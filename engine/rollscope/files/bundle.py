@@ -58,6 +58,10 @@ class Original:
     width: int
 
 
+Views = tuple[tuple[str, Mapping[str, Any]], ...]
+"""The preprocessing steps that stand for MiniGrid's wrappers, with their arguments."""
+
+
 @dataclass(frozen=True)
 class Played:
     """How a script's loop plays a policy, from the observation to the action."""
@@ -71,6 +75,7 @@ class Played:
     env_args: Mapping[str, Any]
     is_settled: bool = False
     """The script is about this file, and no other plays it differently."""
+    views: Views = ()
 
 
 ScriptArguments = Mapping[str, Mapping[str, tuple[str, ...]]]
@@ -130,7 +135,9 @@ class Sorting:
     @property
     def programs(self) -> dict[str, str]:
         """Tells the same weights apart where their script's loop was edited. Empty without a loop."""
-        loops = [(one.program, dict(one.pace)) for one in self.stated.loops] if self.stated else []
+        loops = (
+            [(one.program, dict(one.pace), *one.views) for one in self.stated.loops] if self.stated else []
+        )
         digest = hashlib.sha256(json.dumps(loops, sort_keys=True).encode()).hexdigest()
         return {"programs": digest} if loops else {}
 

@@ -20,6 +20,7 @@ from rollscope.jobs.open_arguments import (
     hardcore_by_name,
     needs_large_lake,
     script_arguments,
+    script_limit,
 )
 
 _OFFERED = 8
@@ -49,6 +50,8 @@ def offer(card: Card) -> str:
     if card.observations is None and card.actions is None:
         return "Choose one with --env."
     names = [task.id for task in suitable_tasks(card)]
+    if card.env and card.env.is_scripted:
+        names = list(dict.fromkeys([card.env.id, *names]))
     if not names:
         spaces = " → ".join(str(one) for one in (card.observations, card.actions) if one)
         return (
@@ -99,8 +102,13 @@ def choose_env(
     elif hint and hinted and not hint.guessed:
         notices.append(Notice("env-differs", f"The policy was trained on {hint.id}, not on {task.id}."))
         recorded, departure = {}, f"It was played on {task.id}"
+    elif hint and hinted and hint.is_scripted:
+        notices.append(Notice("env-differs", f"{hint.origin} makes {hint.id}, and this is {task.id}."))
     # The episode loop keeps the time limit itself.
     stated = recorded.pop("max_episode_steps", None)
+    if not (departure or stated or card.horizon or is_whole):
+        stated, about_limit = script_limit(card, task, recorded)
+        notices += about_limit
     if not departure:
         horizon = _limit(stated or card.horizon) or horizon
         horizon = min(filter(None, (horizon, _limit(card.cut))), default=None)
@@ -108,7 +116,7 @@ def choose_env(
     recorded = with_truth_values(task, recorded | dict(found.args))
     known = recorded | with_truth_values(task, args)
     known.pop("render_mode", None)
-    if scripted := script_arguments(card, task, known, is_whole):
+    if scripted := script_arguments(card, task, known, is_whole, path):
         known, recorded = known | scripted, recorded | scripted
         shown = argument_line(scripted) if "config" not in scripted else "a config"
         message = f"The scripts make {task.id} with {shown}, which holds unless you give other arguments."

@@ -7,18 +7,20 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 from rollscope.checkpoints.arguments.calls import ANY_TASK, LEFT_OUT, UNREADABLE
 from rollscope.checkpoints.arguments.choosing import kind_of
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.fitting import may_fit
+from rollscope.checkpoints.statistics.moments import words_of
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import argument_text
 from rollscope.envs.preprocessing import minigrid_views
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.task import Task, Variant
-from rollscope.envs.usual_arguments import usual_arguments
+from rollscope.envs.usual_arguments import TIME_LIMIT, usual_arguments
 from rollscope.errors import BadInput, Notice
 
 _LARGE_LAKE = 64
@@ -52,7 +54,23 @@ def needs_large_lake(card: Card, task: Task, known: Mapping[str, Any]) -> bool:
     return task.id == "FrozenLake-v1" and is_large and "map_name" not in known and not known.get("desc")
 
 
-def script_arguments(card: Card, task: Task, known: Mapping[str, Any], is_whole: bool) -> dict[str, Any]:
+def script_limit(card: Card, task: Task, known: Mapping[str, Any]) -> tuple[int | None, list[Notice]]:
+    """The time limit that all of the checkpoint's scripts give the task."""
+    texts = _offered(card, task, known).get(TIME_LIMIT, ())
+    limits = [int(one) for one in texts if re.fullmatch(r"[1-9]\d{0,5}", one) and int(one) != task.horizon]
+    if not limits or task.own_limit:
+        return None, []
+    shown = " or ".join(f"{one:,}" for one in limits)
+    if len(texts) > 1:
+        message = f"Some scripts give {task.id} {shown} steps. Its own limit holds without --horizon."
+        return None, [Notice("env-differs", message)]
+    message = f"The scripts give {task.id} {shown} steps, which holds unless you give --horizon."
+    return limits[0], [Notice("env-argument-guessed", message)]
+
+
+def script_arguments(
+    card: Card, task: Task, known: Mapping[str, Any], is_whole: bool, path: str
+) -> dict[str, Any]:
     """Those that the checkpoint's scripts give the task, and that nothing else settles.
 
     A task that is whole still takes a road's configuration, which also says what the policy sees.
@@ -66,11 +84,24 @@ def script_arguments(card: Card, task: Task, known: Mapping[str, Any], is_whole:
     for key, usual in usual_arguments(task).items() if offered else ():
         is_idle = key in _OF_WIND and not {**known, **given}.get("enable_wind")
         values = [] if is_idle else _values(task, key, offered.get(key, ()), usual)
-        if len(values) > 1:
+        if len(values) > 1 and key == "is_slippery" and (named := _slips_by_name(path)) is not None:
+            given[key] = named
+        elif len(values) > 1:
             raise AmbiguousArgument(task.id, key, values)
-        if values and values != [argument_text(usual)]:
+        elif values and values != [argument_text(usual)]:
             given[key] = json.loads(offered[key][0])
     return given
+
+
+def _slips_by_name(path: str) -> bool | None:
+    """For a project that has both kinds, and tells their files apart by that word."""
+    name = " ".join(words_of(PurePosixPath(path).stem))
+    said = re.search(r"\b(non?|not|un|without)? ?(?:is )?slip(?:pery|py)?\b( \S+)?", name)
+    if not said:
+        return None
+    after = (said[2] or "").strip()
+    # A digit may be a truth value or a count.
+    return None if after in ("0", "1") else not said[1] and after not in ("false", "off", "no")
 
 
 def overruled(card: Card, env: EnvSpec) -> dict[str, Any]:

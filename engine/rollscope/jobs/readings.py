@@ -54,6 +54,8 @@ class Readings:
         self._arguments: Mapping[str, Any] = {}
         self.refusal: BadInput | None = None
         """Why the likeliest reading that was dropped cannot be played."""
+        self.forms: dict[str, Card] = {}
+        """A card for each way in which the readings take their observations, playable or not."""
 
     def likely(self) -> list[Reading]:
         found = list(islice(self._completed({}, {}), _MOST_LIKELY))
@@ -90,7 +92,10 @@ class Readings:
             return
         checkpoint = self._checkpoint.answering(answers)
         try:
-            waiting = [one for one in triable(checkpoint.card) if one.likely and one.key not in kept]
+            card = checkpoint.card
+            waiting = [one for one in triable(card) if one.likely and one.key not in kept]
+            if not waiting:
+                self.forms.setdefault(repr((card.observations, card.preprocessing)), card)
             run = None if waiting else self._plan(checkpoint)
         except BadInput as error:
             self.refusal = self.refusal or error

@@ -39,6 +39,7 @@ _WELL_TRAINED = {
     "Humanoid": 6000.0,
     "Pong": 20.0,
     "CliffWalking": -13.0,
+    "DeepMind Control": 900.0,  # of the 1,000 that each of its tasks can give
 }
 _SCRIPT_DID_MORE = f"If the environment is right, the script did more than its files show. {USE_OWN_CODE}"
 _CHOOSE_ON_CARD = (
@@ -131,7 +132,8 @@ class Trials:
             return {}
         readings = Readings(checkpoint, lambda one: self._jobs.plan(one, on_cpu))
         if not (likely := readings.likely()):
-            raise self._without_reading(card, env, on_cpu, readings.refusal or refusal)
+            forms = [card, *(replace(one, actions=card.actions) for one in readings.forms.values())]
+            raise self._without_reading(forms, env, on_cpu, readings.refusal or refusal)
         asked = {one.key for one in card.settings if one.value is None}
         is_only_one = len(likely) == 1 and not any(readings.variations(likely[0], only_open=True))
         # That a loop is the only one to fit does not make it this file's.
@@ -142,17 +144,26 @@ class Trials:
         with self._playing if may_play else nullcontext():
             return self._played(checkpoint, readings, likely, may_play)
 
-    def _without_reading(self, card: Card, env: EnvSpec, request: Request, refusal: BadInput) -> BadInput:
-        """`refusal` is that of the likeliest reading."""
+    def _without_reading(
+        self, forms: Sequence[Card], env: EnvSpec, request: Request, refusal: BadInput
+    ) -> BadInput:
+        """`refusal` is that of the likeliest reading. The first of the `forms` is the card as it stands."""
         # A fault of the request itself is raised here.
         self._jobs.plan(baseline("baseline:random"), replace(request, env=env.id, env_args=env.args))
-        try:
-            # Whatever the head, the observations may not fit, and that names the tasks that do.
-            self._jobs.check_env(replace(card, settings=(), needs=()), env)
-        except BadInput as misfit:
+        # Whatever the head, the observations may not fit, and that names the tasks that do.
+        card, misfits = forms[0], (self._misfit(one, env) for one in forms)
+        if (misfit := next(misfits)) and all(misfits):
             return BadInput(f"{misfit} {_SCRIPT_DID_MORE}")
         has_other_blockers = card.needs or not all(one.likely for one in card.open_settings())
         return refusal if has_other_blockers else BadInput(f"{refusal} {_SCRIPT_DID_MORE}")
+
+    def _misfit(self, card: Card, env: EnvSpec) -> BadInput | None:
+        try:
+            prepared = replace(env, preprocessing=card.preprocessing)
+            self._jobs.check_env(replace(card, settings=(), needs=()), prepared)
+        except BadInput as error:
+            return error
+        return None
 
     def _played(
         self, checkpoint: Checkpoint, readings: Readings, likely: Sequence[Reading], may_play: bool
@@ -169,9 +180,8 @@ class Trials:
             return from_json(kept.read_text(), Trial)
         if not may_play:
             raise BadInput(_CHOOSE_ON_CARD)
-        solved = _WELL_TRAINED.get(
-            re.sub(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", "", task.id), task.reward_threshold
-        )
+        name = re.sub(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", "", task.id)
+        solved = _WELL_TRAINED.get(name) or _WELL_TRAINED.get(task.family, task.reward_threshold)
         is_whole = spec.horizon == (task.horizon or spec.horizon)
         trial = run_trial(
             readings, likely, player, player.first_seed, solved if is_whole else None, self.report

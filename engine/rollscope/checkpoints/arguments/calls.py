@@ -12,7 +12,7 @@ from typing import Any
 
 from rollscope.checkpoints.arguments.values import LONGEST_TEXT, TELLING_KEYS, UNREAD, Values
 from rollscope.envs.families.highway import ROAD_ID, without_drawing
-from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
+from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT
 from rollscope.files.bundle import File
 from rollscope.files.scripts import Script, read_script, remembered
 
@@ -55,11 +55,13 @@ def made_in(file: File, values: Values) -> list[Made]:
         elif has_roads and (change := _change_in(node)):
             calls = calls or [_Call(ANY_TASK)]
             calls[-1].changes.append(change)
+        elif calls and isinstance(node, ast.Assign) and _sets_the_limit(node):
+            calls[-1].given[TIME_LIMIT] = node.value
         elif calls and isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "learn":
             calls[-1].lessons.add(len(calls[-1].changes))
     made = []
     for call in calls:
-        keys = [key for key in (*CHANGING_SPACES, *CHANGING_RETURNS) if key in call.given]
+        keys = [key for key in (*CHANGING_SPACES, *CHANGING_RETURNS, TIME_LIMIT) if key in call.given]
         args = {key: _text(call.given[key], file, values) for key in keys}
         if not (has_roads and (call.id == ANY_TASK or ROAD_ID.fullmatch(call.id))):
             made.append(Made(call.id, args))
@@ -188,6 +190,13 @@ def _change_in(node: ast.AST) -> ast.expr | None:
         case ast.Assign([ast.Subscript(inner)], value) if _change_in(ast.Assign([inner], value)):
             return ast.Dict([None], [value])  # Deeper in, it would change a default that is unknown here.
     return None
+
+
+def _sets_the_limit(node: ast.Assign) -> bool:
+    match node.targets:
+        case [ast.Attribute(ast.Name(name) | ast.Attribute(attr=name), "_max_episode_steps")]:
+            return "env" in name.lower()
+    return False
 
 
 def _is_environment(node: ast.expr) -> bool:

@@ -22,7 +22,7 @@ from rollscope.checkpoints.arguments.values import Values
 from rollscope.checkpoints.extras import without_stage
 from rollscope.envs import catalogue
 from rollscope.envs.families.highway import ROAD_ID
-from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES
+from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT
 from rollscope.files import limits
 from rollscope.files.bundle import File, Played, ScriptArguments, Stated, nearest
 from rollscope.files.imports import working_with
@@ -31,7 +31,7 @@ from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, rememb
 _MOST_KINDS = 100
 _UNIT_TEST = re.compile(r"/tests/(.*/)?test_[^/]*$")
 _MAKES = re.compile(rb"\bmake(_vec(_env)?)?\(")
-_GIVES = re.compile(rf"\*\*|env_kwargs|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
+_GIVES = re.compile(rf"\*\*|env_kwargs|{TIME_LIMIT}\s*=|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
 _ON_ROADS = re.compile(HIGHWAY.pattern.encode())
 
 
@@ -165,16 +165,15 @@ def _offered(calls: Sequence[Made], is_own: bool) -> dict[str, tuple[str, ...]]:
 
 
 def _followed(loops: Sequence[Played], offered: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    """A loop that was followed shows which call it has, and what the variables hold. It keeps no map."""
+    """A followed loop shows which call it has, and what the variables hold. It keeps no map or limit."""
     calls = [
         Made(
             loop.env, {key: json.dumps(one) for key, one in loop.env_args.items() if key in CHANGING_RETURNS}
         )
         for loop in loops
     ]
-    return {key: offered[key] for key in ("desc", "maze_map", "config") if key in offered} | _offered(
-        calls, is_own=True
-    )
+    kept = {key: offered[key] for key in ("desc", "maze_map", "config", TIME_LIMIT) if key in offered}
+    return kept | _offered(calls, is_own=True)
 
 
 def _may_give_arguments(file: File) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from rollscope.envs.facts.measures import (
 )
 from rollscope.envs.facts.mujoco_tasks import ON_ITS_BACK
 from rollscope.envs.facts.vocabulary import Kind, Names, Vocabulary
+from rollscope.envs.families.dm_control_tasks import BY_PLAIN_ID
 
 
 @dataclass(frozen=True)
@@ -278,4 +280,10 @@ VOCABULARIES = {
     ),
     r"reacher-(easy|hard)": _domain(_reacher, _TO_GOAL, _unpaid("never reached the goal")),
     r"swimmer-swimmer(6|15)": _domain(_swimmer, _TO_GOAL, _NO_CLOSER),
+}
+VOCABULARIES |= {
+    re.escape(plain_id): vocabulary
+    for plain_id, task in BY_PLAIN_ID.items()
+    for pattern, vocabulary in VOCABULARIES.items()
+    if re.fullmatch(pattern, task.short_id)
 }

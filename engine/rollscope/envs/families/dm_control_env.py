@@ -1,8 +1,9 @@
-"""A dm_control task as TD-MPC2 presents it: flat observations, and actions in [-1, 1] applied twice."""
+"""A dm_control task behind Gymnasium's interface."""
 
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -11,9 +12,9 @@ import numpy as np
 from dm_control import suite
 from dm_control.mujoco.wrapper.mjbindings import sizes
 
+from rollscope.envs.facts.naming import Unprocessed
 from rollscope.errors import BadInput
 
-_ACTION_REPEAT = 2
 _PIXEL_SIDE, _PIXEL_FRAMES = 64, 3
 _VIDEO_SIDE, _FINE_SIDE = 384, 480
 
@@ -30,7 +31,10 @@ _forget_removed_fields()
 
 
 class ControlTask(gym.Env[np.ndarray, np.ndarray]):
+    """As TD-MPC2 presents it: flat observations, and actions in [-1, 1] applied twice."""
+
     draws_finely = False
+    _repeats, _floats = 2, "float32"
 
     def __init__(self, domain: str, task: str, *, render: bool, obs: str = "state") -> None:
         if obs not in ("state", "rgb"):
@@ -46,14 +50,14 @@ class ControlTask(gym.Env[np.ndarray, np.ndarray]):
             self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
         else:
             width = sum(int(np.prod(part.shape)) for part in self._env.observation_spec().values())
-            self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), np.float32)
+            self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), np.dtype(self._floats).type)
         controls = self._env.action_spec()
         self._lowest, self._scale = controls.minimum, (controls.maximum - controls.minimum) / 2
         self.action_space = gym.spaces.Box(-1, 1, controls.shape, np.float32)
         self.render_mode = "rgb_array" if render else None
         self.metadata = {
             "render_modes": ["rgb_array"],
-            "render_fps": 1 / (_ACTION_REPEAT * self._env.control_timestep()),
+            "render_fps": 1 / (self._repeats * self._env.control_timestep()),
         }
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
@@ -68,10 +72,10 @@ class ControlTask(gym.Env[np.ndarray, np.ndarray]):
         return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        control = self._lowest + self._scale * (np.asarray(action, np.float64) + 1)
+        control = self._control(np.asarray(action, np.float64))
         physics, task, reward = self._physics, self._task, 0.0
         # dm_control's own step would add a time limit, and an observation that nobody sees.
-        for _ in range(_ACTION_REPEAT):
+        for _ in range(self._repeats):
             task.before_step(control, physics)
             physics.step(self._substeps)
             task.after_step(physics)
@@ -92,6 +96,9 @@ class ControlTask(gym.Env[np.ndarray, np.ndarray]):
     def close(self) -> None:
         self._physics.free()
 
+    def _control(self, action: np.ndarray) -> np.ndarray:
+        return self._lowest + self._scale * (action + 1)
+
     def _pixels(self) -> np.ndarray:
         return self._physics.render(_PIXEL_SIDE, _PIXEL_SIDE, self._camera).transpose(2, 0, 1)
 
@@ -99,5 +106,29 @@ class ControlTask(gym.Env[np.ndarray, np.ndarray]):
         if self._frames is not None:
             return np.concatenate(self._frames)
         return np.concatenate(
-            list(self._task.get_observation(self._physics).values()), None, dtype=np.float32
+            list(self._task.get_observation(self._physics).values()), None, dtype=self._floats
         )
+
+
+class _PlainTask(ControlTask):
+    _repeats, _floats = 1, "float64"
+
+    def __init__(self, domain: str, task: str, *, render: bool) -> None:
+        super().__init__(domain, task, render=render)
+        controls = self._env.action_spec()
+        self.action_space = gym.spaces.Box(controls.minimum, controls.maximum, controls.shape, np.float64)
+        self.shapes = {name: part.shape for name, part in self._env.observation_spec().items()}
+
+    def _control(self, action: np.ndarray) -> np.ndarray:
+        return action
+
+
+def plain_task(domain: str, task: str, *, render: bool) -> gym.Env[Any, Any]:
+    """As Shimmy presents it: a dictionary whose space is sorted. The facts are read from the row beneath."""
+    env = _PlainTask(domain, task, render=render)
+    parts = {name: gym.spaces.Box(-np.inf, np.inf, shape, np.float64) for name, shape in env.shapes.items()}
+    in_order = gym.spaces.Dict(list(parts.items()))
+    parted = partial(gym.spaces.unflatten, in_order)
+    return gym.wrappers.TransformObservation(
+        Unprocessed(env), parted, gym.spaces.Dict(dict(sorted(parts.items())))
+    )

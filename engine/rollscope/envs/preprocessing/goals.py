@@ -1,4 +1,4 @@
-"""The row that a script makes of an observation with goals."""
+"""The row that a script makes of a dictionary of observations."""
 
 from __future__ import annotations
 

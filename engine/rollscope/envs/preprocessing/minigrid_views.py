@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -25,6 +25,7 @@ WRAPPERS = {
     "ViewSizeWrapper": "minigrid_view_size",
 }
 """The classes of `minigrid.wrappers`, and their steps."""
+WITH_POSE, POSE_WIDTH = "minigrid_pose", 3
 _CHARACTERS = 28
 
 
@@ -59,7 +60,17 @@ def _old_flat(env: gym.Env[Any, Any], task: object, **args: Any) -> gym.Env[Any,
     return gym.wrappers.TransformObservation(flat, lambda vector: vector[kept], space)
 
 
+def _with_pose(env: gym.Env[Any, Any], task: object) -> gym.Env[Any, Any]:
+    """The image as a row, and after it the agent's direction, column and row."""
+    images, grid = _wrap("ImgObsWrapper", env, task), cast(Any, env.unwrapped)
+    space = gym.spaces.Box(0, 255, (gym.spaces.flatdim(images.observation_space) + POSE_WIDTH,), np.uint8)
+    return gym.wrappers.TransformObservation(
+        images, lambda image: np.append(image, (grid.agent_dir, *grid.agent_pos)).astype(np.uint8), space
+    )
+
+
 STEPS: dict[str, Callable[..., gym.Env[Any, Any]]] = {
     **{step: partial(_wrap, name) for name, step in WRAPPERS.items()},
     "minigrid_old_flat": _old_flat,
+    WITH_POSE: _with_pose,
 }

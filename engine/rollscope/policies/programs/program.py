@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium.spaces import Dict, flatten_space
 
+from rollscope.policies.flattening import flattener
 from rollscope.policies.programs.operations import DRAWS, OPERATIONS
 from rollscope.policies.protocol import Batch, Setup, Streams
 
@@ -71,8 +72,8 @@ class ProgramPolicy:
         """`given` are the operations that read the checkpoint, such as `weight`."""
         self._program, self._setup = program, setup
         seen = setup.observation_space
-        parts = sorted(seen.items()) if isinstance(seen, Dict) else []
-        self._parts, seen = [name for name, _ in parts], flatten_space(Dict(parts)) if parts else seen
+        self._joined = flattener(seen, sort=True) if isinstance(seen, Dict) else None
+        seen = flatten_space(Dict(sorted(seen.items()))) if isinstance(seen, Dict) else seen
         spaces = {"observations": seen, "actions": setup.action_space}
 
         def bound(space: str, side: str) -> np.ndarray:
@@ -106,8 +107,8 @@ class ProgramPolicy:
         actions = np.zeros((len(previous_actions), previous_actions[0].size))
         if isinstance(observations, tuple):
             observations = np.column_stack(observations)
-        elif self._parts:
-            observations = np.concatenate([observations[name] for name in self._parts], axis=1)
+        elif self._joined:
+            observations = self._joined(observations)
         for row, episode in state.episodes.items():
             episode.observation, results = np.array(observations[row]), list[Any]()
             episode.results.appendleft(results)

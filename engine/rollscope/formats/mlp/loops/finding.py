@@ -40,7 +40,7 @@ _MOST_OFFERED, _MOST_REMEMBERED, _MOST_LAYERS = 3, 256, 64
 _PLAYING = re.compile(r"(?i)test|eval|play|demo|enjoy|run|watch|infer|render|visual")
 _NOT_PLAYING = re.compile(r"(?i)save|dump|^\s*#")
 _OWNER_OF_A_PRIVATE_NAME = re.compile(r"\b_[^\W_]\w{0,80}?(?=__)")
-_MAKING = re.compile(r"(?<!def )\bmake(_atari|_vec|_vec_env)?\(")
+_MAKING = re.compile(r"(?<!def )\b(make(_atari|_vec|_vec_env)?|suite\.load)\(")
 
 
 @dataclass(frozen=True)
@@ -304,7 +304,10 @@ def _followed(
             if folded and _are_of_one_load(folded.weights):
                 game, is_exact = episode.game, follower.binder.inexact.isdisjoint(folded.weights)
                 is_exact &= not command.keeps_another_s_branches
-                played = Played(script, folded.program.to_text(), folded.pace, game.id, game.args)
+                views = game.grid.views if game.grid else ()
+                played = Played(
+                    script, folded.program.to_text(), folded.pace, game.id, game.args, views=views
+                )
         except Unsteady:
             episode.departs = True
         except FAULTS:

@@ -108,11 +108,11 @@ def _goals_of_the_start(nodes: list[Node], game: Game) -> set[Node]:
     """Those made of the first goal alone, which scripts keep. Anything else may only be kept for a while."""
     if not game.has_goals:
         return set()
-    achieved, desired, _ = (width for _, width in game.goal_parts)
+    goal, _ = game.parts["desired_goal"]
     found = set[Node]()
     for node in nodes:
         sources = [one for one in nodes_in(node.operands) if one.round >= 0]
-        is_goal = node.name == "item" and node.operands[1] == (slice(achieved, achieved + desired),)
+        is_goal = node.name == "item" and node.operands[1] == (goal,)
         if (is_goal and sources[0].name == "frame") or (sources and found.issuperset(sources)):
             found.add(node)
     return found

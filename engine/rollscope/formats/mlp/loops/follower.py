@@ -131,7 +131,7 @@ class Follower(Statements):
             names, name = self.module(script).names, dotted.rpartition(".")[2]
             # Two libraries of one stand-in may have the same name for different things.
             found = names.get(f"{dotted.partition('.')[0]}_{name}") or names.get(name)
-            if isinstance(found, Class | Function):
+            if isinstance(found, Class | Function) or (name.isupper() and isinstance(found, dict)):
                 return found
         return self._libraries.constant(dotted)
 
@@ -243,7 +243,8 @@ class Follower(Statements):
             case Function():
                 return self._run(function, args, named)
             case Library("importlib.import_module"):
-                return self._imported(plain(args[0]).lstrip("."), self.entry)
+                name = self._command.module(args[0]) if isinstance(args[0], Unknown) else args[0]
+                return self._imported(plain(name).lstrip("."), self.entry)
             case Library():
                 return self._libraries.call(function.name, args, named)
             case Method():

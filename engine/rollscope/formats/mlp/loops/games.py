@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ import numpy as np
 from rollscope.checkpoints.contacts import OF_MUJOCO_PY
 from rollscope.checkpoints.fitting import with_same_spaces
 from rollscope.envs import catalogue
+from rollscope.envs.families.dm_control_tasks import BY_PLAIN_ID
 from rollscope.envs.spaces import Layout
 from rollscope.envs.task import Task
 from rollscope.envs.usual_arguments import changing_arguments
 from rollscope.errors import BadInput
+from rollscope.files.bundle import Played, Views
+from rollscope.formats.mlp.loops.grids import Grid, grid_of
 from rollscope.formats.mlp.loops.values import Unknown, plain
 
 _OF_ATARI = ("frameskip", "repeat_action_probability", "full_action_space", "obs_type", "mode", "difficulty")
@@ -24,6 +27,7 @@ _WITHOUT_FIRE = (
     r"|Skiing|Surround|Tutankham)(No|De|-)"
 )
 _FOR_DRAWING = ("render_mode", "tile_size", "screen_size", "highlight", "agent_pov")
+_WITH_GOALS = ("observation", "achieved_goal", "desired_goal")
 _OF_SPACES = ("continuous", "full_action_space", "obs_type", "frameskip")
 NEEDED = (*_OF_SPACES, *_OF_ATARI, "map_name")
 """The arguments without which a loop may not fit its environment."""
@@ -39,9 +43,8 @@ class Game:
     """For Atari, whether the emulator skips frames."""
     cell: dict[str, Any] = field(default_factory=dict)
     """Holds its latest episode."""
-    is_grid: bool = False
-    """It is MiniGrid's, and its observations are the entry `image` of what a script gets."""
     floats: str = "float32"
+    grid: Grid | None = None
 
     @property
     def has_old_contacts(self) -> bool:
@@ -50,11 +53,19 @@ class Game:
 
     @property
     def has_goals(self) -> bool:
-        return _has_goals(self.observations)
+        return tuple(dict(self.observations.parts)) == tuple(sorted(_WITH_GOALS))
 
     @property
-    def goal_parts(self) -> list[tuple[str, int]]:
-        return [(name, part.width) for name, part in self.observations.parts if self.has_goals]
+    def parts(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
+        """Where each entry of a dictionary lies in the frame, and its shape, in the task's own order."""
+        if self.observations.kind != "dict":
+            return {}
+        places, start = {}, 0
+        for name, part in self.observations.parts:
+            places[name], start = (slice(start, start + part.width), part.sizes), start + part.width
+        return {
+            name: places[name] for name in (_WITH_GOALS if self.has_goals else BY_PLAIN_ID[self.id].parts)
+        }
 
     @property
     def counts_back(self) -> bool:
@@ -64,12 +75,23 @@ class Game:
     @property
     def frame(self) -> np.ndarray:
         """One of an observation's shape and type. A dictionary's parts are joined, sorted by their names."""
-        if self.has_goals:
+        if self.observations.kind == "dict":
             return np.zeros(self.observations.width, self.floats)
         if self.observations.kind in ("discrete", "tuple"):
             return np.zeros(len(self.observations.parts) or (), np.int64)
         is_bytes = self.skips is not None or len(self.observations.sizes) > 2
         return np.zeros(self.observations.sizes, np.uint8 if is_bytes else self.floats)
+
+
+def game_of(loop: Played) -> Game:
+    game = game_named(loop.env, loop.env_args)
+    return seen_through(game, loop.views) if loop.views else game
+
+
+def seen_through(game: Game, views: Views) -> Game:
+    """For one of MiniGrid's."""
+    grid = grid_of(game.id, views)
+    return replace(game, observations=grid.observations, floats=grid.dtype, grid=grid, cell={})
 
 
 def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
@@ -93,10 +115,7 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     fitting = [one for one in task.variants if one.args and one.args.items() <= chosen.items()]
     variant = [*fitting, *task.variants[:1]][0]
     seen = variant.observations
-    is_row = _has_goals(seen) or (
-        seen.kind == "tuple" and all(one.kind == "discrete" for _, one in seen.parts)
-    )
-    if {"box" if is_row else seen.kind, variant.actions.kind} - {"box", "discrete"}:
+    if {"box" if _is_row(task, seen) else seen.kind, variant.actions.kind} - {"box", "discrete"}:
         raise ValueError
     # A lake's own map decides how many states it has.
     if named.get("desc") is not None and sum(map(len, plain(named["desc"]))) != variant.observations.width:
@@ -113,9 +132,11 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     )
 
 
-def _has_goals(observations: Layout) -> bool:
-    rows = [name for name, part in observations.parts if part.kind == "box" and len(part.sizes) == 1]
-    return rows == ["achieved_goal", "desired_goal", "observation"] and len(observations.parts) == len(rows)
+def _is_row(task: Task, seen: Layout) -> bool:
+    """Whether a frame can hold all of its parts."""
+    kinds = {part.kind for _, part in seen.parts}
+    is_known = dict(seen.parts).keys() == set(_WITH_GOALS) or task.id in BY_PLAIN_ID
+    return kinds == {"discrete"} if seen.kind == "tuple" else kinds == {"box"} and is_known
 
 
 def _grid(env_id: str, task: Task, named: Mapping[str, Any]) -> Game:
@@ -124,7 +145,7 @@ def _grid(env_id: str, task: Task, named: Mapping[str, Any]) -> Game:
     if args.keys() - {"max_steps"} or not all(type(one) is int for one in args.values()):
         raise ValueError
     (view,) = (one for one in task.variants if one.args == {"obs": "image"})
-    return Game(env_id, args, view.observations, view.actions, is_grid=True)
+    return Game(env_id, args, view.observations, view.actions, grid=Grid((), view.observations.sizes))
 
 
 def meanings_of(game: Game) -> list[str]:

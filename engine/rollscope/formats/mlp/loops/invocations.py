@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ from rollscope.formats.mlp.loops.sources import Sources, read_settings
 from rollscope.formats.mlp.loops.values import TYPED, Unknown
 
 _MOST_IDS, _MOST_SEEN_IDS, _MOST_VALUES, _MOST_OPTIONS, _NEAREST_PARTS = 3, 64, 6, 8, 3
-_ID = re.compile(r"(?:ALE/)?[A-Za-z][A-Za-z0-9]{2,40}-v\d")
+_ID = re.compile(r"(?:MiniGrid-[A-Za-z0-9-]{2,40}?|(?:ALE/)?[A-Za-z][A-Za-z0-9]{2,40})-v\d")
 _OF_THE_ENVIRONMENT = re.compile(r"(?i)(gym_?)?(env|environment|game|task)(_?(name|id))?")
 _OF_THE_NETWORK = re.compile(r"(?i)duel|nois[ye]_?(net|dqn)|noisy|continuous|discrete|lstm|gru|recurrent")
 _OF_THE_BOUNDS = re.compile(r"(?i)max_?action|action_?(scale|bound|high|lim|range|max)")
@@ -124,6 +125,16 @@ class CommandLine:
     def key(self, table: dict[Any, Any], typed: Unknown) -> Any:
         keys = list(table) if all(isinstance(one, str) for one in table) else []
         return self._answer(Option(f"one of {keys}", keys, is_typed=True), typed)
+
+    def module(self, name: Unknown) -> Any:
+        """For one that is imported by a typed name: those beside the script that define what it uses."""
+        used = {one.attr for one in self._entry.nodes if isinstance(one, ast.Attribute)}
+        own, names = PurePosixPath(self._sources.path(self._entry)), []
+        for script, file in self._sources.scripts.items() if TYPED in name.marks else ():
+            defined = {getattr(one, "name", "") for one in (script.tree.body if script.tree else ())}
+            if file.name.parent == own.parent and file.name != own and not used.isdisjoint(defined):
+                names.append(file.name.stem)
+        return self._answer(Option("the module", names, is_typed=True), name)
 
     def told(self, own: Any) -> Any:
         """The id of the environment, where the script would see this one."""

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.envs.preprocessing.minigrid_views import WITH_POSE
 from rollscope.envs.spaces import Layout
 from rollscope.files.scripts import Script
 from rollscope.formats.mlp.loops import python, syntax
@@ -26,7 +27,7 @@ from rollscope.formats.mlp.loops.arrays import Extremes, as_array, call_array_fu
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.expressions import Expressions
 from rollscope.formats.mlp.loops.finiteness import is_finite
-from rollscope.formats.mlp.loops.games import Game, game_named, meanings_of
+from rollscope.formats.mlp.loops.games import Game, game_named, meanings_of, seen_through
 from rollscope.formats.mlp.loops.invocations import CommandLine
 from rollscope.formats.mlp.loops.sources import Sources, read_settings
 from rollscope.formats.mlp.loops.values import (
@@ -57,14 +58,16 @@ from rollscope.formats.mlp.loops.weights import Binder
 from rollscope.policies.programs.operations import ELEMENTWISE
 
 _STAND_INS = {
-    r"gym|gymnasium|(gym_)?minigrid|baselines|stable_baselines3?\.common": "gym",
+    r"gym|gymnasium|baselines|stable_baselines3?\.common": "gym",
+    r"(gym_)?minigrid": "minigrid",
+    r"dm_control|dm_env|dmc2gym": "control",
     r"torch\.nn|torch\.distributions|torch\.jit": "torch",
     r"<arrays>": "arrays",
     r"(tensorflow\.(python\.)?|tf_)?keras(?!\.backend|\.activations)": "keras",
     r"cv2|PIL|skimage|scipy\.misc|torchvision": "pictures",
     r"tensorflow(_probability(\.python)?|\.compat\.v1)?\.distributions": "distributions",
     r"argparse|types|dataclasses|functools|tyro|threading|(torch\.)?multiprocessing": "settings",
-    r"collections|bisect|os\.environ|os\.getenv": "settings",
+    r"collections|bisect|evostra|os\.environ|os\.getenv": "settings",
 }
 _ARRAYS = re.compile(
     r"((?:numpy|torch)(?:\.linalg)?|torch\.nn\.functional|torch\.autograd|torch\.cuda|scipy\.special|tensorflow(?:\.nn|\.math)?"
@@ -96,6 +99,8 @@ _LAST_ARGUMENTS = {
 """The places and names of those that make a function work in place."""
 _FIRST_ARGUMENTS = ("input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value")
 _DERIVED_DRAWS = ("random.multinomial", "random.binomial", "tensorflow.random.normal")
+_POSE = re.compile(r"""["']direction["']|\.agent_(pos|dir)\b""")
+_OF_GRIDS = ("shape", "size", "has_pose", "is_flat")
 _MAKING = re.compile(r"numpy\.(zeros|ones|full|empty|random\.\w+)")
 
 
@@ -140,7 +145,8 @@ class Libraries:
         self._on, self._binder, self._command = on, binder, command
         tape, holdings = on.tape, binder.holdings
         revive: Any = getattr(on, "revive")  # noqa: B009
-        has_five, has_pair = syntax.interface(sources.related(entry))
+        self._scripts = sources.related(entry)
+        has_five, has_pair = syntax.interface(self._scripts)
         self._own: dict[str, Callable[..., Any]] = {
             "<core>.apply": tape.apply,
             "<core>.as_kind": lambda x, kind: Array(x.node, kind),
@@ -149,7 +155,9 @@ class Libraries:
             "<core>.has_pair": lambda: has_pair,
             "<core>.game": self._game,
             "<core>.space": self._space,
-            "<core>.parts": lambda game: game.goal_parts,
+            "<core>.parts": lambda game: game.parts,
+            "<core>.grid": lambda game: [getattr(game.grid, one) for one in _OF_GRIDS],
+            "<core>.view": lambda game, *wrapper: seen_through(game, game.grid.behind(*wrapper)),
             "<core>.reset": episodes.reset,
             "<core>.step": episodes.step,
             "<core>.screen": episodes.screen,
@@ -160,9 +168,7 @@ class Libraries:
             "<core>.overwrite": lambda x, result: self._into(x, lambda: result),
             "<core>.extremes": lambda *both: Extremes(both),
             "<core>.parameter": Parameter,
-            "<core>.is_modern": lambda: any(
-                "gymnasium" in (one.text or "") for one in sources.related(entry)
-            ),
+            "<core>.is_modern": lambda: any("gymnasium" in (one.text or "") for one in self._scripts),
             "<core>.modules": lambda of: list(filter(_is_module, of.names.values())),
             "<core>.defines": defines,
             "<core>.follows_convolution": lambda x: x.node.is_weighted and x.ndim == 4,
@@ -177,9 +183,7 @@ class Libraries:
             "<core>.is_weighted": lambda x: isinstance(x, Array) and x.node.is_weighted,
             "<core>.is_finite": lambda x: isinstance(x, Array) and is_finite(x.node, on.budget),
             "<core>.made_by": lambda x: unconverted(x.node).name,
-            "<core>.is_set": lambda key: any(
-                key in syntax.variables_set(one) for one in sources.related(entry)
-            ),
+            "<core>.is_set": lambda key: any(key in syntax.variables_set(one) for one in self._scripts),
             "<core>.load_state": binder.load_state,
             "<core>.bind_keras": binder.bind_keras,
             "<core>.note_path": binder.loaded.append,
@@ -371,7 +375,9 @@ class Libraries:
     def _game(self, env_id: Any, named: dict[str, Any]) -> tuple[Game, list[str], bool]:
         """With the names of its actions if it is an Atari game, and whether it is MiniGrid's."""
         game = game_named(plain(self._command.made(env_id)), named)
-        return game, meanings_of(game), game.is_grid
+        if game.grid and any(_POSE.search(one.text or "") for one in self._scripts):
+            game = seen_through(game, ((WITH_POSE, {}),))
+        return game, meanings_of(game), bool(game.grid)
 
     def _space(self, game: Game, which: str) -> Any:
         """The number of choices, a tuple of those, or a list of the two bounds."""

@@ -128,7 +128,7 @@ def essence(played: Played) -> object:
         ending = len(instructions) - len(list(takewhile(_only_clips, reversed(instructions))))
         for at, instruction in enumerate(instructions):
             rounds[-1].append(digest(*instruction, is_last=at >= ending))
-    return repr(([one[-1] for one in rounds], played.pace, played.env_args))
+    return repr(([one[-1] for one in rounds], played.pace, played.env_args, played.views))
 
 
 def _only_clips(instruction: Instruction) -> bool:

@@ -35,6 +35,7 @@ from rollscope.formats.mlp.loops.values import (
     Path,
     Queue,
     Rounds,
+    Scope,
     Text,
     Ties,
     Unknown,
@@ -167,6 +168,8 @@ def _set_attribute(on: Expressions, of: Any, name: Any, value: Any) -> None:
 
 
 def _has_attribute(on: Expressions, value: Any, name: str) -> Any:
+    if isinstance(value, Scope):
+        return name in value.names or UNKNOWN
     if not isinstance(value, Instance):
         if name in ("numpy", "cpu", "detach") and isinstance(value, Array | int | float):
             return isinstance(value, Array) and value.kind == "torch"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import dropwhile
+from itertools import dropwhile, starmap
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -19,14 +19,15 @@ from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.scripted import with_env
 from rollscope.checkpoints.statistics.moments import Statistics
 from rollscope.checkpoints.weights import count, require_finite
+from rollscope.envs import catalogue
 from rollscope.envs.spaces import Layout
-from rollscope.envs.spec import Step
+from rollscope.envs.spec import EnvSpec, Step
 from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import File, Played, Stated
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.loops.finding import with_loops
-from rollscope.formats.mlp.loops.games import game_named
+from rollscope.formats.mlp.loops.games import Game, game_of
 from rollscope.formats.mlp.loops.holdings import Holdings, holdings_of
 from rollscope.formats.mlp.loops.likeness import only_converts, only_retypes, origin, subtracted_rows
 from rollscope.formats.mlp.names import is_snapshot
@@ -72,8 +73,8 @@ def _is_plain(loop: Played, stated: Stated) -> bool:
     program = Program.from_text(loop.program)
     keys = [one[1] for one in program.constants if one[0] == "weight"]
     is_other = stated.network and not any(key.startswith(f"{stated.network}.") for key in keys)
-    game = game_named(loop.env, loop.env_args)
-    if loop.pace or len(program.rounds) > 1 or is_other or game.has_old_contacts:
+    game = game_of(loop)
+    if loop.pace or loop.views or len(program.rounds) > 1 or is_other or game.has_old_contacts:
         return False
     steps = [one for one in program.rounds[0] if not only_retypes(one[0], one[1:])]
     if steps[1][0] not in _LAYERS:
@@ -166,7 +167,7 @@ def read_loop(
     loop: Played, saved: Sequence[File] | Holdings, card: Card, path: PurePosixPath, questions: Questions
 ) -> Reading:
     holdings = _holdings(saved)
-    program, game = Program.from_text(loop.program), game_named(loop.env, loop.env_args)
+    program, game = Program.from_text(loop.program), _game(loop)
     keys = [one[1] for one in program.constants if one[0] == "weight"]
     if missing := [key for key in keys if key not in holdings.tensors and key not in holdings.numbers]:
         raise BadInput(
@@ -198,7 +199,7 @@ def read_loop(
         env_args={key: value for key, value in game.args.items() if key == "obs_type"},
         normalisation="as in the script",
         warnings=(*card.warnings, *[ZEROED] * bool(contacts)),
-        preprocessing=(*contacts, *[Step("script_pace", pace)] * bool(pace)),
+        preprocessing=(*starmap(Step, loop.views), *contacts, *[Step("script_pace", pace)] * bool(pace)),
         details=(
             ("Read from", f"the loop in {loop.script}"),
             ("Preprocessing", _pace(loop)),
@@ -217,6 +218,15 @@ def read_loop(
     elif isinstance(saved, Sequence) and (means := subtracted_rows(program)):
         inputs = Inputs(saved[0], partial(_fit, means), is_latest=not card.snapshots)
     return Reading(card, lambda setup: ProgramPolicy(program, holdings.operations() | own, setup), inputs)
+
+
+def _game(loop: Played) -> Game:
+    try:
+        return game_of(loop)
+    except ValueError:
+        # Building it names the package that is missing.
+        catalogue.make(EnvSpec(loop.env)).close()
+        raise
 
 
 def _fit(means: Sequence[Any], statistics: Statistics) -> Fit:

@@ -69,7 +69,8 @@ class Binder:
         )
         if name and name.name in holdings.parts:
             return self._converted(holdings.parts[name.name], key_of("", name.name), "", kind, revive, 0)
-        if name and kind == "numpy" and name.name != holdings.name.name and _STATISTICS.search(name.stem):
+        is_of_statistics = name and name.name != holdings.name.name and _STATISTICS.search(name.stem)
+        if is_of_statistics and (kind == "numpy" or not _STATISTICS.search(holdings.name.stem)):
             return Unknown(frozenset([SAVED]))
         is_other = name and name.suffix != holdings.name.suffix and kind != "torch"
         is_other = is_other or (holdings.name.suffix == ".json") != (kind == "python")

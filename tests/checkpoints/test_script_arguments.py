@@ -85,6 +85,11 @@ def offered(path, env=LANDER):
         ),
         ({"train": f"PPO('MlpPolicy', '{LANDER}')\n{SAVES}", "other": WINDY + "save('model')"}, {}),
         ({"train": f"gym.make('{LANDER}', wind_power=args.power)\n{SAVES}"}, {}),
+        (
+            {"train": f"register('G', entry_point='gym.envs.box2d:LunarLander', kwargs={WIND})\n{SAVES}"},
+            WIND,
+        ),
+        ({"train": f"register('Gale-v0', entry_point='mine:LunarLander', kwargs={WIND})\n{SAVES}"}, {}),
         ({"train": f"{CALM}gym.make('Pendulum-v1', g=3)\n{SAVES}"}, {}),
     ],
 )

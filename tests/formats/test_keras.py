@@ -98,6 +98,30 @@ def test_a_lambda_is_a_question(saved):
     np.testing.assert_allclose(played, outputs, atol=1e-5)
 
 
+def test_a_lambda_that_is_subtracted_is_the_advantages_mean(tmp_path):
+    def layer(kind, name, *sources, **config):
+        inbound = [[[one, 0, 0, {}] for one in sources]] if sources else []
+        return {
+            "class_name": kind,
+            "name": name,
+            "config": {"name": name, **config},
+            "inbound_nodes": inbound,
+        }
+
+    layers = [
+        layer("InputLayer", "x", batch_input_shape=[None, 2]),
+        layer("Dense", "dense_1", "x", activation="linear"),
+        layer("Lambda", "mean", "dense_1"),
+        layer("Subtract", "q", "dense_1", "mean"),
+    ]
+    config = {"layers": layers, "input_layers": [["x", 0, 0]], "output_layers": [["q", 0, 0]]}
+    with h5py.File(path := keras_1(tmp_path / "model.h5"), "a") as file:
+        file.attrs["model_config"] = json.dumps({"class_name": "Model", "config": config})
+    three = spaces.Box(-np.inf, np.inf, (3,))
+    played = actions(path, np.float32([[1, 3]]), three, lambda_dueling="mean", **LINEAR)
+    np.testing.assert_allclose(played, [[-0.5, 1.5, -1]])
+
+
 def test_weights_beside_their_architecture(saved):
     inputs, outputs = reference(saved, "plain")
     played = actions(saved / "plain.weights.h5", inputs, pixels="0-255", **LINEAR)

@@ -208,3 +208,44 @@ def test_a_cars_grey_pictures_are_not_taken_for_ataris(tmp_path):
     net = network("nn.Conv2d(1, 2, 8, 4), nn.ReLU(), nn.Flatten(), nn.Linear(800, 3)")
     path = project(tmp_path, net, "import unlisted\n" + loop(CAR, "action = net(unlisted.grey(state))"))
     assert not load([path]).card.preprocessing
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_weights_as_text(tmp_path, separator):
+    np.savetxt(path := tmp_path / "best.csv", FLAT.reshape(3, 7), delimiter=separator)
+    start = f"v = np.loadtxt('best.csv', delimiter={separator!r}).ravel()\n{CUT}"
+    (tmp_path / "play.py").write_text(IMPORTS + loop(PENDULUM, ACT, start))
+    assert_plays_as_its_script(path, 8)
+
+
+PIECE = "torch.tensor(v[at : at + one.numel()])"
+
+
+@pytest.mark.parametrize(
+    "filling",
+    [
+        "nn.utils.vector_to_parameters(torch.tensor(v), net.parameters())",
+        f"for one in net.parameters():\n    one.data.copy_({PIECE}.view_as(one))\n    at += one.numel()",
+        f"for one in net.parameters():\n    one.data = {PIECE}.view(one.size())\n    at += one.numel()",
+        f"for key, one in net.state_dict().items():\n    new[key] = {PIECE}.reshape(one.shape)\n"
+        "    at += one.numel()\nnet.load_state_dict(new)",
+    ],
+)
+def test_a_genome_that_fills_torch_s_layers(tmp_path, filling):
+    np.save(path := tmp_path / "best.npy", FLAT)
+    start = f"v, net, at, new = np.load('best.npy'), Net().double(), 0, {{}}\n{filling}"
+    rest = loop(PENDULUM, "action = net(torch.tensor(state).double()).numpy() ** 3", start)
+    (tmp_path / "play.py").write_text(IMPORTS + network("nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)") + rest)
+    assert_plays_as_its_script(path, 8)
+
+
+def test_jax_s_arrays_and_evostra_s_weights(tmp_path):
+    np.save(path := tmp_path / "best.npy", FLAT)
+    (script := tmp_path / "play.py").write_text(
+        IMPORTS + loop(PENDULUM, ACT, f"v = np.load('best.npy')\n{CUT}")
+    )
+    expected = run_script(script, 8)
+    start = "import evostra, jax, jax.numpy as jnp\nes = evostra.EvolutionStrategy(None)\n"
+    start += f"es.weights = jnp.load('best.npy')\nv, squash = es.get_weights(), jax.jit(jax.nn.tanh)\n{CUT}"
+    script.write_text(IMPORTS + loop(PENDULUM, ACT.replace("np.tanh", "squash"), start))
+    np.testing.assert_allclose(followed(path, 8), expected, atol=1e-5)

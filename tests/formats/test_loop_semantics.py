@@ -112,6 +112,7 @@ globals().update(more=0.2)
         (f"{ACT} * (-args.scale if args.flip else 1) + more", OPTIONS),
         (f"{ACT}\nqueue.append(action)\naction = queue.popleft()", "queue = deque([np.zeros(1)] * 2)"),
         (f"{ACT} * halving.gain * shared()[0] / child.gain() / 4 + shift * (2 in child)", CLASSES),
+        ("action = nn.LeakyReLU(-0.1)(net(torch.tensor(state).double()) - 0.3).numpy()", ""),
         (f"{ACT} * most", "most = 1.5"),
         (f"{ACT}\naction = np.tanh(action)", ""),
         ("x = net(torch.tensor(state).double()).item()\naction = [math.sin(9 * x)]", "import math"),
@@ -357,6 +358,14 @@ def test_the_only_loop_that_fits_still_needs_its_trial(inline, tmp_path):
     assert inline.trials.answers(load([path]), Request(PENDULUM)) == {}
     with pytest.raises(BadInput, match="A trial played"):
         inline.trials.answers(load([path.rename(tmp_path / "other.pt")]), Request(PENDULUM))
+
+
+def test_a_task_that_the_script_registers_anew(tmp_path):
+    again = "gym.register('Moon-v0', 'gym.envs.classic_control:PendulumEnv', kwargs={'g': 1.6})\n"
+    (played,) = loops_of(project(tmp_path, SQUASHING, again + loop("Moon-v0", f"{ACT} ** 3")))
+    assert (played.env, played.env_args) == (PENDULUM, {"g": 1.6})
+    own = again.replace("gym.envs.classic_control", "mine")
+    assert not loops_of(project(tmp_path, SQUASHING, own + loop("Moon-v0", f"{ACT} ** 3")))
 
 
 def test_another_task_than_the_script_s_is_pointed_out(tmp_path):

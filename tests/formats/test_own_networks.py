@@ -5,6 +5,7 @@ import pickle
 import zipfile
 
 import joblib
+import msgpack
 import numpy as np
 import pytest
 import torch
@@ -337,6 +338,21 @@ def test_a_running_filter_that_was_pickled_with_its_policy(tmp_path):
     same(actions(checkpoint.answering({"activation": "tanh"}), BOX), expected.clamp(-2, 2))
 
 
+COPIES = (("target_params", -1), ("params", 1))
+
+
+def test_flax_s_own_serialisation(tmp_path):
+    a, b, c, d = (np.random.default_rng(0).normal(size=shape) for shape in ((5, 8), (8,), (8, 2), (2,)))
+
+    def packed(array):
+        return msgpack.ExtType(1, msgpack.packb([array.shape, array.dtype.name, array.tobytes()]))
+
+    layers = {"Dense_0": {"bias": b, "kernel": a}, "Dense_1": {"bias": d, "kernel": c}}
+    (tmp_path / "checkpoint_9").write_bytes(msgpack.packb({"params": layers, "step": 9}, default=packed))
+    checkpoint = load([tmp_path / "checkpoint_9"], {"activation": "tanh", "head": "linear"})
+    same(actions(checkpoint, BOX), (np.tanh(X.numpy() @ a + b) @ c + d).clip(-2, 2))
+
+
 @pytest.mark.parametrize(
     "write",
     [
@@ -350,6 +366,9 @@ def test_a_running_filter_that_was_pickled_with_its_policy(tmp_path):
         ),
         lambda file, a, b, c, d: pickle.dump(
             {"params": {"Dense_1": {"bias": d, "kernel": c}, "Dense_0": {"bias": b, "kernel": a}}}, file
+        ),
+        lambda file, *own: np.savez(
+            file, **{f"{name}.{at}": one * sign for name, sign in COPIES for at, one in enumerate(own)}
         ),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -25,6 +26,14 @@ CHANGING_RETURNS = (
 
 TIME_LIMIT = "max_episode_steps"
 """It is an argument of `gym.make` itself, and becomes the run's horizon."""
+
+
+def id_of_class(entry_point: str) -> str:
+    """The newest id of a class of Gymnasium's, which scripts register anew to change its arguments."""
+    import gymnasium as gym
+
+    named = re.fullmatch(r"gym(?:nasium)?\.envs\.[\w.]+:(\w+?)(?:Env)?", entry_point)
+    return max((one for one in gym.registry if named and one.startswith(f"{named[1]}-v")), default="")
 
 
 def usual_arguments(task: Task) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from rollscope.checkpoints.arguments.values import LONGEST_TEXT, TELLING_KEYS, UNREAD, Values
 from rollscope.envs.families.highway import ROAD_ID, without_drawing
-from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT
+from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT, id_of_class
 from rollscope.files.bundle import File
 from rollscope.files.scripts import Script, read_script, remembered
 
@@ -83,6 +83,11 @@ def _call(node: ast.Call, file: File, values: Values) -> _Call | None:
             # Given a function, it leaves the making to that.
             if "env_kwargs" not in given and _is_a_function(given.get("id"), script):
                 return None
+        case ast.Call(ast.Name("register") | ast.Attribute(attr="register")):
+            given = dict(_given(node, file, values))
+            if not (own := id_of_class(str(getattr(given.get("entry_point"), "value", "")))):
+                return None
+            given["id"] = ast.Constant(own)
         # Stable-Baselines3's algorithms make the environment that they are given the id of.
         case ast.Call(args=[ast.Constant(str(policy)), ast.Constant(str()) as env_id, *_]) if (
             "Policy" in policy
@@ -129,7 +134,7 @@ def _given(call: ast.Call, file: File, values: Values) -> Iterator[tuple[Any, as
     for keyword in call.keywords:
         if keyword.arg:
             yield "id" if keyword.arg == "env_id" else keyword.arg, keyword.value
-        if keyword.arg in ("env_kwargs", None):
+        if keyword.arg in ("env_kwargs", "kwargs", None):
             yield from _entries(keyword.value, file, values)
 
 

@@ -30,8 +30,8 @@ from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, rememb
 
 _MOST_KINDS = 100
 _UNIT_TEST = re.compile(r"/tests/(.*/)?test_[^/]*$")
-_MAKES = re.compile(rb"\bmake(_vec(_env)?)?\(")
-_GIVES = re.compile(rf"\*\*|env_kwargs|{TIME_LIMIT}\s*=|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
+_MAKES = re.compile(rb"\b(make(_vec(_env)?)?|register)\(")
+_GIVES = re.compile(rf"\*\*|kwargs\s*=|{TIME_LIMIT}\s*=|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
 _ON_ROADS = re.compile(HIGHWAY.pattern.encode())
 
 

@@ -29,6 +29,8 @@ class Lambdas:
         if not others and content.ending == "linear" and len(x.shape) == 2 and not content.is_raw:
             if set(followers) == {"Add"}:
                 return self._advantage(x) if x.size > 1 else x
+            if followers and set(followers) <= {"Subtract", "TFOpLambda"} and x.size > 1:
+                return self._baseline(x)
             if config.get("output_shape") == [x.size - 1] and ends_in_values:  # keras-rl's
                 return x.view(lambda places: places[:, :1]) + self._advantage(
                     x.view(lambda places: places[:, 1:])
@@ -45,8 +47,11 @@ class Lambdas:
         return answer or usual
 
     def _advantage(self, x: Tensor) -> Tensor:
+        return x - self._baseline(x)
+
+    def _baseline(self, x: Tensor) -> Tensor:
         help = f"{_CODE} It seems to be a dueling head, which takes the mean or the max from the advantages."
-        return x - reduce(x, self._ask("lambda_dueling", help, "mean", "max"), -1, keep=True)
+        return reduce(x, self._ask("lambda_dueling", help, "mean", "max"), -1, keep=True)
 
     def _scaled(self, x: Tensor) -> Tensor:
         help = f"{_CODE} It seems to scale the actions: to their bounds, or by a number that you give."

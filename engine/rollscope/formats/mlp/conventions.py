@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.formats.mlp.names import numbers_in
+from rollscope.formats.mlp.names import numbers_in, tags_of
 
 _MATRIX = re.compile(r"\.(_?kernel|weights|[wW]\d*)$")
 _PARTS = {"biases": "bias", "b": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
@@ -72,6 +72,8 @@ def from_matrices(entries: Mapping[str, Any], file_name: str) -> dict[str, Any]:
         for key, value in entries.items()
         if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim
     }
+    if own := {key: one for key, one in arrays.items() if "copy" not in tags_of(key)}:
+        entries, arrays = {key: one for key, one in entries.items() if key in own or key not in arrays}, own
     if linear := _linear_policy(arrays, len(entries), file_name):
         return linear
     named = [key for key in arrays if _NAMED_AS_MATRIX.search(key) or _NAMED_AS_BIAS.search(key)]

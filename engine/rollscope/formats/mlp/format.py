@@ -24,6 +24,7 @@ from rollscope.errors import USE_OWN_CODE, BadInput
 from rollscope.files.bundle import Bundle, File, Stated
 from rollscope.files.pickles import is_torch_file
 from rollscope.files.scripts import SCRIPT_SUFFIXES
+from rollscope.files.tensorflow_checkpoints import shards_beside
 from rollscope.formats.mlp.assembling import Assembled, assemble
 from rollscope.formats.mlp.configs import stated_by_config
 from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of, files_of
@@ -44,6 +45,7 @@ _FORWARD_UNKNOWN = Doubt(
 _MOST_UNRECOGNISED = 12
 # People write fewer digits.
 _LEARNED_NUMBERS = re.compile(rb"\d\.\d{3}[\de+-]{0,30}[\s,\[\]]{1,200}-?\d{1,9}\.\d{3}")
+_ONLY_NUMBERS = re.compile(rb"[\d\s.,eE+-]+")
 _NAMED_AS_SETTINGS = re.compile(r"(?i)config|setting|args|hyper|stat|norm")
 _NORM_RULES = ("order", "number")
 
@@ -296,6 +298,10 @@ def _may_be_played(file: File, bundle: Bundle) -> bool:
         return _has_layers(file, bundle)
     if file.name.suffix.lower() in (".npy", ".npz", ".pkl", ".pickle", ".p") or _has_layers(file, bundle):
         return True
+    if file.name.suffix == ".index":
+        return bool(shards_beside(file, bundle))
+    if file.name.suffix in (".txt", ".csv"):
+        return bool(_ONLY_NUMBERS.fullmatch(head := file.head(4096)) and _LEARNED_NUMBERS.search(head))
     if file.name.suffix == ".json":
         return not _NAMED_AS_SETTINGS.search(file.name.name) and bool(_LEARNED_NUMBERS.search(file.read()))
     return is_torch_file(file) and not is_no_policy(file.name.name) and not _is_part_of_a_zip(bundle, file)

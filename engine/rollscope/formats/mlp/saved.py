@@ -14,9 +14,11 @@ from rollscope.checkpoints.state_dicts import WRAPPERS
 from rollscope.files import hdf5
 from rollscope.files.arrays import is_npy, is_npz, read_npy, read_npz
 from rollscope.files.bundle import File
+from rollscope.files.flax_bytes import unpack_flax
 from rollscope.files.pickles import is_pickle, is_torch_file, mentions, read_pickle
 from rollscope.files.records import Global, Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
+from rollscope.files.signatures import kind_of
 from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlp.conventions import from_matrices, from_the_right, has_layers_from_the_right
 from rollscope.formats.mlp.names import numbers_in
@@ -96,6 +98,8 @@ def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
         entries = {_part(one): read_npy(one) for one in (file, *shards)}
     elif is_small and (is_npz(file) or is_npy(file)):
         entries = _entries(read_npz(file) if is_npz(file) else read_npy(file))
+    elif is_small and not shards and kind_of(file) == "flax":
+        entries = _entries(unpack_flax(file.read(), file.name))
     elif shards:
         entries, framework = _of_tensorflow(read_variables(file, shards)), "TensorFlow"
     else:

@@ -7,6 +7,7 @@ import math
 import operator
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,13 @@ from rollscope.formats.mlp.loops.values import (
     VARIED,
     Array,
     Counter,
+    Deferred,
     Library,
     Node,
     Path,
     Ties,
     Unknown,
+    as_key,
     bounded,
     is_table,
     plain,
@@ -53,6 +56,8 @@ _WIDE_FORMAT = re.compile(r"[%:][^a-zA-Z}]*(\d{3}|[*{])")
 def combine(tape: Tape, op: ast.AST, left: Any, right: Any) -> Any:
     """For a binary operator, or a comparison of values."""
     name, function = _OPERATORS[type(op)]
+    if isinstance(left, Deferred) or isinstance(right, Deferred):
+        return Deferred(partial(combine, tape, op), (left, right))
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return _with_unknown(tape, op, name, left, right)
     if isinstance(left, list | tuple) and (name, type(right)) in (("add", list), ("add", tuple)):
@@ -157,6 +162,8 @@ def _flattened(key: Any) -> list[Any]:
 def item(tape: Tape, whole: Any, key: Any) -> Any:
     if isinstance(whole, Unknown) or isinstance(key, Unknown):
         return unknown(whole, key)
+    if isinstance(whole, Deferred):
+        return Deferred(partial(item, tape), (whole, key))
     if isinstance(whole, Ties) and key == 0:
         return tape.apply("reduce", whole.mask, "argmax", None, False)
     if is_table(whole):
@@ -220,4 +227,4 @@ def put(tape: Tape, journal: Journal, whole: Any, key: Any, value: Any) -> None:
         changed[key if isinstance(key, slice) else plain(key)] = value
         journal.refill(whole, changed)
     elif isinstance(whole, dict):
-        journal.write(bounded(whole), plain(key), value)
+        journal.write(bounded(whole), as_key(key), value)

@@ -33,6 +33,7 @@ _OTHER_NAMES = {
     "constant": "array", "cast": "astype", "reduce_mean": "mean", "reduce_sum": "sum", "reduce_max": "max",
     "clip_by_value": "clip", "leaky_relu": "leakyrelu", "movedim": "moveaxis", "type": "to", "mv": "dot",
     "ndimension": "dim", "ndim": "dim", "asscalar": "item", "nanargmax": "argmax", "reduce_min": "min",
+    "bias_add": "add",
 }  # fmt: skip
 _ARGUMENTS = {
     "dim": "axis",
@@ -42,6 +43,10 @@ _ARGUMENTS = {
     "newshape": "shape",
     "size": "shape",
     "ord": "p",
+    "keep_dims": "keepdims",
+    "depth": "num_classes",
+    "clip_value_min": "min",
+    "clip_value_max": "max",
 }
 _WITHOUT_EFFECT = ("device", "requires_grad", "non_blocking", "copy", "volatile", "pin_memory")
 _SHARING = ("asarray", "asanyarray", "ascontiguousarray", "as_tensor")
@@ -288,7 +293,7 @@ def _softmax(tape: Tape, x: Array, axis: Any = None) -> Array:
 @_function("leakyrelu")
 def _leaky_relu(tape: Tape, x: Array, negative_slope: float = 0.01) -> Array:
     if not 1e-4 <= plain(negative_slope) < 1:
-        raise ValueError
+        return tape.apply("where", tape.apply("greater", x, 0), x, tape.apply("multiply", x, negative_slope))
     return tape.apply("activation", x, leaky_relu(negative_slope))
 
 

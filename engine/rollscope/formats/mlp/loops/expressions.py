@@ -16,31 +16,30 @@ from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
     FAULTS,
     LONGEST,
-    MISFITTING,
     TYPED,
     UNKNOWN,
-    VARIED,
     Array,
     Budget,
     Class,
     Counter,
+    Deferred,
     Function,
     Instance,
     Library,
-    Misfits,
     Names,
     Once,
     Scope,
     Text,
     Ties,
     Unknown,
-    Varies,
+    as_key,
     bounded,
     defines,
     is_table,
     plain,
     settled,
     unknown,
+    unknown_after,
 )
 
 
@@ -87,9 +86,7 @@ class Expressions(ABC):
             value = self._value(node, scope)
             return bounded(value) if isinstance(value, int | tuple) else settled(value)
         except FAULTS as fault:
-            return (
-                VARIED if isinstance(fault, Varies) else MISFITTING if isinstance(fault, Misfits) else UNKNOWN
-            )
+            return unknown_after(fault)
 
     def _value(self, node: ast.expr, scope: Scope) -> Any:
         match node:
@@ -130,7 +127,7 @@ class Expressions(ABC):
                 entries: dict[Any, Any] = {}
                 for key, part in zip(node.keys, node.values, strict=True):
                     value = self.value(part, scope)
-                    entries |= {plain(self.value(key, scope)): value} if key else value
+                    entries |= {as_key(self.value(key, scope)): value} if key else value
                 return bounded(entries)
             case ast.BinOp():
                 left, right = self.value(node.left, scope), self.value(node.right, scope)
@@ -247,6 +244,8 @@ class Expressions(ABC):
     def _unary(self, op: ast.unaryop, value: Any) -> Any:
         if isinstance(op, ast.Not):
             value = self.truth(value)
+        if isinstance(value, Deferred):
+            return Deferred(partial(self._unary, op), (value,))
         if isinstance(value, Unknown | Counter):
             return unknown(value)
         if isinstance(op, ast.UAdd):

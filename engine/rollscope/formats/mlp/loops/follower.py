@@ -12,7 +12,7 @@ from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.holdings import Holdings
 from rollscope.formats.mlp.loops.invocations import CommandLine
-from rollscope.formats.mlp.loops.libraries import Libraries, stand_in_for
+from rollscope.formats.mlp.loops.libraries import Libraries, stand_in_for, usual_name
 from rollscope.formats.mlp.loops.sources import Sources
 from rollscope.formats.mlp.loops.statements import Leaves, Statements
 from rollscope.formats.mlp.loops.tape import Tape
@@ -127,6 +127,7 @@ class Follower(Statements):
         return Names({key: one for key, one in known.items() if isinstance(one, Class | Function)})
 
     def _library(self, dotted: str) -> Any:
+        dotted = usual_name(dotted)
         if (script := stand_in_for(dotted)) and "." in dotted:
             names, name = self.module(script).names, dotted.rpartition(".")[2]
             # Two libraries of one stand-in may have the same name for different things.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import islice
@@ -22,7 +22,8 @@ from rollscope.files.damage import reading
 from rollscope.files.pickles import is_pickle, is_torch_file, read_pickle
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
-from rollscope.files.text import read_json
+from rollscope.files.tensorflow_checkpoints import read_variables
+from rollscope.files.text import read_json, read_text
 from rollscope.formats.mlp.loops.listed import Listed, has_states, listed
 from rollscope.formats.mlp.loops.values import Misfits
 from rollscope.formats.mlp.saved import read_saved
@@ -30,6 +31,8 @@ from rollscope.policies.backend import backend_for
 from rollscope.policies.graphs import Memory
 from rollscope.policies.stages import NetworkState, walk
 
+VARIABLE = "variable:"
+TEXT_SUFFIXES = (".txt", ".csv")
 _DEEPEST, _MOST_ENTRIES, _MOST_LEAVES = 8, 5000, 20_000
 _COUNTING = re.compile(r"(?i)step|epoch|iter|episode|loss|reward|return|score|epsilon|time|frame_?idx")
 
@@ -47,6 +50,8 @@ class Holdings:
     """The contents of the other files that hold its layers, by their names."""
     varying: frozenset[str] = frozenset()
     """The keys of the settings that may differ among its snapshots. Their one program reads them."""
+    variables: dict[str, np.ndarray] = field(default_factory=dict)
+    """Those of a TensorFlow 1 checkpoint, under `VARIABLE` and their own names."""
 
     @cached_property
     def _leaves(self) -> dict[str, Any]:
@@ -70,11 +75,16 @@ class Holdings:
         arrays = ((key, np.asarray(one)) for key, one in self.settings.items() if not isinstance(one, str))
         return {key: one for key, one in arrays if one.dtype.kind in "biuf"}
 
+    @cached_property
+    def arrays(self) -> Mapping[str, np.ndarray]:
+        """All that a program may ask for."""
+        return self.numbers | self.tensors | self.variables
+
     def table(self, key: str) -> Listed | None:
         return found if isinstance(found := self._leaves.get(key), Listed) else None
 
     def tensor(self, key: str) -> np.ndarray:
-        return self.tensors[key] if key in self.tensors else self.numbers[key]
+        return self.arrays[key]
 
     def among(self, snapshots: Iterable[File]) -> Holdings:
         varying = {key for key in self.settings if "." not in key and _COUNTING.search(key)}
@@ -129,7 +139,10 @@ def holdings_of(files: Sequence[File]) -> Holdings:
     first = files[0]
     with reading(first.name):
         if first.name.suffix == ".index":
-            return Holdings(first.name, read_saved(first, files[1:]).entries, is_keras=True)
+            saved = read_variables(first, files[1:])
+            named = {f"{VARIABLE}{key}": one for key, one in saved.items() if "/.ATTRIBUTES/" not in key}
+            entries = read_saved(first, files[1:]).entries
+            return Holdings(first.name, entries, is_keras=True, variables=named if len(named) > 1 else {})
         if len(files) > 1:
             return Holdings(first.name, None, parts={one.name.name: _content(one) for one in files})
         if hdf5.is_hdf5(first):
@@ -140,6 +153,8 @@ def holdings_of(files: Sequence[File]) -> Holdings:
 def _content(file: File) -> Any:
     if file.name.suffix == ".json":
         return _with_arrays(read_json(file), 0)
+    if file.name.suffix in TEXT_SUFFIXES:
+        return np.loadtxt(read_text(file).replace(",", " ").splitlines())
     if is_safetensors(file):
         return read_safetensors(file)
     if is_torch_file(file) or is_pickle(file):

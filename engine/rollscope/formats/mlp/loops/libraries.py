@@ -20,8 +20,9 @@ import numpy as np
 
 from rollscope.envs.preprocessing.minigrid_views import WITH_POSE
 from rollscope.envs.spaces import Layout
+from rollscope.envs.usual_arguments import id_of_class
 from rollscope.files.scripts import Script
-from rollscope.formats.mlp.loops import python, syntax
+from rollscope.formats.mlp.loops import python, sessions, syntax
 from rollscope.formats.mlp.loops.arithmetic import entry, item, put
 from rollscope.formats.mlp.loops.arrays import Extremes, as_array, call_array_function
 from rollscope.formats.mlp.loops.episodes import Episodes
@@ -39,6 +40,7 @@ from rollscope.formats.mlp.loops.values import (
     UNKNOWN,
     VARYING,
     Array,
+    Deferred,
     Function,
     Instance,
     Library,
@@ -50,6 +52,7 @@ from rollscope.formats.mlp.loops.values import (
     Ties,
     Unknown,
     defines,
+    holds_deferred,
     plain,
     unconverted,
     unknown,
@@ -65,9 +68,15 @@ _STAND_INS = {
     r"<arrays>": "arrays",
     r"(tensorflow\.(python\.)?|tf_)?keras(?!\.backend|\.activations)": "keras",
     r"cv2|PIL|skimage|scipy\.misc|torchvision": "pictures",
-    r"tensorflow(_probability(\.python)?|\.compat\.v1)?\.distributions": "distributions",
+    r"tensorflow(_probability(\.python)?|\.contrib)?\.distributions": "distributions",
+    r"tensorflow\.(Variable|Graph|\w*Session|placeholder\w*|get_variable|\w+_scope)": "graphs",
+    r"tensorflow\.(layers|train|contrib|\w+_default_(graph|session))|tflearn|tf_slim": "graphs",
     r"argparse|types|dataclasses|functools|tyro|threading|(torch\.)?multiprocessing": "settings",
     r"collections|bisect|evostra|os\.environ|os\.getenv": "settings",
+}
+_OTHER_NAMES = {
+    r"tensorflow\.compat\.v1": "tensorflow",
+    r"jax\.(numpy|nn(?=\.(relu|tanh|sigmoid|(log_)?softmax|elu|silu|swish|leaky_relu|softplus)$))": "numpy",
 }
 _ARRAYS = re.compile(
     r"((?:numpy|torch)(?:\.linalg)?|torch\.nn\.functional|torch\.autograd|torch\.cuda|scipy\.special|tensorflow(?:\.nn|\.math)?"
@@ -97,11 +106,32 @@ _LAST_ARGUMENTS = {
     **dict.fromkeys(("hardtanh", "threshold"), (3, "inplace")),
 }
 """The places and names of those that make a function work in place."""
-_FIRST_ARGUMENTS = ("input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value")
+_FIRST_ARGUMENTS = (
+    "features",
+    "indices",
+    "tensor",
+    "input",
+    "logits",
+    "x",
+    "a",
+    "data",
+    "object",
+    "tensors",
+    "arrays",
+    "value",
+)
 _DERIVED_DRAWS = ("random.multinomial", "random.binomial", "tensorflow.random.normal")
+_MAY_WAIT = re.compile(r"(tensorflow|numpy)\.|<core>\.apply")
 _POSE = re.compile(r"""["']direction["']|\.agent_(pos|dir)\b""")
 _OF_GRIDS = ("shape", "size", "has_pose", "is_flat")
 _MAKING = re.compile(r"numpy\.(zeros|ones|full|empty|random\.\w+)")
+
+
+@lru_cache(maxsize=1024)
+def usual_name(dotted: str) -> str:
+    for start, usual in _OTHER_NAMES.items():
+        dotted = re.sub(rf"^({start})\b", usual, dotted)
+    return dotted
 
 
 def stand_in_for(dotted: str) -> Script | None:
@@ -154,6 +184,7 @@ class Libraries:
             "<core>.has_five": lambda: has_five,
             "<core>.has_pair": lambda: has_pair,
             "<core>.game": self._game,
+            "<core>.id_of_class": lambda entry_point: id_of_class(plain(entry_point)),
             "<core>.space": self._space,
             "<core>.parts": lambda game: game.parts,
             "<core>.grid": lambda game: [getattr(game.grid, one) for one in _OF_GRIDS],
@@ -172,10 +203,13 @@ class Libraries:
             "<core>.modules": lambda of: list(filter(_is_module, of.names.values())),
             "<core>.defines": defines,
             "<core>.follows_convolution": lambda x: x.node.is_weighted and x.ndim == 4,
+            "<core>.is_true": lambda value: value is True,
             "<core>.is_list": lambda value: isinstance(value, list),
             "<core>.is_ordered": lambda value: isinstance(value, Ordered),
             "<core>.is_module": _is_module,
             "<core>.state": binder.state,
+            "<core>.places": binder.places,
+            "<core>.fill": binder.fill,
             "copy.deepcopy": lambda value: binder.deep_copy(value, {}),
             "<core>.fields": lambda of: of.kind.fields,
             "<core>.option": command.option,
@@ -189,8 +223,17 @@ class Libraries:
             "<core>.note_path": binder.loaded.append,
             "<core>.outputs": lambda: holdings.outputs,
             "<core>.network": self._network,
-            "tensorflow.random.categorical": lambda logits, num_samples, **_: self.call(
-                "torch.multinomial", [tape.apply("softmax", logits, -1), num_samples], {}
+            "<core>.placeholder": sessions.placeholder,
+            "<core>.variable": binder.variable,
+            "<core>.later": lambda function, *args: Deferred(
+                lambda *given: on.call(function, list(given), {}), args
+            ),
+            "<core>.run": self._run_session,
+            **dict.fromkeys(
+                ("tensorflow.random.categorical", "tensorflow.multinomial"),
+                lambda logits, num_samples, **_: self.call(
+                    "torch.multinomial", [tape.apply("softmax", logits, -1), num_samples], {}
+                ),
             ),
             # As where a script takes either one archive or a file for each layer.
             "os.path.isdir": lambda _: bool(holdings.parts) or UNKNOWN,
@@ -199,7 +242,16 @@ class Libraries:
             "torch.load": lambda f, *_, **__: binder.load(f, "torch", revive),
             "safetensors.torch.load_file": lambda path, **_: binder.load(path, "torch", revive),
             **dict.fromkeys(
-                ("numpy.load", "pickle.load", "cPickle.load", "_pickle.load", "dill.load", "joblib.load"),
+                (
+                    "numpy.load",
+                    "numpy.loadtxt",
+                    "numpy.genfromtxt",
+                    "pickle.load",
+                    "cPickle.load",
+                    "_pickle.load",
+                    "dill.load",
+                    "joblib.load",
+                ),
                 lambda file, **_: binder.load(file, "numpy", revive),
             ),
             **dict.fromkeys(
@@ -227,6 +279,8 @@ class Libraries:
                 "device": UNKNOWN,
             }
             return known[name] if name in known else Method(value, name)
+        if isinstance(value, Deferred) and name == "eval":
+            return Method(value, name)
         if isinstance(value, Ties) and name in ("flatten", "ravel", "tolist"):
             return Method(value, name)
         if isinstance(value, Parameter) and name in ("float", "to", "cpu"):
@@ -243,9 +297,13 @@ class Libraries:
         return Method(value, name) if isinstance(value, str | list | tuple | dict) else UNKNOWN
 
     def call(self, dotted: str, args: list[Any], named: dict[str, Any]) -> Any:
+        top = dotted.partition(".")[0]
+        if top == "tensorflow":
+            named = {key: one for key, one in named.items() if key != "name"}
+        if _MAY_WAIT.match(dotted) and holds_deferred([*args, *named.values()]):
+            return Deferred(partial(self.call, dotted), (args, named))
         if dotted in self._own:
             return self._own[dotted](*args, **named)
-        top = dotted.partition(".")[0]
         if _MAKING.fullmatch(dotted) and (table := self._table(args, named)):
             return table
         if dotted in ("random.Random", "random.SystemRandom"):
@@ -266,7 +324,9 @@ class Libraries:
             return self._on.call(self._derivation(f"{library}_{dotted.rpartition('.')[2]}"), args, named)
         if _CHANGING.match(dotted) and args and not _ONLY_READING.fullmatch(dotted.rpartition(".")[2]):
             self._on.journal.spoil(args[0])
-        if re.match(r"(tensorflow\.)?random\.|torch\.rand(n|int|_like)$", dotted):
+        if re.match(
+            r"(tensorflow\.)?random\.|tensorflow\.(random|truncated)_|torch\.rand(n|int|_like)$", dotted
+        ):
             return Library("numpy.random") if dotted.endswith(("default_rng", "RandomState")) else DRAWN
         if top == "torch" and dotted.endswith("_") and args and isinstance(args[0], Array):
             return self.call_method(args[0], dotted.rpartition(".")[2], args[1:], named)
@@ -276,6 +336,8 @@ class Libraries:
         return unknown(*args[:1])
 
     def call_method(self, of: Any, name: str, args: list[Any], named: dict[str, Any]) -> Any:
+        if isinstance(of, Deferred):
+            return self._run_session(of, [*args, named.get("feed_dict")][0])
         if not isinstance(of, Array):
             if isinstance(of, Parameter | Ties) or (isinstance(of, dict) and name == "item"):
                 return of
@@ -315,7 +377,7 @@ class Libraries:
             return unknown(args[0])
         if args and isinstance(args[0], list) and args[0] and all(map(_is_drawn, args[0])):
             return DRAWN
-        args = [self._unwrapped(one) for one in args]
+        args = args if name == "view_as" else [self._unwrapped(one) for one in args]
         place, key = _LAST_ARGUMENTS.get(name, (len(args), ""))
         if len(args) == place + 1 and (library == "numpy" or (library, key) == ("torch", "inplace")):
             named[key] = args.pop()
@@ -390,6 +452,10 @@ class Libraries:
         sample = np.zeros(layout.width if layout.parts else layout.sizes, np.float32)
         ends = (tape.leaf("bound", (which, side), sample) for side in ("low", "high"))
         return [Array(node, "numpy") for node in ends]
+
+    def _run_session(self, fetches: Any, feed: Any) -> Any:
+        self._binder.uses += bool(self._binder.variables)
+        return sessions.run(self._on, fetches, feed)
 
     def _network(self, x: Any, output: int) -> Array:
         self._binder.uses += 1

@@ -324,7 +324,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     },
     **dict.fromkeys(("builtins.range", "builtins.xrange"), _range),
     **dict.fromkeys(
-        ("builtins.open", "tqdm.tqdm", "torch.compile", "torch.nn.DataParallel", "torch.jit.script"), _first
+        (
+            "builtins.open",
+            "tqdm.tqdm",
+            "jax.jit",
+            "torch.compile",
+            "torch.nn.DataParallel",
+            "torch.jit.script",
+        ),
+        _first,
     ),
     "builtins.dict": partial(_dictionary, dict),
     "collections.OrderedDict": partial(_dictionary, Ordered),

@@ -169,7 +169,7 @@ def read_loop(
     holdings = _holdings(saved)
     program, game = Program.from_text(loop.program), _game(loop)
     keys = [one[1] for one in program.constants if one[0] == "weight"]
-    if missing := [key for key in keys if key not in holdings.tensors and key not in holdings.numbers]:
+    if missing := [key for key in keys if key not in holdings.arrays]:
         raise BadInput(
             f"{holdings.name} lacks {missing[0]}, which {loop.script} uses. {_LEAVE_OUT} {USE_OWN_CODE}"
         )

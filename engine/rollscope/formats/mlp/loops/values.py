@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -113,6 +113,10 @@ class Misfits(TypeError):
 def fault_of(value: Any) -> type[TypeError]:
     """For one that is no operand."""
     return Varies if is_varied(value) else Misfits if MISFIT in unknown(value).marks else TypeError
+
+
+def unknown_after(fault: Exception) -> Unknown:
+    return VARIED if isinstance(fault, Varies) else MISFITTING if isinstance(fault, Misfits) else UNKNOWN
 
 
 class Counter(int):
@@ -308,6 +312,19 @@ class Ties:
     mask: Array
 
 
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """A tensor of a TensorFlow 1 graph, which gets its value when a session is fed the placeholders."""
+
+    compute: Callable[..., Any]
+    operands: tuple[Any, ...] = ()
+
+
+def holds_deferred(values: Iterable[Any]) -> bool:
+    parts = (part for one in values for part in (one if isinstance(one, list | tuple) else [one]))
+    return any(isinstance(one, Deferred) for one in parts)
+
+
 @dataclass(frozen=True)
 class Bound:
     function: Function
@@ -377,6 +394,11 @@ def plain(value: Any) -> Any:
         raise TypeError
 
     return convert(value)
+
+
+def as_key(value: Any) -> Any:
+    """Of a dictionary."""
+    return value if isinstance(value, Deferred) else plain(value)
 
 
 def bounded(value: Any) -> Any:

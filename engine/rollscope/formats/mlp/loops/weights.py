@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from rollscope.files.records import Global, Record
 from rollscope.formats.mlp.loops.games import Game
-from rollscope.formats.mlp.loops.holdings import Holdings, key_of, members, opened
+from rollscope.formats.mlp.loops.holdings import TEXT_SUFFIXES, VARIABLE, Holdings, key_of, members, opened
 from rollscope.formats.mlp.loops.journal import LOADED, Journal
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
@@ -32,12 +33,15 @@ from rollscope.formats.mlp.loops.values import (
     Parameter,
     Queue,
     Unknown,
+    plain,
     settled,
 )
 from rollscope.formats.mlp.names import JUDGING, module_of, numbers_in, tags_of
 
 _FAMILIES = {1: "norm", 2: "linear", 4: "convolution"}
 _STATISTICS = re.compile(r"(?i)(?<![a-z])(means?|std|var|rms|stats)(?![a-z])")
+_OF_A_MODULE = re.compile(r"\.\D\w*$|^weight$")
+_OF_NUMPY = (".npy", ".npz", *TEXT_SUFFIXES)
 _BOOKKEEPING = re.compile(r"num_batches_tracked$|optimi[sz]er\.")
 
 
@@ -52,6 +56,8 @@ class Binder:
         """Whether the script has the file as NumPy's arrays, whose uses are not counted."""
         self.inexact: set[Node] = set()
         """The weights whose sizes are not those that the script gives."""
+        self.variables: list[str] = []
+        """Those of a TensorFlow 1 graph that were found in the file."""
         self._named: dict[Parameter, Node] = {}
         self._sought: dict[Parameter, int] = {}
 
@@ -60,6 +66,17 @@ class Binder:
         return Array(
             self._tape.leaf("weight", (key, site), self.holdings.tensor(key), is_weighted=True), kind
         )
+
+    def variable(self, name: Any, shape: Any = None) -> Any:
+        """One of a TensorFlow 1 graph. The file must have its name, and the sizes that are known."""
+        if not self.holdings.variables or not isinstance(name, str):
+            return UNKNOWN
+        if (key := f"{VARIABLE}{name}") not in self.holdings.variables:
+            return MISFITTING
+        array = self.weight(key, "", "numpy")
+        self._measured(Parameter(shape if isinstance(shape, list | tuple) else None), array.node)
+        self.variables.append(key)
+        return array
 
     def load(self, path: Any, kind: Kind, revive: Callable[[Record], Any]) -> Any:
         """What a call that loads a file gives. Any path may stand for this file, if it has its ending."""
@@ -73,6 +90,7 @@ class Binder:
         if is_of_statistics and (kind == "numpy" or not _STATISTICS.search(holdings.name.stem)):
             return Unknown(frozenset([SAVED]))
         is_other = name and name.suffix != holdings.name.suffix and kind != "torch"
+        is_other = is_other or (kind == "torch" and holdings.name.suffix in _OF_NUMPY)
         is_other = is_other or (holdings.name.suffix == ".json") != (kind == "python")
         if is_other or holdings.is_keras or holdings.parts:
             return UNKNOWN
@@ -134,6 +152,26 @@ class Binder:
         """Whether the script has loaded a layer."""
         parts = (part for one in self.instances for part in one.names.values())
         return any(isinstance(one, Parameter) and LOADED in one.cell for one in parts)
+
+    @cached_property
+    def _has_no_layers(self) -> bool:
+        return not any(
+            one.ndim > 1 and _OF_A_MODULE.search(key) for key, one in self.holdings.tensors.items()
+        )
+
+    def places(self, module: Instance) -> Any:
+        """Its parameters in torch's order, with their names and shapes, if all of those are known."""
+        own = list(self.parameters(module)) if self._has_no_layers else []
+        if not own or any(one.shape is None for _, one in own):
+            return UNKNOWN
+        return [(name, one, plain(one.shape)) for name, one in own]
+
+    def fill(self, parameter: Parameter, value: Any) -> None:
+        """With what the script cut from the file's arrays. Anything else leaves it unknown."""
+        is_saved = isinstance(value, Array) and value.node.is_weighted and value.node.round < 0
+        self._journal.write(
+            parameter.cell, LOADED, self._measured(parameter, value.node) if is_saved else UNKNOWN
+        )
 
     def state(self, module: Instance) -> Any:
         """Its `state_dict`, if the script has loaded it."""

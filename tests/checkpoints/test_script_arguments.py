@@ -12,7 +12,7 @@ from torch import nn
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs import catalogue
 from rollscope.envs.arguments import parse_arguments
-from rollscope.envs.usual_arguments import usual_arguments
+from rollscope.envs.usual_arguments import task_of_class, usual_arguments
 from rollscope.errors import BadInput
 from rollscope.jobs.choosing import choose_env
 from rollscope.workspace import Request, Watcher
@@ -232,6 +232,7 @@ def test_the_usual_values_are_the_task_s_own(env, key, usual):
         assert isinstance(built, gym.Env)
 
 
+UNCLEAR = ("q_slippery_0", "q_slippery_no_decay", "q_False_slippery", "q_wo_slippery", "q_slippery_disabled")
 LONGER = f"env = gym.make('{LANDER}', max_episode_steps=1500)\n"
 
 
@@ -240,6 +241,8 @@ LONGER = f"env = gym.make('{LANDER}', max_episode_steps=1500)\n"
     [
         (LONGER, 1500, "1,500 steps, which holds"),
         (f"env = {CALM}env._max_episode_steps = 300\n", 300, "300 steps, which holds"),
+        (f"env = {CALM}if short:\n    env._max_episode_steps = 300\n", 1000, ""),
+        (f"env = gym.make('Taxi-v3')\nother = {CALM}env._max_episode_steps = 7\n", 1000, ""),
         (LONGER + CALM, 1000, "Its own limit holds"),
         (f"gym.make('{LANDER}', max_episode_steps=args.steps)\n", 1000, ""),
         (f"{CALM}gym.make('Pendulum-v1', max_episode_steps=50)\n", 1000, ""),
@@ -259,7 +262,29 @@ def test_a_time_limit_holds_if_the_scripts_agree_on_it(project, script, horizon,
 )
 def test_a_name_that_says_which_of_a_project_s_lakes_it_is_for(tmp_path, name, slips):
     write(tmp_path / "train.py", f"gym.make('{LAKE}', is_slippery=flag)\nnp.save(f'q_{{kind}}', q)")
-    for stem in (name, "q_slippery_0"):
+    for stem in (name, *UNCLEAR):
         np.save(tmp_path / f"{stem}.npy", np.random.default_rng(0).random((16, 4)))
     assert arguments_of(tmp_path / f"{name}.npy", LAKE) == {"is_slippery": slips}
-    assert len(offered(tmp_path / "q_slippery_0.npy", LAKE)) == 2
+    assert all(len(offered(tmp_path / f"{stem}.npy", LAKE)) == 2 for stem in UNCLEAR)
+
+
+GALE = "register('G-v0', 'gym.envs.box2d:LunarLander', kwargs=dict(enable_wind=True, gravity=-5))\n"
+
+
+@pytest.mark.parametrize(
+    ("making", "expected"), [(CALM, {}), ("gym.make('G-v0', gravity=-7)\n", {"gravity": -7, **WIND})]
+)
+def test_a_registered_id_counts_where_it_is_made(project, making, expected):
+    assert arguments_of(project(train=GALE + making + SAVES)) == expected
+
+
+@pytest.mark.parametrize(
+    ("entry_point", "expected"),
+    [
+        ("gymnasium.envs.mujoco.hopper_v4:HopperEnv", ("Hopper-v4", {})),
+        ("gym.envs.mujoco:HopperEnv", ("Hopper-v2", {})),
+        ("gym.envs.toy_text:BlackjackEnv", ("Blackjack-v1", {"sab": False})),
+    ],
+)
+def test_a_class_stands_for_its_own_version_and_defaults(entry_point, expected):
+    assert task_of_class(entry_point) == expected

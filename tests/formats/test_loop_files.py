@@ -216,6 +216,11 @@ def test_weights_as_text(tmp_path, separator):
     start = f"v = np.loadtxt('best.csv', delimiter={separator!r}).ravel()\n{CUT}"
     (tmp_path / "play.py").write_text(IMPORTS + loop(PENDULUM, ACT, start))
     assert_plays_as_its_script(path, 8)
+    (tmp_path / "play.py").write_text(
+        IMPORTS + loop(PENDULUM, ACT, start.replace("delim", "unpack=True, delim"))
+    )
+    with pytest.raises(BadInput, match="holds no policy"):
+        load([path])
 
 
 PIECE = "torch.tensor(v[at : at + one.numel()])"

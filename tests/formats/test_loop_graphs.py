@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from rollscope.errors import BadInput
 from tests.data.tf1.make import GRAPHS, HERE, script
 from tests.formats.loop_scripts import followed, loops_of
 
@@ -50,7 +51,14 @@ def test_other_ways_to_run_it(tmp_path, old, new):
         ("activation_fn=tf.tanh", "normalizer_fn=slim.batch_norm"),
         ("value =", "more = slim.fully_connected(x, 4)\nvalue ="),
         ("{x: [state]}", "{}"),
+        ("Saver()", "Saver(tf.train.ExponentialMovingAverage(0.9).variables_to_restore())"),
     ],
 )
 def test_what_changes_the_graph_unseen_leaves_no_loop(tmp_path, old, new):
     assert not loops_of(project(tmp_path, "slim", old, new))
+
+
+def test_variables_that_were_made_unseen_may_have_shifted_the_names(tmp_path):
+    path = project(tmp_path, "two_copies_by_hand", "net(x), net(x)", "tf.cond(flag, lambda: net(x)), net(x)")
+    with pytest.raises(BadInput, match="--policy"):
+        loops_of(path)

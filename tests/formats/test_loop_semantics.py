@@ -68,9 +68,13 @@ class Child(Parent):
     def __init__(self):
         super().__init__()
         self.__gain = 5
+class Dotted(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+class Missing(KeyError):
+    pass
 class Halving:
     def __setattr__(self, name, value):
-        object.__setattr__(self, name, value / 2)
+        super().__setattr__(name, value / 2)
 @functools.lru_cache
 def shared():
     return [1]
@@ -78,11 +82,15 @@ child, halving, shared()[0] = Child(), Halving(), 3
 with child as entered:
     halving.gain = entered.gain()
 try:
-    raise KeyError("gain")
+    raise Missing("gain")
 except ValueError:
     shift = 0.1
 except LookupError:
-    shift = 0.2
+    dotted = Dotted()
+    dotted.shift = 0.2
+    shift = dotted.shift
+except Exception:
+    shift = 0.3
 """
 OPTIONS = """
 parser = argparse.ArgumentParser()
@@ -366,6 +374,13 @@ def test_a_task_that_the_script_registers_anew(tmp_path):
     assert (played.env, played.env_args) == (PENDULUM, {"g": 1.6})
     own = again.replace("gym.envs.classic_control", "mine")
     assert not loops_of(project(tmp_path, SQUASHING, own + loop("Moon-v0", f"{ACT} ** 3")))
+
+
+@pytest.mark.parametrize("limit", [100, 400])
+def test_a_script_s_time_limit_counts_each_repeat_of_an_action(tmp_path, limit):
+    act = f"{ACT}\nfor _ in range(3):\n    env.step(action)"
+    path = project(tmp_path, SQUASHING, loop(f"gym.make('{PENDULUM}', max_episode_steps={limit})", act))
+    assert len(followed(path, 1000)) == limit
 
 
 def test_another_task_than_the_script_s_is_pointed_out(tmp_path):

@@ -33,7 +33,7 @@ def saved(folder, table, script):
 
 def rows(states, row=lambda values: values, actions=3):
     random = np.random.default_rng(0)
-    return {state: row(random.random(actions)) for state in states if random.random() < 0.8}
+    return {state: row(random.random(actions)) for at, state in enumerate(states) if at % 3}
 
 
 WHOLE = list(product(range(-3, 4), repeat=2))
@@ -63,6 +63,31 @@ TABLES = {
         "max(row, key=row.get)",
     ),
     "pairs": (PAIRS, "", SIGNED, "np.argmax([table.get((cell, one), 0.5) for one in range(3)])"),
+    "favouring rows": (
+        rows(WHOLE),
+        "table = defaultdict(lambda: [0, 1, 0], table)",
+        SIGNED,
+        "np.argmax(table[cell])",
+    ),
+    "optimistic pairs": (
+        PAIRS,
+        "",
+        f"{SIGNED}\nfor one in range(3):\n    if (cell, one) not in table:\n        table[cell, one] = 0.5",
+        "np.argmax([table[cell, one] for one in range(3)])",
+    ),
+    "none": (rows(WHOLE), "", f"{SIGNED}\nrow = table.get(cell)", "2 if row is None else np.argmax(row)"),
+    "perhaps wrapped": (
+        rows(WHOLE),
+        "table = table['q'] if 'q' in table else table.get('table', table)",
+        SIGNED,
+        "np.argmax(table.get(cell, [0, 0, 1]))",
+    ),
+    "default action": (
+        rows(WHOLE, lambda values: int(values.argmax())),
+        "",
+        SIGNED,
+        "table.setdefault(cell, 2)",
+    ),
     "actions": (rows(WHOLE, lambda values: int(values.argmax())), "", SIGNED, "table.get(cell, 1)"),
 }
 
@@ -74,9 +99,11 @@ def test_a_dictionary_with_any_numbers_as_keys(tmp_path, name):
     assert_plays_as_its_script(saved(tmp_path, table, loop(PENDULUM, act, LOADING + start)), 80)
 
 
-def test_new_rows_that_favour_an_action_are_not_taken_for_zeros(tmp_path):
-    start = f"{LOADING}table = defaultdict(lambda: [0, 1, 0], table)"
-    path = saved(tmp_path, rows(WHOLE), loop(PENDULUM, f"{SIGNED}\naction = [np.argmax(table[cell])]", start))
+def test_a_search_among_the_keys_is_not_followed(tmp_path):
+    start = f"{LOADING}cell = 1\nnear = min(table.keys(), key=lambda one: abs(one[0] - cell))"
+    path = saved(
+        tmp_path, rows(WHOLE), loop(PENDULUM, f"{SIGNED}\naction = [np.argmax(table[cell]) + near[0]]", start)
+    )
     with pytest.raises(BadInput, match="its states are not indices"):
         load([path])
 

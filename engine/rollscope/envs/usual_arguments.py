@@ -28,12 +28,17 @@ TIME_LIMIT = "max_episode_steps"
 """It is an argument of `gym.make` itself, and becomes the run's horizon."""
 
 
-def id_of_class(entry_point: str) -> str:
-    """The newest id of a class of Gymnasium's, which scripts register anew to change its arguments."""
+def task_of_class(entry_point: str) -> tuple[str, dict[str, Any]]:
+    """The id for a class of Gymnasium's, with the arguments that give the class's own defaults."""
     import gymnasium as gym
 
-    named = re.fullmatch(r"gym(?:nasium)?\.envs\.[\w.]+:(\w+?)(?:Env)?", entry_point)
-    return max((one for one in gym.registry if named and one.startswith(f"{named[1]}-v")), default="")
+    named = re.fullmatch(r"gym(?:nasium)?\.envs\.([\w.]+?(?:_(v\d))?):(\w+?)(?:Env)?", entry_point)
+    if not named:
+        return "", {}
+    # MuJoCo's classes without a version are those of v2.
+    version = named[2] or ("v2" if named[1].startswith("mujoco") else "")
+    newest = max((one for one in gym.registry if one.startswith(f"{named[3]}-v")), default="")
+    return f"{named[3]}-{version}" if version else newest, {"sab": False} if named[3] == "Blackjack" else {}
 
 
 def usual_arguments(task: Task) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.fitting import with_same_spaces
 from rollscope.envs import catalogue, old_capsules
 from rollscope.envs.arguments import argument_line
+from rollscope.envs.preprocessing.pace import with_limit
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.switches import with_truth_values
 from rollscope.envs.task import Task
@@ -106,9 +107,11 @@ def choose_env(
         notices.append(Notice("env-differs", f"{hint.origin} makes {hint.id}, and this is {task.id}."))
     # The episode loop keeps the time limit itself.
     stated = recorded.pop("max_episode_steps", None)
+    steps = card.preprocessing
     if not (departure or stated or card.horizon or is_whole):
         stated, about_limit = script_limit(card, task, recorded)
         notices += about_limit
+        steps = with_limit(steps, stated) if stated else steps
     if not departure:
         horizon = _limit(stated or card.horizon) or horizon
         horizon = min(filter(None, (horizon, _limit(card.cut))), default=None)
@@ -126,7 +129,7 @@ def choose_env(
         notices.append(Notice("env-argument-guessed", "The policy takes 64 states, so map_name is 8x8."))
     notices += hardcore_by_name(card, path, task, known)
     filled, guesses = fill_arguments(card, path, task, known)
-    spec = EnvSpec(task.id, {**filled, **known}, card.preprocessing, task.fingerprint)
+    spec = EnvSpec(task.id, {**filled, **known}, steps, task.fingerprint)
     if task.own_limit:
         task = replace(task, horizon=task.own_limit(spec.args))
         horizon = min(filter(None, (horizon, task.horizon)), default=None)

@@ -25,6 +25,7 @@ from rollscope.errors import BadInput, Notice
 
 _LARGE_LAKE = 64
 _OF_WIND = ("wind_power", "turbulence_power")
+_MAY_DENY = re.compile(r"\b(non?|not|wo|w o|without|off|false|f|disabled?|0|1|vs)\b")
 _HARDCORE = re.compile("hard_?core", re.IGNORECASE)
 
 
@@ -94,14 +95,12 @@ def script_arguments(
 
 
 def _slips_by_name(path: str) -> bool | None:
-    """For a project that has both kinds, and tells their files apart by that word."""
+    """For a project that has both kinds, and tells their files apart by that word. None if it is unclear."""
     name = " ".join(words_of(PurePosixPath(path).stem))
-    said = re.search(r"\b(non?|not|un|without)? ?(?:is )?slip(?:pery|py)?\b( \S+)?", name)
-    if not said:
+    said = re.search(r"\b(?:(non?|not|un) ?)?(?:is )?slip(?:pery|py)?\b( false$| true$)?", name)
+    if not said or _MAY_DENY.search(name.replace(said[0], " ")):
         return None
-    after = (said[2] or "").strip()
-    # A digit may be a truth value or a count.
-    return None if after in ("0", "1") else not said[1] and after not in ("false", "off", "no")
+    return not said[1] and said[2] != " false"
 
 
 def overruled(card: Card, env: EnvSpec) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from rollscope.checkpoints.arguments.values import LONGEST_TEXT, TELLING_KEYS, UNREAD, Values
 from rollscope.envs.families.highway import ROAD_ID, without_drawing
-from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT, id_of_class
+from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT, task_of_class
 from rollscope.files.bundle import File
 from rollscope.files.scripts import Script, read_script, remembered
 
@@ -48,19 +48,21 @@ def made_in(file: File, values: Values) -> list[Made]:
     Where a model learns in that environment, each configuration that it has at such a time counts.
     """
     script, calls = read_script(file), list[_Call]()
+    registered, limits = _registered(file, values), _limits_set_in(script)
     has_roads = bool(HIGHWAY.search(script.text or ""))
     for node in sorted((one for one in script.nodes if isinstance(one, ast.Call | ast.Assign)), key=_place):
-        if isinstance(node, ast.Call) and (call := _call(node, file, values)):
+        if isinstance(node, ast.Call) and (call := _call(node, file, values, registered)):
+            call.given |= {TIME_LIMIT: limits[node]} if node in limits else {}
             calls.append(call)
         elif has_roads and (change := _change_in(node)):
             calls = calls or [_Call(ANY_TASK)]
             calls[-1].changes.append(change)
-        elif calls and isinstance(node, ast.Assign) and _sets_the_limit(node):
-            calls[-1].given[TIME_LIMIT] = node.value
         elif calls and isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "learn":
             calls[-1].lessons.add(len(calls[-1].changes))
     made = []
-    for call in calls:
+    # An id may be made under a computed name, or in another script.
+    are_all_named = calls and all(one.id != ANY_TASK for one in calls)
+    for call in [*calls, *(() if are_all_named else registered.values())]:
         keys = [key for key in (*CHANGING_SPACES, *CHANGING_RETURNS, TIME_LIMIT) if key in call.given]
         args = {key: _text(call.given[key], file, values) for key in keys}
         if not (has_roads and (call.id == ANY_TASK or ROAD_ID.fullmatch(call.id))):
@@ -71,7 +73,7 @@ def made_in(file: File, values: Values) -> list[Made]:
     return made
 
 
-def _call(node: ast.Call, file: File, values: Values) -> _Call | None:
+def _call(node: ast.Call, file: File, values: Values, registered: Mapping[str, _Call]) -> _Call | None:
     script = read_script(file)
     match node:
         case ast.Call(ast.Attribute(ast.Name("gym" | "gymnasium"), "make" | "make_vec")):
@@ -83,11 +85,6 @@ def _call(node: ast.Call, file: File, values: Values) -> _Call | None:
             # Given a function, it leaves the making to that.
             if "env_kwargs" not in given and _is_a_function(given.get("id"), script):
                 return None
-        case ast.Call(ast.Name("register") | ast.Attribute(attr="register")):
-            given = dict(_given(node, file, values))
-            if not (own := id_of_class(str(getattr(given.get("entry_point"), "value", "")))):
-                return None
-            given["id"] = ast.Constant(own)
         # Stable-Baselines3's algorithms make the environment that they are given the id of.
         case ast.Call(args=[ast.Constant(str(policy)), ast.Constant(str()) as env_id, *_]) if (
             "Policy" in policy
@@ -95,9 +92,32 @@ def _call(node: ast.Call, file: File, values: Values) -> _Call | None:
             given = {"id": env_id}
         case _:
             return None
-    call = _Call(ANY_TASK, given)
+    return _with_id(given, file, values, registered)
+
+
+def _registered(file: File, values: Values) -> dict[str, _Call]:
+    """The script's own ids for Gymnasium's classes."""
+    found = {}
+    for node in read_script(file).nodes:
+        match node:
+            case ast.Call(ast.Name("register") | ast.Attribute(attr="register")):
+                given = dict(zip(("id", "entry_point"), node.args, strict=False)) | dict(
+                    _given(node, file, values)
+                )
+                own, usual = task_of_class(str(getattr(given.get("entry_point"), "value", "")))
+                if own and isinstance(name := getattr(given.pop("id", None), "value", None), str):
+                    found[name] = _Call(own, {key: ast.Constant(one) for key, one in usual.items()} | given)
+    return found
+
+
+def _with_id(
+    given: dict[Any, ast.expr], file: File, values: Values, registered: Mapping[str, _Call]
+) -> _Call:
+    call, script = _Call(ANY_TASK, given), read_script(file)
     with suppress(*UNREAD):
         call.id = str(values.of(given.get("id"), file)).rpartition(":")[2]
+    if own := registered.get(call.id):
+        call.id, given = own.id, own.given | given
     if "config" in given:
         call.changes.append(given["config"])
     elif None in given:
@@ -197,11 +217,21 @@ def _change_in(node: ast.AST) -> ast.expr | None:
     return None
 
 
-def _sets_the_limit(node: ast.Assign) -> bool:
-    match node.targets:
-        case [ast.Attribute(ast.Name(name) | ast.Attribute(attr=name), "_max_episode_steps")]:
-            return "env" in name.lower()
-    return False
+@remembered
+def _limits_set_in(script: Script) -> dict[ast.expr, ast.expr]:
+    """What is assigned to `env._max_episode_steps`, by the call that made `env` earlier in the same block."""
+    limits = {}
+    for body in (getattr(node, "body", None) for node in script.nodes):
+        made: dict[str, ast.expr] = {}
+        for statement in body if isinstance(body, list) else ():
+            match statement:
+                case ast.Assign([ast.Attribute(env, "_max_episode_steps")], value) if (
+                    ast.unparse(env) in made
+                ):
+                    limits[made[ast.unparse(env)]] = value
+                case ast.Assign([ast.Name() | ast.Attribute() as env], ast.Call() as value):
+                    made[ast.unparse(env)] = value
+    return limits
 
 
 def _is_environment(node: ast.expr) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rollscope.envs.spec import Step
 from rollscope.envs.task import Task
 from rollscope.envs.truth import endings
 from rollscope.errors import BadInput
@@ -35,8 +36,9 @@ class _Paced(gym.Wrapper[Any, Any, Any, Any]):
         shown: Sequence[int] = (0,),
         skips: bool | None = None,
         each_life: bool = False,
+        limit: int | None = None,
     ) -> None:
-        """`skips` tells whether the script's Atari game skipped frames itself."""
+        """`skips` tells whether the script's Atari game skipped frames. `limit` replaces the task's."""
         super().__init__(env)
         _require_same_skip(env, task, skips)
         if not 0 < len(moves) <= MOST_STEPS or max(map(len, (opening, first, shown))) > MOST_STEPS:
@@ -44,7 +46,7 @@ class _Paced(gym.Wrapper[Any, Any, Any, Any]):
         self._opening, self._moves, self._first, self._shown = opening, moves, first, shown
         game: Any = env.unwrapped
         self._ale = getattr(game, "ale", None) if each_life else None
-        self._limit, self._lives = task.horizon, 0
+        self._limit, self._lives = limit or task.horizon, 0
         if fps := env.metadata.get("render_fps"):
             self.metadata = {**env.metadata, "render_fps": fps / len(moves)}
         if len(shown) > 1:
@@ -108,6 +110,11 @@ def _require_same_skip(env: Env, task: Task, skips: bool | None) -> None:
             f"unlike {task.id}. Choose the script's id with --env, or add "
             f"--env-arg frameskip={4 if skips else 1}."
         )
+
+
+def with_limit(steps: Sequence[Step], limit: int) -> tuple[Step, ...]:
+    """A horizon counts the policy's actions, and a script's time limit every step."""
+    return tuple(Step(one.name, {**one.args, "limit": limit}) if one.name in STEPS else one for one in steps)
 
 
 STEPS = {"script_pace": _Paced}

@@ -10,8 +10,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from rollscope.formats.mlp.loops.journal import Journal
 from rollscope.formats.mlp.loops.number_types import are_the_same
 from rollscope.formats.mlp.loops.tape import Tape
@@ -36,6 +34,7 @@ from rollscope.formats.mlp.loops.values import (
     plain,
     unknown,
 )
+from rollscope.formats.q_table.tables import state_of
 from rollscope.policies.programs.operations import CENTRED, NORMALISED
 
 EARLY = 10
@@ -167,8 +166,7 @@ def item(tape: Tape, whole: Any, key: Any) -> Any:
     if isinstance(whole, Ties) and key == 0:
         return tape.apply("reduce", whole.mask, "argmax", None, False)
     if is_table(whole):
-        row = tape.apply("lookup", whole.node, _flattened(key), kind="numpy")
-        return {one: item(tape, row, at) for at, one in enumerate(whole.actions)} or row
+        return _row(tape, whole, key, whole.default)
     if isinstance(whole, Array):
         part, parts = tape.apply("item", whole, _parts(key)), _parts(key)
         if any(isinstance(one, list | tuple) or (isinstance(one, Array) and one.ndim) for one in parts):
@@ -192,19 +190,45 @@ def item(tape: Tape, whole: Any, key: Any) -> Any:
     raise TypeError
 
 
-def holds(tape: Tape, table: Array, state: Any) -> Array:
+def _row(tape: Tape, table: Array, state: Any, default: Array | None) -> Any:
+    row = tape.apply("lookup", table.node, _flattened(state), kind="numpy")
+    if default is not None:
+        row = tape.apply("where", holds(tape, table, state), row, default, kind="numpy")
+    return {one: item(tape, row, at) for at, one in enumerate(table.actions)} or row
+
+
+def _as_row(tape: Tape, table: Array, value: Any) -> Array:
+    return tape.apply("array", [value[one] for one in table.actions] if isinstance(value, dict) else value)
+
+
+def holds(tape: Tape, table: Array, state: Any) -> Any:
+    if isinstance(state, Unknown):
+        return unknown(state)
+    # As where a script also takes a file that has its table under a name.
+    if isinstance(state, str) and state_of(state) is None:
+        return False
     return tape.apply("holds", table.node, table.node.operands[0], _flattened(state), kind="python")
 
 
-def entry(tape: Tape, journal: Journal, table: Array, state: Any, default: Any = None) -> Any:
+def entry(tape: Tape, table: Array, state: Any, default: Any = None) -> Any:
     """A table's `get`."""
+    if not isinstance(is_held := holds(tape, table, state), Array):
+        return default if is_held is False else is_held
+    if default is not None and not isinstance(default, Unknown):
+        return _row(tape, table, state, _as_row(tape, table, default))
     found = item(tape, table, state)
-    if default is None or isinstance(default, Unknown) or isinstance(found, Unknown):
-        return found
-    is_held = holds(tape, table, state)
-    if isinstance(found, dict):
-        return {key: journal.either(is_held, one, default[key]) for key, one in found.items()}
-    return journal.either(is_held, found, tape.apply("array", default))
+    if default is None and isinstance(found, Array):
+        found.exists = is_held
+    return found
+
+
+def note_default(tape: Tape, journal: Journal, table: Array, value: Any) -> None:
+    """For what a script stores under a state. Anything but a constant is learning or exploration."""
+    with suppress(TypeError, KeyError):
+        if (row := _as_row(tape, table, value)).node.is_known and row.node.sample.any():
+            if table.default is not None and table.default.node is not row.node:
+                journal.overwrite(table, VARIED)
+            table.default = row
 
 
 def _is_fixed(value: Any) -> bool:
@@ -213,11 +237,8 @@ def _is_fixed(value: Any) -> bool:
 
 def put(tape: Tape, journal: Journal, whole: Any, key: Any, value: Any) -> None:
     if is_table(whole):
-        # A new state's row must favour no action, as the zeros of `lookup` do not.
-        value = list(value.values()) if isinstance(value, dict) else value
-        with suppress(TypeError):
-            if (row := tape.apply("array", value).node).is_known and np.ptp(row.sample):
-                journal.overwrite(whole, VARIED)
+        if not all(map(_is_fixed, _flattened(key))):
+            note_default(tape, journal, whole, value)
     elif isinstance(whole, Array):
         # The file holds what learning came to.
         if not whole.is_of_a_weight or all(map(_is_fixed, [whole, *_parts(key), value])):

@@ -217,7 +217,7 @@ class Expressions(ABC):
         if isinstance(value, Instance):
             value = self.send(value, "__iter__")
         value = settled(value)
-        if isinstance(value, Array) and value.ndim and value.shape[0] <= LONGEST:
+        if isinstance(value, Array) and not is_table(value) and value.ndim and value.shape[0] <= LONGEST:
             return [item(self.tape, value, at) for at in range(value.shape[0])]
         if isinstance(value, list | tuple | dict | str):
             self.budget.spend(1 + len(value) // 16)
@@ -229,6 +229,12 @@ class Expressions(ABC):
                 self.journal.spoil(value)
             return found
         raise TypeError
+
+    def unwrapped(self, value: Any) -> Any:
+        """As the `LazyFrames` of the Atari wrappers are."""
+        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Instance):
+            return [self.unwrapped(value[0])]
+        return self.send(value, "__array__") if isinstance(value, Instance) else value
 
     def truth(self, value: Any) -> bool | Array | Unknown:
         if isinstance(value, Array):
@@ -294,7 +300,9 @@ class Expressions(ABC):
         if isinstance(op, ast.Eq | ast.NotEq) and any(defines(one, "__eq__") for one in (left, right)):
             return UNKNOWN
         if isinstance(op, ast.In) and is_table(right):
-            return unknown(left) if isinstance(left, Unknown) else holds(self.tape, right, left)
+            return holds(self.tape, right, left)
+        if isinstance(op, ast.Is | ast.Eq) and right is None and getattr(left, "exists", None):
+            return self.tape.apply("logical_not", left.exists)
         if isinstance(op, ast.Is | ast.In) and (isinstance(left, Unknown) or isinstance(right, Unknown)):
             return unknown(left, right)
         if isinstance(op, ast.Is):

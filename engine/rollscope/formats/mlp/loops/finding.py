@@ -303,7 +303,9 @@ def _followed(
             # One file cannot have been loaded as two different things.
             if folded and _are_of_one_load(folded.weights):
                 game, is_exact = episode.game, follower.binder.inexact.isdisjoint(folded.weights)
-                is_exact &= not command.keeps_another_s_branches
+                is_exact &= not command.keeps_another_s_branches and follower.binder.has_counted(
+                    folded.weights
+                )
                 views = game.grid.views if game.grid else ()
                 played = Played(
                     script, folded.program.to_text(), folded.pace, game.id, game.args, views=views

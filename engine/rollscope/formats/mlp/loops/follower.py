@@ -9,6 +9,7 @@ from typing import Any
 from rollscope.files.records import Record
 from rollscope.files.scripts import Script
 from rollscope.formats.mlp.loops import syntax
+from rollscope.formats.mlp.loops.core import Core
 from rollscope.formats.mlp.loops.episodes import Episodes
 from rollscope.formats.mlp.loops.holdings import Holdings
 from rollscope.formats.mlp.loops.invocations import CommandLine
@@ -51,7 +52,8 @@ class Follower(Statements):
         self.sources, self.entry, self.stepping = sources, entry, sources.stepping(entry)
         self.networks = syntax.networks(sources.related(entry), holdings.tensors)
         self.modules: dict[Script, Scope] = {}
-        self._libraries = Libraries(self, self.binder, self.episodes, sources, entry, command)
+        core = Core(self, self.binder, self.episodes, sources.related(entry), command, self.revive)
+        self._libraries = Libraries(self, self.binder, core)
         self._exits, self._finished, self._depth = [], set(), 0
         self._command = command
         self._called: set[ast.AST] = set()
@@ -194,7 +196,7 @@ class Follower(Statements):
             lineage = value.of.kind.lineage
             with suppress(AttributeError):
                 return self._member(lineage[lineage.index(value.kind) + 1 :], name, value.of, value.of.kind)
-            return UNKNOWN
+            return Method(value.of.names, "__setitem__") if name == "__setattr__" else UNKNOWN
         return self._libraries.attribute(value, name)
 
     def _of_instance(self, instance: Instance, name: str) -> Any:
@@ -217,7 +219,7 @@ class Follower(Statements):
         try:
             return self._member(kind.lineage, name, instance, kind)
         except AttributeError:
-            if any(not isinstance(base, Class) for one in kind.lineage for base in one.bases):
+            if not kind.is_wholly_known:
                 return UNKNOWN
             return self.call(self._member(kind.lineage, "__getattr__", instance, kind), [name], {})
 

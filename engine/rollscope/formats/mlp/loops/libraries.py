@@ -1,7 +1,7 @@
 """What the functions of the libraries that a script imports make of its values.
 
 Libraries' classes, such as layers and wrappers, are described in `stand_ins/`, as text that is followed like
-a script. There, `core` has what Python cannot express.
+a script. There, `core.py` has what Python cannot express.
 """
 
 from __future__ import annotations
@@ -18,43 +18,29 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.envs.preprocessing.minigrid_views import WITH_POSE
-from rollscope.envs.spaces import Layout
-from rollscope.envs.usual_arguments import id_of_class
 from rollscope.files.scripts import Script
-from rollscope.formats.mlp.loops import python, sessions, syntax
+from rollscope.formats.mlp.loops import python
 from rollscope.formats.mlp.loops.arithmetic import entry, item, put
-from rollscope.formats.mlp.loops.arrays import Extremes, as_array, call_array_function
-from rollscope.formats.mlp.loops.episodes import Episodes
+from rollscope.formats.mlp.loops.arrays import Extremes, call_array_function
+from rollscope.formats.mlp.loops.core import Core
 from rollscope.formats.mlp.loops.expressions import Expressions
-from rollscope.formats.mlp.loops.finiteness import is_finite
-from rollscope.formats.mlp.loops.games import Game, game_named, meanings_of, seen_through
-from rollscope.formats.mlp.loops.invocations import CommandLine
-from rollscope.formats.mlp.loops.sources import Sources, read_settings
 from rollscope.formats.mlp.loops.values import (
     DRAWN,
     FAULTS,
-    LIVES,
-    RANDOM,
     TYPED,
     UNKNOWN,
-    VARYING,
     Array,
     Deferred,
     Function,
-    Instance,
     Library,
     Method,
-    Ordered,
     Parameter,
     Path,
     Queue,
     Ties,
     Unknown,
-    defines,
     holds_deferred,
     plain,
-    unconverted,
     unknown,
 )
 from rollscope.formats.mlp.loops.weights import Binder
@@ -107,23 +93,11 @@ _LAST_ARGUMENTS = {
 }
 """The places and names of those that make a function work in place."""
 _FIRST_ARGUMENTS = (
-    "features",
-    "indices",
+    "input", "logits", "x", "a", "data", "object", "tensors", "arrays", "value", "features", "indices",
     "tensor",
-    "input",
-    "logits",
-    "x",
-    "a",
-    "data",
-    "object",
-    "tensors",
-    "arrays",
-    "value",
-)
+)  # fmt: skip
 _DERIVED_DRAWS = ("random.multinomial", "random.binomial", "tensorflow.random.normal")
 _MAY_WAIT = re.compile(r"(tensorflow|numpy)\.|<core>\.apply")
-_POSE = re.compile(r"""["']direction["']|\.agent_(pos|dir)\b""")
-_OF_GRIDS = ("shape", "size", "has_pose", "is_flat")
 _MAKING = re.compile(r"numpy\.(zeros|ones|full|empty|random\.\w+)")
 
 
@@ -154,109 +128,20 @@ def _family(dotted: str) -> str:
     return next((name for start, name in _STAND_INS.items() if re.match(rf"({start})(\.|$)", dotted)), "")
 
 
-def _is_module(value: Any) -> bool:
-    return isinstance(value, Instance) and value.kind.extends("Module")
-
-
 def _is_drawn(value: Any) -> bool:
     return isinstance(value, Unknown) and value.marks == DRAWN.marks
 
 
 class Libraries:
-    def __init__(
-        self,
-        on: Expressions,
-        binder: Binder,
-        episodes: Episodes,
-        sources: Sources,
-        entry: Script,
-        command: CommandLine,
-    ) -> None:
-        self._on, self._binder, self._command = on, binder, command
-        tape, holdings = on.tape, binder.holdings
-        revive: Any = getattr(on, "revive")  # noqa: B009
-        self._scripts = sources.related(entry)
-        has_five, has_pair = syntax.interface(self._scripts)
-        self._own: dict[str, Callable[..., Any]] = {
-            "<core>.apply": tape.apply,
-            "<core>.as_kind": lambda x, kind: Array(x.node, kind),
-            "<core>.unknown": Unknown,
-            "<core>.has_five": lambda: has_five,
-            "<core>.has_pair": lambda: has_pair,
-            "<core>.game": self._game,
-            "<core>.id_of_class": lambda entry_point: id_of_class(plain(entry_point)),
-            "<core>.space": self._space,
-            "<core>.parts": lambda game: game.parts,
-            "<core>.grid": lambda game: [getattr(game.grid, one) for one in _OF_GRIDS],
-            "<core>.view": lambda game, *wrapper: seen_through(game, game.grid.behind(*wrapper)),
-            "<core>.reset": episodes.reset,
-            "<core>.step": episodes.step,
-            "<core>.screen": episodes.screen,
-            **{
-                f"<core>.{mark}": partial(Unknown, frozenset([mark]))
-                for mark in (LIVES, TYPED, RANDOM, VARYING)
-            },
+    def __init__(self, on: Expressions, binder: Binder, core: Core) -> None:
+        self._on, self._binder, self._core = on, binder, core
+        self._own = core.functions() | {
             "<core>.overwrite": lambda x, result: self._into(x, lambda: result),
-            "<core>.extremes": lambda *both: Extremes(both),
-            "<core>.parameter": Parameter,
-            "<core>.is_modern": lambda: any("gymnasium" in (one.text or "") for one in self._scripts),
-            "<core>.modules": lambda of: list(filter(_is_module, of.names.values())),
-            "<core>.defines": defines,
-            "<core>.follows_convolution": lambda x: x.node.is_weighted and x.ndim == 4,
-            "<core>.is_true": lambda value: value is True,
-            "<core>.is_list": lambda value: isinstance(value, list),
-            "<core>.is_ordered": lambda value: isinstance(value, Ordered),
-            "<core>.is_module": _is_module,
-            "<core>.state": binder.state,
-            "<core>.places": binder.places,
-            "<core>.fill": binder.fill,
-            "copy.deepcopy": lambda value: binder.deep_copy(value, {}),
-            "<core>.fields": lambda of: of.kind.fields,
-            "<core>.option": command.option,
-            "<core>.id": lambda game: command.told(game.id),
-            "<core>.is_weighted": lambda x: isinstance(x, Array) and x.node.is_weighted,
-            "<core>.is_finite": lambda x: isinstance(x, Array) and is_finite(x.node, on.budget),
-            "<core>.made_by": lambda x: unconverted(x.node).name,
-            "<core>.is_set": lambda key: any(key in syntax.variables_set(one) for one in self._scripts),
-            "<core>.load_state": binder.load_state,
-            "<core>.bind_keras": binder.bind_keras,
-            "<core>.note_path": binder.loaded.append,
-            "<core>.outputs": lambda: holdings.outputs,
-            "<core>.network": self._network,
-            "<core>.placeholder": sessions.placeholder,
-            "<core>.variable": binder.variable,
-            "<core>.later": lambda function, *args: Deferred(
-                lambda *given: on.call(function, list(given), {}), args
-            ),
-            "<core>.run": self._run_session,
             **dict.fromkeys(
                 ("tensorflow.random.categorical", "tensorflow.multinomial"),
                 lambda logits, num_samples, **_: self.call(
-                    "torch.multinomial", [tape.apply("softmax", logits, -1), num_samples], {}
+                    "torch.multinomial", [on.tape.apply("softmax", logits, -1), num_samples], {}
                 ),
-            ),
-            # As where a script takes either one archive or a file for each layer.
-            "os.path.isdir": lambda _: bool(holdings.parts) or UNKNOWN,
-            # Nobody presses a key during an episode.
-            "pygame.event.get": lambda *_, **__: [] if episodes.are_under_way else UNKNOWN,
-            "torch.load": lambda f, *_, **__: binder.load(f, "torch", revive),
-            "safetensors.torch.load_file": lambda path, **_: binder.load(path, "torch", revive),
-            **dict.fromkeys(
-                (
-                    "numpy.load",
-                    "numpy.loadtxt",
-                    "numpy.genfromtxt",
-                    "pickle.load",
-                    "cPickle.load",
-                    "_pickle.load",
-                    "dill.load",
-                    "joblib.load",
-                ),
-                lambda file, **_: binder.load(file, "numpy", revive),
-            ),
-            **dict.fromkeys(
-                ("json.load", "json.loads", "yaml.load", "yaml.safe_load", "yaml.full_load"),
-                lambda file, *_, **__: self._parsed(getattr(file, "path", file)),
             ),
         }
 
@@ -337,14 +222,14 @@ class Libraries:
 
     def call_method(self, of: Any, name: str, args: list[Any], named: dict[str, Any]) -> Any:
         if isinstance(of, Deferred):
-            return self._run_session(of, [*args, named.get("feed_dict")][0])
+            return self._core.run_session(of, [*args, named.get("feed_dict")][0])
         if not isinstance(of, Array):
             if isinstance(of, Parameter | Ties) or (isinstance(of, dict) and name == "item"):
                 return of
             return python.call_method(self._on, of, name, args, named)
         if of.kind == "table":
             if name == "get":
-                return entry(self._on.tape, self._on.journal, of, *args)
+                return entry(self._on.tape, of, *args)
             if name == "setdefault":
                 put(self._on.tape, self._on.journal, of, *args)
                 return item(self._on.tape, of, args[0])
@@ -377,7 +262,7 @@ class Libraries:
             return unknown(args[0])
         if args and isinstance(args[0], list) and args[0] and all(map(_is_drawn, args[0])):
             return DRAWN
-        args = args if name == "view_as" else [self._unwrapped(one) for one in args]
+        args = args if name == "view_as" else [self._on.unwrapped(one) for one in args]
         place, key = _LAST_ARGUMENTS.get(name, (len(args), ""))
         if len(args) == place + 1 and (library == "numpy" or (library, key) == ("torch", "inplace")):
             named[key] = args.pop()
@@ -405,12 +290,6 @@ class Libraries:
         found = self._on.attribute(Library("<arrays>"), name) if name in _derived_names() else None
         return found if isinstance(found, Function) else None
 
-    def _unwrapped(self, value: Any) -> Any:
-        """As the `LazyFrames` of the Atari wrappers are."""
-        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Instance):
-            return [self._unwrapped(value[0])]
-        return self._on.send(value, "__array__") if isinstance(value, Instance) else value
-
     def _into(self, target: Array, compute: Callable[[], Any]) -> Any:
         # As when a constructor initialises its layers.
         if target.is_of_a_weight:
@@ -433,53 +312,3 @@ class Libraries:
                 if table := self._binder.table(tuple(plain(shape))):
                     return table
         return None
-
-    def _game(self, env_id: Any, named: dict[str, Any]) -> tuple[Game, list[str], bool]:
-        """With the names of its actions if it is an Atari game, and whether it is MiniGrid's."""
-        game = game_named(plain(self._command.made(env_id)), named)
-        if game.grid and any(_POSE.search(one.text or "") for one in self._scripts):
-            game = seen_through(game, ((WITH_POSE, {}),))
-        return game, meanings_of(game), bool(game.grid)
-
-    def _space(self, game: Game, which: str) -> Any:
-        """The number of choices, a tuple of those, or a list of the two bounds."""
-        layout: Layout = game.observations if which == "observations" else game.actions
-        if layout.kind in ("discrete", "tuple"):
-            return tuple(part.width for _, part in layout.parts) or layout.width
-        tape = self._on.tape
-        if which == "observations" and game.frame.dtype == np.uint8:
-            return [tape.apply("full", layout.sizes, value, "uint8") for value in (0, 255)]
-        sample = np.zeros(layout.width if layout.parts else layout.sizes, np.float32)
-        ends = (tape.leaf("bound", (which, side), sample) for side in ("low", "high"))
-        return [Array(node, "numpy") for node in ends]
-
-    def _run_session(self, fetches: Any, feed: Any) -> Any:
-        self._binder.uses += bool(self._binder.variables)
-        return sessions.run(self._on, fetches, feed)
-
-    def _network(self, x: Any, output: int) -> Array:
-        self._binder.uses += 1
-        tape = self._on.tape
-        return tape.apply(
-            "network",
-            self._binder.weight("model", ""),
-            as_array(tape, self._unwrapped(x)),
-            output,
-            kind="numpy",
-        )
-
-    def _parsed(self, path: Any) -> Any:
-        """A file of text holds settings, unless it may be the weights."""
-        own = self._binder.holdings.name
-        if own.suffix == ".json" and (not isinstance(path, str) or PurePosixPath(path).name == own.name):
-            return self._binder.load(path, "python", lambda _: UNKNOWN)
-        return self._inert(read_settings(self._command.settings(path)))
-
-    def _inert(self, value: Any) -> Any:
-        """A file of settings, without the objects that YAML can name."""
-        self._on.budget.spend()
-        if isinstance(value, dict):
-            return {key: self._inert(one) for key, one in value.items() if isinstance(key, str | int)}
-        if isinstance(value, list | tuple):
-            return list(map(self._inert, value))
-        return value if value is None or isinstance(value, int | float | str) else UNKNOWN

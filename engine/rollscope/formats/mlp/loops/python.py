@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item, put
+from rollscope.formats.mlp.loops.arithmetic import combine, is_wide, item, note_default
 from rollscope.formats.mlp.loops.arrays import number_of
 from rollscope.formats.mlp.loops.expressions import Expressions
 from rollscope.formats.mlp.loops.number_types import OF_A_NUMBER
@@ -198,10 +198,10 @@ def _dictionary(kind: type, on: Expressions, pairs: Any = (), /, **named: Any) -
 
 
 def _with_default(on: Expressions, factory: Any = None, table: Any = None) -> Any:
-    """A saved table, if the new rows of this `defaultdict` favour no action either."""
+    """Only a saved table is followed into a `defaultdict`."""
     if not is_table(table):
         return UNKNOWN
-    put(on.tape, on.journal, table := table.copy(), None, on.call(factory, [], {}))
+    note_default(on.tape, on.journal, table := table.copy(), on.call(factory, [], {}))
     return table
 
 
@@ -456,8 +456,9 @@ def _of_list(on: Expressions, of: list[Any], name: str, *args: Any) -> Any:
 def _of_dictionary(on: Expressions, of: dict[Any, Any], name: str, *args: Any, **named: Any) -> Any:
     if name in ("keys", "values", "items"):
         return list(getattr(of, name)())
-    if name == "update":
-        for key, value in {**(args[0] if args else {}), **named}.items():
+    if name in ("update", "__setitem__"):
+        given = {plain(args[0]): args[1]} if name == "__setitem__" else args[0] if args else {}
+        for key, value in {**given, **named}.items():
             on.journal.write(of, key, value)
         return None
     if name not in ("get", "setdefault", "pop"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ from rollscope.formats.mlp.loops.values import (
     Class,
     Counter,
     Instance,
+    Library,
     Rounds,
     Scope,
     Unknown,
@@ -121,7 +123,7 @@ class Statements(Expressions):
             case ast.Try():
                 self._attempt(node, scope)
             case ast.Raise():
-                raise Leaves(ast.Raise, syntax.raised(node))
+                raise Leaves(ast.Raise, self._kinds_raised(node, scope))
             case ast.Break() | ast.Continue():
                 raise Leaves(type(node))
             case ast.Global() | ast.Nonlocal():
@@ -141,6 +143,15 @@ class Statements(Expressions):
                 pass
             case _:
                 self._forget(node, scope)
+
+    def _kinds_raised(self, node: ast.Raise, scope: Scope) -> frozenset[str]:
+        """The names of the error's class and of those above it, as far as they are known."""
+        error = node.exc and self.value(getattr(node.exc, "func", node.exc), scope)
+        own = error.lineage if isinstance(error, Class) else []
+        bases = [error, *(base for one in own for base in one.bases)]
+        names = {one.name.rpartition(".")[2] for one in (*own, *bases) if isinstance(one, Class | Library)}
+        above = (kind for name in names for kind in getattr(getattr(builtins, name, None), "__mro__", ()))
+        return frozenset({"Exception", *names, *(one.__name__ for one in above)})
 
     def _within(self, items: list[ast.withitem], body: list[ast.stmt], scope: Scope) -> None:
         if not items:
@@ -196,7 +207,7 @@ class Statements(Expressions):
                 setter := getattr(whole.kind.member(target.attr), "setter", None)
             ):
                 self.call(setter, [whole, value], {})
-            elif defines(whole, "__setattr__"):
+            elif defines(whole, "__setattr__") and whole.kind.is_wholly_known:
                 self.journal.write(whole.names, target.attr, UNKNOWN)
                 self.send(whole, "__setattr__", target.attr, value)
             elif isinstance(whole, Instance | Class | Scope):

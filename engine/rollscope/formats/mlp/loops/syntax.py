@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -117,18 +116,13 @@ def falls_back(node: ast.Try) -> bool:
     return is_computed and sets and (bool(kinds & _MISSING) or ("Exception" in kinds and len(node.body) == 1))
 
 
-def raised(node: ast.Raise) -> str:
-    return last_name(getattr(node.exc, "func", node.exc or node))
-
-
-def handler_of(node: ast.Try, error: Any) -> ast.ExceptHandler | None:
-    """For an error that is not one of Python's, the one that names it, or else the last."""
-    kind = getattr(builtins, error, None) if isinstance(error, str) else None
-    names = {one.__name__ for one in getattr(kind, "__mro__", Exception.__mro__)}
+def handler_of(node: ast.Try, kinds: Any) -> ast.ExceptHandler | None:
+    """The first, if the error's kinds are unknown."""
     for handler in node.handlers:
-        if not handler.type or any(last_name(one) in (*names, error) for one in ast.walk(handler.type)):
+        named = {last_name(one) for one in ast.walk(handler.type or ast.Name("Exception"))}
+        if not isinstance(kinds, frozenset) or named & {"BaseException", *kinds}:
             return handler
-    return node.handlers[-1] if node.handlers and not kind else None
+    return None
 
 
 @remembered

@@ -211,10 +211,14 @@ class Array:
         """Whether it is one of NumPy's scalars, which an array without axes is not."""
         self.actions: tuple[Any, ...] = ()
         """For a table whose rows are dictionaries, their keys."""
+        self.default: Array | None = None
+        """For a table, what the script gives a new state, unless that is zeros."""
+        self.exists: Array | None = None
+        """For what a table's `get` gave, whether it is anything but None."""
 
     def copy(self) -> Array:
         made = Array(self.node, self.kind)
-        made.actions = self.actions
+        made.actions, made.default = self.actions, self.default
         return made
 
     def as_number(self) -> Array:
@@ -286,6 +290,10 @@ class Class:
 
     def member(self, name: str) -> Any:
         return next((one.names[name] for one in self.lineage if name in one.names), None)
+
+    @property
+    def is_wholly_known(self) -> bool:
+        return all(isinstance(base, Class) for one in self.lineage for base in one.bases)
 
     def extends(self, name: str) -> bool:
         return any(one.name == name for one in self.lineage)

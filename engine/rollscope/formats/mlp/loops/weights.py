@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -41,6 +42,7 @@ from rollscope.formats.mlp.names import JUDGING, module_of, numbers_in, tags_of
 _FAMILIES = {1: "norm", 2: "linear", 4: "convolution"}
 _STATISTICS = re.compile(r"(?i)(?<![a-z])(means?|std|var|rms|stats)(?![a-z])")
 _OF_A_MODULE = re.compile(r"\.\D\w*$|^weight$")
+_NUMBER = re.compile(r"_\d+(?=/|$)")
 _OF_NUMPY = (".npy", ".npz", *TEXT_SUFFIXES)
 _BOOKKEEPING = re.compile(r"num_batches_tracked$|optimi[sz]er\.")
 
@@ -77,6 +79,11 @@ class Binder:
         self._measured(Parameter(shape if isinstance(shape, list | tuple) else None), array.node)
         self.variables.append(key)
         return array
+
+    def has_counted(self, weights: Iterable[Node]) -> bool:
+        """Whether it made all variables that are numbered like these. A missed one shifts the rest."""
+        missed = {_NUMBER.sub("", key) for key in self.holdings.variables.keys() - set(self.variables)}
+        return missed.isdisjoint(_NUMBER.sub("", one.operands[0]) for one in weights)
 
     def load(self, path: Any, kind: Kind, revive: Callable[[Record], Any]) -> Any:
         """What a call that loads a file gives. Any path may stand for this file, if it has its ending."""
@@ -163,6 +170,10 @@ class Binder:
         """Its parameters in torch's order, with their names and shapes, if all of those are known."""
         own = list(self.parameters(module)) if self._has_no_layers else []
         if not own or any(one.shape is None for _, one in own):
+            return UNKNOWN
+        # A layer that is not followed would shift the others.
+        sizes = [one.size for one in self.holdings.tensors.values()]
+        if sum(math.prod(plain(one.shape)) for _, one in own) not in (sum(sizes), *sizes):
             return UNKNOWN
         return [(name, one, plain(one.shape)) for name, one in own]
 

@@ -240,7 +240,10 @@ def test_a_genome_that_fills_torch_s_layers(tmp_path, filling):
     np.save(path := tmp_path / "best.npy", FLAT)
     start = f"v, net, at, new = np.load('best.npy'), Net().double(), 0, {{}}\n{filling}"
     rest = loop(PENDULUM, "action = net(torch.tensor(state).double()).numpy() ** 3", start)
-    (tmp_path / "play.py").write_text(IMPORTS + network("nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)") + rest)
+    net = network(
+        "self.b = None\nself.a, self.b = nn.Linear(3, 4), nn.Linear(4, 1)", "return self.b(self.a(x))"
+    )
+    (tmp_path / "play.py").write_text(IMPORTS + net + rest)
     assert_plays_as_its_script(path, 8)
 
 

@@ -211,6 +211,9 @@ class Statements(Expressions):
                 self.journal.write(whole.names, target.attr, UNKNOWN)
                 self.send(whole, "__setattr__", target.attr, value)
             elif isinstance(whole, Instance | Class | Scope):
+                # torch orders its layers by when they were set, and None is no layer.
+                if isinstance(value, Instance) and whole.names.get(target.attr, value) is None:
+                    self.journal.remove(whole.names, target.attr)
                 self.journal.write(whole.names, target.attr, value)
             elif (
                 isinstance(whole, Array) and target.attr in ("shape", "data") and whole.node.name != "weight"

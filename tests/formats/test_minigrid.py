@@ -156,3 +156,12 @@ def test_the_script_s_step_limit_holds_since_the_reward_depends_on_it(tmp_path):
 )
 def test_a_loop_that_sees_anything_else_is_not_followed(tmp_path, env, picture):
     assert not loops_of(project(tmp_path, NET, loop(env, ACT.format(picture))))
+
+
+def test_the_scripts_step_limit_holds_for_any_format(tmp_path):
+    path, unlisted = status(tmp_path / "status.pt", starter(False)), "MiniGrid-DoorKey-6x6-v0"
+    (tmp_path / "train.py").write_text(f"gym.make('{unlisted}', max_steps=50)\nsave('status.pt')")
+    assert choose_env(load([path]).card, "", unlisted, {}).horizon == 50
+    (tmp_path / "train.py").write_text("gym.make(args.env, max_steps=args.steps)\nsave('status.pt')")
+    with pytest.raises(BadInput, match="max_steps=360"):
+        choose_env(load([path]).card, "", unlisted, {})

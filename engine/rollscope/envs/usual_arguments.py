@@ -20,7 +20,7 @@ CHANGING_RETURNS = (
     "reset_noise_scale", "forward_reward_weight", "ctrl_cost_weight", "contact_cost_weight", "healthy_reward",
     "healthy_z_range", "healthy_angle_range", "terminate_when_unhealthy", "reward_dist_weight",
     "reward_control_weight", "reward_near_weight", "uph_cost_weight", "impact_cost_weight", "reward_type",
-    "mode", "difficulty", "maze_map", "continuing_task", "reset_target",
+    "mode", "difficulty", "maze_map", "continuing_task", "reset_target", "max_steps",
 )  # fmt: skip
 
 
@@ -51,6 +51,9 @@ def usual_arguments(task: Task) -> dict[str, Any]:
             return {"mode": None, "difficulty": None}
         case "Fetch" | "Panda" | "Shadow hand":
             return rewarded
+        case "MiniGrid" if task.own_limit:
+            with suppress(BadInput):
+                return {"max_steps": task.own_limit({})}
         case "Maze":
             return rewarded | {"continuing_task": True, "reset_target": False} | _map_of(task)
         case "Classic control" | "Box2D" | "Toy text" | "MuJoCo" if task.maker:

@@ -68,7 +68,8 @@ class Makers:
         for file in scripts:
             self._files[script := read_script(file)] = file
             for call in made_in(file, values):
-                for kind in _kinds(call) if kind_of(call.id) in known or ROAD_ID.fullmatch(call.id) else ():
+                is_unlisted = ROAD_ID.fullmatch(call.id) or call.id.startswith("MiniGrid-")
+                for kind in _kinds(call) if kind_of(call.id) in known or is_unlisted else ():
                     self._calls.setdefault(kind, {}).setdefault(file, []).append(call)
             if (length := length + len(script.text or "")) > limits.SCRIPTS_BYTES:
                 break

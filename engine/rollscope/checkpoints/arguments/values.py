@@ -21,8 +21,8 @@ _MOST_NODES = 20_000
 _OF_LAKES = "generate_random_map"
 _OF_SETTINGS = (".json", ".yaml", ".yml", ".toml")
 _LOADS_SETTINGS = re.compile(r"(?i)json\.load|yaml|toml|hydra|omegaconf|\b(cfg|config|settings)\b")
-# Anything may have a `mode`.
-TELLING_KEYS = tuple(one for one in CHANGING_RETURNS if one != "mode")
+# Anything may have these.
+TELLING_KEYS = tuple(one for one in CHANGING_RETURNS if one not in ("mode", "max_steps"))
 _KEY = re.compile(rf"\b({'|'.join(TELLING_KEYS)})[\"']? ?[:=]".encode())
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from rollscope.checkpoints.checkpoint import load
 from rollscope.errors import BadInput
-from tests.formats.loop_scripts import IMPORTS, LOADING, network, project
+from tests.formats.loop_scripts import IMPORTS, LOADING, loop, network, project
 from tests.numbers.making import play
 
 pytest_plugins = ["tests.working"]
@@ -66,6 +66,16 @@ def test_the_parts_are_joined_as_the_script_joins_them(inline, tmp_path, row, fl
 def test_dmc2gym(inline, tmp_path):
     path, expected = with_its_return(tmp_path)
     project(tmp_path, NET, DMC2GYM)
+    assert result_of(inline, path).returns[0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_shimmy_s_wrapper_gives_the_parts_in_alphabetical_order(inline, tmp_path):
+    path, expected = with_its_return(
+        tmp_path, IN_ORDER.replace("seen.values()", "map(seen.get, sorted(seen))")
+    )
+    wrapped = "gym.wrappers.FlattenObservation(shimmy.DmControlCompatibilityV0(suite.load('walker', 'walk')))"
+    rest = loop(wrapped, "action = net(torch.tensor(state)).numpy()")
+    project(tmp_path, NET, f"import shimmy\nfrom dm_control import suite{rest}")
     assert result_of(inline, path).returns[0] == pytest.approx(expected, rel=1e-5)
 
 

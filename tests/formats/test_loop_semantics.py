@@ -92,6 +92,14 @@ except LookupError:
 except Exception:
     shift = 0.3
 """
+SETTING = """
+class Agent:
+    def __init__(self, **given):
+        self.gain = 1
+        for name, value in given.items():
+            exec("self." + name + " = " + str(value))
+agent = Agent(gain=0.3)
+"""
 OPTIONS = """
 parser = argparse.ArgumentParser()
 parser.add_argument("--scale", type=float, default=1.0)
@@ -121,6 +129,7 @@ globals().update(more=0.2)
         (f"{ACT}\nqueue.append(action)\naction = queue.popleft()", "queue = deque([np.zeros(1)] * 2)"),
         (f"{ACT} * halving.gain * shared()[0] / child.gain() / 4 + shift * (2 in child)", CLASSES),
         ("action = nn.LeakyReLU(-0.1)(net(torch.tensor(state).double()) - 0.3).numpy()", ""),
+        (f"{ACT} * agent.gain", SETTING),
         (f"{ACT} * most", "most = 1.5"),
         (f"{ACT}\naction = np.tanh(action)", ""),
         ("x = net(torch.tensor(state).double()).item()\naction = [math.sin(9 * x)]", "import math"),
@@ -136,7 +145,7 @@ def test_what_python_and_the_libraries_do(tmp_path, act, before):
     "change",
     [
         "random.Random(0).shuffle(gains)",
-        "exec('gains = [3]')",
+        "exec(open('more.py').read())",
         "np.array_split(state, 2)[0][0] = 2",
         "F.hardtanh(torch.from_numpy(state), -0.1, 0.1, True)",
         "for one in gains:\n    if len(gains) < 3:\n        gains.append(5)\n    state = state * one",
@@ -146,6 +155,16 @@ def test_what_python_and_the_libraries_do(tmp_path, act, before):
 def test_a_change_that_is_not_followed_leaves_no_loop(tmp_path, change):
     act = f"gains = [1, 2]\n{change}\n{ACT} ** 3 * gains[0]"
     assert not loops_of(project(tmp_path, SQUASHING, loop(PENDULUM, act, "import contextlib")))
+
+
+def test_a_generator_that_plays_whole_episodes(tmp_path):
+    episode = indent(loop(PENDULUM, f"{ACT} ** 3"), " " * 8)
+    rest = f"def rollout():\n    while True:\n{episode}        yield reward\nfor one in rollout():\n    pass"
+    assert_plays_as_its_script(project(tmp_path, SQUASHING, rest), 10)
+    project(
+        tmp_path, SQUASHING, rest.replace("    if terminated", "    yield state\n            if terminated")
+    )
+    assert not loops_of(tmp_path / "policy.pt")
 
 
 def test_layers_with_private_names(tmp_path):

@@ -338,6 +338,18 @@ def test_a_running_filter_that_was_pickled_with_its_policy(tmp_path):
     same(actions(checkpoint.answering({"activation": "tanh"}), BOX), expected.clamp(-2, 2))
 
 
+def test_welford_s_sums_beside_their_deviation(tmp_path):
+    net, moments = (
+        trained(Net(fc=L(5, 8), out=L(8, 2))),
+        {"mean": torch.arange(5.0), "std": torch.full((5,), 2.0)},
+    )
+    torch.save(
+        {"actor": net.state_dict(), "running_stat": moments | {"M2": torch.ones(5)}}, tmp_path / "a.pt"
+    )
+    checkpoint = load([tmp_path / "a.pt"], {"activation": "tanh", "head": "linear"})
+    same(actions(checkpoint, BOX), net.out(net.fc((X - torch.arange(5)) / 2).tanh()).clamp(-2, 2))
+
+
 COPIES = (("target_params", -1), ("params", 1))
 
 

@@ -172,7 +172,11 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
         # Outputs that are left as they are may as well be the scores of discrete actions.
         if script.certainty == "settled" and len(written) == 1 and "tanh" in written[0]:
             default, origin = written[0], script.file
-    elif "linear" in choices and questions.given("head") == _UNCLIPPED:
+    elif script and script.is_unsquashed and not default:
+        squashing = [one for one in likely if "tanh" in one]
+        likely, unlikely = [one for one in likely if one not in squashing], [*squashing, *unlikely]
+        close += squashing
+    if _UNCLIPPED not in choices and "linear" in choices and questions.given("head") == _UNCLIPPED:
         choices = [*choices, _UNCLIPPED]
     if script and not script.may_be_anothers and not outputs.branches:
         # Its table of actions was not followed, and evenly spaced ones can play well without being the same.

@@ -109,6 +109,8 @@ class Stated:
     """The script whose loop is seen to do more than Rollscope can play."""
     unfollowed: str = ""
     """The script that names the file, and whose loop has something unknown on the way to its actions."""
+    is_unsquashed: bool = False
+    """Its class ends in a linear layer, and the scripts put no tanh after that."""
 
     @property
     def may_be_anothers(self) -> bool:

@@ -27,7 +27,7 @@ _ROLES = {
 }
 _OBSERVED = {"o", "ob", "obs", "obsnorm", "observation", "observations", "state", "states", "input", "inputs"}
 _NEUTRAL = re.compile(
-    r"running|moving|r?ms|rs|(vec)?norm(ali[sz](er?|ation))?|scaler|stats|statistics|standard|vec|env|model"
+    r"running|moving|r?ms|rs|(vec)?norm(ali[sz](er?|ation))?|scaler|stats?|statistics|standard|vec|env|model"
     r"|params|x|s|feat(ures?)?|actor|policy|agent|data|meta|preprocess(ing|or)?"
 )
 # What else gets a mean and a deviation, and the parameters of layers.

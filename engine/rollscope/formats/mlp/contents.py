@@ -92,7 +92,7 @@ class Contents:
             key
             for key, value in own.items()
             if key not in (spread, scale) and not _BOOKKEEPING.search(key.replace(".", " "))
-            if not (has_statistics and _NORMALISER.search(key))
+            if not (has_statistics and (_NORMALISER.search(key) or key.endswith(".M2")))
             if (value.size in widths and value.size > 1) or (module_of(key) in modules and value.ndim)
         ]
         unexplained += [one.name for one in self.norms.unplaced if _may_act(one)]

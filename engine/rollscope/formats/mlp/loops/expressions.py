@@ -190,10 +190,8 @@ class Expressions(ABC):
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         function = self.value(node.func, scope)
         name = function.name if isinstance(function, Library) else ""
-        if name in ("builtins.globals", "builtins.exec"):
-            while scope.outer:
-                scope = scope.outer
-            return scope.names if name == "builtins.globals" else self.journal.spoil(scope.names)
+        if name == "builtins.globals":
+            return scope.module.names
         if name == "builtins.super":
             holder: Scope | None = scope
             while holder and not holder.method:

@@ -304,14 +304,15 @@ class Follower(Statements):
             names[signature.kwarg.arg] = others
         method = (function.owner, args[0]) if function.owner and args else None
         scope = Scope(function.scope.script, names, function.scope, method)
-        if isinstance(node, ast.FunctionDef) and syntax.has_yield(node):
+        if isinstance(node, ast.FunctionDef) and syntax.has_yield(node) and not syntax.only_reports(node):
             self.forget_call(node, scope)
             return UNKNOWN
         self._depth += 1
         was_drawing, self.is_drawing = self.is_drawing, syntax.draws(node)
         try:
-            return (
-                self.value(node.body, scope) if isinstance(node, ast.Lambda) else self.body(node.body, scope)
-            )
+            if isinstance(node, ast.Lambda):
+                return self.value(node.body, scope)
+            result = self.body(node.body, scope)
+            return UNKNOWN if syntax.has_yield(node) else result
         finally:
             self._depth, self.is_drawing = self._depth - 1, was_drawing

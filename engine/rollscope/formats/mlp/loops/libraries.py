@@ -49,7 +49,7 @@ from rollscope.policies.programs.operations import ELEMENTWISE
 _STAND_INS = {
     r"gym|gymnasium|baselines|stable_baselines3?\.common": "gym",
     r"(gym_)?minigrid": "minigrid",
-    r"dm_control|dm_env|dmc2gym": "control",
+    r"dm_control|dm_env|dmc2gym|shimmy": "control",
     r"torch\.nn|torch\.distributions|torch\.jit": "torch",
     r"<arrays>": "arrays",
     r"(tensorflow\.(python\.)?|tf_)?keras(?!\.backend|\.activations)": "keras",

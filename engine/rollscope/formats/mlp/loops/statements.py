@@ -12,6 +12,7 @@ from functools import partial
 from itertools import count, repeat
 from typing import Any
 
+from rollscope.files.scripts import Script
 from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.arithmetic import EARLY, combine, put
 from rollscope.formats.mlp.loops.episodes import DECISIONS, Episodes, Finished, Loop, Restarts
@@ -29,6 +30,7 @@ from rollscope.formats.mlp.loops.values import (
     Counter,
     Instance,
     Library,
+    Names,
     Rounds,
     Scope,
     Unknown,
@@ -105,6 +107,8 @@ class Statements(Expressions):
                     is_update = isinstance(value, int | float) and syntax.reads(node.value, target)
                     new = self._growing(self.value(target, scope), value) if is_update else value
                     self.assign(target, new, scope)
+            case ast.Expr(ast.Call(ast.Name("exec"), [text, *namespaces])):
+                self._follow_text(self.value(text, scope), scope.module if namespaces else scope)
             case ast.Expr():
                 self.value(node.value, scope)
             case ast.If():
@@ -143,6 +147,13 @@ class Statements(Expressions):
                 pass
             case _:
                 self._forget(node, scope)
+
+    def _follow_text(self, text: Any, scope: Scope) -> None:
+        """For `exec`, with which scripts set their hyperparameters. It cannot set a function's variables."""
+        if isinstance(text, str) and (tree := Script(text).tree):
+            self.block(tree.body, Scope(scope.script, Names(), scope) if scope.outer else scope)
+        else:
+            self.journal.spoil(scope.module.names)
 
     def _kinds_raised(self, node: ast.Raise, scope: Scope) -> frozenset[str]:
         """The names of the error's class and of those above it, as far as they are known."""

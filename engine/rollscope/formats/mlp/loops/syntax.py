@@ -261,6 +261,14 @@ def has_yield(node: ast.AST) -> bool:
     return any(isinstance(one, ast.Yield | ast.YieldFrom) for one in ast.walk(node))
 
 
+@remembered
+def only_reports(generator: ast.FunctionDef) -> bool:
+    """Whether it plays whole episodes and yields only between them, so that nothing can act in its place."""
+    loops = [one for one in ast.walk(generator) if isinstance(one, ast.For | ast.While) and steps(one)]
+    restarts = "reset" in called_in(generator)
+    return restarts and any(not has_yield(one) and "reset" not in called_in(one) for one in loops)
+
+
 def interface(scripts: Sequence[Script]) -> tuple[bool, bool]:
     """Whether they expect five values of `step`, and a pair of `reset`, as Gymnasium gives them."""
     counts = {

@@ -263,6 +263,10 @@ class Scope:
     shared: dict[str, Scope] = field(default_factory=dict)
     """Where the names live that are declared `global` or `nonlocal`."""
 
+    @property
+    def module(self) -> Scope:
+        return self.outer.module if self.outer else self
+
 
 @dataclass(eq=False)
 class Function:

@@ -111,6 +111,7 @@ def stated_by_matches(found: Sequence[Match], prefix: str, contents: Contents, p
         heads=heads,
         factor=factor,
         class_name=first.name,
+        is_unsquashed=endings == {()} and not signs.squashes,
     )
 
 

@@ -146,5 +146,5 @@ def test_evenly_spaced_actions_are_not_guessed_for_a_script_s_own_table(tmp_path
 def test_a_tanh_that_no_script_has_is_only_a_rare_reading(tmp_path):
     net = network("self.a, self.b = nn.Linear(3, 8), nn.Linear(8, 1)", "return self.b(F.relu(self.a(x)))")
     path = project(tmp_path, net, loop("Pendulum-v1", f"action = elsewhere.mix({SCORES}.numpy() * gain)"))
-    head = next(one for one in load([path]).card.settings if one.key == "head")
+    head = next(one for one in load([path], {"activation": "relu"}).card.settings if one.key == "head")
     assert "linear" in head.likely and "tanh" not in head.likely and "tanh" in head.unlikely

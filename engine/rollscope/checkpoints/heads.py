@@ -36,6 +36,7 @@ NAMES = ("argmax", *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
 _MOST_ACTIONS, _FEWEST_ATOMS = 18, 5
 
 Ending = Literal["unknown", "linear", "tanh", "sigmoid", "softmax", "scaled"]
+_WITHOUT_TANH = {"tanh": "linear", "tanh_unscaled": "linear", "tanh_gaussian": "gaussian"}
 
 
 @dataclass(frozen=True)
@@ -173,9 +174,9 @@ def ask_head(outputs: Outputs, questions: Questions) -> Head | None:
         if script.certainty == "settled" and len(written) == 1 and "tanh" in written[0]:
             default, origin = written[0], script.file
     elif script and script.is_unsquashed and not default:
-        squashing = [one for one in likely if "tanh" in one]
-        likely, unlikely = [one for one in likely if one not in squashing], [*squashing, *unlikely]
-        close += squashing
+        squashing = [one for one in likely if _WITHOUT_TANH.get(one) in choices]
+        likely = list(dict.fromkeys(_WITHOUT_TANH[one] if one in squashing else one for one in likely))
+        unlikely, close = [one for one in (*squashing, *unlikely) if one not in likely], close + squashing
     if _UNCLIPPED not in choices and "linear" in choices and questions.given("head") == _UNCLIPPED:
         choices = [*choices, _UNCLIPPED]
     if script and not script.may_be_anothers and not outputs.branches:

@@ -24,7 +24,7 @@ FOUR_OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 _MAGIC = re.compile(r"(?m)^([ \t]*)(?:[!%]|pip ).*$")
 _PYTHON_2 = re.compile(r"\bprint +[^ (=]")
-_PRIVATE = re.compile(r"__\w*(?<!__)")
+_PRIVATE = re.compile(r"\b__\w*(?<!__)\b")
 _NAMING_FIELDS: dict[type, str] = {
     ast.Attribute: "attr", ast.Name: "id", ast.FunctionDef: "name", ast.ClassDef: "name", ast.arg: "arg",
 }  # fmt: skip
@@ -49,7 +49,8 @@ class Script:
             return []
         if len(nodes) == limits.SCRIPT_NODES:
             return []
-        _mangle(nodes)
+        if _PRIVATE.search(self.text):
+            _mangle(nodes)
         return nodes
 
     @property

@@ -14,6 +14,7 @@ from rollscope.envs.preprocessing.pace import with_limit
 from rollscope.envs.spec import EnvSpec
 from rollscope.envs.switches import with_truth_values
 from rollscope.envs.task import Task
+from rollscope.envs.usual_arguments import TIME_LIMIT
 from rollscope.errors import BadInput, Notice
 from rollscope.jobs.open_arguments import (
     fill_arguments,
@@ -106,7 +107,7 @@ def choose_env(
     elif hint and hinted and hint.is_scripted:
         notices.append(Notice("env-differs", f"{hint.origin} makes {hint.id}, and this is {task.id}."))
     # The episode loop keeps the time limit itself.
-    stated = recorded.pop("max_episode_steps", None)
+    stated = recorded.pop(TIME_LIMIT, None)
     steps = card.preprocessing
     if not (departure or stated or card.horizon or is_whole):
         stated, about_limit = script_limit(card, task, recorded)

@@ -220,8 +220,8 @@ def _change_in(node: ast.AST) -> ast.expr | None:
 @remembered
 def _limits_set_in(script: Script) -> dict[ast.expr, ast.expr]:
     """What is assigned to `env._max_episode_steps`, by the call that made `env` earlier in the same block."""
-    limits = {}
-    for body in (getattr(node, "body", None) for node in script.nodes):
+    limits, nodes = {}, script.nodes if "_max_episode_steps" in (script.text or "") else []
+    for body in (getattr(node, "body", None) for node in nodes):
         made: dict[str, ast.expr] = {}
         for statement in body if isinstance(body, list) else ():
             match statement:

@@ -31,7 +31,7 @@ from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of, 
 from rollscope.formats.mlp.conventions import NAMED_AS_DATA
 from rollscope.formats.mlp.joints import RECTIFIERS, shown_between
 from rollscope.formats.mlp.names import is_snapshot
-from rollscope.formats.mlp.saved import LARGEST_UNNAMED, parts_beside, read_saved, series_of
+from rollscope.formats.mlp.saved import LARGEST_UNNAMED, TEXT_SUFFIXES, parts_beside, read_saved, series_of
 from rollscope.formats.mlp.scripts.keras import stated_by_keras_script
 from rollscope.formats.mlp.scripts.stating import stated_by_script
 from rollscope.formats.mlp.traces import Kind
@@ -300,7 +300,7 @@ def _may_be_played(file: File, bundle: Bundle) -> bool:
         return True
     if file.name.suffix == ".index":
         return bool(shards_beside(file, bundle))
-    if file.name.suffix in (".txt", ".csv"):
+    if file.name.suffix in TEXT_SUFFIXES:
         return bool(_ONLY_NUMBERS.fullmatch(head := file.head(4096)) and _LEARNED_NUMBERS.search(head))
     if file.name.suffix == ".json":
         return not _NAMED_AS_SETTINGS.search(file.name.name) and bool(_LEARNED_NUMBERS.search(file.read()))

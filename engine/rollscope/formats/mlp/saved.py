@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -27,6 +27,7 @@ from rollscope.formats.mlp.packed import packed_variables
 _DEEPEST, _MOST_ENTRIES, _LONGEST_LIST = 10, 100_000, 200
 # Of a file that names no weights, and is more often recorded data.
 LARGEST_UNNAMED = 16 << 20
+TEXT_SUFFIXES = (".txt", ".csv")
 _NO_NETWORK = re.compile(r"optim|buffer|memory|replay|scheduler|^env$|_space$|^rng|random", re.IGNORECASE)
 _PART = re.compile(r"(?i)(|.*[-_])((?:w|b|weights?|bias(?:es)?|theta|layer)_?\d)((?:[-_].*)?\.npy)")
 # What TensorFlow adds to a variable's name, and the names of its optimisers' variables.
@@ -50,6 +51,8 @@ class Saved:
     framework: str = "PyTorch"
     is_ordered: bool = True
     """Whether the entries are in the order in which the script made them."""
+    variables: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Those of a TensorFlow checkpoint, under their own names."""
 
     @property
     def is_of_a_class(self) -> bool:
@@ -86,7 +89,7 @@ def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
         return Saved(dict(hdf5.read_layers(file)), "Keras")
     if is_safetensors(file):
         return Saved(_entries(read_safetensors(file)), is_ordered=False)
-    is_small, framework = file.size < LARGEST_UNNAMED, "NumPy"
+    is_small, framework, own = file.size < LARGEST_UNNAMED, "NumPy", dict[str, np.ndarray]()
     if is_torch_file(file) or is_pickle(file):
         words = ("weight", "kernel", *(("ndarray", "_frombuffer", "_rebuild_tensor") if is_small else ()))
         saved = read_pickle(file) if mentions(file, *words) else {}
@@ -101,15 +104,15 @@ def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
     elif is_small and not shards and kind_of(file) == "flax":
         entries = _entries(unpack_flax(file.read(), file.name))
     elif shards:
-        entries, framework = _of_tensorflow(read_variables(file, shards)), "TensorFlow"
+        entries, framework = _of_tensorflow(own := read_variables(file, shards)), "TensorFlow"
     else:
         entries = {}
     if has_layers_from_the_right(entries):
         framework = "Flax" if any(".params." in f".{key}" for key in entries) else framework
-        return Saved(from_the_right(entries), framework, is_ordered=False)
+        return Saved(from_the_right(entries), framework, is_ordered=False, variables=own)
     if any(re.search(r"(^|\.)(\w+\.w_mu|\w+\.mu_w|\w*weight(_mu)?)$", key) for key in entries):
-        return Saved(entries)
-    return Saved(from_matrices(entries, file.name.name), framework)
+        return Saved(entries, variables=own)
+    return Saved(from_matrices(entries, file.name.name), framework, variables=own)
 
 
 def _of_tensorflow(variables: Mapping[str, Any]) -> dict[str, Any]:

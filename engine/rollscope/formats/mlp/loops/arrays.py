@@ -44,7 +44,6 @@ _ARGUMENTS = {
     "size": "shape",
     "ord": "p",
     "keep_dims": "keepdims",
-    "depth": "num_classes",
     "clip_value_min": "min",
     "clip_value_max": "max",
 }

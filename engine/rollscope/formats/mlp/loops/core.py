@@ -59,21 +59,10 @@ class Core:
         command: CommandLine,
         revive: Callable[[Record], Any],
     ) -> None:
-        self._on, self._binder, self._episodes, self._command = on, binder, episodes, command
-        self._scripts, self._revive = scripts, revive
-
-    def functions(self) -> dict[str, Callable[..., Any]]:
-        """By their dotted names."""
-        on, binder, episodes, command, revive = (
-            self._on,
-            self._binder,
-            self._episodes,
-            self._command,
-            self._revive,
-        )
+        self._on, self._binder, self._command, self._scripts = on, binder, command, scripts
         tape, holdings = on.tape, binder.holdings
         has_five, has_pair = syntax.interface(self._scripts)
-        return {
+        self.functions: dict[str, Callable[..., Any]] = {
             "<core>.apply": tape.apply,
             "<core>.as_kind": lambda x, kind: Array(x.node, kind),
             "<core>.unknown": Unknown,
@@ -144,6 +133,7 @@ class Core:
                 lambda file, *_, **__: self._parsed(getattr(file, "path", file)),
             ),
         }
+        """By their dotted names."""
 
     def _game(self, env_id: Any, named: dict[str, Any]) -> tuple[Game, list[str], bool]:
         """With the names of its actions if it is an Atari game, and whether it is MiniGrid's."""

@@ -53,7 +53,7 @@ class Game:
 
     @property
     def has_goals(self) -> bool:
-        return tuple(dict(self.observations.parts)) == tuple(sorted(_WITH_GOALS))
+        return _has_goals(self.observations)
 
     @property
     def parts(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
@@ -132,10 +132,14 @@ def game_named(env_id: str, named: Mapping[str, Any]) -> Game:
     )
 
 
+def _has_goals(observations: Layout) -> bool:
+    return dict(observations.parts).keys() == set(_WITH_GOALS)
+
+
 def _is_row(task: Task, seen: Layout) -> bool:
     """Whether a frame can hold all of its parts."""
     kinds = {part.kind for _, part in seen.parts}
-    is_known = dict(seen.parts).keys() == set(_WITH_GOALS) or task.id in BY_PLAIN_ID
+    is_known = _has_goals(seen) or task.id in BY_PLAIN_ID
     return kinds == {"discrete"} if seen.kind == "tuple" else kinds == {"box"} and is_known
 
 

@@ -22,17 +22,15 @@ from rollscope.files.damage import reading
 from rollscope.files.pickles import is_pickle, is_torch_file, read_pickle
 from rollscope.files.records import Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
-from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.files.text import read_json, read_text
 from rollscope.formats.mlp.loops.listed import Listed, has_states, listed
 from rollscope.formats.mlp.loops.values import Misfits
-from rollscope.formats.mlp.saved import read_saved
+from rollscope.formats.mlp.saved import TEXT_SUFFIXES, read_saved
 from rollscope.policies.backend import backend_for
 from rollscope.policies.graphs import Memory
 from rollscope.policies.stages import NetworkState, walk
 
 VARIABLE = "variable:"
-TEXT_SUFFIXES = (".txt", ".csv")
 _DEEPEST, _MOST_ENTRIES, _MOST_LEAVES = 8, 5000, 20_000
 _COUNTING = re.compile(r"(?i)step|epoch|iter|episode|loss|reward|return|score|epsilon|time|frame_?idx")
 
@@ -139,10 +137,12 @@ def holdings_of(files: Sequence[File]) -> Holdings:
     first = files[0]
     with reading(first.name):
         if first.name.suffix == ".index":
-            saved = read_variables(first, files[1:])
-            named = {f"{VARIABLE}{key}": one for key, one in saved.items() if "/.ATTRIBUTES/" not in key}
-            entries = read_saved(first, files[1:]).entries
-            return Holdings(first.name, entries, is_keras=True, variables=named if len(named) > 1 else {})
+            saved = read_saved(first, files[1:])
+            own = saved.variables.items()
+            named = {f"{VARIABLE}{key}": one for key, one in own if "/.ATTRIBUTES/" not in key}
+            return Holdings(
+                first.name, saved.entries, is_keras=True, variables=named if len(named) > 1 else {}
+            )
         if len(files) > 1:
             return Holdings(first.name, None, parts={one.name.name: _content(one) for one in files})
         if hdf5.is_hdf5(first):

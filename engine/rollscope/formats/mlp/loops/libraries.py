@@ -136,7 +136,7 @@ class Libraries:
     def __init__(self, on: Expressions, binder: Binder, core: Core) -> None:
         self._on, self._binder, self._core = on, binder, core
         self._own: dict[str, Callable[..., Any]] = {
-            **core.functions(),
+            **core.functions,
             "<core>.overwrite": lambda x, result: self._into(x, lambda: result),
             **dict.fromkeys(
                 ("tensorflow.random.categorical", "tensorflow.multinomial"),

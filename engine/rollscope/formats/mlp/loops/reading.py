@@ -73,8 +73,9 @@ def _is_plain(loop: Played, stated: Stated) -> bool:
     program = Program.from_text(loop.program)
     keys = [one[1] for one in program.constants if one[0] == "weight"]
     is_other = stated.network and not any(key.startswith(f"{stated.network}.") for key in keys)
-    game = game_of(loop)
-    if loop.pace or loop.views or len(program.rounds) > 1 or is_other or game.has_old_contacts:
+    if loop.pace or loop.views or len(program.rounds) > 1 or is_other:
+        return False
+    if (game := game_of(loop)).has_old_contacts:
         return False
     steps = [one for one in program.rounds[0] if not only_retypes(one[0], one[1:])]
     if steps[1][0] not in _LAYERS:

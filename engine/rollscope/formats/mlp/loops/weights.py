@@ -14,7 +14,7 @@ import numpy as np
 
 from rollscope.files.records import Global, Record
 from rollscope.formats.mlp.loops.games import Game
-from rollscope.formats.mlp.loops.holdings import TEXT_SUFFIXES, VARIABLE, Holdings, key_of, members, opened
+from rollscope.formats.mlp.loops.holdings import VARIABLE, Holdings, key_of, members, opened
 from rollscope.formats.mlp.loops.journal import LOADED, Journal
 from rollscope.formats.mlp.loops.tape import Tape
 from rollscope.formats.mlp.loops.values import (
@@ -38,6 +38,7 @@ from rollscope.formats.mlp.loops.values import (
     settled,
 )
 from rollscope.formats.mlp.names import JUDGING, module_of, numbers_in, tags_of
+from rollscope.formats.mlp.saved import TEXT_SUFFIXES
 
 _FAMILIES = {1: "norm", 2: "linear", 4: "convolution"}
 _STATISTICS = re.compile(r"(?i)(?<![a-z])(means?|std|var|rms|stats)(?![a-z])")
@@ -58,7 +59,7 @@ class Binder:
         """Whether the script has the file as NumPy's arrays, whose uses are not counted."""
         self.inexact: set[Node] = set()
         """The weights whose sizes are not those that the script gives."""
-        self.variables: list[str] = []
+        self.variables: set[str] = set()
         """Those of a TensorFlow 1 graph that were found in the file."""
         self._named: dict[Parameter, Node] = {}
         self._sought: dict[Parameter, int] = {}
@@ -77,12 +78,12 @@ class Binder:
             return MISFITTING
         array = self.weight(key, "", "numpy")
         self._measured(Parameter(shape if isinstance(shape, list | tuple) else None), array.node)
-        self.variables.append(key)
+        self.variables.add(key)
         return array
 
     def has_counted(self, weights: Iterable[Node]) -> bool:
         """Whether it made all variables that are numbered like these. A missed one shifts the rest."""
-        missed = {_NUMBER.sub("", key) for key in self.holdings.variables.keys() - set(self.variables)}
+        missed = {_NUMBER.sub("", key) for key in self.holdings.variables.keys() - self.variables}
         return missed.isdisjoint(_NUMBER.sub("", one.operands[0]) for one in weights)
 
     def load(self, path: Any, kind: Kind, revive: Callable[[Record], Any]) -> Any:

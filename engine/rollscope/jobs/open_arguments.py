@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-from rollscope.checkpoints.arguments.calls import ANY_TASK, LEFT_OUT, UNREADABLE
+from rollscope.checkpoints.arguments.calls import ANY_TASK, AT_MOST, LEFT_OUT, UNREADABLE
 from rollscope.checkpoints.arguments.choosing import kind_of
 from rollscope.checkpoints.card import Card
 from rollscope.checkpoints.fitting import may_fit
@@ -57,16 +57,24 @@ def needs_large_lake(card: Card, task: Task, known: Mapping[str, Any]) -> bool:
 
 def script_limit(card: Card, task: Task, known: Mapping[str, Any]) -> tuple[int | None, list[Notice]]:
     """The time limit that all of the checkpoint's scripts give the task."""
-    texts = _offered(card, task, known).get(TIME_LIMIT, ())
-    limits = [int(one) for one in texts if re.fullmatch(r"[1-9]\d{0,5}", one) and int(one) != task.horizon]
-    if not limits or task.own_limit:
+    texts = () if task.own_limit else _offered(card, task, known).get(TIME_LIMIT, ())
+    limits = {_steps_of(one, task.horizon) for one in texts}
+    if not (others := sorted(one or 0 for one in limits - {task.horizon})):
         return None, []
-    shown = " or ".join(f"{one:,}" for one in limits)
-    if len(texts) > 1:
-        message = f"Some scripts give {task.id} {shown} steps. Its own limit holds without --horizon."
-        return None, [Notice("env-differs", message)]
-    message = f"The scripts give {task.id} {shown} steps, which holds unless you give --horizon."
-    return limits[0], [Notice("env-argument-guessed", message)]
+    if len(limits) == 1 and (steps := others[0]):
+        message = f"The scripts give {task.id} {steps:,} steps, which holds unless you give --horizon."
+        return steps, [Notice("env-argument-guessed", message)]
+    shown = " or ".join(f"{one:,} steps" if one else "a limit that cannot be read" for one in others)
+    message = f"Some scripts give {task.id} {shown}. Its own limit holds without --horizon."
+    return None, [Notice("env-differs", message)]
+
+
+def _steps_of(text: str, own: int | None) -> int | None:
+    """0 for a limit that is computed. What lifts the limit leaves the task's own, since a run needs one."""
+    number = text.removeprefix(AT_MOST)
+    if not re.fullmatch(r"[1-9]\d{0,5}", number):
+        return 0 if number == UNREADABLE else own
+    return min(int(number), own) if own and number != text else int(number)
 
 
 def script_arguments(

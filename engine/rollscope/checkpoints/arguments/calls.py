@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from rollscope.checkpoints.arguments.time_limits import Limit, limits_set_in
 from rollscope.checkpoints.arguments.values import LONGEST_TEXT, TELLING_KEYS, UNREAD, Values
 from rollscope.envs.families.highway import ROAD_ID, without_drawing
 from rollscope.envs.usual_arguments import CHANGING_RETURNS, CHANGING_SPACES, TIME_LIMIT, task_of_class
@@ -19,6 +20,8 @@ from rollscope.files.scripts import Script, read_script, remembered
 ANY_TASK = ""
 # In place of a value as JSON.
 LEFT_OUT, UNREADABLE = "", "?"
+AT_MOST = "<="
+"""Before a time limit that holds only if it is shorter than the task's own."""
 MOST_OFFERED = 4
 _UNKNOWN = ast.expr()
 # Older releases register their tasks without being imported.
@@ -40,6 +43,7 @@ class _Call:
     """Those to highway-env's configuration."""
     lessons: set[int] = field(default_factory=set)
     """How many of the changes had been made whenever a model learned in it."""
+    limit: Limit | None = None
 
 
 def made_in(file: File, values: Values) -> list[Made]:
@@ -48,11 +52,11 @@ def made_in(file: File, values: Values) -> list[Made]:
     Where a model learns in that environment, each configuration that it has at such a time counts.
     """
     script, calls = read_script(file), list[_Call]()
-    registered, limits = _registered(file, values), _limits_set_in(script)
+    registered, limits = _registered(file, values), limits_set_in(script)
     has_roads = bool(HIGHWAY.search(script.text or ""))
     for node in sorted((one for one in script.nodes if isinstance(one, ast.Call | ast.Assign)), key=_place):
         if isinstance(node, ast.Call) and (call := _call(node, file, values, registered)):
-            call.given |= {TIME_LIMIT: limits[node]} if node in limits else {}
+            call.limit = limits.get(node)
             calls.append(call)
         elif has_roads and (change := _change_in(node)):
             calls = calls or [_Call(ANY_TASK)]
@@ -65,6 +69,7 @@ def made_in(file: File, values: Values) -> list[Made]:
     for call in [*calls, *(() if are_all_named else registered.values())]:
         keys = [key for key in (*CHANGING_SPACES, *CHANGING_RETURNS, TIME_LIMIT) if key in call.given]
         args = {key: _text(call.given[key], file, values) for key in keys}
+        args |= {TIME_LIMIT: _limit(call.limit, args.get(TIME_LIMIT), file, values)} if call.limit else {}
         if not (has_roads and (call.id == ANY_TASK or ROAD_ID.fullmatch(call.id))):
             made.append(Made(call.id, args))
             continue
@@ -178,6 +183,15 @@ def _text(node: ast.expr, file: File, values: Values) -> str:
     return UNREADABLE
 
 
+def _limit(limit: Limit, earlier: str | None, file: File, values: Values) -> str:
+    steps = _text(limit.steps or _UNKNOWN, file, values)
+    if not limit.only_shortens:
+        return steps
+    if earlier is None:
+        return AT_MOST + steps
+    return min(steps, earlier, key=int) if steps.isdigit() and earlier.isdigit() else UNREADABLE
+
+
 def _config(changes: Sequence[ast.expr], file: File, values: Values) -> str:
     config: dict[str, Any] = {}
     with suppress(*UNREAD):
@@ -215,23 +229,6 @@ def _change_in(node: ast.AST) -> ast.expr | None:
         case ast.Assign([ast.Subscript(inner)], value) if _change_in(ast.Assign([inner], value)):
             return ast.Dict([None], [value])  # Deeper in, it would change a default that is unknown here.
     return None
-
-
-@remembered
-def _limits_set_in(script: Script) -> dict[ast.expr, ast.expr]:
-    """What is assigned to `env._max_episode_steps`, by the call that made `env` earlier in the same block."""
-    limits, nodes = {}, script.nodes if "_max_episode_steps" in (script.text or "") else []
-    for body in (getattr(node, "body", None) for node in nodes):
-        made: dict[str, ast.expr] = {}
-        for statement in body if isinstance(body, list) else ():
-            match statement:
-                case ast.Assign([ast.Attribute(env, "_max_episode_steps")], value) if (
-                    ast.unparse(env) in made
-                ):
-                    limits[made[ast.unparse(env)]] = value
-                case ast.Assign([ast.Name() | ast.Attribute() as env], ast.Call() as value):
-                    made[ast.unparse(env)] = value
-    return limits
 
 
 def _is_environment(node: ast.expr) -> bool:

@@ -18,6 +18,7 @@ from rollscope.checkpoints.arguments.calls import (
     Made,
     made_in,
 )
+from rollscope.checkpoints.arguments.time_limits import SETS_A_LIMIT
 from rollscope.checkpoints.arguments.values import Values
 from rollscope.checkpoints.extras import without_stage
 from rollscope.envs import catalogue
@@ -31,7 +32,7 @@ from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, rememb
 _MOST_KINDS = 100
 _UNIT_TEST = re.compile(r"/tests/(.*/)?test_[^/]*$")
 _MAKES = re.compile(rb"\b(make(_vec(_env)?)?|register)\(")
-_GIVES = re.compile(rf"\*\*|kwargs\s*=|{TIME_LIMIT}\s*=|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
+_GIVES = re.compile(rf"\*\*|kwargs\s*=|{SETS_A_LIMIT}|\b({'|'.join(CHANGING_RETURNS)})\s*=".encode())
 _ON_ROADS = re.compile(HIGHWAY.pattern.encode())
 
 

@@ -76,9 +76,9 @@ class Halving:
     def __setattr__(self, name, value):
         super().__setattr__(name, value / 2)
 @functools.lru_cache
-def shared():
-    return [1]
-child, halving, shared()[0] = Child(), Halving(), 3
+def shared(first=1):
+    return [first]
+child, halving, shared()[0], shared(2)[0] = Child(), Halving(), 3, 1
 with child as entered:
     halving.gain = entered.gain()
 try:
@@ -127,7 +127,10 @@ globals().update(more=0.2)
         (f"holder[0] = holder.seen = change(state)\nstate = holder.rows[0] + holder.seen\n{ACT}", HOLDERS),
         (f"{ACT} * (-args.scale if args.flip else 1) + more", OPTIONS),
         (f"{ACT}\nqueue.append(action)\naction = queue.popleft()", "queue = deque([np.zeros(1)] * 2)"),
-        (f"{ACT} * halving.gain * shared()[0] / child.gain() / 4 + shift * (2 in child)", CLASSES),
+        (
+            f"{ACT} * halving.gain * shared()[0] * shared(2)[0] * shared(1)[0] / child.gain() / 4 + shift * (2 in child)",
+            CLASSES,
+        ),
         ("action = nn.LeakyReLU(-0.1)(net(torch.tensor(state).double()) - 0.3).numpy()", ""),
         (f"{ACT} * agent.gain", SETTING),
         (f"{ACT} * most", "most = 1.5"),
@@ -147,6 +150,9 @@ def test_what_python_and_the_libraries_do(tmp_path, act, before):
         "random.Random(0).shuffle(gains)",
         "exec(open('more.py').read())",
         "np.array_split(state, 2)[0][0] = 2",
+        "later = (one * gains[1] for one in range(3))\ngains[1] = 5\ngains[0] = sum(later)",
+        "try:\n    gains[0] = 1 / int(state[0])\nexcept ZeroDivisionError:\n    pass",
+        "try:\n    assert state[0] > 0\n    gains[0] = 3\nexcept AssertionError:\n    gains[0] = 2",
         "F.hardtanh(torch.from_numpy(state), -0.1, 0.1, True)",
         "for one in gains:\n    if len(gains) < 3:\n        gains.append(5)\n    state = state * one",
         "@contextlib.contextmanager\ndef raised():\n    gains[0] = 3\n    yield\nwith raised():\n    pass",

@@ -1,8 +1,10 @@
 """Networks as people write them, each held to its own forward pass in torch or NumPy."""
 
 import io
+import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import joblib
 import msgpack
@@ -351,6 +353,15 @@ def test_welford_s_sums_beside_their_deviation(tmp_path):
 
 
 COPIES = (("target_params", -1), ("params", 1))
+
+
+@pytest.mark.parametrize("name", ["alone.pdparams", "state.ckpt"])
+def test_what_paddle_saves(name):
+    folder = Path(__file__).parents[1] / "data" / "paddle"
+    expected = json.loads((folder / "outputs.json").read_text())
+    checkpoint = load([folder / name], {"activation": "relu", "head": "unclipped", "norm": "before"})
+    assert checkpoint.card.framework == "PaddlePaddle"
+    same(actions(checkpoint, BOX, expected["inputs"]), np.array(expected["outputs"]))
 
 
 def test_flax_s_own_serialisation(tmp_path):

@@ -23,6 +23,7 @@ from rollscope.files.tensorflow_checkpoints import read_variables
 from rollscope.formats.mlp.conventions import from_matrices, from_the_right, has_layers_from_the_right
 from rollscope.formats.mlp.names import numbers_in
 from rollscope.formats.mlp.packed import packed_variables
+from rollscope.formats.mlp.paddle import from_paddle
 
 _DEEPEST, _MOST_ENTRIES, _LONGEST_LIST = 10, 100_000, 200
 # Of a file that names no weights, and is more often recorded data.
@@ -93,6 +94,8 @@ def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
     if is_torch_file(file) or is_pickle(file):
         words = ("weight", "kernel", *(("ndarray", "_frombuffer", "_rebuild_tensor") if is_small else ()))
         saved = read_pickle(file) if mentions(file, *words) else {}
+        if of_paddle := from_paddle(saved):
+            return Saved(_entries(of_paddle), "PaddlePaddle")
         variables = packed_variables(saved)
         entries, framework = (
             (_of_tensorflow(variables), "TensorFlow") if variables else (_entries(saved), framework)

@@ -31,6 +31,7 @@ from rollscope.formats.mlp.loops.values import (
     Instance,
     Library,
     Names,
+    Once,
     Rounds,
     Scope,
     Unknown,
@@ -104,6 +105,13 @@ class Statements(Expressions):
             case ast.Assign():
                 value = self.value(node.value, scope)
                 for target in node.targets:
+                    # It is worked out at once here, and in the script only when it is used.
+                    if (
+                        isinstance(value, Once)
+                        and self.episodes.are_under_way
+                        and isinstance(target, ast.Name | ast.Attribute)
+                    ):
+                        value = UNKNOWN
                     is_update = isinstance(value, int | float) and syntax.reads(node.value, target)
                     new = self._growing(self.value(target, scope), value) if is_update else value
                     self.assign(target, new, scope)

@@ -19,6 +19,7 @@ _DRAWING = ("randint", "randrange", "integers", "choice", "choices", "sample", "
 _NOT_TRAINING = ("__init__", "to", "cuda", "cpu")
 _RESIZING = ("append", "extend", "insert", "pop", "remove", "clear")
 _MISSING = {"KeyError", "IndexError", "LookupError"}
+_OF_NUMBERS = {"ZeroDivisionError", "OverflowError", "FloatingPointError", "ArithmeticError"}
 _STATISTIC = re.compile(r"(?i)mean|std|var|rms|scale|mu$|sigma|min|max|^_?[ms]$")
 _OF_GYMNASIUM = re.compile(r"import gymnasium|\.reset\(\)\[0\]")
 _NORMALISER = re.compile(
@@ -106,13 +107,16 @@ def reads(value: ast.expr, target: ast.expr) -> bool:
 
 @remembered
 def falls_back(node: ast.Try) -> bool:
-    """Whether it has another way, and no random one, for when a computed key or index is missing."""
+    """Whether it has another way, and no random one, for when a computed key or number will not do."""
     if not node.handlers or any(map(_draws, node.handlers[0].body)):
         return False
     kinds = {last_name(one) for one in ast.walk(node.handlers[0].type or ast.Name("Exception"))}
     keys = (one.slice for part in node.body for one in ast.walk(part) if isinstance(one, ast.Subscript))
     is_computed = any(isinstance(one, ast.Name | ast.Call | ast.Tuple) for one in keys)
+    asserts = any(isinstance(one, ast.Assert) for one in node.body)
     sets = any(isinstance(one, ast.Assign | ast.Return) for one in node.handlers[0].body)
+    if kinds & _OF_NUMBERS or (asserts and not kinds.isdisjoint(("Exception", "AssertionError"))):
+        return True
     return is_computed and sets and (bool(kinds & _MISSING) or ("Exception" in kinds and len(node.body) == 1))
 
 

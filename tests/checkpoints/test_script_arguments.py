@@ -276,6 +276,14 @@ def test_a_name_that_says_which_of_a_project_s_lakes_it_is_for(tmp_path, name, s
     assert all(len(offered(tmp_path / f"{stem}.npy", LAKE)) == 2 for stem in UNCLEAR)
 
 
+@pytest.mark.parametrize("name", ["q_no_slip", "q_deterministic"])
+def test_such_a_name_raises_the_question_without_a_script_too(tmp_path, name):
+    for stem in (name, "q_slippery"):
+        np.save(tmp_path / f"{stem}.npy", np.random.default_rng(0).random((16, 4)))
+    assert len(offered(tmp_path / f"{name}.npy", LAKE)) == 2
+    assert arguments_of(tmp_path / "q_slippery.npy", LAKE) == {}
+
+
 GALE = "register('G-v0', 'gym.envs.box2d:LunarLander', kwargs=dict(enable_wind=True, gravity=-5))\n"
 
 

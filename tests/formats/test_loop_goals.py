@@ -71,6 +71,14 @@ def test_nothing_else_is_taken_to_be_kept_for_ever(tmp_path):
     assert not loops_of(project(tmp_path, actor(13), loop(REACH, act, start)))
 
 
+def bare_actions(path, names):
+    checkpoint = load([path], {"activation": "relu", "head": "tanh", "observations": names})
+    env = catalogue.make(choose_env(checkpoint.card, "", "FetchReach-v4", {}).spec)
+    actions = recording(env, 8)
+    play([env], checkpoint.build(Setup(env.observation_space, env.action_space, None)), 0, horizon=8)
+    return actions
+
+
 def test_statistics_of_each_part_that_lie_with_the_weights(tmp_path):
     loading = "*moments, saved = torch.load('policy.pt')\nnet = Net().double()\nnet.load_state_dict(saved)\n"
     act = """
@@ -82,6 +90,9 @@ def test_statistics_of_each_part_that_lie_with_the_weights(tmp_path):
     torch.save([*(torch.rand(size) + 0.1 for size in (10, 10, 3, 3)), torch.load(path)], path)
     assert not load([path]).card.blockers
     assert_plays_as_its_script(path, 8)
+    expected = run_script(tmp_path / "play.py", 8)
+    (tmp_path / "play.py").unlink()
+    np.testing.assert_allclose(bare_actions(path, "observation,desired_goal"), expected, atol=1e-5)
 
 
 def test_a_script_that_resets_until_it_likes_the_start_plays_each_seed(tmp_path):
@@ -110,11 +121,7 @@ def test_without_a_script_the_ways_to_join_them_are_readings(tmp_path, names):
     (tmp_path / "play.py").unlink()
     checkpoint = load([path], {"activation": "relu", "head": "tanh"})
     assert names in next(one.likely for one in checkpoint.card.settings if one.key == "observations")
-    checkpoint = checkpoint.answering({"observations": names})
-    env = catalogue.make(choose_env(checkpoint.card, "", "FetchReach-v4", {}).spec)
-    actions = recording(env, 8)
-    play([env], checkpoint.build(Setup(env.observation_space, env.action_space, None)), 0, horizon=8)
-    np.testing.assert_allclose(actions, expected, atol=1e-5)
+    np.testing.assert_allclose(bare_actions(path, names), expected, atol=1e-5)
 
 
 def test_missing_statistics_are_not_reported_as_other_sizes(inline, tmp_path):

@@ -127,10 +127,8 @@ globals().update(more=0.2)
         (f"holder[0] = holder.seen = change(state)\nstate = holder.rows[0] + holder.seen\n{ACT}", HOLDERS),
         (f"{ACT} * (-args.scale if args.flip else 1) + more", OPTIONS),
         (f"{ACT}\nqueue.append(action)\naction = queue.popleft()", "queue = deque([np.zeros(1)] * 2)"),
-        (
-            f"{ACT} * halving.gain * shared()[0] * shared(2)[0] * shared(1)[0] / child.gain() / 4 + shift * (2 in child)",
-            CLASSES,
-        ),
+        (f"{ACT} * halving.gain * shared()[0] / child.gain() / 4 + shift * (2 in child)", CLASSES),
+        (f"{ACT} * shared(2)[0] * shared(1)[0]", CLASSES),
         ("action = nn.LeakyReLU(-0.1)(net(torch.tensor(state).double()) - 0.3).numpy()", ""),
         (f"{ACT} * agent.gain", SETTING),
         (f"{ACT} * most", "most = 1.5"),

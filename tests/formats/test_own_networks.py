@@ -67,6 +67,16 @@ def trained(net):
     return net.eval()
 
 
+def fitted(net):
+    optimiser, wanted = torch.optim.Adam(net.parameters(), 0.01), X[:, :2] * X[:, 2:4].sin() + 3
+    with torch.enable_grad():
+        for _ in range(150):
+            optimiser.zero_grad()
+            F.mse_loss(net(X), wanted).backward()
+            optimiser.step()
+    return net
+
+
 def read(tmp_path, saved, name="model", **answers):
     torch.save(saved.state_dict() if isinstance(saved, nn.Module) else saved, tmp_path / name)
     return load([tmp_path / name], {key.replace("__", "."): value for key, value in answers.items()})
@@ -108,6 +118,32 @@ def test_the_file_s_own_action_scale(tmp_path):
     net = trained(Net(l1=L(5, 8), l2=L(8, 2), action_scale=torch.ones(2), action_bias=torch.ones(2)))
     expected = net.l2(F.relu(net.l1(X))).tanh() * net.action_scale + net.action_bias
     same(actions(read(tmp_path, net, activation="relu", head="tanh"), BOX), expected.clamp(-2, 2))
+
+
+@pytest.mark.parametrize("prefix", ["", "action_"])
+def test_a_scale_for_means_that_share_a_layer_with_their_deviations(tmp_path, prefix):
+    scale, bias = torch.tensor([0.5, 1.5]), torch.tensor([0.1, -0.2])
+    net = trained(Net(l1=L(5, 8), l2=L(8, 4)))
+    saved = {**net.state_dict(), f"{prefix}scale": scale, f"{prefix}bias": bias}
+    checkpoint = read(tmp_path, saved, activation="relu", head="tanh_gaussian")
+    same(actions(checkpoint, BOX), net.l2(F.relu(net.l1(X)))[:, :2].tanh() * scale + bias)
+    del saved[f"{prefix}bias"]
+    asked = read(tmp_path, saved, "other", activation="relu", head="tanh_gaussian").card.open_settings()
+    assert [one.key for one in asked] == ["unused_weights"] * (not prefix)
+
+
+def test_a_list_of_arrays_with_two_outputs(tmp_path):
+    net = trained(Net(a=L(5, 8), b=L(8, 8), value=L(8, 1), scores=L(8, 3)))
+    (tmp_path / "weights.pkl").write_bytes(pickle.dumps([one.numpy().T for one in net.state_dict().values()]))
+    checkpoint = load([tmp_path / "weights.pkl"], {"activation": "relu", "head": "argmax"})
+    same(actions(checkpoint, THREE), net.scores(F.relu(net.b(F.relu(net.a(X))))).argmax(1))
+
+
+@pytest.mark.parametrize(("name", "is_likely"), [("ppo_actor.pth", True), ("actor.pth", False)])
+def test_a_policy_gradient_s_means_may_be_unsquashed(tmp_path, name, is_likely):
+    card = read(tmp_path, trained(Net(l1=L(5, 8), l2=L(8, 1))), name, activation="relu").card
+    (head,) = (one for one in card.settings if one.key == "head")
+    assert ("linear" in head.likely) == is_likely
 
 
 @pytest.mark.parametrize(
@@ -431,14 +467,28 @@ def test_augmented_random_search(tmp_path):
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
 def test_training_leaves_a_trace_of_the_activation(tmp_path, activation):
     net = nn.Sequential(L(5, 64), activation(), L(64, 64), activation(), L(64, 2))
-    assert read(tmp_path, net).card.settings[1].likely == ("relu", "tanh")
-    optimiser, wanted = torch.optim.Adam(net.parameters(), 0.01), X[:, :2] * X[:, 2:4].sin() + 3
-    with torch.enable_grad():
-        for _ in range(150):
-            optimiser.zero_grad()
-            F.mse_loss(net(X), wanted).backward()
-            optimiser.step()
-    assert ("tanh" in read(tmp_path, net, "trained").card.settings[1].likely) == (activation is nn.Tanh)
+    untrained = read(tmp_path, net).card.settings[1]
+    assert untrained.likely == untrained.close == ("relu", "tanh")
+    assert ("tanh" in read(tmp_path, fitted(net), "trained").card.settings[1].likely) == (
+        activation is nn.Tanh
+    )
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_training_shows_that_a_layer_norm_comes_before_its_relu(tmp_path, is_first):
+    parts = {
+        "fc1": L(5, 64),
+        "ln1": nn.LayerNorm(64),
+        "fc2": L(64, 64),
+        "ln2": nn.LayerNorm(64),
+        "fc3": L(64, 2),
+    }
+    modules = list(parts.values())
+    for at in (3, 1):
+        modules.insert(at + is_first, nn.ReLU())
+    fitted(nn.Sequential(*modules))
+    settings = read(tmp_path, Net(**parts), activation="relu").card.settings
+    assert [one.value for one in settings if one.key == "norm"] == ["before" if is_first else None]
 
 
 def test_a_prelu_acts_where_its_sequential_has_it(tmp_path):

@@ -70,6 +70,7 @@ SAVED = [
     ("lake.json", dict(enumerate(BEST.tolist()))),
     ("q.txt", text(Q, " ", "# values\n")),
     ("q.txt", str(Q)),
+    ("Q_seed42_epsilon_0.1.npy", Q),
     ("q.csv", text(Q, header="0,1,2,3\n")),
     ("q.csv", text(NUMBERED, header=",0,1,2,3\n")),
     ("q.csv", text(NUMBERED)),

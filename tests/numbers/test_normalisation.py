@@ -143,6 +143,15 @@ def test_between_two_sets_the_user_chooses(inline, tmp_path):
     assert score(inline, file, answers={"statistics": "scaler.json"}) == 500
 
 
+def test_statistics_that_are_named_after_the_policy_are_its_own(inline, tmp_path):
+    for name in ("ppo_best", "ppo_final"):
+        save_torch(tmp_path / f"{name}_actor.pth", actor().state_dict())
+    write(tmp_path / "ppo_best_rms.json", MOMENTS)
+    write(tmp_path / "ppo_final_rms.json", {"mean": [0] * 4, "var": [1] * 4})
+    assert score(inline, tmp_path / "ppo_best_actor.pth", answers=PLAIN) == 500
+    assert score(inline, tmp_path / "ppo_final_actor.pth", answers=PLAIN) < FALLEN
+
+
 def test_a_vec_normalize_among_several_zips_is_offered(inline, tmp_path):
     for name in ("first", "second"):
         save_zip(tmp_path / "run" / f"{name}.zip")

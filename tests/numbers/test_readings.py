@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 
+from rollscope.analysis.readings import question_after
 from rollscope.checkpoints.card import Card, Setting
 from rollscope.checkpoints.checkpoint import load
 from rollscope.envs.spec import EnvSpec
@@ -26,17 +27,17 @@ BEST = {"reading": "best"}
 
 
 class Planted:
-    """Readings of one setting, with known mean returns. A random policy gets 0, and 100 is solved."""
+    """Readings of one setting, with known mean returns."""
 
-    def __init__(self, likely, unlikely=(), close=(), alike=(), key="key", stated=None):
+    def __init__(self, likely, unlikely=(), close=(), alike=(), key="key", stated=None, random=0, solved=100):
         self.key, self.stated = key, stated
         self.means, self.unlikely, self.close, self.alike = (
-            {**likely, **dict(unlikely)},
+            {**likely, **dict(unlikely), "random": random},
             unlikely,
             close,
             alike,
         )
-        self.trial = run_trial(self, list(map(self.reading, likely)), self, 0, 100, print)
+        self.trial = run_trial(self, list(map(self.reading, likely)), self, 0, solved, print)
 
     def reading(self, value):
         settings = [Setting(self.key, value, "you", "", close=self.close)]
@@ -60,7 +61,7 @@ class Planted:
             np.random.default_rng([seeds.start, *name.encode()]).normal(0, 5, len(seeds)) for name in names
         ]
         return [
-            Tried((self.means.get(name, 0) + noise).tolist(), 100 * len(seeds), name)
+            Tried((self.means[name] + noise).tolist(), 100 * len(seeds), name)
             for name, noise in zip(names, noises, strict=True)
         ]
 
@@ -83,6 +84,7 @@ class Planted:
         ({"likely": {"a": 80}, "unlikely": {"b": 95}, "close": "b"}, "tied", "a"),
         ({"likely": {"a": 40}, "unlikely": {"b": 95}}, "tied", "a"),
         ({"likely": {"a": 3}, "unlikely": {"b": 95, "c": 50}}, "clear", "b"),
+        ({"likely": {"a": 3}, "unlikely": {"b": 95, "c": 88}}, "tied", "b"),
         ({"likely": {"a": 15, "b": 5}}, "weak", "a"),
         ({"likely": {"a": 35, "b": 5}}, "clear", "a"),
         ({"likely": {"a": 35, "b": 5, "c": 5}}, "weak", "a"),
@@ -116,6 +118,19 @@ def test_verdicts(planted, verdict, first):
 def test_an_activation_must_win_clearly_and_never_against_the_script(planted, verdict, first):
     trial = Planted(**planted, key="activation").trial
     assert (trial.verdict, trial.contenders[0].answers["activation"]) == (verdict, first)
+
+
+def test_the_usual_reading_is_shown_when_rarer_ones_tie():
+    trial = Planted({"a": 3}, {"b": 95, "c": 88} | dict.fromkeys("defgh", 30)).trial
+    said = question_after("q.pt", trial, Card("", "", None, None, 0))
+    assert "--set key=a\n" in said and "The usual readings fail" in said
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "clear"), (-1000, "tied")])
+def test_a_close_reading_stays_if_its_gap_is_a_large_share_of_the_result(shift, verdict):
+    """As on Pendulum, where a random policy lies far below zero and a good one just below it."""
+    means = {"a": 960 + shift, "b": 945 + shift}
+    assert Planted(means, close="b", random=shift, solved=950 + shift).trial.verdict == verdict
 
 
 def balancer(frames=1, skill=1.0):
@@ -181,6 +196,13 @@ def test_no_reading_of_an_untrained_network_is_chosen(inline, tmp_path):
     with pytest.raises(BadInput, match=r"No reading beats a random policy.*--policy"):
         play(inline, file, answers=BEST)
     assert score(inline, file, answers={"activation": "relu", "head": "argmax"}) < 12
+
+
+def test_a_weak_policy_on_a_slippery_lake_is_told_of_the_other_kind(inline, tmp_path):
+    net = nn.Sequential(nn.Linear(16, 3), nn.ReLU(), nn.Linear(3, 4)).requires_grad_(False)
+    net[2].bias[3] = 99
+    with pytest.raises(BadInput, match=r"No reading beats.*is_slippery=false"):
+        play(inline, save_torch(tmp_path / "q.pt", net.state_dict()), "FrozenLake-v1", BEST)
 
 
 def test_a_stack_of_frames_is_found(inline, tmp_path):

@@ -12,14 +12,16 @@ from rollscope.jobs.race import NEGLIGIBLE
 from rollscope.jobs.trial import Contender, Trial
 
 _SHOWN = 6
-# Of the lead over a random policy.
+_NOT_SLIPPERY = "If it was trained on a lake that is not slippery, say so (--env-arg is_slippery=false)."
 _TOO_CLOSE = "A wrong reading can be ahead by this much."
 _CAUSES = "It may be barely trained, or need something that the files lack, such as observation statistics."
 
 
 def shown(trial: Trial) -> tuple[Contender, ...]:
-    """All that are still in question, and a few of the others."""
-    return trial.contenders[: max(_SHOWN, sum(one.standing != "behind" for one in trial.contenders))]
+    """All that are still in question, a few of the others, and the best of the usual ones."""
+    first = trial.contenders[: max(_SHOWN, sum(one.standing != "behind" for one in trial.contenders))]
+    usual = min(trial.contenders, key=lambda one: one.rarity)
+    return first if usual in first else (*first, usual)
 
 
 def what_was_tried(trial: Trial) -> str:
@@ -30,18 +32,22 @@ def what_was_tried(trial: Trial) -> str:
 
 def verdict(trial: Trial) -> str:
     best, tied = trial.contenders[0], [one for one in trial.contenders if one.standing == "tied"]
+    is_slippery = trial.env.startswith("FrozenLake") and "is_slippery" not in trial.env
+    causes = f"{_CAUSES} {_NOT_SLIPPERY}" if is_slippery else _CAUSES
     match trial.verdict:
         case "unskilled":
-            return f"No reading beats a random policy. {_CAUSES}"
+            return f"No reading beats a random policy. {causes}"
         case "weak" if trial.solved is None:
-            return f"No reading does far better than a random policy. {_CAUSES}"
+            return f"No reading does far better than a random policy. {causes}"
         case "weak":
-            return f"No reading comes near the {number(trial.solved or 0)} of a trained policy. {_CAUSES}"
+            return f"No reading comes near the {number(trial.solved or 0)} of a trained policy. {causes}"
         case "tied" if any(one.rarity > best.rarity for one in tied):
             return (
                 "The first reading is the usual one. A rarer one does better, but so can a wrong one, and "
                 "they cannot be told apart."
             )
+        case "tied" if best.rarity:
+            return "The usual readings fail. Several rarer ones play well, so that shows none to be right."
         case "tied":
             gap = max(abs(best.returns.mean - one.returns.mean) for one in tied)
             is_small = gap <= NEGLIGIBLE * (best.returns.mean - trial.random.mean)

@@ -18,7 +18,7 @@ Workload = Literal["small", "kernel", "convolution", "planner", "python"]
 # have other bounds than [-1, 1], or those that sample their actions.
 Occasion = Literal["all", "continuous", "scaled", "sampled"]
 # Raise it when files are read differently. The library then reads its stored checkpoints again.
-EDITION = 7
+EDITION = 8
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from rollscope.envs.task import Task
 from rollscope.envs.usual_arguments import TIME_LIMIT
 from rollscope.errors import BadInput, Notice
 from rollscope.jobs.open_arguments import (
+    doubts_by_name,
     fill_arguments,
     fits,
-    hardcore_by_name,
     needs_large_lake,
     script_arguments,
     script_limit,
@@ -128,7 +128,7 @@ def choose_env(
     if needs_large_lake(card, task, known):
         known["map_name"] = recorded["map_name"] = "8x8"
         notices.append(Notice("env-argument-guessed", "The policy takes 64 states, so map_name is 8x8."))
-    notices += hardcore_by_name(card, path, task, known)
+    notices += doubts_by_name(card, path, task, known)
     filled, guesses = fill_arguments(card, path, task, known)
     spec = EnvSpec(task.id, {**filled, **known}, steps, task.fingerprint)
     if task.own_limit:

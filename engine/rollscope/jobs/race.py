@@ -97,11 +97,12 @@ class Race:
         best, *rarer = (max(tier, key=Entrant.mean) for tier in tiers if tier)
         for top in rarer if allows_upsets else ():
             best = top if top.beats(best) and self.lacks(best, top) > _FAILING else best
-        is_early = self.episodes == self._first_episodes
+        # Where several wrong readings happen to play well, the best of them is no likelier than the rest.
+        is_lenient = self.episodes == self._first_episodes or best.rarity > 0
         peers = [
             one
             for one in tiers[best.rarity]
-            if not best.beats(one) or (is_early and self.lacks(one, best) < _BEHIND)
+            if not best.beats(one) or (is_lenient and self.lacks(one, best) < _BEHIND)
         ]
         leader = next(one for one in peers if self.lacks(one, best) <= _FAILING)
         return leader, [
@@ -111,6 +112,9 @@ class Race:
     def _stays(self, one: Entrant, best: Entrant) -> bool:
         if one.rarity <= best.rarity:
             solves = self._solved is not None and best.mean() >= self._solved
-            is_near = NEGLIGIBLE < self.lacks(one, best) < (_BEHIND if solves else _FAR)
+            # Where returns end near zero, a small share of the lead is a large one of the result.
+            lacks, own = self.lacks(one, best), best.mean(len(one.returns))
+            is_other = lacks > NEGLIGIBLE or own - one.mean() > NEGLIGIBLE * abs(own)
+            is_near = is_other and lacks < (_BEHIND if solves else _FAR)
             return one.rarity == best.rarity and one.is_close_to(best) and is_near
         return self.lacks(best, one) > (NEGLIGIBLE if one.is_close_to(best) else WORTH_ASKING)

@@ -1,6 +1,7 @@
 """Writes the files beside it. Run it there, with paddlepaddle 2.6 installed."""
 
 import json
+from pathlib import Path
 
 import paddle
 from paddle import nn
@@ -28,5 +29,4 @@ for _ in range(30):
 actor.eval()
 paddle.save(actor.state_dict(), "alone.pdparams")
 paddle.save({"model": actor.state_dict(), "optimizer": optimiser.state_dict(), "step": 30}, "state.ckpt")
-with open("outputs.json", "w") as file:
-    json.dump({"inputs": inputs.tolist(), "outputs": actor(inputs).tolist()}, file)
+Path("outputs.json").write_text(json.dumps({"inputs": inputs.tolist(), "outputs": actor(inputs).tolist()}))

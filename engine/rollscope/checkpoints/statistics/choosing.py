@@ -16,7 +16,7 @@ from rollscope.checkpoints.format import Inputs, Reading
 from rollscope.checkpoints.questions import Questions
 from rollscope.checkpoints.scripted import PREPARED
 from rollscope.checkpoints.statistics.files import Offer
-from rollscope.checkpoints.statistics.moments import HOW_TO_SAVE, Statistics
+from rollscope.checkpoints.statistics.moments import HOW_TO_SAVE, Statistics, words_of
 from rollscope.envs.spaces import Layout
 from rollscope.errors import BadInput, Notice
 from rollscope.files.bundle import Bundle, File
@@ -26,6 +26,10 @@ from rollscope.policies.protocol import Policy, Setup
 
 KIND = "statistics"
 _HELP = "Which file of statistics normalised this policy's observations in training, if any did?"
+_ROLE = re.compile(
+    r"actor|policy|agent|model|weights|obs|observations?|states?|rms|running|mean|std|var|stats|statistics|scaler"
+    r"|(vec)?norm(ali[sz](er?|ation))?|vec"
+)
 SKIPPED = "It was played without its observation statistics"
 
 
@@ -153,6 +157,8 @@ def _default(usable: Mapping[str, Offer], bundle: Bundle, inputs: Inputs) -> str
     own = [name for name, its in named.items() if its and its == numbers] or [
         name for name, its in named.items() if its and its == numbers[-len(its) :]
     ]
+    if len(own) != 1 and inputs.model and (run := _run_of(inputs.model)):
+        own = [name for name, offer in usable.items() if _run_of(offer.files[0]) == run] or own
     # A file with other numbers in its name is of another step or seed.
     if not own and len(usable) == 1 and inputs.is_latest and not (numbers and any(named.values())):
         own = [name for name, offer in usable.items() if not bundle.is_contested(offer.files[0])]
@@ -160,6 +166,11 @@ def _default(usable: Mapping[str, Offer], bundle: Bundle, inputs: Inputs) -> str
     if statistics is None:
         return None
     return {"apply": own[0], "inside": "none", "ask": None}[inputs.fit(statistics)]
+
+
+def _run_of(file: File) -> list[str]:
+    """What `walker_best_actor` and `walker_best_rms` have in common."""
+    return [word for word in words_of(file.name.stem) if not _ROLE.fullmatch(word)]
 
 
 def _numbers(file: File) -> list[int]:

@@ -22,6 +22,8 @@ from rollscope.policies.decoding import Logarithm
 from rollscope.policies.layers import Divide, Parallel
 from rollscope.policies.stages import Forward, NetworkState, Stage, Stages
 
+OFF_POLICY_HEADS = ("tanh", "tanh_unscaled", "tanh_gaussian")
+"""Those of DDPG, TD3 and SAC, whose networks have a rectifier and no fixed deviation."""
 _TO_LOG_STD: dict[str, Stages] = {
     "log": (),
     "plain": (Logarithm(),),
@@ -82,8 +84,7 @@ def assemble(
     last: list[Stage] = ends[0] if len(ends) == 1 else [Parallel(ends)]
     outputs = _outputs(network, beside, contents.saved.entries, questions)
     if not outputs.meant_as and not beside.spread and any(map(_is_rectifier, stages(first))):
-        # As in DDPG, TD3 and SAC, whose actions are squashed.
-        outputs = replace(outputs, meant_as=("tanh", "tanh_unscaled", "tanh_gaussian"))
+        outputs = replace(outputs, meant_as=OFF_POLICY_HEADS)
     if network.joined == "dueling":
         last.append(_Dueling(network.paths[1][-1].outputs))
     deviation = stages(network.spread[fork:]) if network.spread else None

@@ -85,22 +85,35 @@ class Contents:
         }
         small = {key: value.ravel() for key, value in own.items() if value.size in (1, outputs)}
         spread = next((key for key in small if _LOG_STD.search(key) and not _NORMALISER.search(key)), None)
-        scale = next((key for key in small if _SCALE.search(key)), None)
-        offset = small.get(f"{module_of(scale or '')}.action_bias".lstrip("."), np.zeros(1))
+        # One layer may give the means and their deviations.
+        small |= {key: value.ravel() for key, value in own.items() if 2 * value.size == outputs}
+        scale, bias = _scale_among(small, layers[0].inputs)
         has_statistics = bool(self.inputs.within and self.inputs.within.statistics)
         unexplained = [
             key
             for key, value in own.items()
-            if key not in (spread, scale) and not _BOOKKEEPING.search(key.replace(".", " "))
+            if key not in (spread, scale, bias) and not _BOOKKEEPING.search(key.replace(".", " "))
             if not (has_statistics and (_NORMALISER.search(key) or key.endswith(".M2")))
             if (value.size in widths and value.size > 1) or (module_of(key) in modules and value.ndim)
         ]
         unexplained += [one.name for one in self.norms.unplaced if _may_act(one)]
         return Beside(
             (spread, small[spread]) if spread else None,
-            (small[scale], offset) if scale else None,
+            (small[scale], small.get(bias, np.zeros(1))) if scale else None,
             unexplained,
         )
+
+
+def _scale_among(small: Weights, inputs: int) -> tuple[str, str]:
+    """The keys of the actions' factor and of their offset. The first is empty if there is none."""
+    for key, value in small.items():
+        if _SCALE.search(key):
+            return key, f"{module_of(key)}.action_bias".lstrip(".")
+        # Alone, it may be a deviation, and such a pair may as well be for the observations.
+        bias = f"{key.removesuffix('scale')}bias"
+        if key.rpartition(".")[2] == "scale" and bias in small and value.size != inputs:
+            return key, bias
+    return "", ""
 
 
 def _dots(name: str) -> list[int]:

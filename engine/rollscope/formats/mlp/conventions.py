@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -91,11 +91,40 @@ def from_matrices(entries: Mapping[str, Any], file_name: str) -> dict[str, Any]:
         if all(len(first) == second.shape[1] for first, second in pairwise(weights))
         if all(len(weight) == len(bias) for weight, bias in zip(weights, biases, strict=False))
     ]
+    if not ways and _are_branches(matrices, biases):
+        ways = [[one.T for one in matrices]]
     if len(ways) != 1:
         return {}
     layers = {f"layer{number}.weight": weight for number, weight in enumerate(ways[0], 1)}
     layers |= {f"layer{number}.bias": bias for number, bias in enumerate(biases, 1)}
     return {key: value for key, value in entries.items() if key not in keys} | layers
+
+
+def _are_branches(matrices: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> bool:
+    """Whether they are Keras's, of a network with several outputs, such as a dueling one."""
+    widths = [one.shape[1] for one in matrices]
+    follow = all(len(one) in widths[:at] for at, one in enumerate(matrices) if at)
+    return follow and widths == list(map(len, biases))
+
+
+def with_statistics_of_goals(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """A widely copied HER saves the mean and deviation of the observation, those of the goal, and its actor.
+
+    It shows the actor the observation and then the goal, clipped to five deviations.
+    """
+    vectors = [one for key in "0123" if isinstance(one := entries.get(key), np.ndarray) and one.ndim == 1]
+    first = next((one for key, one in entries.items() if key.startswith("4.") and _is_matrix(one)), None)
+    if len(vectors) < 4 or first is None:
+        return dict(entries)
+    mean, deviation = np.concatenate(vectors[::2]), np.concatenate(vectors[1::2])
+    if not (
+        first.shape[1] == len(mean) == len(deviation)
+        and len(vectors[0]) == len(vectors[1])
+        and (deviation > 0).all()
+    ):
+        return dict(entries)
+    rest = {key: one for key, one in entries.items() if key not in tuple("0123")}
+    return rest | {"obs_mean": mean, "obs_std": deviation, "obs_clip": 5.0}
 
 
 def _linear_policy(arrays: Mapping[str, np.ndarray], entries: int, file_name: str) -> dict[str, Any]:

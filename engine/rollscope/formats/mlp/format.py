@@ -14,6 +14,7 @@ import numpy as np
 from rollscope.checkpoints.card import Card, Doubt
 from rollscope.checkpoints.critics import is_no_policy, lettered_critic
 from rollscope.checkpoints.format import Format, Found, Reading
+from rollscope.checkpoints.heads import Outputs
 from rollscope.checkpoints.numbered import COUNTED
 from rollscope.checkpoints.open_ends import Picture, ask_ends
 from rollscope.checkpoints.questions import Questions
@@ -25,7 +26,7 @@ from rollscope.files.bundle import Bundle, File, Stated
 from rollscope.files.pickles import is_torch_file
 from rollscope.files.scripts import SCRIPT_SUFFIXES
 from rollscope.files.tensorflow_checkpoints import shards_beside
-from rollscope.formats.mlp.assembling import Assembled, assemble
+from rollscope.formats.mlp.assembling import OFF_POLICY_HEADS, Assembled, assemble
 from rollscope.formats.mlp.configs import stated_by_config
 from rollscope.formats.mlp.contents import Contents, UnknownLayer, contents_of, files_of
 from rollscope.formats.mlp.conventions import NAMED_AS_DATA
@@ -47,6 +48,7 @@ _MOST_UNRECOGNISED = 12
 _LEARNED_NUMBERS = re.compile(rb"\d\.\d{3}[\de+-]{0,30}[\s,\[\]]{1,200}-?\d{1,9}\.\d{3}")
 _ONLY_NUMBERS = re.compile(rb"[\d\s.,eE+-]+")
 _NAMED_AS_SETTINGS = re.compile(r"(?i)config|setting|args|hyper|stat|norm")
+_ON_POLICY = re.compile(r"(?i)(?<![a-z])(ppo|trpo|a[23]c|vpg|reinforce)(?![a-z])")
 _NORM_RULES = ("order", "number")
 
 
@@ -129,7 +131,7 @@ class OwnWeights(Format):
         built = assemble(contents, network, beside, file, questions)
         weights = _weights(built.network, contents) | dict(filter(None, [beside.spread]))
         require_finite(weights, file)
-        outputs = replace(built.outputs, close=_usual_heads(built, file), written=stated)
+        outputs = replace(_with_usual_heads(built, bundle.full_path(file)), written=stated)
         if stated and stated.factor and not outputs.scale:
             outputs = replace(outputs, scale=(np.array([stated.factor]), np.zeros(1)))
         doubts = (_FORWARD_UNKNOWN,) * contents.saved.is_of_a_class
@@ -177,12 +179,16 @@ def _of_script(stated: Stated, file: File, shown: set[Kind], questions: Question
     )
 
 
-def _usual_heads(built: Assembled, file: File) -> tuple[str, ...]:
+def _with_usual_heads(built: Assembled, path: PurePosixPath) -> Outputs:
+    outputs = built.outputs
     # The widely copied DDPG of Udacity's course saves under this name, and leaves its actions in [-1, 1].
-    unscaled = ["tanh_unscaled"] * file.name.name.startswith("checkpoint_actor")
+    unscaled = ["tanh_unscaled"] * path.name.startswith("checkpoint_actor")
     # Nearly all networks without a deviation end in a tanh.
-    squashed = ["tanh"] * (built.outputs.log_std is None and len(built.network.paths[0]) > 1)
-    return (*unscaled, *squashed)
+    squashed = ["tanh"] * (outputs.log_std is None and len(built.network.paths[0]) > 1)
+    # A policy gradient may keep its deviation outside the network, and often leaves its means unsquashed.
+    if outputs.meant_as == OFF_POLICY_HEADS and _ON_POLICY.search("/".join(path.parts[-2:])):
+        return replace(outputs, meant_as=(*outputs.meant_as, "linear"), close=(*squashed, "linear"))
+    return replace(outputs, close=(*unscaled, *squashed))
 
 
 def _ask_network(contents: Contents, questions: Questions) -> Candidate:

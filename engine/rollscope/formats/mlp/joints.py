@@ -13,7 +13,7 @@ from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.names import module_of, place_of
 from rollscope.formats.mlp.saved import Operation
 from rollscope.formats.mlp.slopes import Slope
-from rollscope.formats.mlp.traces import Kind, activation_between
+from rollscope.formats.mlp.traces import Kind, activation_between, has_positive_inputs
 from rollscope.formats.mlp.wiring import Norms, Path
 from rollscope.policies.activations import NAMES, Activation, PReLU, activation_name
 from rollscope.policies.stages import Stage
@@ -40,6 +40,12 @@ def ask_joints(
     usual = _ask_activation(unstated, norms, entries, questions) if unstated else "identity"
     # A Sequential that numbers its activations shows where it has none.
     spaced = {module_of(first.name) for first, second in joints if (_free_places(first, second, norms) or 0)}
+    normed = (
+        second
+        for first, second in joints
+        if first in norms.after and "mean" not in norms.after[first].weights
+    )
+    is_rectified_last = any(map(has_positive_inputs, normed))
     stages: dict[Layer, list[Stage]] = {}
     for first, second in joints:
         name = stated.get(first) or usual
@@ -54,7 +60,7 @@ def ask_joints(
             else [PReLU(slopes[first].values) if name == "prelu" else Activation(name)]
         )
         if norm := norms.after.get(first):
-            is_first = not stages[first] or _comes_first(norm, (first, second), questions)
+            is_first = not stages[first] or _comes_first(norm, (first, second), is_rectified_last, questions)
             stages[first] = [*norm.stages, *stages[first]] if is_first else [*stages[first], *norm.stages]
     return stages
 
@@ -90,9 +96,10 @@ def _ask_activation(
     joints: Sequence[Joint], norms: Norms, entries: Mapping[str, Any], questions: Questions
 ) -> str:
     shown = {activation_between(*joint) for joint in joints if _shows_its_activation(*joint, norms)}
-    likely, unlikely, close = ["relu", "tanh"], [*RECTIFIERS[1:6], "sigmoid", "identity"], []
+    # Where the weights show neither, they are small or barely trained, and the wrong one may well gain.
+    likely, unlikely, close = ["relu", "tanh"], [*RECTIFIERS[1:6], "sigmoid", "identity"], ["relu", "tanh"]
     if "rectifier" in shown or joints[0][0].kind == "convolution":
-        likely, unlikely = ["relu"], [*RECTIFIERS[1:5], "tanh"]
+        likely, unlikely, close = ["relu"], [*RECTIFIERS[1:5], "tanh"], []
     elif "symmetric" in shown:
         likely, unlikely, close = ["tanh"], ["relu", "elu", "selu", "identity"], ["relu"]
     named = [
@@ -176,8 +183,8 @@ def _ask_after(joint: Joint, usual: str, is_bare: bool, shows: bool, questions: 
     )
 
 
-def _comes_first(norm: Layer, joint: Joint, questions: Questions) -> bool:
-    """Whether the norm precedes the activation."""
+def _comes_first(norm: Layer, joint: Joint, is_shown: bool, questions: Questions) -> bool:
+    """Whether the norm precedes the activation. `is_shown` if the weights say so of the layer norms."""
     start, end = (
         place_of(one.name) if module_of(one.name) == module_of(norm.name) else None for one in joint
     )
@@ -191,6 +198,8 @@ def _comes_first(norm: Layer, joint: Joint, questions: Questions) -> bool:
         "Whether the normalising layers come before the activation, or after it.",
         ("before", "after"),
     )
+    if means is None and is_shown:
+        return questions.choose("norm", help, sides, "before", "the weights") == "before"
     if means is None:
         return questions.ask("norm", help, sides, likely=sides, close=["before"]) == "before"
     usual, other = sides[::-1] if (means >= 0).all() else sides

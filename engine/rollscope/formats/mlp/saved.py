@@ -20,7 +20,12 @@ from rollscope.files.records import Global, Record
 from rollscope.files.safetensor_files import is_safetensors, read_safetensors
 from rollscope.files.signatures import kind_of
 from rollscope.files.tensorflow_checkpoints import read_variables
-from rollscope.formats.mlp.conventions import from_matrices, from_the_right, has_layers_from_the_right
+from rollscope.formats.mlp.conventions import (
+    from_matrices,
+    from_the_right,
+    has_layers_from_the_right,
+    with_statistics_of_goals,
+)
 from rollscope.formats.mlp.names import numbers_in
 from rollscope.formats.mlp.packed import packed_variables
 from rollscope.formats.mlp.paddle import from_paddle
@@ -114,7 +119,7 @@ def read_saved(file: File, shards: Sequence[File] = ()) -> Saved:
         framework = "Flax" if any(".params." in f".{key}" for key in entries) else framework
         return Saved(from_the_right(entries), framework, is_ordered=False, variables=own)
     if any(re.search(r"(^|\.)(\w+\.w_mu|\w+\.mu_w|\w*weight(_mu)?)$", key) for key in entries):
-        return Saved(entries, variables=own)
+        return Saved(with_statistics_of_goals(entries), variables=own)
     return Saved(from_matrices(entries, file.name.name), framework, variables=own)
 
 

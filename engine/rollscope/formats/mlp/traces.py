@@ -31,15 +31,30 @@ def activation_between(first: Layer, second: Layer) -> Kind:
     """
     if first.kind != "linear" or second.kind != "linear":
         return "unknown"
-    weight = second.dense.weight[:_MOST_ROWS, :_MOST_COLUMNS].astype(np.float32)
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (weight.shape[1], _FLIPS))
+    weight, (real, flipped) = second.dense.weight[:_MOST_ROWS, :_MOST_COLUMNS], _row_sums(second)
     with np.errstate(all="ignore"):
-        real, flipped = np.square(weight.sum(axis=1)).sum(), np.square(weight @ signs).sum(axis=0)
-        if ((flipped >= real).mean() <= _CHANCE and real > 2 * flipped.mean()) or _leans(first, second):
+        if has_positive_inputs(second) or _leans(first, second):
             return "rectifier"
         is_telling = min(weight.shape) >= _FEWEST_UNITS and _largest(second) > _LEAST_MOVED
         is_telling &= bool(np.abs(weight).max() > _LEAST_PEAK * weight.std())
         return "symmetric" if is_telling and real < 1.3 * flipped.mean() else "unknown"
+
+
+def has_positive_inputs(layer: Layer) -> bool:
+    """Whether training shows them. A layer norm's outputs sum to nothing, so they never do this."""
+    if layer.kind != "linear":
+        return False
+    real, flipped = _row_sums(layer)
+    return bool((flipped >= real).mean() <= _CHANCE and real > 2 * flipped.mean())
+
+
+@lru_cache(maxsize=16)
+def _row_sums(layer: Layer) -> tuple[float, np.ndarray]:
+    """The sum of their squares, and the same under random signs of the inputs."""
+    weight = layer.dense.weight[:_MOST_ROWS, :_MOST_COLUMNS].astype(np.float32)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (weight.shape[1], _FLIPS))
+    with np.errstate(all="ignore"):
+        return np.square(weight.sum(axis=1)).sum(), np.square(weight @ signs).sum(axis=0).astype(float)
 
 
 def _leans(first: Layer, second: Layer) -> bool:

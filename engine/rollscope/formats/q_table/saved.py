@@ -62,8 +62,8 @@ def read_saved(file: File) -> Saved:
     stem = " ".join(words_of(file.name.stem))
     # Of `lake_q_rewards`, only the shape can tell whether it holds the table or the rewards.
     stem = "" if re.search(r"\bq( \d+)? rewards?$", stem) else stem
-    # In `q_table_mean_reward_8`, the other words only describe the table, and so does the `v` of `car_v_30`.
-    if _OTHER.search(re.sub(r" [a-z] \d+", "", stem)) and not re.match(r"q ?tab", stem):
+    # In `q_table_mean_reward_8`, the other words only describe the table, as do those of `car_v_30_seed_1`.
+    if _OTHER.search(re.sub(r" ([a-z]|seed|epsilon|bins) \d+", "", stem)) and not re.match(r"q ?tab", stem):
         return Saved({}, {})
     name = f"{stem} q table" if _TABLE.search(" ".join(words_of(file.name.parent.name))) else stem
     try:

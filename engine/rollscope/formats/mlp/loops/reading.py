@@ -213,11 +213,11 @@ def read_loop(
     args = {key: value for key, value in loop.env_args.items() if key != "obs_type"}
     card = with_env(card, Stated(loop.script, "settled", {}, env=loop.env, env_args=args))
     own = {"act": partial(_counted_back, game.actions.sizes[0])} if game.counts_back else {}
-    inputs = Inputs()
+    inputs, model = Inputs(), saved[0] if isinstance(saved, Sequence) else None
     if NORMALISED in names:
-        inputs = Inputs(fit=lambda _: "apply", required=f"{loop.script} normalises observations.")
-    elif isinstance(saved, Sequence) and (means := subtracted_rows(program)):
-        inputs = Inputs(saved[0], partial(_fit, means), is_latest=not card.snapshots)
+        inputs = Inputs(model, lambda _: "apply", required=f"{loop.script} normalises observations.")
+    elif model and (means := subtracted_rows(program)):
+        inputs = Inputs(model, partial(_fit, means), is_latest=not card.snapshots)
     return Reading(card, lambda setup: ProgramPolicy(program, holdings.operations() | own, setup), inputs)
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from functools import partial
 from types import ModuleType
 
 import gymnasium as gym
@@ -68,27 +69,28 @@ def train(env, logger, actor_critic=core.MLPActorCritic, **options):
 """
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
+def save(folder, env, activation=nn.Tanh):
     core = ModuleType("core")
     exec(CORE, vars(core))
-    monkeypatch.setitem(sys.modules, "core", core)
-
-    def save(env, activation=nn.Tanh):
-        torch.manual_seed(0)
-        is_box = bool(env.action_space.shape)
-        model = core.MLPActorCritic(env.observation_space.shape[0], 2 - is_box, is_box, activation)
-        for weight in model.parameters():
-            weight.data *= 4
-        path = tmp_path / "data/run/pyt_save/model.pt"
-        path.parent.mkdir(parents=True)
+    torch.manual_seed(0)
+    is_box = bool(env.action_space.shape)
+    model = core.MLPActorCritic(env.observation_space.shape[0], 2 - is_box, is_box, activation)
+    for weight in model.parameters():
+        weight.data *= 4
+    path = folder / "data/run/pyt_save/model.pt"
+    path.parent.mkdir(parents=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "core", core)
         torch.save(model, path)
-        (tmp_path / "data/run/vars.pkl").write_bytes(pickle.dumps({"env": env}))
-        for name, text in {"core.py": CORE, "ppo.py": TRAIN, "README.md": ""}.items():
-            (tmp_path / name).write_text(text)
-        return path, model
+    (folder / "data/run/vars.pkl").write_bytes(pickle.dumps({"env": env}))
+    for name, text in {"core.py": CORE, "ppo.py": TRAIN, "README.md": ""}.items():
+        (folder / name).write_text(text)
+    return path, model
 
-    return save
+
+@pytest.fixture
+def project(tmp_path):
+    return partial(save, tmp_path)
 
 
 @pytest.mark.parametrize(("task", "activation"), [("CartPole-v1", nn.Tanh), ("Pendulum-v1", nn.ReLU)])

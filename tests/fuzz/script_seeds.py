@@ -5,13 +5,18 @@ import pickle
 import tempfile
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 
 from tests.formats import test_around_scripts as around
+from tests.formats import test_loop_control as control
+from tests.formats import test_loop_goals as goals
+from tests.formats import test_loop_graphs as graphs
 from tests.formats import test_loop_semantics as semantics
 from tests.formats import test_loops as loops
 from tests.formats import test_minigrid as grid
 from tests.formats import test_scripts as classes
+from tests.formats import test_spinning_up as spinning_up
 from tests.formats import test_tianshou_scripts as tianshou
 from tests.formats import test_unknown_loops as unknown
 from tests.formats.loop_scripts import IMPORTS, PENDULUM, loop, network, project
@@ -39,6 +44,7 @@ _LANDER = """
 from config import GRAVITY
 given = dict(enable_wind=True, wind_power=2 * 5.0)
 env = gym.make("LunarLander-v3", gravity=GRAVITY, **given)
+env = TimeLimit(Monitor(env).unwrapped, 2 * 50)
 envs = make_vec_env(options.task, 4, env_kwargs={"desc": ["SF", "FG"]})
 """
 _REMEMBERING = "out, kept = net((torch.tensor(state).view(1, 1, -1), kept))\naction = out[0].numpy()"
@@ -81,6 +87,10 @@ def projects():
         (_RECURRENT, loop(PENDULUM, _REMEMBERING, "kept = None")),
         (unknown.CHOOSING, loop(unknown.POLE, unknown.RANDOM_IF.format("random.random() < 0.1"))),
         (grid.NET, loop(grid.ROOM, grid.ACT.format("state['image']"))),
+        (semantics.SQUASHING, loop(PENDULUM, f"{act} * halving.gain * shared(2)[0]", semantics.CLASSES)),
+        (semantics.SQUASHING, loop(PENDULUM, f"{act} * agent.gain", semantics.SETTING)),
+        (goals.actor(13), loop(goals.REACH, goals.ACT.format(goals.JOINED))),
+        (control.NET, control.DMC2GYM),
         (semantics.SQUASHING, _ROAD),
         (semantics.SQUASHING, _LANDER),
     ]
@@ -99,6 +109,8 @@ def projects():
         _files(_beside, loop(PENDULUM, products, "w = pickle.load(open('w.pkl', 'rb'))"), "w.pkl", layers),
         *(_files(around.keras_project, one) for one in (around.SEQUENTIAL, keras)),
         *(_files(_tianshou, agent) for agent in ("sac", "td3", "dqn")),
+        *(_files(graphs.project, name) for name in ("slim", "name_scopes", "draw")),
+        _files(spinning_up.save, gym.make(PENDULUM)),
         _files(unknown.whole, loop(unknown.POLE, unknown.ACT)),
     ]
     cells = [{"cell_type": "code", "source": [seeds[0]["play.py"].decode()]}]

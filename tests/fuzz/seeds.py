@@ -195,7 +195,12 @@ def sb3_rllib_gp():
         *folders(EXAMPLES, "gp-*", "*"),
     ]
     rllib = [seed for seed in each(DATA, "rllib/*/*.zip") if sum(map(len, seed.values())) < 60_000]
-    return [*sb3 * 6, *gp * 16, *rllib]
+    unconfigured = [
+        {name: data for name, data in unzipped(seed).items() if "params." not in name}
+        for [seed] in map(dict.values, each(DATA, "rllib/ray-1.0.1/[ps]*.zip"))
+        if len(seed) < 60_000
+    ]
+    return [*sb3 * 6, *gp * 16, *rllib, *unconfigured * 3]
 
 
 def other_formats():
@@ -258,6 +263,9 @@ def own_weights():
         {"weights.pkl": pickle.dumps({"W1": np.ones((4, 3)), "b1": np.ones(3)})},
         {"agent.pt": _saved({"actor": heads.state_dict(), "critic": network.state_dict(), "step": 3})},
         {"actor.safetensors": safetensors.torch.save(network.state_dict())},
+        {"her.pt": _saved([*map(torch.ones, (3, 3, 1, 1)), network.state_dict()])},
+        {"dueling.pkl": pickle.dumps(list(map(np.ones, [(4, 3), 3, (3, 1), 1, (3, 2), 2])))},
+        *each(DATA, "paddle/*.pdparams", "paddle/*.ckpt"),
     ]
 
 

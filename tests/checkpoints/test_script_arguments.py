@@ -251,7 +251,19 @@ LONGER = f"env = gym.make('{LANDER}', max_episode_steps=1500)\n"
         (f"env = {CALM}env = TimeLimit(env.unwrapped, 1500)\n", 1500, "1,500 steps, which holds"),
         (f"{LONGER}env = TimeLimit(env, 1200)\n", 1200, "1,200 steps, which holds"),
         (f"{LONGER}env = TimeLimit(env, 2000)\n", 1500, "1,500 steps, which holds"),
-        (f"env = {CALM}env = TimeLimit(Skip(env, 4), 100)\n", 1000, "a limit that cannot be read"),
+        (f"env = {CALM}env._max_episode_steps = 300\nenv = TimeLimit(env, 400)\n", 300, "300 steps, which"),
+        (f"envs = DummyVecEnv([lambda: TimeLimit({CALM[:-1]}, 300)])\n", 300, "300 steps, which holds"),
+        (f"env = Monitor({CALM[:-1]})\nenv = TimeLimit(env.env, 1500)\n", 1000, ""),
+        *(
+            (f"env = {CALM}{rest}\n", 1000, "a limit that cannot be read")
+            for rest in (
+                "env = TimeLimit(Skip(env, 4), 100)",
+                "env = TimeLimit(MaxAndSkipObservation(env, 4), 100)",
+                "if skips:\n    env = Skip(env, 4)\nenv = TimeLimit(env, 100)",
+                "filmed = RecordVideo(TimeLimit(env, 100))",
+                "def shortened(one):\n    return TimeLimit(one, 100)",
+            )
+        ),
         (f"env = {CALM}env = Monitor(env)\nenv._max_episode_steps = 300\n", 1000, ""),
         (f"{CALM}gym.make('Pendulum-v1', max_episode_steps=50)\n", 1000, ""),
     ],
@@ -278,10 +290,11 @@ def test_a_name_that_says_which_of_a_project_s_lakes_it_is_for(tmp_path, name, s
 
 @pytest.mark.parametrize("name", ["q_no_slip", "q_deterministic"])
 def test_such_a_name_raises_the_question_without_a_script_too(tmp_path, name):
-    for stem in (name, "q_slippery"):
+    for stem in (name, "q_slippery", "q_non_deterministic"):
         np.save(tmp_path / f"{stem}.npy", np.random.default_rng(0).random((16, 4)))
     assert len(offered(tmp_path / f"{name}.npy", LAKE)) == 2
     assert arguments_of(tmp_path / "q_slippery.npy", LAKE) == {}
+    assert arguments_of(tmp_path / "q_non_deterministic.npy", LAKE) == {}
 
 
 GALE = "register('G-v0', 'gym.envs.box2d:LunarLander', kwargs=dict(enable_wind=True, gravity=-5))\n"

@@ -127,9 +127,25 @@ def test_a_scale_for_means_that_share_a_layer_with_their_deviations(tmp_path, pr
     saved = {**net.state_dict(), f"{prefix}scale": scale, f"{prefix}bias": bias}
     checkpoint = read(tmp_path, saved, activation="relu", head="tanh_gaussian")
     same(actions(checkpoint, BOX), net.l2(F.relu(net.l1(X)))[:, :2].tanh() * scale + bias)
+    assert "beta" in next(one.choices for one in checkpoint.card.settings if one.key == "head")
     del saved[f"{prefix}bias"]
     asked = read(tmp_path, saved, "other", activation="relu", head="tanh_gaussian").card.open_settings()
     assert [one.key for one in asked] == ["unused_weights"] * (not prefix)
+
+
+@pytest.mark.parametrize(("prefix", "size"), [("", 1), ("input.", 1), ("input.", 2)])
+def test_a_scale_that_may_be_for_observations_is_not_taken_for_the_actions(tmp_path, prefix, size):
+    net = trained(Net(l1=L(5, 8), l2=L(8, 2)))
+    saved = {
+        **net.state_dict(),
+        f"{prefix}scale": torch.full([size], 0.1),
+        f"{prefix}bias": torch.zeros(size),
+    }
+    checkpoint = read(tmp_path, saved, activation="relu", head="tanh")
+    asked = [one.key for one in checkpoint.card.open_settings()]
+    assert asked == ["unused_weights"] * (not prefix or size > 1)
+    checkpoint = checkpoint.answering(dict.fromkeys(asked, "ignore"))
+    same(actions(checkpoint, BOX), 2 * net.l2(F.relu(net.l1(X))).tanh())
 
 
 def test_a_list_of_arrays_with_two_outputs(tmp_path):
@@ -137,6 +153,11 @@ def test_a_list_of_arrays_with_two_outputs(tmp_path):
     (tmp_path / "weights.pkl").write_bytes(pickle.dumps([one.numpy().T for one in net.state_dict().values()]))
     checkpoint = load([tmp_path / "weights.pkl"], {"activation": "relu", "head": "argmax"})
     same(actions(checkpoint, THREE), net.scores(F.relu(net.b(F.relu(net.a(X))))).argmax(1))
+    # Each of two streams may have a hidden layer of its own.
+    streams = Net(a=L(5, 8), b=L(8, 8), c=L(8, 8), value=L(8, 1), scores=L(8, 3)).state_dict()
+    (tmp_path / "streams.pkl").write_bytes(pickle.dumps([one.numpy().T for one in streams.values()]))
+    with pytest.raises(BadInput):
+        load([tmp_path / "streams.pkl"])
 
 
 @pytest.mark.parametrize(("name", "is_likely"), [("ppo_actor.pth", True), ("actor.pth", False)])
@@ -395,7 +416,7 @@ COPIES = (("target_params", -1), ("params", 1))
 def test_what_paddle_saves(name):
     folder = Path(__file__).parents[1] / "data" / "paddle"
     expected = json.loads((folder / "outputs.json").read_text())
-    checkpoint = load([folder / name], {"activation": "relu", "head": "unclipped", "norm": "before"})
+    checkpoint = load([folder / name], {"activation": "relu", "head": "tanh", "norm": "before"})
     assert checkpoint.card.framework == "PaddlePaddle"
     same(actions(checkpoint, BOX, expected["inputs"]), np.array(expected["outputs"]))
 
@@ -475,7 +496,7 @@ def test_training_leaves_a_trace_of_the_activation(tmp_path, activation):
 
 
 @pytest.mark.parametrize("is_first", [True, False])
-def test_training_shows_that_a_layer_norm_comes_before_its_relu(tmp_path, is_first):
+def test_training_suggests_that_a_layer_norm_comes_before_its_relu(tmp_path, is_first):
     parts = {
         "fc1": L(5, 64),
         "ln1": nn.LayerNorm(64),
@@ -488,7 +509,8 @@ def test_training_shows_that_a_layer_norm_comes_before_its_relu(tmp_path, is_fir
         modules.insert(at + is_first, nn.ReLU())
     fitted(nn.Sequential(*modules))
     settings = read(tmp_path, Net(**parts), activation="relu").card.settings
-    assert [one.value for one in settings if one.key == "norm"] == ["before" if is_first else None]
+    (norm,) = (one for one in settings if one.key == "norm")
+    assert (norm.value, norm.unlikely) == (None, ("after",) * is_first)
 
 
 def test_a_prelu_acts_where_its_sequential_has_it(tmp_path):

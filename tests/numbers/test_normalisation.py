@@ -152,6 +152,15 @@ def test_statistics_that_are_named_after_the_policy_are_its_own(inline, tmp_path
     assert score(inline, tmp_path / "ppo_final_actor.pth", answers=PLAIN) < FALLEN
 
 
+def test_they_are_not_lent_to_a_policy_with_a_shorter_name(inline, tmp_path):
+    for name in ("ppo", "ppo_norm"):
+        save_torch(tmp_path / f"{name}_actor.pth", actor(name != "ppo").state_dict())
+    write(tmp_path / "ppo_norm_stats.json", MOMENTS)
+    assert score(inline, tmp_path / "ppo_norm_actor.pth", answers=PLAIN) == 500
+    with pytest.raises(BadInput, match="--set statistics="):
+        play(inline, tmp_path / "ppo_actor.pth", answers=PLAIN)
+
+
 def test_a_vec_normalize_among_several_zips_is_offered(inline, tmp_path):
     for name in ("first", "second"):
         save_zip(tmp_path / "run" / f"{name}.zip")

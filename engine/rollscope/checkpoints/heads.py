@@ -215,7 +215,7 @@ def _choices(outputs: Outputs) -> list[str]:
     if outputs.branches:
         return ["argmax", "bins"]
     if outputs.scale and 1 < outputs.scale[0].size == width / 2:
-        return ["tanh_gaussian"]
+        return list(_HALVED)
     is_squashed = ending not in ("unknown", "linear")
     whole = [] if ending == "softmax" else ["linear", "rescale"] if is_squashed else list(_WHOLE)
     if outputs.log_std is not None:

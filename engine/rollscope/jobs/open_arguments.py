@@ -158,7 +158,7 @@ def doubts_by_name(card: Card, path: str, task: Task, known: Mapping[str, Any]) 
     """Raises if the checkpoint's own name speaks of the harder walker, or of a lake that is not slippery."""
     hint, notices = card.env, []
     is_open = task.id.startswith("FrozenLake") and "is_slippery" not in known and (not hint or hint.guessed)
-    if is_open and (_slips_by_name(path) is False or "deterministic" in words_of(PurePosixPath(path).stem)):
+    if is_open and _slips_by_name(re.sub(r"(?i)deterministic", "_no_slip", path)) is False:
         raise AmbiguousArgument(task.id, "is_slippery", ("false", "true"))
     if task.id == "BipedalWalker-v3" and "hardcore" not in known and (hint is None or hint.guessed):
         parts = path.split("/")

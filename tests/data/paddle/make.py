@@ -12,11 +12,13 @@ class Actor(nn.Layer):
     def __init__(self):
         super().__init__()
         self.fc1, self.bn = nn.Linear(5, 6), nn.BatchNorm1D(6)
-        self.fc2, self.ln = nn.Linear(6, 6), nn.LayerNorm(6)
+        self.fc2, self.ln = nn.Linear(6, 6, paddle.ParamAttr(name="own")), nn.LayerNorm(6)
         self.mean = nn.Linear(6, 2)
+        self.register_buffer("action_scale", paddle.to_tensor([0.5, 1.5]))
 
     def forward(self, x):
-        return self.mean(F.relu(self.ln(self.fc2(F.relu(self.bn(self.fc1(x)))))))
+        hidden = F.relu(self.ln(self.fc2(F.relu(self.bn(self.fc1(x))))))
+        return self.mean(hidden).tanh() * self.action_scale
 
 
 paddle.seed(0)

@@ -43,7 +43,7 @@ class _Call:
     """Those to highway-env's configuration."""
     lessons: set[int] = field(default_factory=set)
     """How many of the changes had been made whenever a model learned in it."""
-    limit: Limit | None = None
+    limits: Sequence[Limit] = ()
 
 
 def made_in(file: File, values: Values) -> list[Made]:
@@ -56,7 +56,8 @@ def made_in(file: File, values: Values) -> list[Made]:
     has_roads = bool(HIGHWAY.search(script.text or ""))
     for node in sorted((one for one in script.nodes if isinstance(one, ast.Call | ast.Assign)), key=_place):
         if isinstance(node, ast.Call) and (call := _call(node, file, values, registered)):
-            call.limit = limits.get(node)
+            is_open = limits.has_others and TIME_LIMIT not in call.given
+            call.limits = limits.by_call.get(node, [Limit(None)] * is_open)
             calls.append(call)
         elif has_roads and (change := _change_in(node)):
             calls = calls or [_Call(ANY_TASK)]
@@ -69,7 +70,8 @@ def made_in(file: File, values: Values) -> list[Made]:
     for call in [*calls, *(() if are_all_named else registered.values())]:
         keys = [key for key in (*CHANGING_SPACES, *CHANGING_RETURNS, TIME_LIMIT) if key in call.given]
         args = {key: _text(call.given[key], file, values) for key in keys}
-        args |= {TIME_LIMIT: _limit(call.limit, args.get(TIME_LIMIT), file, values)} if call.limit else {}
+        for limit in call.limits:
+            args[TIME_LIMIT] = _after(args.get(TIME_LIMIT), limit, file, values)
         if not (has_roads and (call.id == ANY_TASK or ROAD_ID.fullmatch(call.id))):
             made.append(Made(call.id, args))
             continue
@@ -183,13 +185,15 @@ def _text(node: ast.expr, file: File, values: Values) -> str:
     return UNREADABLE
 
 
-def _limit(limit: Limit, earlier: str | None, file: File, values: Values) -> str:
+def _after(earlier: str | None, limit: Limit, file: File, values: Values) -> str:
+    """The time limit once this one is set too."""
     steps = _text(limit.steps or _UNKNOWN, file, values)
-    if not limit.only_shortens:
-        return steps
-    if earlier is None:
-        return AT_MOST + steps
-    return min(steps, earlier, key=int) if steps.isdigit() and earlier.isdigit() else UNREADABLE
+    if earlier is None or not limit.only_shortens:
+        return AT_MOST * limit.only_shortens + steps
+    number = earlier.removeprefix(AT_MOST)
+    if not (steps.isdigit() and number.isdigit()):
+        return UNREADABLE
+    return earlier.replace(number, min(steps, number, key=int))
 
 
 def _config(changes: Sequence[ast.expr], file: File, values: Values) -> str:

@@ -26,9 +26,9 @@ from rollscope.policies.protocol import Policy, Setup
 
 KIND = "statistics"
 _HELP = "Which file of statistics normalised this policy's observations in training, if any did?"
-_ROLE = re.compile(
-    r"actor|policy|agent|model|weights|obs|observations?|states?|rms|running|mean|std|var|stats|statistics|scaler"
-    r"|(vec)?norm(ali[sz](er?|ation))?|vec"
+_POLICY = re.compile(r"\b(actor|policy|agent|model|weights)\b")
+_MOMENTS = re.compile(
+    r"\b((obs|observations?|states?|running|vec) ?)?(rms|stats|statistics|scaler|normali[sz](er?|ation))\b"
 )
 SKIPPED = "It was played without its observation statistics"
 
@@ -157,8 +157,8 @@ def _default(usable: Mapping[str, Offer], bundle: Bundle, inputs: Inputs) -> str
     own = [name for name, its in named.items() if its and its == numbers] or [
         name for name, its in named.items() if its and its == numbers[-len(its) :]
     ]
-    if len(own) != 1 and inputs.model and (run := _run_of(inputs.model)):
-        own = [name for name, offer in usable.items() if _run_of(offer.files[0]) == run] or own
+    if len(own) != 1 and inputs.model and (run := _run_of(inputs.model, _POLICY)):
+        own = [name for name, offer in usable.items() if _run_of(offer.files[0], _MOMENTS) == run] or own
     # A file with other numbers in its name is of another step or seed.
     if not own and len(usable) == 1 and inputs.is_latest and not (numbers and any(named.values())):
         own = [name for name, offer in usable.items() if not bundle.is_contested(offer.files[0])]
@@ -168,9 +168,9 @@ def _default(usable: Mapping[str, Offer], bundle: Bundle, inputs: Inputs) -> str
     return {"apply": own[0], "inside": "none", "ask": None}[inputs.fit(statistics)]
 
 
-def _run_of(file: File) -> list[str]:
+def _run_of(file: File, role: re.Pattern[str]) -> list[str]:
     """What `walker_best_actor` and `walker_best_rms` have in common."""
-    return [word for word in words_of(file.name.stem) if not _ROLE.fullmatch(word)]
+    return role.sub("", " ".join(words_of(file.name.stem)), count=1).split()
 
 
 def _numbers(file: File) -> list[int]:

@@ -153,7 +153,9 @@ def _outputs(
     # The script may squash the outputs itself, so a Sequential without a tanh says nothing.
     following = [one.name for one in operations_after(last, entries)]
     if "Tanh" in following or beside.scale:
-        return replace(outputs, meant_as=("tanh",) if beside.scale else ("tanh", "tanh_unscaled"))
+        return replace(
+            outputs, meant_as=("tanh", "tanh_gaussian") if beside.scale else ("tanh", "tanh_unscaled")
+        )
     return replace(outputs, meant_as=("sigmoid",)) if "Sigmoid" in following else outputs
 
 

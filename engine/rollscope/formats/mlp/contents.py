@@ -87,7 +87,7 @@ class Contents:
         spread = next((key for key in small if _LOG_STD.search(key) and not _NORMALISER.search(key)), None)
         # One layer may give the means and their deviations.
         small |= {key: value.ravel() for key, value in own.items() if 2 * value.size == outputs}
-        scale, bias = _scale_among(small, layers[0].inputs)
+        scale, bias = _scale_among(small, modules, layers[0].inputs)
         has_statistics = bool(self.inputs.within and self.inputs.within.statistics)
         unexplained = [
             key
@@ -104,14 +104,15 @@ class Contents:
         )
 
 
-def _scale_among(small: Weights, inputs: int) -> tuple[str, str]:
+def _scale_among(small: Weights, modules: set[str], inputs: int) -> tuple[str, str]:
     """The keys of the actions' factor and of their offset. The first is empty if there is none."""
     for key, value in small.items():
         if _SCALE.search(key):
             return key, f"{module_of(key)}.action_bias".lstrip(".")
         # Alone, it may be a deviation, and such a pair may as well be for the observations.
         bias = f"{key.removesuffix('scale')}bias"
-        if key.rpartition(".")[2] == "scale" and bias in small and value.size != inputs:
+        is_pair = key.rpartition(".")[2] == "scale" and bias in small and module_of(key) in modules
+        if is_pair and value.size not in (1, inputs):
             return key, bias
     return "", ""
 

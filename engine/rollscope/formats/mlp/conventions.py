@@ -104,7 +104,9 @@ def _are_branches(matrices: Sequence[np.ndarray], biases: Sequence[np.ndarray]) 
     """Whether they are Keras's, of a network with several outputs, such as a dueling one."""
     widths = [one.shape[1] for one in matrices]
     follow = all(len(one) in widths[:at] for at, one in enumerate(matrices) if at)
-    return follow and widths == list(map(len, biases))
+    # Two that keep the width may lie in a row or side by side.
+    is_clear = sum(len(one) == one.shape[1] for one in matrices[1:]) < 2
+    return follow and is_clear and widths == list(map(len, biases))
 
 
 def with_statistics_of_goals(entries: Mapping[str, Any]) -> dict[str, Any]:

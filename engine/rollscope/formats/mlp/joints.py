@@ -183,8 +183,8 @@ def _ask_after(joint: Joint, usual: str, is_bare: bool, shows: bool, questions: 
     )
 
 
-def _comes_first(norm: Layer, joint: Joint, is_shown: bool, questions: Questions) -> bool:
-    """Whether the norm precedes the activation. `is_shown` if the weights say so of the layer norms."""
+def _comes_first(norm: Layer, joint: Joint, is_likely: bool, questions: Questions) -> bool:
+    """Whether the norm precedes the activation. `is_likely` if the weights suggest it of the layer norms."""
     start, end = (
         place_of(one.name) if module_of(one.name) == module_of(norm.name) else None for one in joint
     )
@@ -198,8 +198,10 @@ def _comes_first(norm: Layer, joint: Joint, is_shown: bool, questions: Questions
         "Whether the normalising layers come before the activation, or after it.",
         ("before", "after"),
     )
-    if means is None and is_shown:
-        return questions.choose("norm", help, sides, "before", "the weights") == "before"
+    if means is None and is_likely:
+        return (
+            questions.ask("norm", help, sides, likely=sides[:1], unlikely=sides[1:], close=sides) == "before"
+        )
     if means is None:
         return questions.ask("norm", help, sides, likely=sides, close=["before"]) == "before"
     usual, other = sides[::-1] if (means >= 0).all() else sides

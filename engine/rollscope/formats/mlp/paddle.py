@@ -29,11 +29,12 @@ def _converted(state: Mapping[Any, Any]) -> dict[str, Any] | None:
     names = state.get(_OWN_NAMES)
     if isinstance(names, dict):
         state = {key: (names.get(key, ""), one) for key, one in state.items() if key != _OWN_NAMES}
-    tensors = {}
+    tensors, is_paddle_s = {}, bool(names)
     for key, pair in state.items():
         match pair:
-            case tuple((str(own), np.ndarray() as array)) if names or _OWN_NAME.match(own):
+            case tuple((str(own), np.ndarray() as array)):
+                is_paddle_s |= bool(_OWN_NAME.match(own))
                 layer, dot, part = str(key).rpartition(".")
                 is_turned = part == "weight" and array.ndim == 2 and not _UNTURNED.match(own)
                 tensors[f"{layer}{dot}{_RENAMED.get(part, part)}"] = array.T if is_turned else array
-    return tensors if any(key.endswith(".weight") for key in tensors) else None
+    return tensors if is_paddle_s and any(key.endswith(".weight") for key in tensors) else None

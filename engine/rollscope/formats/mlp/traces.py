@@ -41,7 +41,7 @@ def activation_between(first: Layer, second: Layer) -> Kind:
 
 
 def has_positive_inputs(layer: Layer) -> bool:
-    """Whether training shows them. A layer norm's outputs sum to nothing, so they never do this."""
+    """Whether its rows' sums are large, as those make them. A layer norm's outputs do so less often."""
     if layer.kind != "linear":
         return False
     real, flipped = _row_sums(layer)

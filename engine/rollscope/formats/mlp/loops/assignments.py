@@ -34,15 +34,13 @@ class Assignments(Expressions):
 
     def _assign_all(self, node: ast.Assign, scope: Scope) -> None:
         value = self.value(node.value, scope)
-        # A generator is worked out at once here, and in the script only when it is used.
-        is_lazy = isinstance(value, Once) and self.episodes.are_under_way
         for target in node.targets:
-            if is_lazy and isinstance(target, ast.Name | ast.Attribute):
-                self.assign(target, UNKNOWN, scope)
-            elif isinstance(value, int | float) and syntax.reads(node.value, target):
+            if isinstance(value, int | float) and syntax.reads(node.value, target):
                 self.assign(target, self._growing(self.value(target, scope), value), scope)
             else:
                 self.assign(target, value, scope)
+        if isinstance(value, Once) and self.episodes.are_under_way and value.kept_at is None:
+            value.kept_at = len(self.journal)
 
     def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         if isinstance(target, ast.Name):

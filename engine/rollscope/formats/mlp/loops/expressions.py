@@ -215,6 +215,8 @@ class Expressions(ABC):
         if isinstance(value, Instance):
             value = self.send(value, "__iter__")
         value = settled(value)
+        if isinstance(value, Once) and value.kept_at not in (None, len(self.journal)):
+            raise TypeError
         if isinstance(value, Array) and not is_table(value) and value.ndim and value.shape[0] <= LONGEST:
             return [item(self.tape, value, at) for at in range(value.shape[0])]
         if isinstance(value, list | tuple | dict | str):

@@ -113,9 +113,8 @@ def falls_back(node: ast.Try) -> bool:
     kinds = {last_name(one) for one in ast.walk(node.handlers[0].type or ast.Name("Exception"))}
     keys = (one.slice for part in node.body for one in ast.walk(part) if isinstance(one, ast.Subscript))
     is_computed = any(isinstance(one, ast.Name | ast.Call | ast.Tuple) for one in keys)
-    asserts = any(isinstance(one, ast.Assert) for one in node.body)
     sets = any(isinstance(one, ast.Assign | ast.Return) for one in node.handlers[0].body)
-    if kinds & _OF_NUMBERS or (asserts and not kinds.isdisjoint(("Exception", "AssertionError"))):
+    if kinds & _OF_NUMBERS:
         return True
     return is_computed and sets and (bool(kinds & _MISSING) or ("Exception" in kinds and len(node.body) == 1))
 

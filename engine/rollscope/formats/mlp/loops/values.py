@@ -141,6 +141,9 @@ class Names(dict[str, Any]):
 class Once(list[Any]):
     """What an iterator gives. Going through it a second time would give only what the first has left."""
 
+    kept_at: int | None = None
+    """The journal's length when it was stored. The script works it out only later, after any changes."""
+
 
 class Ordered(dict[Any, Any]):
     """An `OrderedDict`, which Gymnasium does not sort."""

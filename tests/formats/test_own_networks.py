@@ -148,6 +148,13 @@ def test_a_scale_that_may_be_for_observations_is_not_taken_for_the_actions(tmp_p
     same(actions(checkpoint, BOX), 2 * net.l2(F.relu(net.l1(X))).tanh())
 
 
+@pytest.mark.parametrize(("size", "asked"), [(2, []), (5, ["unused_weights"])])
+def test_a_covariance_of_the_actions_is_not_asked_about(tmp_path, size, asked):
+    net = trained(Net(l1=L(5, 8), l2=L(8, 2), covariance=torch.eye(size)))
+    card = read(tmp_path, net, activation="relu", head="linear").card
+    assert [one.key for one in card.open_settings()] == asked
+
+
 def test_a_list_of_arrays_with_two_outputs(tmp_path):
     net = trained(Net(a=L(5, 8), b=L(8, 8), value=L(8, 1), scores=L(8, 3)))
     (tmp_path / "weights.pkl").write_bytes(pickle.dumps([one.numpy().T for one in net.state_dict().values()]))

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +21,7 @@ from rollscope.jobs.readings import Reading
 from rollscope.jobs.trial import run_trial
 from rollscope.workers.trying import Tried
 from rollscope.workspace import Order, Request, sweep_folder
+from tests.formats.loop_scripts import loop, network, project
 from tests.numbers.making import MOMENTS, PLAIN, actor, play, save_torch, score, write
 
 pytest_plugins = ["tests.working"]
@@ -122,7 +125,7 @@ def test_an_activation_must_win_clearly_and_never_against_the_script(planted, ve
 
 def test_the_usual_reading_is_shown_when_rarer_ones_tie():
     trial = Planted({"a": 3}, {"b": 95, "c": 88} | dict.fromkeys("defgh", 30)).trial
-    said = question_after("q.pt", trial, Card("", "", None, None, 0))
+    said = question_after("q.pt", trial, Card("", "", None, None, 0), "")
     assert "--set key=a\n" in said and "The usual readings fail" in said
 
 
@@ -196,6 +199,18 @@ def test_no_reading_of_an_untrained_network_is_chosen(inline, tmp_path):
     with pytest.raises(BadInput, match=r"No reading beats a random policy.*--policy"):
         play(inline, file, answers=BEST)
     assert score(inline, file, answers={"activation": "relu", "head": "argmax"}) < 12
+
+
+def test_that_question_leads_to_the_script_which_settles_it(inline, tmp_path):
+    layers = "nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2)"
+    act = "action = net(torch.tensor(state).double()).argmax().item()"
+    file = project(tmp_path, network(layers), loop("CartPole-v1", act))
+    (tmp_path / "alone").mkdir()
+    (tmp_path / "alone" / "README.md").touch()
+    with pytest.raises(BadInput, match="give its project's folder"):
+        play(inline, Path(shutil.copy(file, tmp_path / "alone")), answers=BEST)
+    shutil.rmtree(tmp_path / "alone")
+    assert "reading" not in play(inline, tmp_path).run.source.answers
 
 
 def test_a_weak_policy_on_a_slippery_lake_is_told_of_the_other_kind(inline, tmp_path):

@@ -18,5 +18,6 @@ def load_trial(visit: Visit, fields: Fields) -> Reply:
         episodes = Readiness.of(entry).episodes(visit.workspace)
         return Reply(html=render("readings.settled", entry, found, episodes))
     rows = [(as_reading(one.answers), one) for one in readings.shown(found)]
-    words = readings.what_was_tried(found), readings.verdict(found)
+    for_script = readings.ask_for_script(entry.source.format, entry.source.sorting)
+    words = readings.what_was_tried(found), readings.verdict(found), for_script
     return Reply(html=render("readings.trial", entry, found, rows, *words, sharing_reading(visit, entry)))

@@ -6,8 +6,11 @@ import shlex
 
 from rollscope.analysis.numbers import counted, number
 from rollscope.checkpoints.card import Card
+from rollscope.checkpoints.format import Format
+from rollscope.checkpoints.registry import format_named
 from rollscope.checkpoints.scripted import PREPARED
 from rollscope.errors import USE_OWN_CODE
+from rollscope.files.bundle import Sorting
 from rollscope.jobs.race import NEGLIGIBLE
 from rollscope.jobs.trial import Contender, Trial
 
@@ -56,11 +59,20 @@ def verdict(trial: Trial) -> str:
     return "The first reading wins."
 
 
+def ask_for_script(format: str, sorting: Sorting) -> str:
+    """Empty if one was read, or if the format reads none."""
+    if sorting.stated or type(format_named(format)).stated is Format.stated:
+        return ""
+    return (
+        "If you gave the file without its scripts, give its project's folder, since they often settle this."
+    )
+
+
 def options_of(contender: Contender) -> str:
     return shlex.join(word for pair in contender.answers.items() for word in ("--set", "=".join(pair)))
 
 
-def question_after(name: str, trial: Trial, card: Card) -> str:
+def question_after(name: str, trial: Trial, card: Card, for_script: str) -> str:
     """With a table of the readings, for a terminal."""
     rows = [(one.returns, options_of(one) or "its defaults") for one in shown(trial)]
     rows.append((trial.random, "a random policy"))
@@ -70,6 +82,7 @@ def question_after(name: str, trial: Trial, card: Card) -> str:
         way_out = f"Give the settings of the one that training used. Is it none of these? {USE_OWN_CODE}"
         if PREPARED in card.doubts:
             way_out = f"{PREPARED.cause} {PREPARED.fix} If they do not, give the settings of a row."
+        way_out = f"{for_script} {way_out}".lstrip()
     return "\n".join(
         [
             f"{name} does not say how it is played. {what_was_tried(trial)}",

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from rollscope.analysis.readings import question_after
+from rollscope.analysis.readings import ask_for_script, question_after
 from rollscope.checkpoints.card import EDITION, Card
 from rollscope.checkpoints.checkpoint import Checkpoint, baseline
 from rollscope.checkpoints.extras import STAGE
@@ -41,7 +41,7 @@ _WELL_TRAINED = {
     "CliffWalking": -13.0,
     "DeepMind Control": 900.0,  # of the 1,000 that each of its tasks can give
 }
-_SCRIPT_DID_MORE = f"If the environment is right, the script did more than its files show. {USE_OWN_CODE}"
+_SCRIPT_DID_MORE = "If the environment is right, the script did more than its files show."
 _CHOOSE_ON_CARD = (
     "The files leave open how the policy is played. Confirm a reading on its card (--set reading=best)."
 )
@@ -64,7 +64,8 @@ class Trials:
         if self.are_on_cards and not takes_best:
             raise BadInput(_CHOOSE_ON_CARD)
         if not takes_best or found.verdict != "clear":
-            raise BadInput(question_after(Path(checkpoint.path).name, found, checkpoint.card))
+            for_script = ask_for_script(checkpoint.format, checkpoint.bundle.sorting)
+            raise BadInput(question_after(Path(checkpoint.path).name, found, checkpoint.card, for_script))
         return {READING: as_reading(found.contenders[0].answers)}
 
     def for_sweep(self, subjects: Sequence[tuple[Checkpoint, Request]], earlier: Sequence[Run]) -> Settle:
@@ -133,7 +134,9 @@ class Trials:
         readings = Readings(checkpoint, lambda one: self._jobs.plan(one, on_cpu))
         if not (likely := readings.likely()):
             forms = [card, *(replace(one, actions=card.actions) for one in readings.forms.values())]
-            raise self._without_reading(forms, env, on_cpu, readings.refusal or refusal)
+            for_script = ask_for_script(checkpoint.format, checkpoint.bundle.sorting)
+            way_out = " ".join(filter(None, (_SCRIPT_DID_MORE, for_script, USE_OWN_CODE)))
+            raise self._without_reading(forms, env, on_cpu, readings.refusal or refusal, way_out)
         asked = {one.key for one in card.settings if one.value is None}
         is_only_one = len(likely) == 1 and not any(readings.variations(likely[0], only_open=True))
         # That a loop is the only one to fit does not make it this file's.
@@ -145,7 +148,7 @@ class Trials:
             return self._played(checkpoint, readings, likely, may_play)
 
     def _without_reading(
-        self, forms: Sequence[Card], env: EnvSpec, request: Request, refusal: BadInput
+        self, forms: Sequence[Card], env: EnvSpec, request: Request, refusal: BadInput, way_out: str
     ) -> BadInput:
         """`refusal` is that of the likeliest reading. The first of the `forms` is the card as it stands."""
         # A fault of the request itself is raised here.
@@ -153,9 +156,9 @@ class Trials:
         # Whatever the head, the observations may not fit, and that names the tasks that do.
         card, misfits = forms[0], (self._misfit(one, env) for one in forms)
         if (misfit := next(misfits)) and all(misfits):
-            return BadInput(f"{misfit} {_SCRIPT_DID_MORE}")
+            return BadInput(f"{misfit} {way_out}")
         has_other_blockers = card.needs or not all(one.likely for one in card.open_settings())
-        return refusal if has_other_blockers else BadInput(f"{refusal} {_SCRIPT_DID_MORE}")
+        return refusal if has_other_blockers else BadInput(f"{refusal} {way_out}")
 
     def _misfit(self, card: Card, env: EnvSpec) -> BadInput | None:
         try:

@@ -93,6 +93,8 @@ class Contents:
             key
             for key, value in own.items()
             if key not in (spread, scale, bias) and not _BOOKKEEPING.search(key.replace(".", " "))
+            # A covariance of the actions leaves their means as they are.
+            if not ("cov" in key and value.shape == (outputs, outputs) and outputs != layers[0].inputs)
             if not (has_statistics and (_NORMALISER.search(key) or key.endswith(".M2")))
             if (value.size in widths and value.size > 1) or (module_of(key) in modules and value.ndim)
         ]

@@ -53,7 +53,7 @@ def verdict(trial: Trial) -> str:
             return "The usual readings fail. Several rarer ones play well, so that shows none to be right."
         case "tied":
             gap = max(abs(best.returns.mean - one.returns.mean) for one in tied)
-            is_small = gap <= NEGLIGIBLE * (best.returns.mean - trial.random.mean)
+            is_small = gap <= NEGLIGIBLE * min(best.returns.mean - trial.random.mean, abs(best.returns.mean))
             reason = "They score alike, so each gives about the same number." if is_small else _TOO_CLOSE
             return f"The first {len(tied) + 1} readings act differently, but cannot be told apart. {reason}"
     return "The first reading wins."

@@ -73,6 +73,7 @@ def offered(path, env=LANDER):
             },
             WIND,
         ),
+        ({"train": f"self.windy = True\ngym.make('{LANDER}', enable_wind=self.windy)\n{SAVES}"}, WIND),
         ({"train": f"import envs\n{SAVES}", "envs": WINDY, "other": CALM}, WIND),
         ({"train": CALM + "export(f'out/pilot_{step}.onnx')", "other": WINDY}, {}),
         ({"train": WINDY + "export(prefix='pilot')"}, WIND),
@@ -286,6 +287,19 @@ def test_a_name_that_says_which_of_a_project_s_lakes_it_is_for(tmp_path, name, s
         np.save(tmp_path / f"{stem}.npy", np.random.default_rng(0).random((16, 4)))
     assert arguments_of(tmp_path / f"{name}.npy", LAKE) == {"is_slippery": slips}
     assert all(len(offered(tmp_path / f"{stem}.npy", LAKE)) == 2 for stem in UNCLEAR)
+
+
+@pytest.mark.parametrize("other", ["agent.windy = False", "self.windy ^= flag", "setattr(self, key, value)"])
+def test_an_attribute_that_may_change_is_asked_about(project, other):
+    script = f"self.windy = True\n{other}\ngym.make('{LANDER}', enable_wind=self.windy)\n{SAVES}"
+    assert len(offered(project(train=script))) == 2
+
+
+def test_the_hardcore_walker_s_own_id_settles_that_argument(project):
+    assert (
+        arguments_of(project(train=f"gym.make(name, hardcore=flag)\n{SAVES}"), "BipedalWalkerHardcore-v3")
+        == {}
+    )
 
 
 @pytest.mark.parametrize("name", ["q_no_slip", "q_deterministic"])

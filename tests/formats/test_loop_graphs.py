@@ -58,6 +58,18 @@ def test_what_changes_the_graph_unseen_leaves_no_loop(tmp_path, old, new):
     assert not loops_of(project(tmp_path, "slim", old, new))
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("batch_norm", "{x: [state]}", "{x: [state], training: True}"),
+        ("tflearn", "env =", "tflearn.is_training(True, sess)\nenv ="),
+    ],
+)
+def test_a_batch_norm_in_training_leaves_no_loop(tmp_path, name, old, new):
+    with pytest.raises(BadInput, match="--policy"):
+        loops_of(project(tmp_path, name, old, new))
+
+
 def test_variables_that_were_made_unseen_may_have_shifted_the_names(tmp_path):
     path = project(tmp_path, "two_copies_by_hand", "net(x), net(x)", "tf.cond(flag, lambda: net(x)), net(x)")
     with pytest.raises(BadInput, match="--policy"):

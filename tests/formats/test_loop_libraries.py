@@ -111,3 +111,14 @@ def test_a_picture_that_torch_resizes(tmp_path, mode):
     )
     net = network("nn.Flatten(), nn.Linear(378, 3), nn.Sigmoid()")
     assert_plays_as_its_script(project(tmp_path, net, loop(CAR, act)), 8)
+
+
+@pytest.mark.parametrize("shape", ["1, 2, 6", "2, 6"])
+def test_a_convolution_along_a_row(tmp_path, shape):
+    net = network(
+        "self.a, self.out = nn.Linear(3, 12), nn.Linear(8, 1)\n"
+        "self.b, self.c = nn.Conv1d(2, 3, 3, 2, 2), nn.Conv1d(3, 2, 2, padding='same', bias=False)",
+        f"return self.out(self.c(self.b(self.a(x).view({shape})).tanh()).flatten())",
+    )
+    path = project(tmp_path, net, loop(PENDULUM, "action = net(torch.tensor(state).double()).numpy()"))
+    assert_plays_as_its_script(path, 10)

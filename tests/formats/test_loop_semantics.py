@@ -410,3 +410,25 @@ def test_another_task_than_the_script_s_is_pointed_out(tmp_path):
     path = project(tmp_path, network("nn.Linear(4, 2)"), loop("CartPole-v1", f"{ACT}[::-1].argmax()"))
     (notice,) = choose_env(load([path]).card, "", "CartPoleNoVel-v1", {}).notices
     assert notice.message == "play.py makes CartPole-v1, and this is CartPoleNoVel-v1."
+
+
+def test_a_flag_of_the_player_that_also_ends_a_long_episode(tmp_path):
+    rest = f"""
+env, player = gym.make("{PENDULUM}"), argparse.Namespace(done=True, steps=0)
+state, _ = env.reset()
+while True:
+    last = np.zeros(1) if player.done else action
+    {ACT} + last / 2
+    state, _, player.done, *_ = env.step(action)
+    player.steps += 1
+    player.done = player.done or player.steps >= 500
+    if player.done:
+        break
+"""
+    assert_plays_as_its_script(project(tmp_path, SQUASHING, rest), 40)
+
+
+def test_a_constructor_that_plays(tmp_path):
+    episode = indent(loop(PENDULUM, f"{ACT} ** 3"), " " * 8)
+    rest = f"class Main:\n    def __init__(self):\n        self.go()\n    def go(self):\n{episode}Main()"
+    assert_plays_as_its_script(project(tmp_path, SQUASHING, rest), 10)

@@ -179,6 +179,7 @@ def test_a_policy_gradient_s_means_may_be_unsquashed(tmp_path, name, is_likely):
     [
         ("fc_value", "fc_adv", "value", "adv"),
         ("V1", "A1", "V2", "A2"),
+        ("A1", "V1", "A2", "V2"),
         ("stateValue1", "advantage1", "stateValue2", "advantage2"),
         ("fc2", "fc3", "fc4", "fc5"),
     ],
@@ -190,6 +191,14 @@ def test_dueling(tmp_path, names):
     value, advantage = (streams[index + 2](F.relu(streams[index](hidden))) for index in (0, 1))
     expected = (value + advantage - advantage.mean(1, keepdim=True)).argmax(1)
     same(actions(read(tmp_path, net, activation="relu", head="argmax"), THREE), expected)
+
+
+def test_a_value_and_the_advantages_in_one_layer(tmp_path):
+    net = trained(Net(l1=L(5, 8), l2=L(8, 4)))
+    settings = read(tmp_path, net, "duel_dqn", activation="relu").card.settings
+    assert "dueling" in next(one.likely for one in settings if one.key == "head")
+    checkpoint = read(tmp_path, net, "duel_dqn", activation="relu", head="dueling")
+    same(actions(checkpoint, THREE), net.l2(F.relu(net.l1(X)))[:, 1:].argmax(1))
 
 
 def test_rainbow(tmp_path):

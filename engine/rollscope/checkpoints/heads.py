@@ -32,7 +32,8 @@ _BINARY = ("threshold", "threshold_first")
 _OF_RETURNS = ("c51", "quantiles", "quantile_rows")
 # Only a script shows that it passes actions on as they are, so no trial tries that by itself.
 _UNCLIPPED = "unclipped"
-NAMES = ("argmax", *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
+_DUELING = "dueling"
+NAMES = ("argmax", _DUELING, *_WHOLE, *_HALVED, *_BINARY, *_OF_RETURNS, "bins")
 _MOST_ACTIONS, _FEWEST_ATOMS = 18, 5
 
 Ending = Literal["unknown", "linear", "tanh", "sigmoid", "softmax", "scaled"]
@@ -79,13 +80,15 @@ class Head:
             return Layout.box(len(branches) or 1)
         if self.name in (*_WHOLE, *_HALVED, _UNCLIPPED):
             return Layout.box(width // 2 if self.name in _HALVED else width)
+        if self.name == _DUELING:
+            return Layout.discrete(width - 1)
         if branches:
             return Layout.multi_discrete(*branches)
         return Layout.discrete(2 if self.name in _BINARY else width // self.atoms)
 
     @property
     def sampling(self) -> str:
-        if self.name in ("argmax", "bins", *_BINARY):
+        if self.name in ("argmax", _DUELING, "bins", *_BINARY):
             return "from the softmax of the outputs"
         if self.name in BETAS:
             return "from a Beta distribution"
@@ -103,6 +106,8 @@ class Head:
             return self._continuous(space)
         if self.name in _BINARY:
             logits = [TwoChoices(outputs.ending == "sigmoid", is_of_first=self.name == "threshold_first")]
+        elif self.name == _DUELING:
+            logits = [Dense(np.eye(outputs.width)[1:])]
         elif self.name == "c51":
             # Any evenly spaced support ranks the actions alike.
             logits = [*logits, QValues(support=np.linspace(-1, 1, self.atoms))]
@@ -222,6 +227,7 @@ def _choices(outputs: Outputs) -> list[str]:
         return whole
     return [
         *(["argmax"] if width > 1 else _BINARY),
+        *([_DUELING] if _DUELING in outputs.meant_as and width > 2 else ()),
         *whole,
         *(_HALVED if width % 2 == 0 and not is_squashed else ()),
         *(_OF_RETURNS if _atom_counts(outputs) else ()),
@@ -238,7 +244,7 @@ def _likely(outputs: Outputs, choices: Sequence[str]) -> list[str]:
         whole = ["linear"] if outputs.ending == "scaled" else ["rescale", "linear"]
     # With two outputs, one continuous action is far more often a mean and its deviation than two levels.
     bins = ["bins"] if outputs.width > 2 else []
-    usual = [["argmax"], _BINARY, whole, ["tanh_gaussian", "gaussian"], _OF_RETURNS, bins]
+    usual = [["argmax", _DUELING], _BINARY, whole, ["tanh_gaussian", "gaussian"], _OF_RETURNS, bins]
     kinds = [["argmax"], _BINARY, _WHOLE, _HALVED, _OF_RETURNS, ["bins"]]
     likely = [
         name

@@ -88,6 +88,8 @@ def script_arguments(
         key: texts
         for key, texts in _offered(card, task, known).items()
         if key not in known and (key == "config" or not is_whole)
+        # Whoever names that id has given this argument.
+        if key != "hardcore" or not _HARDCORE.search(task.id)
     }
     given: dict[str, Any] = {}
     for key, usual in usual_arguments(task).items() if offered else ():

@@ -1,6 +1,6 @@
 """Saves a checkpoint of each graph here, with the actions that TensorFlow gives.
 
-Run it with tensorflow-cpu 2.15.1, tf_slim and gymnasium installed.
+Run it with tensorflow-cpu 2.15.1, tf_slim, tflearn and gymnasium installed.
 """
 
 import json
@@ -50,6 +50,20 @@ out = slim.fully_connected(slim.fully_connected(x, 4, activation_fn=tf.tanh), 1,
 h = slim.layer_norm(slim.fully_connected(x, 4, biases_initializer=None, scope='h'))
 out = tf.clip_by_value(slim.fully_connected(tf.nn.elu(h), 1, activation_fn=None), -0.7, 0.9)
 """,
+    "batch_norm": """
+training = tf.placeholder_with_default(False, ())
+other = tf.layers.batch_normalization(x)
+h = tf.layers.batch_normalization(tf.layers.dense(x, 4), training=training)
+out = tf.layers.dense(tf.tanh(h), 1)
+""",
+    "tflearn": """
+import tflearn
+def net():
+    x = tflearn.input_data(shape=[None, 3])
+    h = tflearn.layers.normalization.batch_normalization(tflearn.fully_connected(x, 8))
+    return x, tflearn.fully_connected(tflearn.activations.relu(h), 1, activation='tanh')
+target, (x, out) = net(), net()
+""",
     "draw": """
 mu = tf.layers.dense(tf.concat([x, -x[:, :1]], axis=1), 1)
 out = tf.squeeze(tf.distributions.Normal(mu, 1e-9).sample(1), axis=0)
@@ -84,7 +98,8 @@ for t in range(200):
 """
 SAVING = """
 for one in tf.global_variables():
-    one.load(random.normal(size=one.shape.as_list()) * 0.6, sess)
+    drawn = random.normal(size=one.shape.as_list()) * 0.6
+    one.load(False if 'is_training' in one.name else abs(drawn) if 'variance' in one.name else drawn, sess)
 saver.save(sess, './#NAME', write_meta_graph=False, write_state=False)
 """
 
@@ -96,7 +111,11 @@ def script(name, saving=""):
 if __name__ == "__main__":
     import numpy as np
     import tensorflow.compat.v1 as tf
+    from PIL import Image
+    from tensorflow.python.util import nest
 
+    # TFLearn imports two names that these libraries have dropped.
+    nest.is_sequence, Image.ANTIALIAS = nest.is_nested, Image.LANCZOS
     os.chdir(HERE)
     actions = {}
     for name in GRAPHS:

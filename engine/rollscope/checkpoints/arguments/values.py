@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import json
 import math
 import re
 from collections.abc import Sequence
@@ -73,6 +74,8 @@ class Values:
                 return self._named(name, file)
             case ast.Attribute(ast.Name(module), name) if module in _modules(read_script(file)):
                 return self._imported(module, name, file)
+            case ast.Attribute(ast.Name("self"), name):
+                return self._own(name, file)
             case ast.Call(function, args, keywords) if _draws_a_lake(function, read_script(file)):
                 return _lake(*map(value, args), **{str(one.arg): value(one.value) for one in keywords})
         raise ValueError
@@ -92,6 +95,14 @@ class Values:
                 own = next(one.name for one in names if (one.asname or one.name) == name)
                 return self._imported(module, own, file)
         raise ValueError
+
+    def _own(self, name: str, file: File) -> Any:
+        """An attribute to which the script always gives one plain value."""
+        script = read_script(file)
+        (text,) = {json.dumps(self.of(one, file)) for one in _attribute_values(script).get(name, ())}
+        if "setattr" in (script.text or "") or text[0] in "[{":
+            raise ValueError
+        return json.loads(text)
 
     def _imported(self, module: str, name: str, importer: File) -> Any:
         ending = f"/{module.replace('.', '/')}.py"
@@ -134,6 +145,17 @@ def _modules(script: Script) -> set[str]:
         node for node in script.nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
     )
     return imported - {getattr(node.value, "id", "") for node in stores} - _bindings(script).keys()
+
+
+@remembered
+def _attribute_values(script: Script) -> dict[str, list[ast.expr | None]]:
+    """For each name, what is assigned to such an attribute of any object. None is any other change."""
+    given = {one: node.value for node in script.nodes if isinstance(node, ast.Assign) for one in node.targets}
+    found: dict[str, list[ast.expr | None]] = {}
+    for node in script.nodes:
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            found.setdefault(node.attr, []).append(given.get(node))
+    return found
 
 
 @remembered

@@ -181,6 +181,8 @@ def _of_script(stated: Stated, file: File, shown: set[Kind], questions: Question
 
 def _with_usual_heads(built: Assembled, path: PurePosixPath) -> Outputs:
     outputs = built.outputs
+    # keras-rl gives a dueling network one last layer, and its examples put that word into the file's name.
+    is_dueling = "duel" in path.name.lower() and built.network.joined == "alone"
     # The widely copied DDPG of Udacity's course saves under this name, and leaves its actions in [-1, 1].
     unscaled = ["tanh_unscaled"] * path.name.startswith("checkpoint_actor")
     # Nearly all networks without a deviation end in a tanh.
@@ -188,7 +190,9 @@ def _with_usual_heads(built: Assembled, path: PurePosixPath) -> Outputs:
     # A policy gradient may keep its deviation outside the network, and often leaves its means unsquashed.
     if outputs.meant_as == OFF_POLICY_HEADS and _ON_POLICY.search("/".join(path.parts[-2:])):
         return replace(outputs, meant_as=(*outputs.meant_as, "linear"), close=(*squashed, "linear"))
-    return replace(outputs, close=(*unscaled, *squashed))
+    return replace(
+        outputs, meant_as=(*outputs.meant_as, *["dueling"] * is_dueling), close=(*unscaled, *squashed)
+    )
 
 
 def _ask_network(contents: Contents, questions: Questions) -> Candidate:

@@ -175,6 +175,10 @@ def _doubt(path: Path, paths: Sequence[Path]) -> int:
     last = path[-1]
     if "copy" in last.tags:
         return 3
+    # A script may have mixed up the names of its two streams.
+    has_scores = any("value" in one[-1].tags and one[-1].outputs > 1 and one[0] is path[0] for one in paths)
+    if "advantage" in last.tags and last.outputs == 1 and has_scores:
+        return 3
     if last.tags & {"value", "beta"}:
         return 2
     # A tag that all share, such as the `policy` of `policy.fc1`, tells none apart.

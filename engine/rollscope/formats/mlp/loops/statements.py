@@ -212,7 +212,7 @@ class Statements(Assignments):
                 # Another mode of the script, such as one that only tests.
                 with self.episodes.doubting(is_forced=True):
                     self._aside(second if truth else first)
-        if isinstance(node.test, ast.Name) and isinstance(tested, Unknown):
+        if isinstance(node.test, ast.Name | ast.Attribute) and isinstance(tested, Unknown):
             second = partial(self._denied, node.test, node.orelse, scope)
         if isinstance(truth, bool):
             (first if truth else second)()
@@ -223,7 +223,7 @@ class Statements(Assignments):
             if self.episodes.count > before and self.episodes.are_under_way:
                 self._finished.add(node)
 
-    def _denied(self, flag: ast.Name, body: list[ast.stmt], scope: Scope) -> None:
+    def _denied(self, flag: ast.expr, body: list[ast.stmt], scope: Scope) -> None:
         """Where the other branch ends the episode, a flag such as `done` is known from here on."""
         self.assign(flag, False, scope)
         self.block(body, scope)

@@ -223,12 +223,22 @@ def _is_blind_draw(call: ast.Call) -> bool:
     return name in _DRAWING and not is_weighted
 
 
-def stepping_names(scripts: Iterable[Script]) -> frozenset[str]:
+def stepping_names(scripts: Sequence[Script]) -> frozenset[str]:
     """Those of the functions that may lead to `env.step`."""
     functions = [one for script in scripts for one in script.nodes if isinstance(one, ast.FunctionDef)]
     names = {one.name for one in functions if steps(one)} - {"__init__", "reset"}
     for _ in range(5):
         names |= {one.name for one in functions if not (names - {"step"}).isdisjoint(called_in(one))}
+    # A constructor may play by itself.
+    names |= {
+        kind.name
+        for script in scripts
+        for kind in script.nodes
+        if isinstance(kind, ast.ClassDef)
+        for one in kind.body
+        if getattr(one, "name", "") == "__init__"
+        and not (names - {"step", "__init__"}).isdisjoint(called_in(one))
+    }
     return frozenset(names - {"step"})
 
 
@@ -279,6 +289,7 @@ def interface(scripts: Sequence[Script]) -> tuple[bool, bool]:
         for script in scripts
         for node in script.nodes
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple) and steps(node.value)
+        if not any(isinstance(one, ast.Starred) for one in node.targets[0].elts)
     }
     text = "\n".join(one.text or "" for one in scripts)
     is_new = 5 in counts or 4 not in counts or bool(_OF_GYMNASIUM.search(text))

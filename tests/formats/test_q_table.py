@@ -217,9 +217,11 @@ def test_the_hugging_face_course(tmp_path):
     assert [episode.total_reward for episode in played] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("rewards", [(1, 0, 0), (100, -50, -0.1)])
 @pytest.mark.parametrize(("slippery", "args"), [(True, {}), (False, {"is_slippery": False})])
-def test_the_values_show_a_lake_that_is_not_slippery(tmp_path, slippery, args):
-    assert load([save(tmp_path, "q.npy", solved_lake(is_slippery=slippery))]).card.env_args == args
+def test_the_values_show_a_lake_that_is_not_slippery(tmp_path, slippery, args, rewards):
+    table = solved_lake(is_slippery=slippery, reward_schedule=rewards)
+    assert load([save(tmp_path, "q.npy", table)]).card.env_args == args
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def with_environment(card: Card, table: Table, saved: Mapping[str, Any], file: F
 
 
 def _is_of_firm_ice(table: Table) -> bool:
-    """Whether the greedy path leads to the goal, with values that are the powers of one discount."""
+    """Whether the greedy path leads to the goal, and each value on it follows from the next alone."""
     if table.holds_actions or len(table.states) > 1 or table.actions != 4 or not 14 < table.states[0] <= 64:
         return False
     side = 4 if table.states[0] <= 16 else 8
@@ -59,9 +59,15 @@ def _is_of_firm_ice(table: Table) -> bool:
     while (row, column) != (side - 1, side - 1) and len(values) < side * side:
         values.append(cells[row, column].max())
         row, column = np.add((row, column), _MOVES[cells[row, column].argmax()]).clip(0, side - 1)
-    if len(values) == side * side or not 0 < values[-2] < 1:
+    if len(values) == side * side or not np.isfinite(values).all():
         return False
-    return bool(np.allclose(values[::-1], values[-2] ** np.arange(len(values)), rtol=2e-3, atol=0))
+    if 0 < values[-2] < 1 and np.allclose(
+        values[::-1], values[-2] ** np.arange(len(values)), rtol=2e-3, atol=0
+    ):
+        return True
+    # Under any other reward for the goal and for a step, it is the gains that shrink by one discount.
+    gains = np.diff(values)
+    return bool((gains > 0).all() and np.allclose(gains[:-1] / gains[1:], gains[-2] / gains[-1], rtol=2e-3))
 
 
 def published(results: File | None, env: EnvHint | None) -> tuple[Recorded, ...]:

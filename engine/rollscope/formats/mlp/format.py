@@ -48,7 +48,7 @@ _MOST_UNRECOGNISED = 12
 _LEARNED_NUMBERS = re.compile(rb"\d\.\d{3}[\de+-]{0,30}[\s,\[\]]{1,200}-?\d{1,9}\.\d{3}")
 _ONLY_NUMBERS = re.compile(rb"[\d\s.,eE+-]+")
 _NAMED_AS_SETTINGS = re.compile(r"(?i)config|setting|args|hyper|stat|norm")
-_ON_POLICY = re.compile(r"(?i)(?<![a-z])(ppo|trpo|a[23]c|vpg|reinforce)(?![a-z])")
+_ON_POLICY = re.compile(r"(?i)(?<![a-z])(ppo|trpo|a[23]c|vpg)(?![a-z])")
 _NORM_RULES = ("order", "number")
 
 

@@ -121,3 +121,9 @@ def _read(file: File, size: int, changed: int) -> Script:
         else Script(_MAGIC.sub(r"\1pass", text))
     )
     return mended if mended.tree else script
+
+
+def last_name(node: ast.AST) -> str:
+    """Cut short, since patterns are matched against it."""
+    name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    return name[:100]

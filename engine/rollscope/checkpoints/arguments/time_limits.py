@@ -6,9 +6,10 @@ import ast
 import re
 from dataclasses import dataclass, field, replace
 
-from rollscope.files.scripts import Script, remembered
+from rollscope.envs.usual_arguments import TIME_LIMIT
+from rollscope.files.scripts import Script, last_name, remembered
 
-SETS_A_LIMIT = r"max_episode_steps\s*=|TimeLimit\("
+SETS_A_LIMIT = rf"{TIME_LIMIT}\s*=|TimeLimit\("
 # Any other wrapper may repeat an action, and a limit around it then counts something else.
 _STEPS_ONCE = re.compile(r"(?!\w*(Skip|Repeat))(Monitor|Record\w+|\w*(Observation|Action|Reward|ObsWrapper))")
 _DEEPEST = 16
@@ -48,13 +49,9 @@ def limits_set_in(script: Script) -> Limits:
         reader.block(body if isinstance(body, list) else [])
     reader.named = {}
     for node in nodes:
-        if isinstance(node, ast.Call) and _name_of(node) == "TimeLimit" and node not in reader.seen:
+        if isinstance(node, ast.Call) and last_name(node.func) == "TimeLimit" and node not in reader.seen:
             reader.env(node, "")
     return reader.limits
-
-
-def _name_of(call: ast.Call) -> str:
-    return str(getattr(call.func, "id", getattr(call.func, "attr", "")))
 
 
 class _Reader:
@@ -93,7 +90,7 @@ class _Reader:
 
     def _called(self, call: ast.Call, target: str, depth: int) -> _Env:
         self.seen.add(call)
-        name, given = _name_of(call), dict(zip(("env", "max_episode_steps"), call.args, strict=False))
+        name, given = last_name(call.func), dict(zip(("env", TIME_LIMIT), call.args, strict=False))
         given |= {str(one.arg): one.value for one in call.keywords}
         is_wrapper = "env" in given and not name.startswith("make")
         if not (env := self.env(given["env"], target, depth + 1) if is_wrapper else None):
@@ -105,7 +102,7 @@ class _Reader:
             )
         # Under its first name, the environment goes on without this limit.
         is_clear = not env.may_repeat and (not env.name or target in ("", env.name))
-        self._add(env, Limit(given.get("max_episode_steps") if is_clear else None, not env.is_bare))
+        self._add(env, Limit(given.get(TIME_LIMIT) if is_clear else None, not env.is_bare))
         return replace(env, is_as_made=False, is_bare=False)
 
     def _add(self, env: _Env, limit: Limit) -> None:

@@ -14,7 +14,14 @@ from typing import Any
 from rollscope.envs.usual_arguments import CHANGING_RETURNS
 from rollscope.files import limits
 from rollscope.files.bundle import File, nearest
-from rollscope.files.scripts import FOUR_OPERATIONS, SCRIPT_SUFFIXES, Script, read_script, remembered
+from rollscope.files.scripts import (
+    FOUR_OPERATIONS,
+    SCRIPT_SUFFIXES,
+    Script,
+    last_name,
+    read_script,
+    remembered,
+)
 
 UNREAD = (ValueError, TypeError, ArithmeticError, RecursionError)
 LONGEST_TEXT = 4000
@@ -112,7 +119,7 @@ class Values:
 
 def _draws_a_lake(function: ast.expr, script: Script) -> bool:
     """Whether it is Gymnasium's own function."""
-    name = getattr(function, "id", getattr(function, "attr", ""))
+    name = last_name(function)
     return name == _OF_LAKES and "toy_text" in (text := script.text or "") and f"def {name}" not in text
 
 

@@ -109,7 +109,7 @@ def _are_branches(matrices: Sequence[np.ndarray], biases: Sequence[np.ndarray]) 
     return follow and is_clear and widths == list(map(len, biases))
 
 
-def with_statistics_of_goals(entries: Mapping[str, Any]) -> dict[str, Any]:
+def with_statistics_of_goals(entries: dict[str, Any]) -> dict[str, Any]:
     """A widely copied HER saves the mean and deviation of the observation, those of the goal, and its actor.
 
     It shows the actor the observation and then the goal, clipped to five deviations.
@@ -117,14 +117,14 @@ def with_statistics_of_goals(entries: Mapping[str, Any]) -> dict[str, Any]:
     vectors = [one for key in "0123" if isinstance(one := entries.get(key), np.ndarray) and one.ndim == 1]
     first = next((one for key, one in entries.items() if key.startswith("4.") and _is_matrix(one)), None)
     if len(vectors) < 4 or first is None:
-        return dict(entries)
+        return entries
     mean, deviation = np.concatenate(vectors[::2]), np.concatenate(vectors[1::2])
     if not (
         first.shape[1] == len(mean) == len(deviation)
         and len(vectors[0]) == len(vectors[1])
         and (deviation > 0).all()
     ):
-        return dict(entries)
+        return entries
     rest = {key: one for key, one in entries.items() if key not in tuple("0123")}
     return rest | {"obs_mean": mean, "obs_std": deviation, "obs_clip": 5.0}
 

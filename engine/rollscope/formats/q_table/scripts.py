@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from rollscope.files.bundle import File, Stated, nearest
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, last_name
 from rollscope.formats.mlp.scripts.acting import is_call
 from rollscope.formats.mlp.scripts.classes import UNFOLLOWED
 from rollscope.formats.mlp.scripts.guesses import Budget
 from rollscope.formats.mlp.scripts.operations import ARITHMETIC
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.signs import Signs
 from rollscope.formats.mlp.scripts.stating import stated_around
 from rollscope.formats.mlp.scripts.values import NotUnderstood

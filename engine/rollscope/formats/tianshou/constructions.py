@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rollscope.files.scripts import Script, remembered
+from rollscope.files.scripts import Script, last_name, remembered
 from rollscope.formats.mlp.scripts.expressions import text_of
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.values import Imported, Unknown
 from rollscope.formats.tianshou.assignments import values_of
 from rollscope.policies.activations import NAMES

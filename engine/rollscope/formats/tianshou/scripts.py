@@ -10,12 +10,12 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from rollscope.files.bundle import File, Stated
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, last_name
 from rollscope.formats.mlp.joints import RECTIFIERS
 from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.scripts.classes import UNFOLLOWED
 from rollscope.formats.mlp.scripts.expressions import text_of
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.traces import activation_between
 from rollscope.formats.tianshou.actors import kinds_of
 from rollscope.formats.tianshou.assignments import function_of, values_of

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from rollscope.files.records import Record
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, last_name
 from rollscope.formats.mlp.loops import syntax
 from rollscope.formats.mlp.loops.core import Core
 from rollscope.formats.mlp.loops.episodes import Episodes
@@ -36,7 +36,6 @@ from rollscope.formats.mlp.loops.values import (
     unknown,
 )
 from rollscope.formats.mlp.loops.weights import Binder
-from rollscope.formats.mlp.scripts.project import last_name
 
 _DEEPEST = 36
 _PLAIN_BASES = ("object", "ABC", "Generic", "NamedTuple")

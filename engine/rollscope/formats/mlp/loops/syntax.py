@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rollscope.files.scripts import Script, remembered
-from rollscope.formats.mlp.scripts.project import last_name
+from rollscope.files.scripts import Script, last_name, remembered
 
 _LOADING = re.compile(r"_*(load|restore)(_?(state_dict|weights|models?|params?|checkpoints?|agent))?_*")
 _LEARNING = re.compile(

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
+from rollscope.files.scripts import last_name
 from rollscope.formats.mlp.scripts.guesses import Budget
-from rollscope.formats.mlp.scripts.project import last_name
 
 Function: TypeAlias = ast.FunctionDef | None
 """None stands for the top level of all scripts."""

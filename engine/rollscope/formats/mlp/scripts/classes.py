@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rollscope.checkpoints.critics import is_no_policy
-from rollscope.files.scripts import Script, remembered
+from rollscope.files.scripts import Script, last_name, remembered
 from rollscope.formats.mlp.scripts.acting import is_call
 from rollscope.formats.mlp.scripts.expressions import Scope
 from rollscope.formats.mlp.scripts.following import Follower
 from rollscope.formats.mlp.scripts.guesses import Budget, Guesses, every_way
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.values import (
     OPAQUE,
     Definition,

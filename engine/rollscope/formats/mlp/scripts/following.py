@@ -6,10 +6,11 @@ import ast
 from itertools import pairwise
 from typing import Any
 
+from rollscope.files.scripts import last_name
 from rollscope.formats.mlp.scripts.expressions import Expressions, Scope, text_of
 from rollscope.formats.mlp.scripts.guesses import Budget, Guesses
 from rollscope.formats.mlp.scripts.operations import bounded, call_library
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.values import (
     OPAQUE,
     Definition,

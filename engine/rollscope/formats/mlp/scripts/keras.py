@@ -12,12 +12,12 @@ from pathlib import PurePosixPath
 from rollscope.checkpoints.critics import is_no_policy
 from rollscope.errors import BadInput
 from rollscope.files.bundle import File, Stated, nearest
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, last_name
 from rollscope.formats.mlp.contents import Contents
 from rollscope.formats.mlp.layers import Layer
 from rollscope.formats.mlp.scripts.classes import UNFOLLOWED, Match, Steps
 from rollscope.formats.mlp.scripts.operations import CHOICE
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 from rollscope.formats.mlp.scripts.signs import signs_around
 from rollscope.formats.mlp.scripts.stating import stated_around, stated_by_matches
 from rollscope.formats.mlp.scripts.values import OPAQUE, Definition, NotUnderstood

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from rollscope.files import limits
 from rollscope.files.bundle import File, nearest
 from rollscope.files.imports import working_with
-from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, read_script, remembered
+from rollscope.files.scripts import SCRIPT_SUFFIXES, Script, last_name, read_script, remembered
 from rollscope.formats.mlp.scripts.guesses import Budget
 
 NAMES_AN_ACTIVATION = re.compile(r"(?i)activ|nonlin|(^|_)act(_?(fn|func?))?$")
@@ -104,13 +104,6 @@ class Project:
                 ):
                     return True
         return False
-
-
-def last_name(node: ast.AST) -> str:
-    """Cut short, since patterns are matched against it."""
-    return (node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else "")[
-        :100
-    ]
 
 
 @remembered

@@ -14,11 +14,11 @@ from itertools import islice
 
 from rollscope.checkpoints.critics import is_no_policy
 from rollscope.checkpoints.statistics.moments import words_of
-from rollscope.files.scripts import Script
+from rollscope.files.scripts import Script, last_name
 from rollscope.formats.mlp.scripts.acting import acting_part, in_use, is_call, steps_among
 from rollscope.formats.mlp.scripts.guesses import Budget
 from rollscope.formats.mlp.scripts.operations import NAMES_A_BOUND
-from rollscope.formats.mlp.scripts.project import Project, last_name
+from rollscope.formats.mlp.scripts.project import Project
 
 _OBSERVATION = re.compile(
     r"(?i)((next|new|curr?|current|prev|last)_?)?(obs?|states?|observations?)(_\w?|\d|_t\w*|_next)?"
